@@ -1,0 +1,1 @@
+//! Compiles a neural network to Rust or C, from build.rs.

@@ -1,0 +1,1 @@
+//! Compiles a neural network to one self-contained Rust or C file.

@@ -1,0 +1,1 @@
+//! The Rust and C printers of modelc.

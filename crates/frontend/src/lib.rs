@@ -1,0 +1,1 @@
+//! Reads net.json and ONNX models for modelc.

@@ -1,0 +1,208 @@
+//! Builds a graph node by node, inferring and checking every type and shape.
+
+use crate::error::ensure;
+use crate::infer::infer;
+use crate::{
+    Block, Dim, ElementType, Epilogue, Expr, Formula, Graph, Node, Op, Origin, Reduction, Result, Role, Scalar, Scope,
+    Shape, State, Tensor, Value, ValueId, broadcast_shapes, shape_of,
+};
+use std::ops::{Index, IndexMut};
+
+/// No tensor is larger, so sums and products of sizes further down cannot overflow.
+const MAX_TENSOR_BYTES: usize = 1 << 40;
+
+pub struct Builder {
+    values: Vec<Value>,
+    /// For each value, the depth of the block and the place in it of the node that computes it.
+    producers: Vec<Option<(usize, usize)>>,
+    /// The body, then each block that is open inside it.
+    open: Vec<Block>,
+    /// Given to the nodes that are added next.
+    pub origin: Origin,
+}
+
+impl Default for Builder {
+    fn default() -> Self {
+        Self { values: Vec::new(), producers: Vec::new(), open: vec![Block::default()], origin: Origin::default() }
+    }
+}
+
+impl Builder {
+    /// `params` are the inputs and then the states, and `results` the outputs and then the next states.
+    pub fn finish(
+        mut self,
+        results: Vec<ValueId>,
+        input_names: Vec<String>,
+        output_names: Vec<String>,
+        states: Vec<State>,
+    ) -> Graph {
+        let body = self.close_block(results);
+        assert!(self.open.is_empty(), "a block was left open");
+        Graph { values: self.values, body, input_names, output_names, states }
+    }
+
+    fn define(&mut self, value: Value, producer: Option<(usize, usize)>) -> ValueId {
+        self.values.push(value);
+        self.producers.push(producer);
+        ValueId(self.values.len() as u32 - 1)
+    }
+
+    fn innermost(&mut self) -> &mut Block {
+        self.open.last_mut().expect("the body stays open")
+    }
+
+    /// Adds a parameter to the innermost open block: at first, an input of the graph.
+    pub fn param(&mut self, ty: ElementType, shape: Shape) -> Result<ValueId> {
+        check_size(ty, &shape)?;
+        let role = if self.open.len() == 1 { Role::Input } else { Role::Activation };
+        let id = self.define(Value::new(ty, shape, role), None);
+        self.innermost().params.push(id);
+        Ok(id)
+    }
+
+    pub fn constant(&mut self, tensor: Tensor) -> ValueId {
+        let value = Value::new(tensor.ty(), shape_of(tensor.dims()), Role::Weight);
+        self.define(Value { constant: Some(tensor), ..value }, None)
+    }
+
+    pub fn scalar(&mut self, value: impl Into<Scalar>) -> ValueId {
+        self.constant(Tensor::scalar(value))
+    }
+
+    /// Nodes go into a new block until it is closed.
+    pub fn open_block(&mut self) {
+        self.open.push(Block::default());
+    }
+
+    pub fn close_block(&mut self, results: Vec<ValueId>) -> Block {
+        let block = self.open.pop().expect("a block is open");
+        for output in block.nodes.iter().flat_map(|node| &node.outputs) {
+            self.producers[output.index()] = None;
+        }
+        Block { results, ..block }
+    }
+
+    /// The node that computes a value in scope; none for constants and parameters.
+    pub fn producer(&self, value: ValueId) -> Option<&Node> {
+        self.producers[value.index()].map(|(depth, place)| &self.open[depth].nodes[place])
+    }
+
+    /// Whether a node of the innermost open block computes the value.
+    pub fn is_local(&self, value: ValueId) -> bool {
+        self.producers[value.index()].is_some_and(|(depth, _)| depth + 1 == self.open.len())
+    }
+
+    pub fn values(&self) -> &[Value] {
+        &self.values
+    }
+
+    pub fn node(
+        &mut self,
+        op: Op,
+        inputs: &[ValueId],
+        epilogue: Option<Epilogue>,
+        blocks: Vec<Block>,
+    ) -> Result<Vec<ValueId>> {
+        let typed = infer(&self.values, &op, inputs, epilogue.as_ref(), &blocks)?;
+        typed.iter().try_for_each(|(ty, shape)| check_size(*ty, shape))?;
+        let place = Some((self.open.len() - 1, self.innermost().nodes.len()));
+        let outputs: Vec<_> =
+            typed.into_iter().map(|(ty, shape)| self.define(Value::new(ty, shape, Role::Activation), place)).collect();
+        let origin = self.origin.clone();
+        let node = Node { op, inputs: inputs.to_vec(), outputs: outputs.clone(), epilogue, blocks, origin };
+        self.innermost().nodes.push(node);
+        Ok(outputs)
+    }
+
+    /// Adds a primitive that has one output.
+    pub fn op(&mut self, op: Op, inputs: &[ValueId]) -> Result<ValueId> {
+        Ok(self.node(op, inputs, None, Vec::new())?[0])
+    }
+
+    /// An elementwise formula over inputs that broadcast against each other.
+    pub fn map<const N: usize>(
+        &mut self,
+        inputs: [ValueId; N],
+        write: impl for<'a> FnOnce([Expr<'a>; N]) -> Expr<'a>,
+    ) -> Result<ValueId> {
+        let shape = self.common_shape(&inputs)?;
+        self.generate(shape, &inputs, |_, operands| write(std::array::from_fn(|n| operands[n])))
+    }
+
+    /// An elementwise formula for a given shape, which may use [`Scope::position`] and need have no input.
+    pub fn generate(
+        &mut self,
+        shape: Shape,
+        inputs: &[ValueId],
+        write: impl for<'a> FnOnce(&'a Scope, &[Expr<'a>]) -> Expr<'a>,
+    ) -> Result<ValueId> {
+        let formula = Formula::build(|scope| {
+            let operands: Vec<_> = inputs.iter().enumerate().map(|(n, &id)| scope.input(n, self[id].ty)).collect();
+            write(scope, &operands)
+        })?;
+        self.op(Op::Map { formula, shape }, inputs)
+    }
+
+    pub fn common_shape(&self, values: &[ValueId]) -> Result<Shape> {
+        values.iter().try_fold(Shape::new(), |shape, &value| broadcast_shapes(&shape, &self[value].shape))
+    }
+
+    pub fn cast(&mut self, x: ValueId, ty: ElementType) -> Result<ValueId> {
+        if self[x].ty == ty { Ok(x) } else { self.map([x], |[x]| x.cast(ty)) }
+    }
+
+    pub fn reshape(&mut self, x: ValueId, shape: Shape) -> Result<ValueId> {
+        if self[x].shape == shape { Ok(x) } else { self.op(Op::Reshape { shape }, &[x]) }
+    }
+
+    pub fn broadcast(&mut self, x: ValueId, shape: Shape) -> Result<ValueId> {
+        if self[x].shape == shape { Ok(x) } else { self.op(Op::Broadcast { shape }, &[x]) }
+    }
+
+    pub fn transpose(&mut self, x: ValueId, axes: &[usize]) -> Result<ValueId> {
+        let stays = axes.iter().copied().eq(0..self[x].rank());
+        if stays { Ok(x) } else { self.op(Op::Transpose { axes: axes.to_vec() }, &[x]) }
+    }
+
+    /// `len` elements of one axis, from `start` on, `step` apart.
+    pub fn slice(
+        &mut self,
+        x: ValueId,
+        axis: usize,
+        start: impl Into<Dim>,
+        len: impl Into<Dim>,
+        step: isize,
+    ) -> Result<ValueId> {
+        let mut shape = self[x].shape.clone();
+        ensure!(axis < shape.len(), "{shape:?} has no axis {axis}");
+        let (mut starts, mut steps) = (vec![Dim::ZERO; shape.len()], vec![1; shape.len()]);
+        (starts[axis], steps[axis], shape[axis]) = (start.into(), step, len.into());
+        self.op(Op::Slice { starts, steps, shape }, &[x])
+    }
+
+    pub fn reduce(&mut self, x: ValueId, reduction: Reduction, axes: &[usize]) -> Result<ValueId> {
+        let mut axes = axes.to_vec();
+        axes.sort_unstable();
+        self.op(Op::Reduce { reduction, axes }, &[x])
+    }
+}
+
+fn check_size(ty: ElementType, shape: &Shape) -> Result<()> {
+    ensure!(shape.iter().all(|dim| dim.bounds().1 >= 0), "the shape {shape:?} has a negative size");
+    let bytes = shape.iter().try_fold(ty.bytes(), |bytes, dim| bytes.checked_mul(dim.extent().max(1)));
+    ensure!(bytes.is_some_and(|bytes| bytes <= MAX_TENSOR_BYTES), "a tensor of {ty}{shape:?} is too large");
+    Ok(())
+}
+
+impl Index<ValueId> for Builder {
+    type Output = Value;
+    fn index(&self, id: ValueId) -> &Value {
+        &self.values[id.index()]
+    }
+}
+
+impl IndexMut<ValueId> for Builder {
+    fn index_mut(&mut self, id: ValueId) -> &mut Value {
+        &mut self.values[id.index()]
+    }
+}

@@ -1,0 +1,240 @@
+//! Dimensions: constants, or polynomials in symbols that have constant bounds.
+
+use crate::{Error, Result};
+use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::{Add, Mul, Sub};
+use std::sync::Arc;
+
+pub type Shape = Vec<Dim>;
+
+pub fn shape_of(dims: &[usize]) -> Shape {
+    dims.iter().map(|&dim| dim.into()).collect()
+}
+
+/// The shape as numbers, for code that cannot work with symbols.
+pub fn fixed_shape(shape: &[Dim]) -> Result<Vec<usize>> {
+    shape.iter().map(Dim::fixed).collect()
+}
+
+/// A size that is known only at run time, between two bounds that are both included.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Symbol {
+    pub name: String,
+    pub least: usize,
+    pub most: usize,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+enum Factor {
+    Symbol(Symbol),
+    Quotient(Dim, i64),
+}
+
+/// Coefficients, by sorted products of factors. Equal polynomials have equal forms.
+type Terms = BTreeMap<Vec<Factor>, i64>;
+
+/// Arithmetic saturates and may go below zero; the graph builder refuses shapes where it has.
+#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Dim {
+    constant: i64,
+    terms: Option<Arc<Terms>>,
+}
+
+impl Dim {
+    pub const ZERO: Dim = Dim { constant: 0, terms: None };
+    pub const ONE: Dim = Dim { constant: 1, terms: None };
+
+    pub fn signed(constant: i64) -> Self {
+        Self { constant, terms: None }
+    }
+
+    pub fn symbol(symbol: Symbol) -> Self {
+        Self::from_terms([(vec![Factor::Symbol(symbol)], 1)])
+    }
+
+    fn from_terms(terms: impl IntoIterator<Item = (Vec<Factor>, i64)>) -> Self {
+        let mut sum = Terms::new();
+        for (mut factors, coefficient) in terms {
+            factors.sort();
+            let total = sum.entry(factors).or_default();
+            *total = total.saturating_add(coefficient);
+        }
+        let constant = sum.remove(&Vec::new()).unwrap_or(0);
+        sum.retain(|_, coefficient| *coefficient != 0);
+        Self { constant, terms: (!sum.is_empty()).then(|| Arc::new(sum)) }
+    }
+
+    fn all_terms(&self) -> impl Iterator<Item = (Vec<Factor>, i64)> + '_ {
+        let symbolic = self.terms.iter().flat_map(|terms| terms.iter().map(|(factors, &k)| (factors.clone(), k)));
+        symbolic.chain((self.constant != 0).then_some((Vec::new(), self.constant)))
+    }
+
+    pub fn as_fixed(&self) -> Option<usize> {
+        self.terms.is_none().then(|| usize::try_from(self.constant).ok()).flatten()
+    }
+
+    /// The number, for code that cannot work with a symbol.
+    pub fn fixed(&self) -> Result<usize> {
+        self.as_fixed().ok_or_else(|| Error(format!("it needs a fixed size where it has {self}")))
+    }
+
+    /// The least and greatest values, both included.
+    pub fn bounds(&self) -> (i64, i64) {
+        let Some(terms) = &self.terms else { return (self.constant, self.constant) };
+        terms.iter().fold((self.constant, self.constant), |(least, most), (factors, &coefficient)| {
+            let (low, high) = factors.iter().fold((coefficient, coefficient), |(low, high), factor| {
+                let (a, b) = match factor {
+                    Factor::Symbol(symbol) => (symbol.least as i64, symbol.most as i64),
+                    Factor::Quotient(dim, by) => (dim.bounds().0.div_euclid(*by), dim.bounds().1.div_euclid(*by)),
+                };
+                let ends =
+                    [low.saturating_mul(a), low.saturating_mul(b), high.saturating_mul(a), high.saturating_mul(b)];
+                ends.iter().fold((i64::MAX, i64::MIN), |(low, high), &end| (low.min(end), high.max(end)))
+            });
+            (least.saturating_add(low), most.saturating_add(high))
+        })
+    }
+
+    /// The size that memory is planned for.
+    pub fn extent(&self) -> usize {
+        self.bounds().1.max(0) as usize
+    }
+
+    /// Rounds toward minus infinity. The divisor is positive.
+    pub fn div_floor(&self, divisor: usize) -> Dim {
+        let by = i64::try_from(divisor).unwrap_or(i64::MAX);
+        if self.terms.iter().flat_map(|terms| terms.values()).all(|coefficient| coefficient % by == 0) {
+            Self::from_terms(self.all_terms().map(|(factors, coefficient)| (factors, coefficient.div_euclid(by))))
+        } else {
+            Self::from_terms([(vec![Factor::Quotient(self.clone(), by)], 1)])
+        }
+    }
+
+    pub fn div_ceil(&self, divisor: usize) -> Dim {
+        (self + (divisor - 1)).div_floor(divisor)
+    }
+
+    /// The quotient, where the division can be proved to leave nothing.
+    pub fn div_exact(&self, divisor: &Dim) -> Option<Dim> {
+        let [(factors, by)] = &divisor.all_terms().collect::<Vec<_>>()[..] else {
+            return (self == divisor && *divisor != 0).then_some(Dim::ONE);
+        };
+        let divided = self.all_terms().map(|(mut rest, coefficient)| {
+            for factor in factors {
+                rest.remove(rest.iter().position(|other| other == factor)?);
+            }
+            (coefficient.checked_rem(*by)? == 0).then(|| (rest, coefficient / by))
+        });
+        Some(Self::from_terms(divided.collect::<Option<Vec<_>>>()?))
+    }
+
+    pub fn product<'a>(dims: impl IntoIterator<Item = &'a Dim>) -> Dim {
+        dims.into_iter().fold(Dim::ONE, |product, dim| product * dim)
+    }
+
+    fn plus(&self, other: &Dim) -> Dim {
+        match (&self.terms, &other.terms) {
+            (None, None) => Self::signed(self.constant.saturating_add(other.constant)),
+            _ => Self::from_terms(self.all_terms().chain(other.all_terms())),
+        }
+    }
+
+    fn minus(&self, other: &Dim) -> Dim {
+        self.plus(&other.times(&Self::signed(-1)))
+    }
+
+    fn times(&self, other: &Dim) -> Dim {
+        match (&self.terms, &other.terms) {
+            (None, None) => Self::signed(self.constant.saturating_mul(other.constant)),
+            _ => Self::from_terms(self.all_terms().flat_map(|(left, a)| {
+                other.all_terms().map(move |(right, b)| ([left.clone(), right].concat(), a.saturating_mul(b)))
+            })),
+        }
+    }
+}
+
+impl From<usize> for Dim {
+    fn from(size: usize) -> Self {
+        Self::signed(i64::try_from(size).unwrap_or(i64::MAX))
+    }
+}
+
+impl From<&Dim> for Dim {
+    fn from(dim: &Dim) -> Self {
+        dim.clone()
+    }
+}
+
+impl PartialEq<usize> for Dim {
+    fn eq(&self, size: &usize) -> bool {
+        self.as_fixed() == Some(*size)
+    }
+}
+
+macro_rules! arithmetic {
+    ($($operator:ident $method:ident $by:ident),*) => {$(
+        impl<T: Into<Dim>> $operator<T> for Dim {
+            type Output = Dim;
+            fn $method(self, other: T) -> Dim {
+                self.$by(&other.into())
+            }
+        }
+
+        impl<T: Into<Dim>> $operator<T> for &Dim {
+            type Output = Dim;
+            fn $method(self, other: T) -> Dim {
+                self.$by(&other.into())
+            }
+        }
+    )*};
+}
+arithmetic!(Add add plus, Sub sub minus, Mul mul times);
+
+impl fmt::Display for Dim {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.terms.is_none() {
+            return write!(f, "{}", self.constant);
+        }
+        let terms = self.all_terms().map(|(factors, coefficient)| {
+            let number = (coefficient != 1 || factors.is_empty()).then(|| coefficient.to_string());
+            let names = factors.iter().map(|factor| match factor {
+                Factor::Symbol(symbol) => symbol.name.clone(),
+                Factor::Quotient(dim, by) => format!("(({dim})/{by})"),
+            });
+            number.into_iter().chain(names).collect::<Vec<_>>().join("*")
+        });
+        f.write_str(&terms.collect::<Vec<_>>().join("+").replace("+-", "-"))
+    }
+}
+
+impl fmt::Debug for Dim {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn seq() -> Dim {
+        Dim::symbol(Symbol { name: "seq".into(), least: 3, most: 512 })
+    }
+
+    #[test]
+    fn equal_polynomials_compare_equal() {
+        assert_eq!((seq() + 1) * (seq() - 1), seq() * seq() - 1);
+        assert_eq!((seq() * 384).div_exact(&(seq() * 12)), Some(32.into()));
+        assert_eq!((seq() * 384).div_exact(&5.into()), None);
+        assert_eq!(Dim::from(6).div_exact(&Dim::ZERO), None);
+    }
+
+    #[test]
+    fn a_strided_window_keeps_its_bounds() {
+        let out = (seq() - 3).div_floor(2) + 1;
+        assert_eq!(out.bounds(), (1, 255));
+        assert_eq!(out.to_string(), "((seq-3)/2)+1");
+        assert!(out.fixed().is_err());
+    }
+}

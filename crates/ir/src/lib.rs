@@ -1,0 +1,30 @@
+//! The graph that modelc compiles: a few primitives over typed tensors.
+//!
+//! This crate knows no file format, target or language.
+
+mod builder;
+mod dim;
+mod element;
+mod error;
+mod expr;
+mod formula;
+mod graph;
+mod infer;
+mod layout;
+mod op;
+mod tensor;
+mod text;
+mod verify;
+
+pub use builder::Builder;
+pub use dim::{Dim, Shape, Symbol, fixed_shape, shape_of};
+pub use element::{ElementType, Scalar};
+pub use error::{Error, Result};
+pub use expr::{Expr, IntoExpr, Scope};
+pub use formula::{Binary, Formula, Term, TermId, Unary};
+pub use graph::{Block, Epilogue, Graph, Node, Origin, Quantization, Role, State, Value, ValueId};
+pub use infer::broadcast_shapes;
+pub use layout::{Layout, Strided};
+pub use op::{Attention, Attribute, Extern, Loop, Op, Reduction, Trips, Window, WindowAxis};
+pub use tensor::{Element, Tensor};
+pub use verify::verify;

@@ -1,0 +1,1 @@
+//! The kernel generators of modelc.

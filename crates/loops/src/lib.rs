@@ -1,0 +1,1 @@
+//! The loop IR and instruction set tables of modelc.

@@ -1,0 +1,1 @@
+//! The passes of modelc, from graph to loop IR.
