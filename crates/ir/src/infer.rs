@@ -122,7 +122,8 @@ fn single(op: &Op, inputs: &[Typed]) -> Result<Typed> {
         Op::Attention(attention) => {
             let [(ty, q), (_, k), (_, v)] = arithmetic(inputs.get(..3).unwrap_or_default())?;
             let scores = (*ty, product(q, k)?);
-            let scored = formula_type(&attention.scores, &[&[scores.clone()], &inputs[3..]].concat(), &scores.1)?;
+            let scored =
+                formula_type(&attention.scores, &[std::slice::from_ref(&scores), &inputs[3..]].concat(), &scores.1)?;
             let weighted = formula_type(&attention.weights, std::slice::from_ref(&scores), &scores.1)?;
             ensure!([*ty, scored, weighted] == [ElementType::F32; 3], "attention is computed in f32");
             (*ty, product(&scores.1, v)?)

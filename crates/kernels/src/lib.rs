@@ -1,1 +1,5 @@
 //! The kernel generators of modelc.
+
+mod vectorize;
+
+pub use vectorize::vectorizes;

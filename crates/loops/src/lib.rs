@@ -1,1 +1,21 @@
-//! The loop IR and instruction set tables of modelc.
+//! The loop IR: what kernel generators build and printers print.
+//!
+//! It knows no operator and no language. An instruction set is a table from vector operations to intrinsics.
+
+mod builder;
+mod expr;
+mod function;
+mod index;
+pub mod isa;
+mod module;
+mod tidy;
+
+pub use builder::{Builder, Variable};
+pub use expr::{Argument, Expr, ExprKind, IntoOperand, LibraryFunction, Operation, Type};
+pub use function::{Buffer, BufferId, Function, LoopKind, Statement, Var, VarId};
+pub use index::{Atom, Index};
+pub use isa::Isa;
+pub use module::{
+    Action, Address, Call, DataRange, ExternAttribute, ExternCall, ExternTensor, Kernel, KernelId, Module, Port, Space,
+    Trips,
+};

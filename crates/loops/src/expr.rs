@@ -1,0 +1,359 @@
+//! Typed expressions over scalars and vectors. They have no side effects.
+
+use crate::{BufferId, Index, VarId};
+use modelc_ir::{ElementType, Scalar};
+use std::ops;
+use std::rc::Rc;
+
+/// A scalar if it has one lane. No type is a half float: those are `U16` bits here.
+///
+/// `Bool` exists in registers only, as a flag or a mask. Vectors have `F32`, `I32` or `Bool` lanes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Type {
+    pub element: ElementType,
+    pub lanes: usize,
+}
+
+impl Type {
+    pub fn scalar(element: ElementType) -> Self {
+        Self { element, lanes: 1 }
+    }
+
+    pub fn is_vector(self) -> bool {
+        self.lanes > 1
+    }
+
+    pub fn with(self, element: ElementType) -> Self {
+        Self { element, ..self }
+    }
+}
+
+/// Scalar `F32` and `F64` functions from the language's own library.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum LibraryFunction {
+    Exp,
+    Log,
+    Tanh,
+    Sin,
+    Cos,
+    Tan,
+    Asin,
+    Acos,
+    Atan,
+    Sinh,
+    Cosh,
+    Asinh,
+    Acosh,
+    Atanh,
+    Pow,
+}
+
+/// Unless its comment says otherwise, an operation takes operands of the result's type, and exists for
+/// every scalar type that it makes sense for. The comments say which vectors have it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Operation {
+    /// Integers wrap, also in `Sub`, `Mul` and `Neg`. `F32` and `I32` vectors.
+    Add,
+    Sub,
+    Mul,
+    /// `F32` vectors. An integer divisor is not zero and the quotient does not overflow, also in `Rem`.
+    Div,
+    /// Scalars. It has the dividend's sign.
+    Rem,
+    /// `a * b + c` for floats, fused where that is quicker. `F32` vectors.
+    MulAdd,
+    /// Floats. `F32` vectors, like the six after it.
+    Neg,
+    Abs,
+    Sqrt,
+    Floor,
+    Ceil,
+    Trunc,
+    /// To nearest, ties to even.
+    Round,
+    /// `a < b ? a : b`. A NaN in `b` gives NaN; one in `a` gives either operand. `F32` and `I32` vectors.
+    Min,
+    /// `a > b ? a : b`, with NaN as in `Min`.
+    Max,
+    /// Integers and `Bool`. `I32` and `Bool` vectors, like `Or`, `Xor` and `Not`.
+    And,
+    Or,
+    Xor,
+    Not,
+    /// The amount is within the type's width. For `I32` vectors it is an [`Argument::Number`].
+    Shl,
+    /// Like `Shl`; signed types keep their sign.
+    Shr,
+    /// Gives `Bool`, like `Lt`. `F32` and `I32` vectors.
+    Eq,
+    Lt,
+    /// Gives `Bool`. `F32` vectors.
+    Le,
+    /// Condition, value if true, value if false. `F32` and `I32` vectors.
+    Select,
+    /// Between number types. Integers wrap; a float is truncated and fits the integer type.
+    /// Vectors go between `F32` and `I32`.
+    Convert,
+    /// Between a float type and an integer type of its size. Vectors go between `F32` and `I32`.
+    Bitcast,
+    Library(LibraryFunction),
+
+    /// A buffer and an index. A vector has consecutive elements; a buffer of `I8` or `U8` widens to `I32` lanes.
+    Load,
+    /// A buffer, an index and a number of lanes that is less than all: the rest are zero. `F32` vectors.
+    LoadFirst,
+    /// A buffer, an index and a value, as a statement. `I32` lanes that fit are narrowed for `I8` or `U8`.
+    Store,
+    /// A buffer, an index, a value and a number of lanes that is less than all, as a statement. `F32` vectors.
+    StoreFirst,
+    /// A buffer and an index that may be outside it, as a statement: a hint to bring that line to the cache.
+    Prefetch,
+
+    /// A scalar in every lane. `F32` and `I32` vectors, like `Pack` and `Lane`.
+    Splat,
+    /// One scalar for each lane, lowest first.
+    Pack,
+    /// A vector and the number of a lane; gives a scalar.
+    Lane,
+    /// A vector and a power of two below the lane count: lane `i` gets lane `i ^ distance`. `F32` vectors.
+    Exchange,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Argument {
+    Value(Expr),
+    Buffer(BufferId),
+    Index(Index),
+    Number(usize),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ExprKind {
+    /// Scalars only.
+    Constant(Scalar),
+    Var(VarId),
+    /// An index as `I64`.
+    Index(Index),
+    Apply(Operation, Rc<[Argument]>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Expr {
+    pub kind: ExprKind,
+    pub ty: Type,
+}
+
+/// An expression, or a number that takes the type of the expression beside it.
+pub trait IntoOperand {
+    fn beside(self, other: Type) -> Expr;
+}
+
+impl IntoOperand for Expr {
+    fn beside(self, other: Type) -> Expr {
+        self.splat(other.lanes)
+    }
+}
+
+impl IntoOperand for &Expr {
+    fn beside(self, other: Type) -> Expr {
+        self.clone().beside(other)
+    }
+}
+
+impl IntoOperand for f64 {
+    fn beside(self, other: Type) -> Expr {
+        Expr::constant(Scalar::from_f64(other.element, self)).beside(other)
+    }
+}
+
+impl IntoOperand for i64 {
+    fn beside(self, other: Type) -> Expr {
+        Expr::constant(Scalar::from_i128(other.element, self.into())).beside(other)
+    }
+}
+
+macro_rules! methods {
+    (unary $($method:ident $operation:ident),*) => {$(
+        pub fn $method(&self) -> Expr {
+            Expr::apply(Operation::$operation, self.ty, [self.clone()])
+        }
+    )*};
+    (binary $($method:ident $operation:ident),*) => {$(
+        pub fn $method(&self, other: impl IntoOperand) -> Expr {
+            self.binary(Operation::$operation, other)
+        }
+    )*};
+}
+
+impl Expr {
+    pub fn constant(value: impl Into<Scalar>) -> Expr {
+        let value = value.into();
+        Expr { kind: ExprKind::Constant(value), ty: Type::scalar(value.ty()) }
+    }
+
+    /// The number in every lane of the type.
+    pub fn number(ty: Type, value: impl IntoOperand) -> Expr {
+        value.beside(ty)
+    }
+
+    pub fn index(index: Index) -> Expr {
+        match index.as_constant() {
+            Some(constant) => Expr::constant(constant as i64),
+            None => Expr { kind: ExprKind::Index(index), ty: Type::scalar(ElementType::I64) },
+        }
+    }
+
+    pub fn apply(operation: Operation, ty: Type, operands: impl IntoIterator<Item = Expr>) -> Expr {
+        Expr::with_arguments(operation, ty, operands.into_iter().map(Argument::Value))
+    }
+
+    pub fn with_arguments(operation: Operation, ty: Type, arguments: impl IntoIterator<Item = Argument>) -> Expr {
+        Expr { kind: ExprKind::Apply(operation, arguments.into_iter().collect()), ty }
+    }
+
+    /// The constant that every lane holds, if that is plain to see.
+    pub fn as_constant(&self) -> Option<Scalar> {
+        match &self.kind {
+            ExprKind::Constant(value) => Some(*value),
+            ExprKind::Apply(Operation::Splat, arguments) => match &arguments[0] {
+                Argument::Value(scalar) => scalar.as_constant(),
+                _ => None,
+            },
+            _ => None,
+        }
+    }
+
+    /// A number with this expression's type.
+    pub fn like(&self, value: impl IntoOperand) -> Expr {
+        value.beside(self.ty)
+    }
+
+    /// Widens a scalar to this many lanes, and leaves a vector as it is.
+    pub fn splat(self, lanes: usize) -> Expr {
+        if self.ty.is_vector() || lanes == 1 {
+            self
+        } else if self.ty.element == ElementType::Bool {
+            self.select(Expr::constant(1i32), 0).splat(lanes).equals(1)
+        } else {
+            Expr::apply(Operation::Splat, Type { lanes, ..self.ty }, [self])
+        }
+    }
+
+    /// A scalar operand is splat to match a vector, here and in every method below.
+    pub fn binary(&self, operation: Operation, other: impl IntoOperand) -> Expr {
+        let other = other.beside(self.ty);
+        assert_eq!(self.ty.element, other.ty.element, "operands of {operation:?}");
+        let compares = matches!(operation, Operation::Eq | Operation::Lt | Operation::Le);
+        let ty = if compares { other.ty.with(ElementType::Bool) } else { other.ty };
+        Expr::apply(operation, ty, [self.clone().splat(ty.lanes), other])
+    }
+
+    methods!(unary abs Abs, sqrt Sqrt, floor Floor, ceil Ceil, trunc Trunc, round Round);
+    methods!(binary min Min, max Max, equals Eq, less Lt, less_or_equal Le);
+
+    pub fn mul_add(&self, factor: impl IntoOperand, addend: impl IntoOperand) -> Expr {
+        let operands = [self.clone(), factor.beside(self.ty), addend.beside(self.ty)];
+        if !self.ty.element.is_float() {
+            return &operands[0] * &operands[1] + &operands[2];
+        }
+        let lanes = operands.iter().fold(1, |lanes, operand| operand.ty.lanes.max(lanes));
+        Expr::apply(Operation::MulAdd, Type { lanes, ..self.ty }, operands.map(|operand| operand.splat(lanes)))
+    }
+
+    /// `self` is the condition.
+    pub fn select(&self, yes: Expr, no: impl IntoOperand) -> Expr {
+        let no = no.beside(yes.ty);
+        let ty = Type { lanes: no.ty.lanes.max(self.ty.lanes), ..no.ty };
+        assert_eq!((self.ty.element, yes.ty.element), (ElementType::Bool, ty.element));
+        if let Some(condition) = self.as_constant() {
+            return if condition.bits() != 0 { yes } else { no }.splat(ty.lanes);
+        }
+        if ty.element == ElementType::Bool {
+            return (self & yes) | (!self & no);
+        }
+        Expr::apply(Operation::Select, ty, [self.clone(), yes, no].map(|operand| operand.splat(ty.lanes)))
+    }
+
+    pub fn convert(&self, element: ElementType) -> Expr {
+        match self.as_constant() {
+            _ if self.ty.element == element => self.clone(),
+            Some(value) => Expr::constant(value.cast(element)).splat(self.ty.lanes),
+            None => Expr::apply(Operation::Convert, self.ty.with(element), [self.clone()]),
+        }
+    }
+
+    pub fn bitcast(&self, element: ElementType) -> Expr {
+        if self.ty.element.is_float() == element.is_float() {
+            return self.convert(element);
+        }
+        Expr::apply(Operation::Bitcast, self.ty.with(element), [self.clone()])
+    }
+
+    pub fn shift_left(&self, amount: usize) -> Expr {
+        self.shift(Operation::Shl, amount)
+    }
+
+    pub fn shift_right(&self, amount: usize) -> Expr {
+        self.shift(Operation::Shr, amount)
+    }
+
+    fn shift(&self, operation: Operation, amount: usize) -> Expr {
+        if self.ty.is_vector() {
+            self.with_number(operation, self.ty, amount)
+        } else {
+            self.binary(operation, amount as i64)
+        }
+    }
+
+    pub fn lane(&self, lane: usize) -> Expr {
+        if self.ty.is_vector() {
+            self.with_number(Operation::Lane, Type::scalar(self.ty.element), lane)
+        } else {
+            self.clone()
+        }
+    }
+
+    pub fn exchange(&self, distance: usize) -> Expr {
+        self.with_number(Operation::Exchange, self.ty, distance)
+    }
+
+    fn with_number(&self, operation: Operation, ty: Type, number: usize) -> Expr {
+        Expr::with_arguments(operation, ty, [Argument::Value(self.clone()), Argument::Number(number)])
+    }
+}
+
+macro_rules! operators {
+    (binary $($operator:ident $method:ident $operation:ident),*) => {$(
+        impl<T: IntoOperand> ops::$operator<T> for Expr {
+            type Output = Expr;
+            fn $method(self, other: T) -> Expr {
+                self.binary(Operation::$operation, other)
+            }
+        }
+
+        impl<T: IntoOperand> ops::$operator<T> for &Expr {
+            type Output = Expr;
+            fn $method(self, other: T) -> Expr {
+                self.binary(Operation::$operation, other)
+            }
+        }
+    )*};
+    (unary $($operator:ident $method:ident),*) => {$(
+        impl ops::$operator for Expr {
+            type Output = Expr;
+            fn $method(self) -> Expr {
+                Expr::apply(Operation::$operator, self.ty, [self])
+            }
+        }
+
+        impl ops::$operator for &Expr {
+            type Output = Expr;
+            fn $method(self) -> Expr {
+                self.clone().$method()
+            }
+        }
+    )*};
+}
+operators!(binary Add add Add, Sub sub Sub, Mul mul Mul, Div div Div, Rem rem Rem);
+operators!(binary BitAnd bitand And, BitOr bitor Or, BitXor bitxor Xor);
+operators!(unary Neg neg, Not not);

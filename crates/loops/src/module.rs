@@ -1,0 +1,152 @@
+//! A whole compiled model: its kernels, the calls that run them, and its memory. Printers need nothing else.
+
+use crate::{Function, Index, Isa};
+use modelc_ir::ElementType;
+
+#[derive(Clone, Debug)]
+pub struct Module {
+    /// Best first. A run takes the first that the machine has, and fails with the CPU error if there is none.
+    pub isas: Vec<Isa>,
+    pub kernels: Vec<Kernel>,
+    /// Gives the states their initial values. It cannot fail, and calls no kernel that uses vectors.
+    pub reset: Vec<Action>,
+    pub run: Vec<Action>,
+    /// The names of the variables that indices in actions use, by `VarId`.
+    pub counters: Vec<String>,
+    pub inputs: Vec<Port>,
+    pub outputs: Vec<Port>,
+    /// Each with its offset in the arena, where it is dense and row-major between runs.
+    pub states: Vec<(Port, usize)>,
+    /// The operators that the user supplies.
+    pub externs: Vec<String>,
+    /// The tensors' share of the arena, which starts at a multiple of [`Module::ALIGNMENT`].
+    pub tensor_bytes: usize,
+    /// The constant array, which starts at a multiple of [`Module::ALIGNMENT`] too.
+    pub data: Vec<u8>,
+    /// How much of `data` is names, dims and attributes: a multiple of the alignment. No kernel reads this part.
+    pub metadata_bytes: usize,
+}
+
+impl Module {
+    /// A cache line. Code is right with the alignment of its elements alone.
+    pub const ALIGNMENT: usize = 64;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct KernelId(pub usize);
+
+#[derive(Clone, Debug)]
+pub struct Kernel {
+    /// A lower-case identifier that says what it computes, unique in the module.
+    pub name: String,
+    /// One line for a comment. It holds nothing from the model but numbers.
+    pub about: String,
+    /// One for each of the module's instruction sets, with the same parameters; or a single one for
+    /// `Isa::Portable` that all of them call.
+    pub variants: Vec<(Isa, Function)>,
+}
+
+/// A part of the constant array.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct DataRange {
+    pub offset: usize,
+    pub bytes: usize,
+}
+
+/// An input, output or state.
+#[derive(Clone, Debug)]
+pub struct Port {
+    pub name: String,
+    pub ty: ElementType,
+    pub dims: Vec<usize>,
+    /// UTF-8, followed by a zero byte that the range leaves out.
+    pub name_data: DataRange,
+    /// Aligned little-endian `u32`s.
+    pub dims_data: DataRange,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Space {
+    Arena,
+    Data,
+    Input(usize),
+    Output(usize),
+}
+
+/// The bytes there are read as the type that the reader declares: `U8` for bool and `U16` for half floats.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Address {
+    pub space: Space,
+    /// In bytes, and a multiple of the element's size.
+    pub offset: Index,
+}
+
+#[derive(Clone, Debug)]
+pub enum Action {
+    Call(Call),
+    Extern(ExternCall),
+    /// The condition is one byte.
+    If {
+        condition: Address,
+        yes: Vec<Action>,
+        no: Vec<Action>,
+    },
+    /// Counts from zero, and ends early before a trip in which the byte at `while_true` is zero.
+    Repeat {
+        counter: crate::VarId,
+        trips: Trips,
+        while_true: Option<Address>,
+        body: Vec<Action>,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub enum Trips {
+    Fixed(usize),
+    /// An `I64`, read once before the first trip.
+    At(Address),
+}
+
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub kernel: KernelId,
+    pub buffers: Vec<Address>,
+    pub indices: Vec<Index>,
+    /// The model's names for the layers that it computes. They are data: escape them.
+    pub layers: Vec<String>,
+    /// Multiply-adds that the model needs here, and those that the kernel spends on them.
+    pub macs: u64,
+    pub executed_macs: u64,
+    /// Of the operands and results, each counted once.
+    pub bytes_moved: u64,
+}
+
+#[derive(Clone, Debug)]
+pub struct ExternCall {
+    /// A position in [`Module::externs`].
+    pub operator: usize,
+    pub node: String,
+    /// Like a port's name.
+    pub node_data: DataRange,
+    pub attributes: Vec<ExternAttribute>,
+    pub inputs: Vec<ExternTensor>,
+    pub outputs: Vec<ExternTensor>,
+}
+
+#[derive(Clone, Debug)]
+pub struct ExternAttribute {
+    pub name_data: DataRange,
+    /// None for text, which a zero byte follows.
+    pub ty: Option<ElementType>,
+    pub dims_data: DataRange,
+    pub value_data: DataRange,
+}
+
+/// Dense and row-major. No output overlaps another tensor of the call.
+#[derive(Clone, Debug)]
+pub struct ExternTensor {
+    pub address: Address,
+    pub ty: ElementType,
+    pub dims: Vec<usize>,
+    pub dims_data: DataRange,
+}
