@@ -1,1 +1,21 @@
-//! The reference interpreter of modelc.
+//! The plain interpreter of the primitives. It folds constants, and it is the tests' oracle.
+//!
+//! It shares no arithmetic with the kernels, and knows nothing of layouts or fusion.
+
+mod arithmetic;
+mod compare;
+mod error;
+mod folder;
+mod interpreter;
+mod map;
+mod movement;
+mod number;
+mod primitive;
+mod products;
+mod reductions;
+
+pub use compare::{Mismatch, Tolerance, compare};
+pub use error::{Error, Result};
+pub use folder::{Folder, parameters};
+pub use interpreter::run;
+pub use primitive::apply;

@@ -1,0 +1,52 @@
+//! Evaluates, on demand, the values of a graph under construction that depend on constants only.
+
+use crate::Result;
+use crate::interpreter::Interpreter;
+use modelc_ir::{Builder, Op, Tensor, ValueId};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+/// Remembers what it has learnt, so one folder serves one builder.
+#[derive(Default)]
+pub struct Folder {
+    known: HashMap<ValueId, Tensor>,
+    varying: HashSet<ValueId>,
+}
+
+impl Folder {
+    /// None, with nothing computed, if the value depends on a parameter or on a user's function.
+    pub fn value(&mut self, builder: &Builder, value: ValueId) -> Result<Option<Tensor>> {
+        // A node's outputs are numbered after all that it reads, so this order is one to run them in.
+        let mut needed = BTreeMap::new();
+        let mut pending = vec![value];
+        while let Some(id) = pending.pop() {
+            if builder[id].constant.is_some() || self.known.contains_key(&id) {
+                continue;
+            }
+            match builder.producer(id) {
+                Some(node) if !self.varying.contains(&id) && !matches!(node.op, Op::Extern(_)) => {
+                    if needed.insert(node.outputs[0], node).is_none() {
+                        pending.extend(node.reads());
+                    }
+                }
+                _ => {
+                    self.varying.insert(value);
+                    return Ok(None);
+                }
+            }
+        }
+        let mut interpreter = Interpreter { values: builder.values(), live: &mut self.known };
+        needed.into_values().try_for_each(|node| interpreter.node(node))?;
+        Ok(Some(interpreter.get(value)))
+    }
+}
+
+/// The parameters, of the graph or of an open block, that a value depends on, in the order of their definition.
+pub fn parameters(builder: &Builder, value: ValueId) -> Vec<ValueId> {
+    let (mut seen, mut pending) = (BTreeSet::new(), vec![value]);
+    while let Some(id) = pending.pop() {
+        if seen.insert(id) {
+            pending.extend(builder.producer(id).into_iter().flat_map(|node| node.reads()));
+        }
+    }
+    seen.into_iter().filter(|&id| builder[id].constant.is_none() && builder.producer(id).is_none()).collect()
+}
