@@ -7,6 +7,8 @@ use modelc_ir::ElementType;
 pub struct Module {
     /// Best first. A run takes the first that the machine has, and fails with the CPU error if there is none.
     pub isas: Vec<Isa>,
+    /// How many threads a run uses, the caller's included.
+    pub threads: usize,
     pub kernels: Vec<Kernel>,
     /// Gives the states their initial values. It cannot fail, and calls no kernel that uses vectors.
     pub reset: Vec<Action>,
@@ -98,6 +100,27 @@ pub enum Action {
         while_true: Option<Address>,
         body: Vec<Action>,
     },
+    /// Runs the body for each value of the counter in `0..parts`, in any order or all at once. There are at most
+    /// [`Module::threads`] parts. The body holds only calls that cannot fail, and fixed repeats of them.
+    Parallel {
+        counter: crate::VarId,
+        parts: usize,
+        body: Vec<Action>,
+    },
+}
+
+impl Action {
+    /// Visits each action before those inside it.
+    pub fn walk<'a>(actions: &'a [Action], visit: &mut impl FnMut(&'a Action)) {
+        for action in actions {
+            visit(action);
+            match action {
+                Action::If { yes, no, .. } => [yes, no].into_iter().for_each(|branch| Action::walk(branch, visit)),
+                Action::Repeat { body, .. } | Action::Parallel { body, .. } => Action::walk(body, visit),
+                Action::Call(_) | Action::Extern(_) => {}
+            }
+        }
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -1,0 +1,46 @@
+//! What a caller chooses about the printed files.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Language {
+    Rust,
+    C,
+}
+
+/// Where the constant array goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Embed {
+    /// In a string literal.
+    Inline,
+    /// In a file beside the source, which the user's compiler pulls in.
+    File,
+}
+
+/// Where the code came from, for the comment that opens it. All of it is escaped.
+#[derive(Clone, Debug, Default)]
+pub struct Provenance {
+    /// The model file's name, without its folder.
+    pub model_file: String,
+    /// With the name of its algorithm, as in `sha256:9f86...`.
+    pub model_hash: String,
+    /// The model's own keys and values.
+    pub metadata: Vec<(String, String)>,
+    pub version: String,
+    /// The options as they would be typed.
+    pub options: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub language: Language,
+    /// The prefix of C symbols. See [`symbol_prefix`](crate::symbol_prefix).
+    pub name: String,
+    /// The files' name without a folder or an extension: `net` gives `net.rs`, or `net.c` and `net.h`.
+    pub file_stem: String,
+    pub embed: Embed,
+    pub provenance: Provenance,
+    /// Calls two functions of the harness around each of [`profiled_calls`](crate::profiled_calls), with its
+    /// position in that list. In C they are `void NAME_profile_begin(unsigned)` and `NAME_profile_end`; in Rust,
+    /// `fn profile_begin(usize)` and `profile_end` in the generated module's parent. Of parallel work, only the
+    /// first part is reported.
+    pub profile: bool,
+}
