@@ -1,1 +1,21 @@
-//! Reads net.json and ONNX models for modelc.
+//! Reads net.json and ONNX models, and writes their operators in the graph's primitives.
+//!
+//! Each reader gives the same [`network`] form, so there is one importer behind all formats.
+//! This crate knows no target.
+
+mod files;
+mod import;
+mod model;
+mod network;
+mod numbers;
+mod onnx;
+mod operators;
+mod options;
+mod problem;
+
+pub use files::{read_tensor, write_npy};
+pub use model::Model;
+pub use network::{Declared, DeclaredDim};
+pub use operators::{Operator, Types, operators};
+pub use options::{Constant, ImportOptions, Imported};
+pub use problem::{Problem, Problems};

@@ -1,0 +1,70 @@
+//! The files around a model: its weights, and single tensors.
+
+mod foreign;
+mod npy;
+
+pub(crate) use foreign::foreign_format;
+pub use npy::write_npy;
+
+use crate::onnx;
+use crate::problem::{Problems, Refusal, Result, ensure};
+use bytes::Bytes;
+use modelc_ir::Tensor;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+/// Reads a NumPy `.npy` file or an ONNX `TensorProto` (`.pb`), recognised by content.
+pub fn read_tensor(path: impl AsRef<Path>) -> Result<Tensor, Problems> {
+    let path = path.as_ref();
+    let tensor = read_bytes(path).and_then(|bytes| {
+        if npy::recognises(&bytes) {
+            return npy::read(&bytes);
+        }
+        onnx::read_tensor(bytes.clone(), &mut Folder::of(path))
+            .map_err(|refusal| foreign_format(&bytes).unwrap_or(refusal))
+    });
+    tensor.map_err(|refusal| Problems::new("read", path, vec![refusal.at("")]))
+}
+
+pub(crate) fn read_bytes(path: &Path) -> Result<Bytes> {
+    std::fs::read(path).map(Bytes::from).map_err(|error| Refusal::new(error.to_string()))
+}
+
+/// The folder that a model lies in. Each file in it is read once.
+pub(crate) struct Folder {
+    root: PathBuf,
+    files: BTreeMap<PathBuf, Bytes>,
+}
+
+impl Folder {
+    pub fn of(model: &Path) -> Self {
+        Self { root: model.parent().unwrap_or(Path::new("")).to_owned(), files: BTreeMap::new() }
+    }
+
+    /// Either slash separates folders, so that a model means the same on every system.
+    pub fn read(&mut self, name: &str) -> Result<Bytes> {
+        ensure!(!name.is_empty(), "the name of its file is empty");
+        let parts = || name.split(['/', '\\']);
+        if name.starts_with(['/', '\\']) || name.get(1..2) == Some(":") || parts().any(|part| part == "..") {
+            return Err(Refusal::new(format!("the file {name:?} is outside the model's folder"))
+                .help("put the file, or a symbolic link to it, beside the model and name it by a relative path"));
+        }
+        let path = self.root.join(parts().filter(|part| *part != ".").collect::<PathBuf>());
+        if let Some(bytes) = self.files.get(&path) {
+            return Ok(bytes.clone());
+        }
+        let bytes = read_bytes(&path).map_err(|refusal| {
+            Refusal::new(format!("cannot read {}: {}", path.display(), refusal.what))
+                .help("keep the model and its weight files together, under the names they were saved with")
+        })?;
+        if let Some(refusal) = foreign::lfs_pointer(&bytes) {
+            return Err(Refusal { what: format!("{name:?}: {}", refusal.what), ..refusal });
+        }
+        self.files.insert(path, bytes.clone());
+        Ok(bytes)
+    }
+
+    pub fn into_paths(self) -> impl Iterator<Item = PathBuf> {
+        self.files.into_keys()
+    }
+}

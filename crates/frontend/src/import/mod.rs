@@ -1,0 +1,104 @@
+//! Turns a network and the user's options into a graph.
+//!
+//! A failure is a value: it flows from a node to those that read it, and becomes a problem for the user only if it
+//! reaches a kept output. So every obstacle is found in one go, and none that does not matter.
+
+mod attributes;
+mod calls;
+mod inputs;
+mod node;
+mod order;
+mod signature;
+mod walk;
+
+pub(crate) use node::Node;
+pub(crate) use walk::Slot;
+
+use crate::network::Network;
+use crate::operators::NEWEST_OPSET;
+use crate::problem::{Problem, Refusal};
+use crate::{ImportOptions, Imported};
+use inputs::{Feed, Inputs};
+use modelc_ir::{Builder, Role, State};
+use signature::Signature;
+use std::collections::BTreeSet;
+use walk::Importer;
+
+pub(crate) fn import(network: &Network, options: &ImportOptions) -> Result<Imported, Vec<Problem>> {
+    let signature = Signature::new(network, options)?;
+    let mut taken = BTreeSet::new();
+    // Each round learns which further offered inputs decide a shape.
+    loop {
+        let inputs = Inputs::new(network, options, &signature, &taken)?;
+        let mut importer = Importer::new(network, options, inputs.named_dims.clone());
+        let outcome = build(&mut importer, &signature, inputs);
+        if importer.wanted.is_subset(&taken) {
+            let names = network.graph.inputs.iter().map(|input| &input.name);
+            let taken = names.filter(|name| taken.contains(*name)).cloned().collect();
+            return outcome.map(|imported| Imported { taken, ..imported });
+        }
+        taken.append(&mut importer.wanted);
+    }
+}
+
+fn build<'m>(importer: &mut Importer<'m>, signature: &Signature<'m>, inputs: Inputs<'m>) -> Result<Imported, Vec<Problem>> {
+    let (network, mut notes) = (importer.network, inputs.notes);
+    let mut g = Builder::default();
+    let (mut arguments, mut input_names, mut states) = (Vec::new(), Vec::new(), Vec::new());
+    for (name, feed) in inputs.feeds {
+        let value = feed.and_then(|feed| match feed {
+            Feed::Constant(tensor) => Ok(g.constant(tensor)),
+            Feed::Input(ty, shape) => {
+                let value = g.param(ty, shape)?;
+                input_names.push(name.to_owned());
+                importer.inputs.insert(value, name);
+                Ok(value)
+            }
+            Feed::State(ty, shape, initial) => {
+                let value = g.param(ty, shape)?;
+                g[value].role = Role::State;
+                states.push((value, State { name: name.to_owned(), initial }));
+                Ok(value)
+            }
+        });
+        let slot = value.map(Slot::Value).unwrap_or_else(|refusal| {
+            notes.push(format!("input {name:?} is left out: no output needs it, and {}", refusal.what));
+            importer.fail(refusal.at(format!("input {name:?}")))
+        });
+        arguments.push((name, slot));
+    }
+
+    let names: Vec<_> = signature.outputs.iter().copied().chain(signature.states.iter().map(|pair| pair.1)).collect();
+    let slots = importer.walk(&mut g, &network.graph, arguments, &names);
+    let mut problems = importer.problems(&slots);
+    let mut results = Vec::new();
+    for (name, slot) in names.iter().zip(slots) {
+        match slot {
+            Slot::Value(value) => results.push(value),
+            Slot::Absent => problems.push(Refusal::new("it is an empty optional").at(format!("output {name:?}"))),
+            Slot::Failed(_) => {}
+        }
+    }
+    if problems.is_empty() {
+        for ((old, state), &new) in states.iter().zip(&results[signature.outputs.len()..]) {
+            let (old, new) = (&g[*old], &g[new]);
+            if (old.ty, &old.shape) != (new.ty, &new.shape) {
+                let what = format!("it is {}{:?}, but its next value is {}{:?}", old.ty, old.shape, new.ty, new.shape);
+                let help = "a state keeps its type and shape: pin it with --shape, or pass it by hand";
+                problems.push(Refusal::new(what).help(help).at(format!("state {:?}", state.name)));
+            }
+        }
+    }
+    if !problems.is_empty() {
+        return Err(problems);
+    }
+
+    if let Some(opset) = network.opsets.get("").filter(|&&opset| opset > NEWEST_OPSET) {
+        notes.push(format!("opset {opset} is newer than modelc knows; its operators are read as in {NEWEST_OPSET}"));
+    }
+    let unused = importer.options.externs.iter().filter(|name| !importer.used_externs.contains(name.as_str()));
+    notes.extend(unused.map(|name| format!("--extern {name} changes nothing: no output needs such an operator")));
+    let output_names = signature.outputs.iter().map(|&name| name.to_owned()).collect();
+    let graph = g.finish(results, input_names, output_names, states.into_iter().map(|(_, state)| state).collect());
+    Ok(Imported { graph, notes, taken: Vec::new() })
+}

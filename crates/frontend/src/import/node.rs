@@ -1,0 +1,222 @@
+//! What an operator's importer sees of its node: inputs, attributes, constants and subgraphs.
+//!
+//! An input or attribute that the importer never asks for is refused, so nothing is ignored by mistake.
+
+use super::attributes::Attributes;
+use super::walk::{Importer, Slot};
+use crate::network::{Call, Subgraph};
+use crate::operators::{Import, Operator};
+use crate::problem::{Refusal, Result, ensure, refuse};
+use modelc_ir::{Builder, ElementType, Scalar, Tensor, ValueId};
+use std::cell::Cell;
+use std::collections::BTreeSet;
+use std::ops::Deref;
+
+/// Dereferences to its [`Attributes`]: `node.int("axis", 0)?`.
+pub(crate) struct Node<'a, 'm> {
+    /// The opset of the node's domain.
+    pub opset: i64,
+    importer: &'a mut Importer<'m>,
+    call: &'m Call,
+    attributes: Attributes<'m>,
+    /// Each input, and whether it was asked for.
+    inputs: Vec<(Option<ValueId>, Cell<bool>)>,
+    /// The type that each `F32` output is narrowed to.
+    narrow: Vec<ElementType>,
+    pub(super) inner_failures: Vec<Slot>,
+}
+
+impl<'m> Deref for Node<'_, 'm> {
+    type Target = Attributes<'m>;
+    fn deref(&self) -> &Attributes<'m> {
+        &self.attributes
+    }
+}
+
+impl<'a, 'm> Node<'a, 'm> {
+    pub(super) fn new(
+        importer: &'a mut Importer<'m>,
+        call: &'m Call,
+        opset: i64,
+        attributes: Attributes<'m>,
+        inputs: &[Slot],
+    ) -> Self {
+        let value = |slot: &Slot| if let Slot::Value(value) = slot { Some(*value) } else { None };
+        let inputs = inputs.iter().map(|slot| (value(slot), Cell::new(false))).collect();
+        let narrow = vec![ElementType::F32; call.outputs.len()];
+        Self { opset, importer, call, attributes, inputs, narrow, inner_failures: Vec::new() }
+    }
+
+    /// Runs the operator's importer, and gives one slot for each output.
+    pub(super) fn import(&mut self, g: &mut Builder, operator: &Operator) -> Result<Vec<Slot>> {
+        if let Some(&(Some(first), _)) = self.inputs.first() {
+            operator.types.check(g[first].ty)?;
+        }
+        if operator.widens_halves {
+            self.widen(g)?;
+        }
+        let values = |values: Vec<ValueId>| values.into_iter().map(Slot::Value).collect();
+        let mut slots: Vec<Slot> = match operator.import {
+            Import::One(import) => values(vec![import(g, self)?]),
+            Import::Many(import) => values(import(g, self)?),
+            Import::Slots(import) => import(g, self)?,
+        };
+        if let Some(refusal) = self.attributes.unasked(|_| true) {
+            return Err(refusal);
+        }
+        if let Some(extra) = self.inputs.iter().position(|(value, asked)| value.is_some() && !asked.get()) {
+            refuse!("in opset {} it has no use for its input {:?}", self.opset, self.call.inputs[extra]);
+        }
+        if let Some(extra) = (slots.len()..self.output_count()).find(|&output| self.wants(output)) {
+            refuse!("it has no output {:?}: it gives {}", self.call.outputs[extra], slots.len());
+        }
+        slots.resize(self.output_count(), Slot::Absent);
+        for (slot, &ty) in slots.iter_mut().zip(&self.narrow) {
+            if let Slot::Value(wide) = *slot
+                && g[wide].ty == ElementType::F32
+                && ty.is_half()
+            {
+                let narrow = g.cast(wide, ty)?;
+                self.importer.wide.insert(narrow, wide);
+                *slot = Slot::Value(narrow);
+            }
+        }
+        Ok(slots)
+    }
+
+    /// Primitives do no arithmetic in half types. Results return to the type of the first float input.
+    fn widen(&mut self, g: &mut Builder) -> Result<()> {
+        let mut types = self.inputs.iter().filter_map(|(value, _)| value.map(|value| g[value].ty));
+        if let Some(ty) = types.find(|ty| ty.is_float()) {
+            self.narrow.fill(ty);
+        }
+        for value in self.inputs.iter_mut().filter_map(|(value, _)| value.as_mut()) {
+            if g[*value].ty.is_half() {
+                *value = self.importer.wide.get(value).map_or_else(|| g.cast(*value, ElementType::F32), |&wide| Ok(wide))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Overrides the half type that an `F32` output returns to. `F32` leaves it as it is.
+    pub fn narrow_output(&mut self, output: usize, ty: ElementType) {
+        if let Some(narrow) = self.narrow.get_mut(output) {
+            *narrow = ty;
+        }
+    }
+
+    pub fn output_count(&self) -> usize {
+        self.call.outputs.len()
+    }
+
+    /// Whether anything reads this output.
+    pub fn wants(&self, output: usize) -> bool {
+        self.call.outputs.get(output).is_some_and(|name| self.importer.scope().needed.contains(name.as_str()))
+    }
+
+    pub fn input_count(&self) -> usize {
+        self.inputs.len()
+    }
+
+    pub fn optional(&self, input: usize) -> Option<ValueId> {
+        let (value, asked) = self.inputs.get(input)?;
+        asked.set(true);
+        *value
+    }
+
+    pub fn input(&self, input: usize) -> Result<ValueId> {
+        self.optional(input).ok_or_else(|| {
+            Refusal::new(format!("it lacks input {} (counting from 1)", input + 1))
+                .help("see the operator's definition in ONNX for its inputs and their order")
+        })
+    }
+
+    /// Every input from this one on.
+    pub fn inputs_from(&self, first: usize) -> Result<Vec<ValueId>> {
+        (first..self.input_count()).map(|input| self.input(input)).collect()
+    }
+
+    /// The value of any tensor, if it depends on constants only.
+    pub fn known(&mut self, g: &Builder, value: ValueId) -> Result<Option<Tensor>> {
+        Ok(self.importer.folder.value(g, value)?)
+    }
+
+    /// The value of an input that decides a shape, and so must be a constant.
+    pub fn constant(&mut self, g: &Builder, input: usize) -> Result<Tensor> {
+        let value = self.input(input)?;
+        if let Some(tensor) = self.known(g, value)? {
+            return Ok(tensor);
+        }
+        let name = &self.call.inputs[input];
+        let refusal = Refusal::new(format!("its input {name:?} decides a shape, but is not known until run time"));
+        Err(self.ask_for(g, value, refusal))
+    }
+
+    /// Says how to make a value constant, and takes the inputs that it comes from if they were offered.
+    pub fn ask_for(&mut self, g: &Builder, value: ValueId, refusal: Refusal) -> Refusal {
+        let (mut pending, mut seen, mut sources) = (vec![value], BTreeSet::new(), BTreeSet::new());
+        while let Some(value) = pending.pop() {
+            if seen.insert(value) && g[value].constant.is_none() {
+                match g.producer(value) {
+                    Some(node) => pending.extend(node.reads()),
+                    None => drop(sources.insert(self.importer.inputs.get(&value).copied())),
+                }
+            }
+        }
+        // A state or a loop's variable is a source without a name.
+        let Some(sources) = sources.into_iter().collect::<Option<Vec<_>>>().filter(|names| !names.is_empty()) else {
+            return refusal.help("export the model with fixed sizes there, or stop before this node with --output");
+        };
+        if sources.iter().all(|name| self.importer.options.offered.iter().any(|(offered, _)| offered == name)) {
+            self.importer.wanted.extend(sources.iter().map(|&name| name.to_owned()));
+        }
+        let flags: Vec<_> = sources.iter().map(|name| format!("--const {name}=VALUE")).collect();
+        refusal.help(format!("fix it with {}, or stop before this node with --output", flags.join(" ")))
+    }
+
+    /// A constant input's elements, as integers.
+    pub fn constant_ints(&mut self, g: &Builder, input: usize) -> Result<Vec<i64>> {
+        let tensor = self.constant(g, input)?;
+        let whole = tensor.iter().all(|value| value.to_f64().fract() == 0.0);
+        ensure!(whole, "its input {:?} must hold integers", self.call.inputs[input]);
+        Ok(tensor.iter().map(|value| value.to_i128().clamp(i64::MIN.into(), i64::MAX.into()) as i64).collect())
+    }
+
+    /// The one element of a constant input.
+    pub fn constant_scalar(&mut self, g: &Builder, input: usize) -> Result<Scalar> {
+        let tensor = self.constant(g, input)?;
+        ensure!(tensor.len() == 1, "its input {:?} must be one number, not {:?}", self.call.inputs[input], tensor.dims());
+        Ok(tensor.get(0))
+    }
+
+    /// Integers that were an attribute in older opsets and are a constant input in newer ones.
+    pub fn ints_or_input(&mut self, g: &Builder, name: &'static str, input: usize) -> Result<Option<Vec<i64>>> {
+        match self.get(name)? {
+            None if self.optional(input).is_some() => self.constant_ints(g, input).map(Some),
+            attribute => Ok(attribute),
+        }
+    }
+
+    /// Imports a graph into the open block. A result that failed is reported only if an output needs it.
+    pub fn subgraph_slots(&mut self, g: &mut Builder, graph: &'m Subgraph, arguments: &[ValueId]) -> Result<Vec<Slot>> {
+        self.importer.check_nesting()?;
+        let parameters = graph.inputs.iter().map(|input| input.name.as_str());
+        let required = parameters.clone().filter(|name| graph.weight(name).is_none()).count();
+        let fits = (required..=graph.inputs.len()).contains(&arguments.len());
+        ensure!(fits, "its graph takes {required} inputs, but gets {}", arguments.len());
+        let arguments = parameters.zip(arguments.iter().copied().map(Slot::Value)).collect();
+        let results: Vec<_> = graph.outputs.iter().map(|output| output.name.as_str()).collect();
+        Ok(self.importer.walk(g, graph, arguments, &results))
+    }
+
+    /// Imports a graph into the open block. If it fails, its own problems are reported in place of this node's.
+    pub fn subgraph(&mut self, g: &mut Builder, graph: &'m Subgraph, arguments: &[ValueId]) -> Result<Vec<ValueId>> {
+        let slots = self.subgraph_slots(g, graph, arguments)?;
+        self.inner_failures.extend(slots.iter().filter(|slot| matches!(slot, Slot::Failed(_))));
+        let value = |slot| match slot {
+            Slot::Value(value) => Ok(value),
+            _ => refuse!("a result of its graph is not a tensor"),
+        };
+        slots.into_iter().map(value).collect()
+    }
+}

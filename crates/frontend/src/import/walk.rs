@@ -1,0 +1,201 @@
+//! Goes through a graph's nodes in order, and keeps what each name stands for.
+
+use super::inputs::{NamedDims, resolve};
+use super::order::order;
+use crate::ImportOptions;
+use crate::network::{Attribute, Call, Declared, DeclaredDim, Function, Network, Subgraph};
+use crate::problem::{Problem, Refusal, Result, nearest};
+use modelc_eval::Folder;
+use modelc_ir::{Builder, Origin, ValueId};
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+/// What a name in the model stands for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Slot {
+    Value(ValueId),
+    /// An input that was left out, or an empty optional.
+    Absent,
+    /// A place in the importer's failures.
+    Failed(usize),
+}
+
+struct Failure {
+    problem: Option<Problem>,
+    causes: Vec<Slot>,
+}
+
+/// The names of one graph.
+pub(super) struct Scope<'m> {
+    slots: HashMap<&'m str, Slot>,
+    pub declared: HashMap<&'m str, &'m Declared>,
+    pub needed: HashSet<&'m str>,
+}
+
+/// The model's own graph, or one call of a function. Names are not seen across frames.
+#[derive(Default)]
+pub(super) struct Frame<'m> {
+    pub function: Option<&'m Function>,
+    pub attributes: Vec<(&'m str, &'m Attribute)>,
+    /// The names of the calls that led here.
+    pub prefix: String,
+    /// The frame's graph, then the branches and bodies that are open inside it.
+    pub scopes: Vec<Scope<'m>>,
+}
+
+pub(super) struct Importer<'m> {
+    pub network: &'m Network,
+    pub options: &'m ImportOptions,
+    pub named_dims: NamedDims,
+    pub folder: Folder,
+    pub frame: Frame<'m>,
+    pub callers: Vec<Frame<'m>>,
+    /// The graph's inputs, by value.
+    pub inputs: HashMap<ValueId, &'m str>,
+    /// Offered inputs whose values some node needs.
+    pub wanted: BTreeSet<String>,
+    /// For a result that was narrowed to a half type, the `F32` it came from.
+    pub wide: HashMap<ValueId, ValueId>,
+    pub used_externs: HashSet<&'m str>,
+    failures: Vec<Failure>,
+}
+
+impl<'m> Importer<'m> {
+    pub fn new(network: &'m Network, options: &'m ImportOptions, named_dims: NamedDims) -> Self {
+        Self {
+            network,
+            options,
+            named_dims,
+            folder: Folder::default(),
+            frame: Frame::default(),
+            callers: Vec::new(),
+            inputs: HashMap::new(),
+            wanted: BTreeSet::new(),
+            wide: HashMap::new(),
+            used_externs: HashSet::new(),
+            failures: Vec::new(),
+        }
+    }
+
+    pub fn fail(&mut self, problem: Problem) -> Slot {
+        self.fail_after(Some(problem), Vec::new())
+    }
+
+    pub fn fail_after(&mut self, problem: Option<Problem>, causes: Vec<Slot>) -> Slot {
+        self.failures.push(Failure { problem, causes });
+        Slot::Failed(self.failures.len() - 1)
+    }
+
+    /// Everything that stands in the way of these tensors, in the model's order.
+    pub fn problems(&self, slots: &[Slot]) -> Vec<Problem> {
+        let (mut pending, mut reached) = (slots.to_vec(), BTreeSet::new());
+        while let Some(slot) = pending.pop() {
+            if let Slot::Failed(place) = slot
+                && reached.insert(place)
+            {
+                pending.extend(&self.failures[place].causes);
+            }
+        }
+        reached.into_iter().filter_map(|place| self.failures[place].problem.clone()).collect()
+    }
+
+    pub fn scope(&self) -> &Scope<'m> {
+        self.frame.scopes.last().expect("a graph is being walked")
+    }
+
+    /// Imports as much of a graph as `results` need.
+    pub fn walk(
+        &mut self,
+        g: &mut Builder,
+        graph: &'m Subgraph,
+        arguments: Vec<(&'m str, Slot)>,
+        results: &[&'m str],
+    ) -> Vec<Slot> {
+        let mut order = order(graph, results);
+        let declarations = graph.inputs.iter().chain(&graph.outputs).chain(&graph.inner);
+        let declarations = declarations.filter(|declared| declared.ty.is_some());
+        let declared = declarations.map(|declared| (declared.name.as_str(), declared)).collect();
+        self.frame.scopes.push(Scope { slots: HashMap::new(), declared, needed: order.needed });
+        for (name, slot) in arguments {
+            self.bind(g, name, slot);
+        }
+        for (name, tensor) in &graph.weights {
+            if self.scope().needed.contains(name.as_str()) && !self.scope().slots.contains_key(name.as_str()) {
+                let slot = match tensor {
+                    Ok(tensor) => Slot::Value(g.constant(tensor.clone())),
+                    Err(refusal) => self.fail(refusal.clone().at(format!("weight {name:?}"))),
+                };
+                self.bind(g, name, slot);
+            }
+        }
+        let outer_origin = g.origin.clone();
+        for place in order.nodes {
+            let call = &graph.nodes[place];
+            g.origin = Origin::of(&format!("{}{}", self.frame.prefix, call.label()));
+            let slots = match order.faults.remove(&place) {
+                Some(refusal) => {
+                    let causes = call.inputs.iter().filter_map(|name| self.find(name)).collect();
+                    vec![self.fail_after(Some(refusal.at(self.place(call))), causes); call.outputs.len()]
+                }
+                None => self.call(g, call),
+            };
+            for (name, slot) in call.outputs.iter().zip(slots).filter(|(name, _)| !name.is_empty()) {
+                self.bind(g, name, slot);
+            }
+        }
+        g.origin = outer_origin;
+        let slots = results.iter().map(|name| self.read(name, "the outputs")).collect();
+        self.frame.scopes.pop();
+        slots
+    }
+
+    pub fn place(&self, call: &Call) -> String {
+        format!("node {:?} ({})", format!("{}{}", self.frame.prefix, call.label()), call.operator.escape_debug())
+    }
+
+    fn bind(&mut self, g: &mut Builder, name: &'m str, mut slot: Slot) {
+        if let Slot::Value(value) = slot {
+            g[value].name.get_or_insert_with(|| format!("{}{name}", self.frame.prefix).into());
+            if let Some(declared) = self.scope().declared.get(name).filter(|_| self.network.declarations_bind)
+                && let Err(refusal) = self.apply(g, value, declared)
+            {
+                slot = self.fail(refusal.at(format!("tensor {name:?}")));
+            }
+        }
+        self.frame.scopes.last_mut().expect("a graph is being walked").slots.insert(name, slot);
+    }
+
+    fn apply(&self, g: &mut Builder, value: ValueId, declared: &Declared) -> Result<()> {
+        let actual = &mut g[value];
+        let dims = declared.dims.as_ref().map(|dims| resolve(dims, &self.named_dims));
+        let differs = |(dim, size)| matches!(dim, &DeclaredDim::Fixed(fixed) if fixed != size);
+        let fits = |dims: &Vec<_>| dims.len() == actual.rank() && !dims.iter().zip(actual.extents()).any(differs);
+        if let Some(ty) = declared.ty.filter(|&ty| ty != actual.ty || !dims.as_ref().is_none_or(fits)) {
+            let dims = dims.map(|dims| format!("{dims:?}")).unwrap_or_default();
+            let what = format!("it is declared as {ty}{dims}, but it is {}{:?}", actual.ty, actual.shape);
+            return Err(Refusal::new(what).help("correct the declaration, or remove it"));
+        }
+        if let Some(quantization) = &declared.quantization {
+            actual.quantization = Some(Arc::new(quantization.clone()));
+        }
+        Ok(())
+    }
+
+    fn find(&self, name: &str) -> Option<Slot> {
+        self.frame.scopes.iter().rev().find_map(|scope| scope.slots.get(name)).copied()
+    }
+
+    /// What a name stands for. `reader` is the place of the problem if there is no such name.
+    pub fn read(&mut self, name: &str, reader: &str) -> Slot {
+        if name.is_empty() {
+            return Slot::Absent;
+        }
+        self.find(name).unwrap_or_else(|| {
+            let help = match nearest(name, self.network.graph.tensor_names().filter(|other| *other != name)) {
+                Some(other) => format!("did you mean {other:?}?"),
+                None => "it must be an input, a weight or the output of a node".into(),
+            };
+            self.fail(Refusal::new(format!("nothing defines the tensor {name:?}")).help(help).at(reader))
+        })
+    }
+}

@@ -1,0 +1,66 @@
+//! A model file, recognised by its content and read into memory.
+
+use crate::files::{Folder, foreign_format, read_bytes};
+use crate::network::{Declared, Network};
+use crate::problem::{Problem, Problems};
+use crate::{ImportOptions, Imported, import, onnx};
+use bytes::Bytes;
+use sha2::{Digest, Sha256};
+use std::path::{Path, PathBuf};
+
+pub struct Model {
+    /// The model's own file comes first.
+    files: Vec<PathBuf>,
+    bytes: Bytes,
+    network: Network,
+}
+
+impl Model {
+    pub fn read(path: impl AsRef<Path>) -> Result<Self, Problems> {
+        let path = path.as_ref();
+        Self::open(path).map_err(|list| Problems::new("read", path, list))
+    }
+
+    fn open(path: &Path) -> Result<Self, Vec<Problem>> {
+        let bytes = read_bytes(path).map_err(|refusal| vec![refusal.at("")])?;
+        let mut folder = Folder::of(path);
+        let network = onnx::read(bytes.clone(), &mut folder)
+            .map_err(|refusal| vec![foreign_format(&bytes).unwrap_or(refusal).at("")])?;
+        Ok(Self { files: [path.to_owned()].into_iter().chain(folder.into_paths()).collect(), bytes, network })
+    }
+
+    /// The model's file, then each file of weights that it names.
+    pub fn files(&self) -> &[PathBuf] {
+        &self.files
+    }
+
+    /// The name that the model gives itself.
+    pub fn name(&self) -> Option<&str> {
+        self.network.name.as_deref()
+    }
+
+    /// The producer, the description and the model's own keys and values.
+    pub fn metadata(&self) -> &[(String, String)] {
+        &self.network.metadata
+    }
+
+    /// The SHA-256 of the model's file, in hexadecimal. Each call computes it.
+    pub fn hash(&self) -> String {
+        Sha256::digest(&self.bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+    }
+
+    /// What a caller must feed, as declared. Inputs that have a stored value or are the model's own state are not.
+    pub fn inputs(&self) -> Vec<&Declared> {
+        let Network { graph, states, .. } = &self.network;
+        let is_fed = |name: &str| graph.weight(name).is_none() && states.iter().all(|(state, _)| state != name);
+        graph.inputs.iter().filter(|input| is_fed(&input.name)).collect()
+    }
+
+    pub fn outputs(&self) -> &[Declared] {
+        &self.network.graph.outputs
+    }
+
+    pub fn import(&self, options: &ImportOptions) -> Result<Imported, Problems> {
+        import::import(&self.network, options).map_err(|list| Problems::new("compile", &self.files[0], list))
+    }
+}

@@ -1,0 +1,162 @@
+//! A model as its file describes it, whatever the format: named tensors, and operators in ONNX's vocabulary.
+
+use crate::problem::Result;
+use modelc_ir::{ElementType, Quantization, Tensor};
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+/// The opset of each domain. ONNX's own domain is the empty string.
+pub(crate) type Opsets = BTreeMap<String, i64>;
+
+/// ONNX's own domain has two spellings.
+pub(crate) fn domain(name: String) -> String {
+    if name == "ai.onnx" { String::new() } else { name }
+}
+
+#[derive(Default)]
+pub(crate) struct Network {
+    pub name: Option<String>,
+    pub metadata: Vec<(String, String)>,
+    pub opsets: Opsets,
+    pub graph: Subgraph,
+    pub functions: Vec<Function>,
+    /// Inputs that the model itself keeps between calls, each with the tensor that gives its next value.
+    pub states: Vec<(String, String)>,
+    /// Whether declared shapes are promises. Exporters leave stale ones behind, so ONNX's are not.
+    pub declarations_bind: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Subgraph {
+    pub inputs: Vec<Declared>,
+    pub outputs: Vec<Declared>,
+    /// What is said about other tensors.
+    pub inner: Vec<Declared>,
+    /// A weight that cannot be read matters only if an output needs it.
+    pub weights: Vec<(String, Result<Tensor>)>,
+    pub nodes: Vec<Call>,
+}
+
+impl Subgraph {
+    /// The names that it reads from the graphs around it.
+    fn captures(&self) -> BTreeSet<&str> {
+        let outputs = self.outputs.iter().map(|output| output.name.as_str());
+        let mut names: BTreeSet<_> = self.nodes.iter().flat_map(Call::reads).chain(outputs).collect();
+        for name in self.tensor_names() {
+            names.remove(name);
+        }
+        names
+    }
+
+    /// The names that it defines.
+    pub fn tensor_names(&self) -> impl Iterator<Item = &str> {
+        let given = self.inputs.iter().map(|input| &input.name).chain(self.weights.iter().map(|(name, _)| name));
+        given.chain(self.nodes.iter().flat_map(|node| &node.outputs)).map(String::as_str).filter(|name| !name.is_empty())
+    }
+
+    pub fn weight(&self, name: &str) -> Option<&Result<Tensor>> {
+        self.weights.iter().find(|(other, _)| other == name).map(|(_, tensor)| tensor)
+    }
+}
+
+/// What a model says about a tensor.
+#[derive(Clone, Debug, Default)]
+pub struct Declared {
+    pub name: String,
+    /// None if the model does not say, or if modelc has no such type.
+    pub ty: Option<ElementType>,
+    /// None if even the rank is unknown.
+    pub dims: Option<Vec<DeclaredDim>>,
+    /// The type's name, where modelc has no such type.
+    pub(crate) foreign_type: Option<String>,
+    pub(crate) quantization: Option<Quantization>,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub enum DeclaredDim {
+    Fixed(usize),
+    Named(String),
+    Unknown,
+}
+
+impl DeclaredDim {
+    pub(crate) fn from_size(size: i64) -> Self {
+        usize::try_from(size).map_or(Self::Unknown, Self::Fixed)
+    }
+
+    pub(crate) fn from_name(name: &str) -> Self {
+        if matches!(name, "" | "?" | "-1") { Self::Unknown } else { Self::Named(name.into()) }
+    }
+}
+
+impl fmt::Display for DeclaredDim {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Fixed(size) => write!(f, "{size}"),
+            Self::Named(name) => write!(f, "{}", name.escape_debug()),
+            Self::Unknown => f.write_str("?"),
+        }
+    }
+}
+
+impl fmt::Debug for DeclaredDim {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// One node. An empty name among its inputs or outputs is one that is left out.
+#[derive(Default)]
+pub(crate) struct Call {
+    pub name: String,
+    pub domain: String,
+    pub operator: String,
+    /// Tells apart functions that share a name.
+    pub overload: String,
+    pub inputs: Vec<String>,
+    pub outputs: Vec<String>,
+    pub attributes: Vec<(String, Attribute)>,
+}
+
+impl Call {
+    /// Its own name, or else its first output's.
+    pub fn label(&self) -> &str {
+        [&self.name].into_iter().chain(&self.outputs).find(|name| !name.is_empty()).unwrap_or(&self.operator)
+    }
+
+    /// Its inputs, and what its graphs read from outside.
+    pub fn reads(&self) -> Vec<&str> {
+        let mut names: Vec<_> = self.inputs.iter().map(String::as_str).filter(|name| !name.is_empty()).collect();
+        for (_, attribute) in &self.attributes {
+            if let Attribute::Graph(graph) = attribute {
+                names.extend(graph.captures());
+            }
+        }
+        names
+    }
+}
+
+pub(crate) enum Attribute {
+    Int(i64),
+    Float(f32),
+    Text(Vec<u8>),
+    Ints(Vec<i64>),
+    Floats(Vec<f32>),
+    Texts(Vec<Vec<u8>>),
+    Tensor(Result<Tensor>),
+    Graph(Subgraph),
+    /// Inside a function: the caller's attribute of this name.
+    Reference(String),
+    /// A kind whose value no operator in scope uses.
+    Other,
+}
+
+/// An operator that the model defines in terms of others.
+pub(crate) struct Function {
+    pub domain: String,
+    pub name: String,
+    pub overload: String,
+    pub opsets: Opsets,
+    pub defaults: Vec<(String, Attribute)>,
+    pub body: Subgraph,
+}

@@ -1,0 +1,85 @@
+//! Axes as ONNX numbers them, and the views that importers build from them.
+
+use super::prelude::*;
+
+/// A negative axis counts from the end.
+pub(crate) fn axis_of(axis: i64, rank: usize) -> Result<usize> {
+    let counted = if axis < 0 { axis + rank as i64 } else { axis };
+    ensure!((0..rank as i64).contains(&counted), "axis {axis} is out of range for rank {rank}");
+    Ok(counted as usize)
+}
+
+/// The axes in the order given. None may repeat.
+pub(crate) fn axes_of(axes: &[i64], rank: usize) -> Result<Vec<usize>> {
+    let counted = axes.iter().map(|&axis| axis_of(axis, rank)).collect::<Result<Vec<_>>>()?;
+    ensure!((1..counted.len()).all(|n| !counted[..n].contains(&counted[n])), "its axes {axes:?} repeat");
+    Ok(counted)
+}
+
+/// Numbers from the model that are sizes or counts.
+pub(crate) fn sizes_of(values: &[i64]) -> Result<Vec<usize>> {
+    ensure!(values.iter().all(|&value| value >= 0), "{values:?} must not be negative");
+    Ok(values.iter().map(|&value| value as usize).collect())
+}
+
+/// A tensor's sizes, as numbers.
+pub(crate) fn dims(g: &Builder, x: ValueId) -> Result<Vec<usize>> {
+    Ok(modelc_ir::fixed_shape(&g[x].shape)?)
+}
+
+/// The sizes of a tensor that must have rank `N`.
+pub(crate) fn dims_of_rank<const N: usize>(g: &Builder, x: ValueId) -> Result<[usize; N]> {
+    let name = g[x].name.as_ref().map(|name| format!(" {name:?}")).unwrap_or_default();
+    dims(g, x)?.try_into().map_err(|dims| Refusal::new(format!("its input{name} must have rank {N}, but is {dims:?}")))
+}
+
+pub(crate) fn reshape(g: &mut Builder, x: ValueId, dims: &[usize]) -> Result<ValueId> {
+    Ok(g.reshape(x, modelc_ir::shape_of(dims))?)
+}
+
+/// Removes axes of size 1.
+pub(crate) fn squeeze(g: &mut Builder, x: ValueId, axes: &[usize]) -> Result<ValueId> {
+    let shape = &g[x].shape;
+    ensure!(axes.iter().all(|&axis| shape[axis] == 1), "axes {axes:?} of {shape:?} do not all have size 1");
+    let kept = (0..shape.len()).filter(|axis| !axes.contains(axis)).map(|axis| shape[axis].clone()).collect();
+    Ok(g.reshape(x, kept)?)
+}
+
+/// Adds an axis of size 1.
+pub(crate) fn unsqueeze(g: &mut Builder, x: ValueId, axis: usize) -> Result<ValueId> {
+    let mut shape = g[x].shape.clone();
+    shape.insert(axis, Dim::ONE);
+    Ok(g.reshape(x, shape)?)
+}
+
+/// Takes one axis to another place; the others keep their order.
+pub(crate) fn move_axis(g: &mut Builder, x: ValueId, from: usize, to: usize) -> Result<ValueId> {
+    let mut axes: Vec<_> = (0..g[x].rank()).filter(|&axis| axis != from).collect();
+    axes.insert(to, from);
+    Ok(g.transpose(x, &axes)?)
+}
+
+pub(crate) fn reverse(g: &mut Builder, x: ValueId, axis: usize) -> Result<ValueId> {
+    let len = g[x].shape[axis].clone();
+    if len.extent() <= 1 { Ok(x) } else { Ok(g.slice(x, axis, &len - 1, len, -1)?) }
+}
+
+pub(crate) fn concat(g: &mut Builder, parts: &[ValueId], axis: usize) -> Result<ValueId> {
+    if let [only] = parts { Ok(*only) } else { Ok(g.op(Op::Concat { axis }, parts)?) }
+}
+
+/// Shapes a tensor with one value for each channel so that it broadcasts along axis 1 of `like`.
+pub(crate) fn per_channel(g: &mut Builder, values: ValueId, like: ValueId) -> Result<ValueId> {
+    let (given, target) = (&g[values].shape, &g[like].shape);
+    ensure!(target.len() >= 2, "its input {target:?} has no channel axis");
+    ensure!(Dim::product(given) == target[1], "{given:?} is not one value for each of {} channels", target[1]);
+    let mut shape = vec![Dim::ONE; target.len() - 1];
+    shape[0] = target[1].clone();
+    Ok(g.reshape(values, shape)?)
+}
+
+/// A tensor with one value everywhere, which takes no memory.
+pub(crate) fn filled(g: &mut Builder, value: Scalar, shape: Shape) -> Result<ValueId> {
+    let value = g.scalar(value);
+    Ok(g.broadcast(value, shape)?)
+}

@@ -1,0 +1,54 @@
+//! Why an operator is not in the table, and a way round.
+
+use super::Operator;
+use crate::problem::{Refusal, nearest};
+
+/// Operators, the reason, and the way round.
+const OUT_OF_SCOPE: &[(&str, &str, &str)] = &[
+    (
+        "Compress NonMaxSuppression NonZero Unique",
+        "its output's size depends on the data",
+        "stop before it with --output, and do this step in your program",
+    ),
+    (
+        "RegexFullMatch StringConcat StringNormalizer StringSplit TfIdfVectorizer Tokenizer",
+        "strings are not supported",
+        "turn text into numbers in your program, and export the model from there on",
+    ),
+    (
+        "ConcatFromSequence SequenceAt SequenceConstruct SequenceEmpty SequenceErase SequenceInsert SequenceLength \
+         SequenceMap SplitToSequence",
+        "sequences of tensors are not supported",
+        "export the model with fixed sizes and no lists of tensors, so that it uses Split and Concat",
+    ),
+    (
+        "Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike",
+        "random numbers are not supported",
+        "make the noise an input of the model, or supply the operator yourself with --extern",
+    ),
+    ("Adagrad Adam Gradient Momentum", "training is not supported", "export the model for inference"),
+    ("ImageDecoder", "decoding images is not supported", "decode in your program, and export the model from there on"),
+];
+
+pub(super) fn explain(domain: &str, name: &str, known: impl Iterator<Item = &'static Operator>) -> Refusal {
+    if let Some((_, reason, help)) = OUT_OF_SCOPE.iter().find(|(names, ..)| names.split(' ').any(|other| other == name)) {
+        return Refusal::new(*reason).help(*help);
+    }
+    if domain == "ai.onnx.ml" {
+        return Refusal::new("classical machine learning operators are not supported")
+            .help("stop before it with --output, or convert the model to tensor operators, as Hummingbird does");
+    }
+    let shown = name.escape_debug();
+    let refusal = Refusal::new(match domain {
+        "" => format!("the operator {shown} is unknown"),
+        _ => format!("the operator {shown} of domain {domain:?} is unknown"),
+    });
+    let known: Vec<_> = known.collect();
+    let ways = format!("supply it yourself with --extern {shown}, or stop before it with --output");
+    let similar = nearest(name, known.iter().map(|operator| operator.name));
+    match known.iter().find(|operator| Some(operator.name) == similar) {
+        Some(other) if other.domain == domain => refusal.help(format!("did you mean {}? If not, {ways}", other.name)),
+        Some(other) if other.name == name => refusal.help(format!("it is known in the domain {:?}; or {ways}", other.domain)),
+        _ => refusal.help(ways),
+    }
+}

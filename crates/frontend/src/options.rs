@@ -1,0 +1,37 @@
+//! What the user decides about a model before it becomes a graph.
+
+use modelc_ir::{Graph, Tensor};
+
+#[derive(Clone, Debug, Default)]
+pub struct ImportOptions {
+    /// `--shape`: an input's name and sizes.
+    pub shapes: Vec<(String, Vec<usize>)>,
+    /// `--dim`: a named dimension and its size.
+    pub dims: Vec<(String, usize)>,
+    /// `--const`: inputs that become constants.
+    pub constants: Vec<(String, Constant)>,
+    /// `--output`: the tensors to keep, or none for the model's own outputs.
+    pub outputs: Vec<String>,
+    /// `--state`: an input and the output that gives its next value. Both may hold one `*`.
+    pub states: Vec<(String, String)>,
+    /// `--extern`: operators that the user supplies.
+    pub externs: Vec<String>,
+    /// Sample values of inputs. Each pins its input's shape, and becomes a constant only if it decides a shape.
+    pub offered: Vec<(String, Tensor)>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Constant {
+    /// Numbers between commas, read as the input's own type: `16000`, `0,2`, `true`.
+    Text(String),
+    Tensor(Tensor),
+}
+
+#[derive(Clone, Debug)]
+pub struct Imported {
+    pub graph: Graph,
+    /// What the user should know, such as a batch dimension that became 1.
+    pub notes: Vec<String>,
+    /// The offered inputs that became constants, in the model's order. They are not among the graph's inputs.
+    pub taken: Vec<String>,
+}
