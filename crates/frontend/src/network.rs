@@ -51,7 +51,10 @@ impl Subgraph {
     /// The names that it defines.
     pub fn tensor_names(&self) -> impl Iterator<Item = &str> {
         let given = self.inputs.iter().map(|input| &input.name).chain(self.weights.iter().map(|(name, _)| name));
-        given.chain(self.nodes.iter().flat_map(|node| &node.outputs)).map(String::as_str).filter(|name| !name.is_empty())
+        given
+            .chain(self.nodes.iter().flat_map(|node| &node.outputs))
+            .map(String::as_str)
+            .filter(|name| !name.is_empty())
     }
 
     pub fn weight(&self, name: &str) -> Option<&Result<Tensor>> {

@@ -87,7 +87,11 @@ impl Refusal {
         match nearest(given, known.iter().copied()) {
             Some(name) => self.help(format!("did you mean {name:?}?")),
             None if known.is_empty() => self,
-            None => self.help(format!("choose from {}{}", listed.join(", "), if known.len() > SHOWN { ", ..." } else { "" })),
+            None => self.help(format!(
+                "choose from {}{}",
+                listed.join(", "),
+                if known.len() > SHOWN { ", ..." } else { "" }
+            )),
         }
     }
 

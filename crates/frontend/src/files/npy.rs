@@ -60,7 +60,8 @@ pub(crate) fn read(bytes: &Bytes) -> Result<Tensor> {
         return Ok(stored);
     }
     Ok(Tensor::from_fn(ty, dims.clone(), |position| {
-        let (_, place) = dims.iter().rev().fold((position, 0), |(rest, place), dim| (rest / dim, place * dim + rest % dim));
+        let (_, place) =
+            dims.iter().rev().fold((position, 0), |(rest, place), dim| (rest / dim, place * dim + rest % dim));
         stored.get(place)
     }))
 }
@@ -73,7 +74,8 @@ pub fn write_npy(mut out: impl Write, tensor: &Tensor) -> io::Result<()> {
     }
     let order = if tensor.ty().bytes() == 1 { '|' } else { '<' };
     let shape: String = tensor.dims().iter().map(|dim| format!("{dim},")).collect();
-    let text = format!("{{'descr': '{order}{}', 'fortran_order': False, 'shape': ({shape}), }}", type_code(tensor.ty()));
+    let text =
+        format!("{{'descr': '{order}{}', 'fortran_order': False, 'shape': ({shape}), }}", type_code(tensor.ty()));
     let len = (10 + text.len() + 1).next_multiple_of(64) - 10;
     out.write_all(&[MAGIC, &[1, 0], &u16::try_from(len).map_err(io::Error::other)?.to_le_bytes()].concat())?;
     writeln!(out, "{text:<0$}", len - 1)?;

@@ -21,7 +21,10 @@ pub(crate) trait FromAttribute<'m>: Sized {
 impl<'m> Attributes<'m> {
     pub(super) fn new(given: Vec<(&'m str, &'m Attribute)>) -> Self {
         // A hint about memory in the oldest opsets, with no effect on results.
-        Self { given: given.into_iter().filter(|(name, _)| *name != "consumed_inputs").collect(), asked: RefCell::default() }
+        Self {
+            given: given.into_iter().filter(|(name, _)| *name != "consumed_inputs").collect(),
+            asked: RefCell::default(),
+        }
     }
 
     fn find(&self, name: &'static str) -> Option<&'m Attribute> {
@@ -41,9 +44,11 @@ impl<'m> Attributes<'m> {
     }
 
     pub fn required<T: FromAttribute<'m>>(&self, name: &'static str) -> Result<T> {
-        self.get(name)?.ok_or_else(|| self.unasked(|key| strsim::osa_distance(key, name) <= 2).unwrap_or_else(|| {
-            Refusal::new(format!("it lacks the attribute {name:?}")).help(format!("give it as {}", T::EXPECTED))
-        }))
+        self.get(name)?.ok_or_else(|| {
+            self.unasked(|key| strsim::osa_distance(key, name) <= 2).unwrap_or_else(|| {
+                Refusal::new(format!("it lacks the attribute {name:?}")).help(format!("give it as {}", T::EXPECTED))
+            })
+        })
     }
 
     pub fn int(&self, name: &'static str, default: i64) -> Result<i64> {

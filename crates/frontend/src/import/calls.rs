@@ -33,7 +33,8 @@ impl<'m> Importer<'m> {
             self.used_externs.insert(name);
             return (!is_blocked(slots)).then(|| self.external(g, call, slots)).transpose();
         }
-        let defines = |f: &&Function| (&f.domain, &f.name, &f.overload) == (&call.domain, &call.operator, &call.overload);
+        let defines =
+            |f: &&Function| (&f.domain, &f.name, &f.overload) == (&call.domain, &call.operator, &call.overload);
         if let Some(function) = self.network.functions.iter().find(defines) {
             return self.inline(g, call, function, slots).map(Some);
         }
@@ -69,10 +70,16 @@ impl<'m> Importer<'m> {
         Ok(())
     }
 
-    fn inline(&mut self, g: &mut Builder, call: &'m Call, function: &'m Function, inputs: &[Slot]) -> Result<Vec<Slot>> {
+    fn inline(
+        &mut self,
+        g: &mut Builder,
+        call: &'m Call,
+        function: &'m Function,
+        inputs: &[Slot],
+    ) -> Result<Vec<Slot>> {
         self.check_nesting()?;
-        let mut open = self.callers.iter().chain([&self.frame]).filter_map(|frame| frame.function);
-        ensure!(!open.any(|other| std::ptr::eq(other, function)), "the function calls itself");
+        let open: Vec<_> = self.callers.iter().chain([&self.frame]).filter_map(|frame| frame.function).collect();
+        ensure!(!open.into_iter().any(|other| std::ptr::eq(other, function)), "the function calls itself");
         let body = &function.body;
         ensure!(inputs.len() <= body.inputs.len(), "the function takes only {} inputs", body.inputs.len());
         ensure!(call.outputs.len() <= body.outputs.len(), "the function gives only {} outputs", body.outputs.len());
@@ -117,7 +124,8 @@ impl<'m> Importer<'m> {
         };
         let inputs: Vec<_> = inputs[..given].iter().map(value).collect();
         let mut results = g.node(Op::Extern(Box::new(spec)), &inputs, None, Vec::new())?.into_iter();
-        let slot = |name: &String| (!name.is_empty()).then(|| results.next()).flatten().map_or(Slot::Absent, Slot::Value);
+        let slot =
+            |name: &String| (!name.is_empty()).then(|| results.next()).flatten().map_or(Slot::Absent, Slot::Value);
         Ok(call.outputs.iter().map(slot).collect())
     }
 }

@@ -38,13 +38,21 @@ impl<'m> Inputs<'m> {
         if let Some(name) = pins.constants.keys().find(|name| is_state(name)) {
             return Err(vec![Refusal::new("it cannot be both a constant and a state").at(format!("input {name:?}"))]);
         }
-        let mut fed: Vec<_> = graph.inputs.iter().filter(|input| {
-            let name = input.name.as_str();
-            graph.weight(name).is_none() || is_state(name) || pins.constants.contains_key(name) || pins.shapes.contains_key(name)
-        }).collect();
+        let mut fed: Vec<_> = graph
+            .inputs
+            .iter()
+            .filter(|input| {
+                let name = input.name.as_str();
+                graph.weight(name).is_none()
+                    || is_state(name)
+                    || pins.constants.contains_key(name)
+                    || pins.shapes.contains_key(name)
+            })
+            .collect();
         fed.sort_by_key(|input| is_state(&input.name));
         let stored = |input: &Declared| graph.weight(&input.name).filter(|_| is_state(&input.name));
-        let notes = fed.iter().filter(|input| stored(input).is_none()).filter_map(|input| pins.default_batch(input)).collect();
+        let notes =
+            fed.iter().filter(|input| stored(input).is_none()).filter_map(|input| pins.default_batch(input)).collect();
         let feed = |input: &Declared| {
             if let Some(tensor) = pins.constants.get(input.name.as_str()) {
                 return Ok(Feed::Constant(tensor.clone()));
@@ -111,7 +119,8 @@ impl<'m> Pins<'m> {
 
     fn pin_shape(&mut self, input: &'m Declared, dims: &[usize]) -> Result<()> {
         if let Some(declared) = &input.dims {
-            let differs = |(dim, size): (&DeclaredDim, &usize)| matches!(dim, DeclaredDim::Fixed(fixed) if fixed != size);
+            let differs =
+                |(dim, size): (&DeclaredDim, &usize)| matches!(dim, DeclaredDim::Fixed(fixed) if fixed != size);
             if declared.len() != dims.len() || declared.iter().zip(dims).any(differs) {
                 return Err(Refusal::new(format!("{dims:?} does not fit the model's {declared:?}"))
                     .help("only open dimensions can be pinned; for other sizes, export the model again"));
@@ -197,7 +206,8 @@ impl<'m> Pins<'m> {
             dims[0] = DeclaredDim::Fixed(1);
         }
         fixed(&dims).map_err(|refusal| {
-            let example = |dim: &DeclaredDim| if let DeclaredDim::Fixed(size) = dim { size.to_string() } else { "64".into() };
+            let example =
+                |dim: &DeclaredDim| if let DeclaredDim::Fixed(size) = dim { size.to_string() } else { "64".into() };
             let flags = if dims.contains(&DeclaredDim::Unknown) {
                 format!("--shape {name}={}", dims.iter().map(example).collect::<Vec<_>>().join("x"))
             } else {

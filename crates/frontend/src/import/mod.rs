@@ -41,7 +41,11 @@ pub(crate) fn import(network: &Network, options: &ImportOptions) -> Result<Impor
     }
 }
 
-fn build<'m>(importer: &mut Importer<'m>, signature: &Signature<'m>, inputs: Inputs<'m>) -> Result<Imported, Vec<Problem>> {
+fn build<'m>(
+    importer: &mut Importer<'m>,
+    signature: &Signature<'m>,
+    inputs: Inputs<'m>,
+) -> Result<Imported, Vec<Problem>> {
     let (network, mut notes) = (importer.network, inputs.notes);
     let mut g = Builder::default();
     let (mut arguments, mut input_names, mut states) = (Vec::new(), Vec::new(), Vec::new());

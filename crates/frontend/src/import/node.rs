@@ -9,7 +9,6 @@ use crate::operators::{Import, Operator};
 use crate::problem::{Refusal, Result, ensure, refuse};
 use modelc_ir::{Builder, ElementType, Scalar, Tensor, ValueId};
 use std::cell::Cell;
-use std::collections::BTreeSet;
 use std::ops::Deref;
 
 /// Dereferences to its [`Attributes`]: `node.int("axis", 0)?`.
@@ -92,7 +91,8 @@ impl<'a, 'm> Node<'a, 'm> {
         }
         for value in self.inputs.iter_mut().filter_map(|(value, _)| value.as_mut()) {
             if g[*value].ty.is_half() {
-                *value = self.importer.wide.get(value).map_or_else(|| g.cast(*value, ElementType::F32), |&wide| Ok(wide))?;
+                *value =
+                    self.importer.wide.get(value).map_or_else(|| g.cast(*value, ElementType::F32), |&wide| Ok(wide))?;
             }
         }
         Ok(())
@@ -138,7 +138,7 @@ impl<'a, 'm> Node<'a, 'm> {
 
     /// The value of any tensor, if it depends on constants only.
     pub fn known(&mut self, g: &Builder, value: ValueId) -> Result<Option<Tensor>> {
-        Ok(self.importer.folder.value(g, value)?)
+        self.importer.folder.value(g, value).map_err(|error| Refusal::new(error.to_string()))
     }
 
     /// The value of an input that decides a shape, and so must be a constant.
@@ -154,17 +154,10 @@ impl<'a, 'm> Node<'a, 'm> {
 
     /// Says how to make a value constant, and takes the inputs that it comes from if they were offered.
     pub fn ask_for(&mut self, g: &Builder, value: ValueId, refusal: Refusal) -> Refusal {
-        let (mut pending, mut seen, mut sources) = (vec![value], BTreeSet::new(), BTreeSet::new());
-        while let Some(value) = pending.pop() {
-            if seen.insert(value) && g[value].constant.is_none() {
-                match g.producer(value) {
-                    Some(node) => pending.extend(node.reads()),
-                    None => drop(sources.insert(self.importer.inputs.get(&value).copied())),
-                }
-            }
-        }
+        let sources =
+            modelc_eval::parameters(g, value).into_iter().map(|source| self.importer.inputs.get(&source).copied());
         // A state or a loop's variable is a source without a name.
-        let Some(sources) = sources.into_iter().collect::<Option<Vec<_>>>().filter(|names| !names.is_empty()) else {
+        let Some(sources) = sources.collect::<Option<Vec<_>>>().filter(|names| !names.is_empty()) else {
             return refusal.help("export the model with fixed sizes there, or stop before this node with --output");
         };
         if sources.iter().all(|name| self.importer.options.offered.iter().any(|(offered, _)| offered == name)) {
@@ -185,7 +178,12 @@ impl<'a, 'm> Node<'a, 'm> {
     /// The one element of a constant input.
     pub fn constant_scalar(&mut self, g: &Builder, input: usize) -> Result<Scalar> {
         let tensor = self.constant(g, input)?;
-        ensure!(tensor.len() == 1, "its input {:?} must be one number, not {:?}", self.call.inputs[input], tensor.dims());
+        ensure!(
+            tensor.len() == 1,
+            "its input {:?} must be one number, not {:?}",
+            self.call.inputs[input],
+            tensor.dims()
+        );
         Ok(tensor.get(0))
     }
 

@@ -53,7 +53,12 @@ fn tensor<'m>(graph: &'m Subgraph, name: &str) -> Result<&'m str> {
 }
 
 /// Every input that the pattern matches, each with the tensor whose name has the same text in place of the `*`.
-fn pairs<'m>(graph: &'m Subgraph, input: &str, output: &str, known: &[(&str, &str)]) -> Result<Vec<(&'m str, &'m str)>> {
+fn pairs<'m>(
+    graph: &'m Subgraph,
+    input: &str,
+    output: &str,
+    known: &[(&str, &str)],
+) -> Result<Vec<(&'m str, &'m str)>> {
     let stars = input.matches('*').count();
     ensure!(stars <= 1 && stars == output.matches('*').count(), "both sides must have one * or none");
     let names = || graph.inputs.iter().map(|input| input.name.as_str());

@@ -168,7 +168,7 @@ impl<'m> Importer<'m> {
     fn apply(&self, g: &mut Builder, value: ValueId, declared: &Declared) -> Result<()> {
         let actual = &mut g[value];
         let dims = declared.dims.as_ref().map(|dims| resolve(dims, &self.named_dims));
-        let differs = |(dim, size)| matches!(dim, &DeclaredDim::Fixed(fixed) if fixed != size);
+        let differs = |(dim, size): (&DeclaredDim, usize)| matches!(dim, &DeclaredDim::Fixed(fixed) if fixed != size);
         let fits = |dims: &Vec<_>| dims.len() == actual.rank() && !dims.iter().zip(actual.extents()).any(differs);
         if let Some(ty) = declared.ty.filter(|&ty| ty != actual.ty || !dims.as_ref().is_none_or(fits)) {
             let dims = dims.map(|dims| format!("{dims:?}")).unwrap_or_default();

@@ -83,7 +83,8 @@ fn declared(info: proto::ValueInfo) -> Declared {
         return Declared { name: info.name, foreign_type, ..Declared::default() };
     };
     let ty = ElementType::from_code(tensor.elem_type);
-    let dim = |dim: &proto::Dimension| dim.value.map_or_else(|| DeclaredDim::from_name(&dim.param), DeclaredDim::from_size);
+    let dim =
+        |dim: &proto::Dimension| dim.value.map_or_else(|| DeclaredDim::from_name(&dim.param), DeclaredDim::from_size);
     Declared {
         name: info.name,
         ty,

@@ -31,7 +31,8 @@ const OUT_OF_SCOPE: &[(&str, &str, &str)] = &[
 ];
 
 pub(super) fn explain(domain: &str, name: &str, known: impl Iterator<Item = &'static Operator>) -> Refusal {
-    if let Some((_, reason, help)) = OUT_OF_SCOPE.iter().find(|(names, ..)| names.split(' ').any(|other| other == name)) {
+    if let Some((_, reason, help)) = OUT_OF_SCOPE.iter().find(|(names, ..)| names.split(' ').any(|other| other == name))
+    {
         return Refusal::new(*reason).help(*help);
     }
     if domain == "ai.onnx.ml" {
@@ -48,7 +49,9 @@ pub(super) fn explain(domain: &str, name: &str, known: impl Iterator<Item = &'st
     let similar = nearest(name, known.iter().map(|operator| operator.name));
     match known.iter().find(|operator| Some(operator.name) == similar) {
         Some(other) if other.domain == domain => refusal.help(format!("did you mean {}? If not, {ways}", other.name)),
-        Some(other) if other.name == name => refusal.help(format!("it is known in the domain {:?}; or {ways}", other.domain)),
+        Some(other) if other.name == name => {
+            refusal.help(format!("it is known in the domain {:?}; or {ways}", other.domain))
+        }
         _ => refusal.help(ways),
     }
 }

@@ -123,8 +123,11 @@ pub(crate) fn find(domain: &str, name: &str, opset: i64) -> Result<&'static Oper
         return Err(refused::explain(domain, name, all()));
     };
     if opset < operator.since {
-        return Err(Refusal::new(format!("it is supported from opset {} on, and the model has {opset}", operator.since))
-            .help("export the model with a newer opset, or raise it with onnx.version_converter"));
+        return Err(Refusal::new(format!(
+            "it is supported from opset {} on, and the model has {opset}",
+            operator.since
+        ))
+        .help("export the model with a newer opset, or raise it with onnx.version_converter"));
     }
     Ok(operator)
 }

@@ -21,11 +21,13 @@ pub(super) fn read_window(node: &Node, input: &[usize], kernel: &[usize]) -> Res
         Ok(values)
     };
     ensure!(kernel.iter().all(|size| (1..1 << 31).contains(size)), "its kernel {kernel:?} is out of range");
-    let (strides, dilations, pads) = (list("strides", rank, 1)?, list("dilations", rank, 1)?, list("pads", 2 * rank, 0)?);
+    let (strides, dilations, pads) =
+        (list("strides", rank, 1)?, list("dilations", rank, 1)?, list("pads", 2 * rank, 0)?);
     let auto_pad = node.choice("auto_pad", &["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"])?;
     let axis = |n: usize| {
         let axis = WindowAxis { size: kernel[n], stride: strides[n], dilation: dilations[n], before: 0, after: 0 };
-        let same = (input[n].div_ceil(axis.stride).saturating_sub(1) * axis.stride + axis.reach()).saturating_sub(input[n]);
+        let same =
+            (input[n].div_ceil(axis.stride).saturating_sub(1) * axis.stride + axis.reach()).saturating_sub(input[n]);
         let (before, after) = match auto_pad {
             "NOTSET" => (pads[n], pads[rank + n]),
             "SAME_UPPER" => (same / 2, same - same / 2),
