@@ -100,13 +100,9 @@ pub enum Action {
         while_true: Option<Address>,
         body: Vec<Action>,
     },
-    /// Runs the body for each value of the counter in `0..parts`, in any order or all at once. There are at most
-    /// [`Module::threads`] parts. The body holds only calls that cannot fail, and fixed repeats of them.
-    Parallel {
-        counter: crate::VarId,
-        parts: usize,
-        body: Vec<Action>,
-    },
+    /// Runs the parts in any order or all at once. There are at most [`Module::threads`] of them, and they hold
+    /// only calls that cannot fail, and fixed repeats of such calls.
+    Parallel(Vec<Vec<Action>>),
 }
 
 impl Action {
@@ -116,7 +112,8 @@ impl Action {
             visit(action);
             match action {
                 Action::If { yes, no, .. } => [yes, no].into_iter().for_each(|branch| Action::walk(branch, visit)),
-                Action::Repeat { body, .. } | Action::Parallel { body, .. } => Action::walk(body, visit),
+                Action::Repeat { body, .. } => Action::walk(body, visit),
+                Action::Parallel(parts) => parts.iter().for_each(|part| Action::walk(part, visit)),
                 Action::Call(_) | Action::Extern(_) => {}
             }
         }
