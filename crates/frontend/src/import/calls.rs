@@ -47,7 +47,11 @@ impl<'m> Importer<'m> {
         let mut node = Node::new(self, call, opset, attributes, slots);
         let outcome = node.import(g, operator);
         slots.append(&mut node.inner_failures);
-        if is_blocked(slots) { Ok(None) } else { outcome.map(Some) }
+        match outcome {
+            // The problems inside its graphs say all there is to say.
+            Err(Refusal { help: None, .. }) if is_blocked(slots) => Ok(None),
+            outcome => outcome.map(Some),
+        }
     }
 
     fn opset(&self, domain: &str) -> i64 {

@@ -22,6 +22,8 @@ pub(crate) struct Node<'a, 'm> {
     inputs: Vec<(Option<ValueId>, Cell<bool>)>,
     /// The type that each `F32` output is narrowed to.
     narrow: Vec<ElementType>,
+    /// The type of each input before it was widened.
+    stored: Vec<Option<ElementType>>,
     pub(super) inner_failures: Vec<Slot>,
 }
 
@@ -43,7 +45,7 @@ impl<'a, 'm> Node<'a, 'm> {
         let value = |slot: &Slot| if let Slot::Value(value) = slot { Some(*value) } else { None };
         let inputs = inputs.iter().map(|slot| (value(slot), Cell::new(false))).collect();
         let narrow = vec![ElementType::F32; call.outputs.len()];
-        Self { opset, importer, call, attributes, inputs, narrow, inner_failures: Vec::new() }
+        Self { opset, importer, call, attributes, inputs, narrow, stored: Vec::new(), inner_failures: Vec::new() }
     }
 
     /// Runs the operator's importer, and gives one slot for each output.
@@ -85,8 +87,8 @@ impl<'a, 'm> Node<'a, 'm> {
 
     /// Primitives do no arithmetic in half types. Results return to the type of the first float input.
     fn widen(&mut self, g: &mut Builder) -> Result<()> {
-        let mut types = self.inputs.iter().filter_map(|(value, _)| value.map(|value| g[value].ty));
-        if let Some(ty) = types.find(|ty| ty.is_float()) {
+        self.stored = self.inputs.iter().map(|(value, _)| value.map(|value| g[value].ty)).collect();
+        if let Some(&ty) = self.stored.iter().flatten().find(|ty| ty.is_float()) {
             self.narrow.fill(ty);
         }
         for value in self.inputs.iter_mut().filter_map(|(value, _)| value.as_mut()) {
@@ -102,6 +104,13 @@ impl<'a, 'm> Node<'a, 'm> {
     pub fn narrow_output(&mut self, output: usize, ty: ElementType) {
         if let Some(narrow) = self.narrow.get_mut(output) {
             *narrow = ty;
+        }
+    }
+
+    /// Makes an `F32` output return to the type that this input was given in.
+    pub fn narrow_like(&mut self, output: usize, input: usize) {
+        if let Some(&Some(ty)) = self.stored.get(input) {
+            self.narrow_output(output, ty);
         }
     }
 
@@ -196,7 +205,7 @@ impl<'a, 'm> Node<'a, 'm> {
     }
 
     /// Imports a graph into the open block. A result that failed is reported only if an output needs it.
-    pub fn subgraph_slots(&mut self, g: &mut Builder, graph: &'m Subgraph, arguments: &[ValueId]) -> Result<Vec<Slot>> {
+    pub fn subgraph(&mut self, g: &mut Builder, graph: &'m Subgraph, arguments: &[ValueId]) -> Result<Vec<Slot>> {
         self.importer.check_nesting()?;
         let parameters = graph.inputs.iter().map(|input| input.name.as_str());
         let required = parameters.clone().filter(|name| graph.weight(name).is_none()).count();
@@ -207,14 +216,20 @@ impl<'a, 'm> Node<'a, 'm> {
         Ok(self.importer.walk(g, graph, arguments, &results))
     }
 
-    /// Imports a graph into the open block. If it fails, its own problems are reported in place of this node's.
-    pub fn subgraph(&mut self, g: &mut Builder, graph: &'m Subgraph, arguments: &[ValueId]) -> Result<Vec<ValueId>> {
-        let slots = self.subgraph_slots(g, graph, arguments)?;
-        self.inner_failures.extend(slots.iter().filter(|slot| matches!(slot, Slot::Failed(_))));
+    /// The results of a graph that this node cannot do without. Their problems become this node's too.
+    pub fn tensors(&mut self, results: impl IntoIterator<Item = Slot>) -> Result<Vec<ValueId>> {
+        let results = Vec::from_iter(results);
+        self.inner_failures.extend(results.iter().filter(|slot| matches!(slot, Slot::Failed(_))));
         let value = |slot| match slot {
             Slot::Value(value) => Ok(value),
-            _ => refuse!("a result of its graph is not a tensor"),
+            Slot::Absent => refuse!("its graph gives an empty optional"),
+            Slot::Failed(_) => refuse!("its graph cannot be compiled"),
         };
-        slots.into_iter().map(value).collect()
+        results.into_iter().map(value).collect()
+    }
+
+    /// Drops the problems of the graphs imported so far, before trying another way.
+    pub fn forget_failures(&mut self) {
+        self.inner_failures.clear();
     }
 }

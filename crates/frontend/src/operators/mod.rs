@@ -1,9 +1,19 @@
 //! The operator table, with one file for each family. Each importer writes its operator in primitives.
 
+mod activation;
 mod axes;
+mod control;
 mod elementwise;
+mod normalization;
+mod pooling;
+mod products;
+mod recurrent;
+mod reduction;
 mod refused;
+mod reshape;
+mod slicing;
 mod table;
+mod values;
 mod window;
 
 pub(crate) use axes::axis_of;
@@ -12,7 +22,17 @@ pub use table::{Operator, Types, operators};
 
 const FAMILIES: &[&[Operator]] = &[
     // One line for each file.
+    activation::OPERATORS,
+    control::OPERATORS,
     elementwise::OPERATORS,
+    normalization::OPERATORS,
+    pooling::OPERATORS,
+    products::OPERATORS,
+    recurrent::OPERATORS,
+    reduction::OPERATORS,
+    reshape::OPERATORS,
+    slicing::OPERATORS,
+    values::OPERATORS,
 ];
 
 /// What every family's file uses.

@@ -1,0 +1,261 @@
+//! If, Loop and Scan. What is constant vanishes; the rest become real branches and loops.
+
+use super::Import;
+use super::prelude::*;
+use crate::import::Slot;
+use crate::network::{Declared, Subgraph};
+use modelc_ir::{Block, Loop, Trips};
+
+pub(super) const OPERATORS: &[Operator] = &[
+    Operator::with("If", 1, Bools, Import::Slots(branch))
+        .moves_data()
+        .limited("both branches give the same shapes, unless the condition is constant"),
+    Operator::with("Loop", 1, Any, Import::Slots(repeat))
+        .moves_data()
+        .limited("scan outputs need a constant trip count; so do shapes that change, for at most 256 trips"),
+    Operator::many("Scan", 8, Any, scan).moves_data().limited("no sequence_lens in opset 8"),
+];
+
+/// A loop whose shapes change from trip to trip is written out, if it is no longer than this.
+const MAX_UNROLLED: usize = 256;
+
+/// Builds a block, and closes it even if that fails.
+fn block(g: &mut Builder, build: impl FnOnce(&mut Builder) -> Result<Vec<ValueId>>) -> Result<Block> {
+    g.open_block();
+    let results = build(g);
+    let block = g.close_block(Vec::new());
+    Ok(Block { results: results?, ..block })
+}
+
+fn params_like(g: &mut Builder, values: &[ValueId], dropped_axes: usize) -> Result<Vec<ValueId>> {
+    values.iter().map(|&value| Ok(g.param(g[value].ty, g[value].shape[dropped_axes..].to_vec())?)).collect()
+}
+
+/// Runs `step` on the carried tensors and on each row of the scanned ones. It gives the next carried tensors and
+/// then rows to stack; the result is the last carried tensors and then the stacks.
+pub(super) fn scan_rows(
+    g: &mut Builder,
+    carried: &[ValueId],
+    scanned: &[ValueId],
+    step: impl FnOnce(&mut Builder, &[ValueId], &[ValueId]) -> Result<Vec<ValueId>>,
+) -> Result<Vec<ValueId>> {
+    let lengths: Vec<_> = scanned.iter().map(|&x| g[x].shape.first().and_then(Dim::as_fixed)).collect();
+    let trips = lengths.first().copied().flatten().filter(|&first| lengths.iter().all(|&len| len == Some(first)));
+    let Some(trips) = trips else { refuse!("it needs inputs to scan, all of one length") };
+    if trips == 1 {
+        let rows = scanned.iter().map(|&x| squeeze(g, x, &[0])).collect::<Result<Vec<_>>>()?;
+        let results = step(g, carried, &rows)?.into_iter().enumerate();
+        return results.map(|(n, y)| if n < carried.len() { Ok(y) } else { unsqueeze(g, y, 0) }).collect();
+    }
+    let body = block(g, |g| {
+        g.param(ElementType::I64, Shape::new())?;
+        let (state, rows) = (params_like(g, carried, 0)?, params_like(g, scanned, 1)?);
+        step(g, &state, &rows)
+    })?;
+    let spec = Loop { trips: Trips::Fixed(trips), carried: carried.len(), conditional: false };
+    Ok(g.node(Op::Loop(spec), &[carried, scanned].concat(), None, vec![body])?)
+}
+
+/// One value of this type, at rank 0.
+fn single(g: &mut Builder, value: ValueId, ty: ElementType, what: &str) -> Result<ValueId> {
+    ensure!(g[value].ty == ty && g[value].elements() == 1, "its {what} must be one {ty}");
+    Ok(g.reshape(value, Shape::new())?)
+}
+
+fn known_number(g: &Builder, node: &mut Node, value: ValueId) -> Result<Option<i128>> {
+    Ok(node.known(g, value)?.map(|tensor| tensor.get(0).to_i128()))
+}
+
+/// Puts values at the given outputs, and nothing at the others.
+fn placed(node: &Node, outputs: &[usize], values: Vec<ValueId>) -> Vec<Slot> {
+    let mut slots = vec![Slot::Absent; node.output_count()];
+    outputs
+        .iter()
+        .zip(values)
+        .filter(|(n, _)| **n < node.output_count())
+        .for_each(|(&n, value)| slots[n] = Slot::Value(value));
+    slots
+}
+
+fn branch(g: &mut Builder, node: &mut Node) -> Result<Vec<Slot>> {
+    let branches: [&Subgraph; 2] = [node.required("then_branch")?, node.required("else_branch")?];
+    let count = node.output_count();
+    ensure!(branches.iter().all(|graph| graph.outputs.len() >= count), "a branch gives fewer than its {count} outputs");
+    let condition = single(g, node.input(0)?, ElementType::Bool, "condition")?;
+    if let Some(truth) = known_number(g, node, condition)? {
+        return node.subgraph(g, branches[usize::from(truth == 0)], &[]);
+    }
+    let wanted: Vec<_> = (0..count).filter(|&output| node.wants(output)).collect();
+    let blocks = branches.map(|graph| {
+        block(g, |g| {
+            let slots = node.subgraph(g, graph, &[])?;
+            node.tensors(wanted.iter().map(|&output| slots[output]))
+        })
+    });
+    let outputs = match blocks {
+        [Ok(yes), Ok(no)] => g.node(Op::If, &[condition], None, vec![yes, no]).map_err(Refusal::from),
+        [Err(refusal), _] | [_, Err(refusal)] => Err(refusal),
+    };
+    let outputs = outputs.map_err(|refusal| {
+        let what = format!("{}, and its condition is not known until run time", refusal.what);
+        node.ask_for(g, condition, Refusal::new(what))
+    })?;
+    Ok(placed(node, &wanted, outputs))
+}
+
+/// A Loop node, with a missing trip count or condition as `None`.
+struct Repetition<'m> {
+    body: &'m Subgraph,
+    trips: Option<ValueId>,
+    condition: Option<ValueId>,
+    carried: Vec<ValueId>,
+    /// The outputs to compute: all that are carried, then the stacks that are wanted.
+    outputs: Vec<usize>,
+}
+
+fn repeat(g: &mut Builder, node: &mut Node) -> Result<Vec<Slot>> {
+    let (body, carried): (&Subgraph, _) = (node.required("body")?, node.inputs_from(2)?);
+    let fits = body.inputs.len() >= 2 && body.outputs.len() > carried.len().max(node.output_count());
+    ensure!(fits, "its body must take the trip number and the condition, and give the condition, before the rest");
+    let repetition = Repetition {
+        body,
+        trips: node.optional(0).map(|trips| single(g, trips, ElementType::I64, "trip count")).transpose()?,
+        condition: node.optional(1).map(|go| single(g, go, ElementType::Bool, "condition")).transpose()?,
+        outputs: (0..body.outputs.len()).filter(|&output| output < carried.len() || node.wants(output)).collect(),
+        carried,
+    };
+    let limit = repetition.trips.map(|trips| known_number(g, node, trips)).transpose()?.flatten();
+    let limit = limit.map(|trips| trips.max(0) as usize);
+    let starts = repetition.condition.map_or(Ok(Some(1)), |go| known_number(g, node, go))?.map(|truth| truth != 0);
+    let limit = if starts == Some(false) { Some(0) } else { limit };
+
+    let outputs = match repetition.rolled(g, node, limit, starts.is_some()) {
+        Ok(outputs) => outputs,
+        Err(_) if starts.is_some() && limit.is_some_and(|trips| (1..=MAX_UNROLLED).contains(&trips)) => {
+            node.forget_failures();
+            repetition.unrolled(g, node, limit.unwrap_or(0))?
+        }
+        Err(refusal) => {
+            let open =
+                [repetition.trips.filter(|_| limit.is_none()), repetition.condition.filter(|_| starts.is_none())];
+            return Err(open
+                .into_iter()
+                .flatten()
+                .rev()
+                .fold(refusal, |refusal, value| node.ask_for(g, value, refusal)));
+        }
+    };
+    Ok(placed(node, &repetition.outputs, outputs))
+}
+
+impl<'m> Repetition<'m> {
+    /// Imports the body once. Gives the condition for the next trip unless it always holds, and the other results.
+    fn trip(
+        &self,
+        g: &mut Builder,
+        node: &mut Node<'_, 'm>,
+        number: ValueId,
+        carried: &[ValueId],
+    ) -> Result<(Option<ValueId>, Vec<ValueId>)> {
+        let rank = |input: &Declared| input.dims.as_ref().map_or(0, Vec::len);
+        let number = reshape(g, number, &vec![1; rank(&self.body.inputs[0])])?;
+        // The body runs only while the condition holds.
+        let holds = filled(g, true.into(), vec![Dim::ONE; rank(&self.body.inputs[1])])?;
+        let slots = node.subgraph(g, self.body, &[&[number, holds], carried].concat())?;
+        let results = node.tensors(self.outputs.iter().map(|&output| slots[output + 1]))?;
+        if self.condition.is_none() {
+            return Ok((None, results));
+        }
+        let go = single(g, node.tensors([slots[0]])?[0], ElementType::Bool, "body's condition")?;
+        Ok(((known_number(g, node, go)? != Some(1)).then_some(go), results))
+    }
+
+    fn rolled(
+        &self,
+        g: &mut Builder,
+        node: &mut Node<'_, 'm>,
+        limit: Option<usize>,
+        start_known: bool,
+    ) -> Result<Vec<ValueId>> {
+        let mut next = None;
+        let mut body = block(g, |g| {
+            let number = g.param(ElementType::I64, Shape::new())?;
+            g.param(ElementType::Bool, Shape::new())?;
+            let carried = params_like(g, &self.carried, 0)?;
+            let results;
+            (next, results) = self.trip(g, node, number, &carried)?;
+            Ok(results)
+        })?;
+        let condition = self.condition.filter(|_| limit != Some(0) && (next.is_some() || !start_known));
+        match condition {
+            Some(_) => body.results.insert(0, next.unwrap_or_else(|| g.scalar(true))),
+            None => drop(body.params.remove(1)),
+        }
+        // A count that no 32-bit target can hold is how exporters say "until the condition fails".
+        let fixed = limit.filter(|&trips| trips < i32::MAX as usize);
+        ensure!(self.trips.or(condition).is_some() || fixed.is_some(), "it never ends");
+        let count = fixed.is_none().then(|| self.trips.unwrap_or_else(|| g.scalar(i64::MAX)));
+        let skipped = usize::from(condition.is_some());
+        let spec = Loop {
+            trips: fixed.map_or(Trips::Input, Trips::Fixed),
+            carried: skipped + self.carried.len(),
+            conditional: condition.is_some(),
+        };
+        let inputs: Vec<_> = count.into_iter().chain(condition).chain(self.carried.iter().copied()).collect();
+        Ok(g.node(Op::Loop(spec), &inputs, None, vec![body])?.split_off(skipped))
+    }
+
+    fn unrolled(&self, g: &mut Builder, node: &mut Node<'_, 'm>, trips: usize) -> Result<Vec<ValueId>> {
+        let mut carried = self.carried.clone();
+        let mut stacks = vec![Vec::new(); self.outputs.len() - carried.len()];
+        for trip in 0..trips {
+            let number = g.scalar(trip as i64);
+            let go;
+            (go, carried) = self.trip(g, node, number, &carried)?;
+            for (stack, row) in stacks.iter_mut().zip(carried.split_off(self.carried.len())) {
+                stack.push(unsqueeze(g, row, 0)?);
+            }
+            let Some(go) = go.filter(|_| trip + 1 < trips) else { continue };
+            if known_number(g, node, go)?.is_none() {
+                return Err(node.ask_for(g, go, Refusal::new("its output's size depends on the data")));
+            }
+            break;
+        }
+        carried.into_iter().map(Ok).chain(stacks.iter().map(|rows| concat(g, rows, 0))).collect()
+    }
+}
+
+fn scan(g: &mut Builder, node: &mut Node) -> Result<Vec<ValueId>> {
+    if node.opset > 8 {
+        let (inputs, directions) = (node.inputs_from(0)?, node.get("scan_input_directions")?.unwrap_or_default());
+        return scan_sequence(g, node, &inputs, directions);
+    }
+    ensure!(node.optional(0).is_none(), "its sequence_lens is not supported");
+    let (inputs, directions) = (node.inputs_from(1)?, node.get("directions")?.unwrap_or_default());
+    scan_rows(g, &[], &inputs, |g, _, sample| scan_sequence(g, node, sample, directions))
+}
+
+fn scan_sequence(g: &mut Builder, node: &mut Node, inputs: &[ValueId], directions: Vec<i64>) -> Result<Vec<ValueId>> {
+    let (body, count): (&Subgraph, usize) = (node.required("body")?, node.required("num_scan_inputs")?);
+    ensure!(count <= inputs.len(), "it has fewer than {count} inputs to scan");
+    let (carried, scanned) = inputs.split_at(inputs.len() - count);
+    let list = |name| node.get::<Vec<i64>>(name).map(Option::unwrap_or_default);
+    let (input_axes, output_axes) = (list("scan_input_axes")?, list("scan_output_axes")?);
+    let output_directions = list("scan_output_directions")?;
+    let entry = |list: &[i64], n: usize| list.get(n).copied().unwrap_or(0);
+
+    let mut sequences = Vec::new();
+    for (n, &x) in scanned.iter().enumerate() {
+        let x = move_axis(g, x, axis_of(entry(&input_axes, n), g[x].rank())?, 0)?;
+        sequences.push(if entry(&directions, n) != 0 { reverse(g, x, 0)? } else { x });
+    }
+    let mut outputs = scan_rows(g, carried, &sequences, |g, state, rows| {
+        let slots = node.subgraph(g, body, &[state, rows].concat())?;
+        node.tensors(slots)
+    })?;
+    for (n, stack) in outputs.iter_mut().skip(carried.len()).enumerate() {
+        let y = if entry(&output_directions, n) != 0 { reverse(g, *stack, 0)? } else { *stack };
+        *stack = move_axis(g, y, 0, axis_of(entry(&output_axes, n), g[y].rank())?)?;
+    }
+    Ok(outputs)
+}

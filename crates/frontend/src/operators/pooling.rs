@@ -1,0 +1,142 @@
+//! Pools over a sliding window, and over the whole image.
+
+use super::prelude::*;
+use super::reduction::mean;
+use super::window::{read_window, spatial_dims};
+use modelc_ir::{Window, WindowAxis};
+
+pub(super) const OPERATORS: &[Operator] = &[
+    Operator::new("AveragePool", 1, Floats, average_pool),
+    Operator::new("GlobalAveragePool", 1, Floats, global_average_pool),
+    Operator::new("GlobalLpPool", 1, Floats, global_lp_pool),
+    Operator::new("GlobalMaxPool", 1, Floats, |g, node| global(g, node.input(0)?, Reduction::Max)),
+    Operator::new("LpPool", 1, Floats, lp_pool),
+    Operator::many("MaxPool", 1, Numbers, max_pool),
+];
+
+/// Tables with an entry for each output position are built while importing, so their size has a limit.
+const MAX_TABLE: usize = 1 << 28;
+
+struct Pooling {
+    input: Vec<usize>,
+    /// With the padding that the node asks for.
+    stated: Window,
+    /// With the overhang of `ceil_mode` as further padding.
+    window: Window,
+}
+
+impl Pooling {
+    fn read(g: &Builder, node: &Node) -> Result<Self> {
+        let input = spatial_dims(g, node.input(0)?)?;
+        let stated = read_window(node, &input, &node.required::<Vec<usize>>("kernel_shape")?)?;
+        let mut window = stated.clone();
+        if node.flag("ceil_mode", false)? {
+            for (axis, &len) in window.iter_mut().zip(&input) {
+                let last = (len + axis.before + axis.after).saturating_sub(axis.reach()).next_multiple_of(axis.stride);
+                // No window starts beyond the input.
+                let last = if last >= len + axis.before { last.saturating_sub(axis.stride) } else { last };
+                axis.after = (last + axis.reach()).saturating_sub(len + axis.before);
+            }
+        }
+        Ok(Self { input, stated, window })
+    }
+
+    fn apply(&self, g: &mut Builder, x: ValueId, reduction: Reduction) -> Result<ValueId> {
+        Ok(g.op(Op::Pool { reduction, window: self.window.clone() }, &[x])?)
+    }
+}
+
+/// Where the taps of one window lie in the input, negative ones in the padding before it.
+fn taps(axis: WindowAxis, output: usize) -> impl Iterator<Item = i64> + Clone {
+    (0..axis.size).map(move |tap| (output * axis.stride + tap * axis.dilation) as i64 - axis.before as i64)
+}
+
+fn average_pool(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
+    let (pooling, counts_padding) = (Pooling::read(g, node)?, node.flag("count_include_pad", false)?);
+    let sum = pooling.apply(g, node.input(0)?, Reduction::Sum)?;
+    let output = spatial_dims(g, sum)?;
+    ensure!(output.iter().product::<usize>() <= MAX_TABLE, "its output {output:?} is too large");
+    let mut counts = vec![1.0];
+    for ((&axis, &len), &outputs) in pooling.stated.iter().zip(&pooling.input).zip(&output) {
+        let counted = if counts_padding { -(axis.before as i64)..(len + axis.after) as i64 } else { 0..len as i64 };
+        let along: Vec<_> = (0..outputs).map(|n| taps(axis, n).filter(|tap| counted.contains(tap)).count()).collect();
+        counts = counts.iter().flat_map(|outer| along.iter().map(move |&count| outer * count as f64)).collect();
+    }
+    let ty = g[sum].ty;
+    let shares = Tensor::from_fn(ty, output, |position| Scalar::from_f64(ty, 1.0 / counts[position].max(1.0)));
+    if let Some(share) = shares.uniform() {
+        return Ok(g.map([sum], |[sum]| sum * share)?);
+    }
+    let shares = g.constant(shares);
+    Ok(g.map([sum, shares], |[sum, share]| sum * share)?)
+}
+
+fn max_pool(g: &mut Builder, node: &mut Node) -> Result<Vec<ValueId>> {
+    let (x, pooling) = (node.input(0)?, Pooling::read(g, node)?);
+    let column_major = node.flag("storage_order", false)?;
+    let y = pooling.apply(g, x, Reduction::Max)?;
+    Ok(if node.wants(1) { vec![y, max_positions(g, x, y, &pooling, column_major)?] } else { vec![y] })
+}
+
+/// For each element of `y`, the flat position in `x` of its window's first maximum.
+fn max_positions(g: &mut Builder, x: ValueId, y: ValueId, pooling: &Pooling, column_major: bool) -> Result<ValueId> {
+    let (input, output) = (&pooling.input, spatial_dims(g, y)?);
+    let (area, windows) = (input.iter().product::<usize>(), output.iter().product::<usize>());
+    let size = pooling.window.iter().fold(1usize, |size, axis| size.saturating_mul(axis.size));
+    ensure!(size.saturating_mul(windows) <= MAX_TABLE, "its windows are too large to give indices for");
+    // A row of positions for each window. A tap in the padding stands for the nearest tap inside.
+    let table = |column_major: bool| {
+        let mut rows = vec![vec![0]];
+        for (n, &axis) in pooling.window.iter().enumerate() {
+            let stride = if column_major { &input[..n] } else { &input[n + 1..] }.iter().product::<usize>() as i64;
+            let extended = |row: &Vec<i64>, window| {
+                let inside = taps(axis, window).filter(|tap| (0..input[n] as i64).contains(tap));
+                let (first, last) = (inside.clone().next().unwrap_or(0), inside.last().unwrap_or(0));
+                let along = |outer| taps(axis, window).map(move |tap| outer + tap.clamp(first, last) * stride);
+                row.iter().copied().flat_map(along).collect()
+            };
+            rows = rows.iter().flat_map(|row| (0..output[n]).map(|window| extended(row, window))).collect();
+        }
+        Tensor::new([windows * size], rows.concat())
+    };
+    let (sources, positions) = (g.constant(table(false)), g.constant(table(column_major)));
+    let planes = Dim::product(&g[x].shape[..2]).fixed()?;
+    let flat = reshape(g, x, &[planes, area])?;
+    let values = g.op(Op::Gather { axis: 1 }, &[flat, sources])?;
+    let values = reshape(g, values, &[planes, windows, size])?;
+    let tap = g.op(Op::ArgExtreme { axis: 2, greatest: true, last_of_ties: false }, &[values])?;
+    let entry = g.map([tap], |[tap]| tap + tap.scope().position(1) * size as i64)?;
+    let position = g.op(Op::Gather { axis: 0 }, &[positions, entry])?;
+    let position = g.map([position], |[position]| position + position.scope().position(0) * area as i64)?;
+    Ok(g.reshape(position, g[y].shape.clone())?)
+}
+
+fn lp_pool(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
+    let pooling = Pooling::read(g, node)?;
+    norm(g, node, |g, powers| pooling.apply(g, powers, Reduction::Sum))
+}
+
+fn global_lp_pool(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
+    norm(g, node, |g, powers| global(g, powers, Reduction::Sum))
+}
+
+fn norm(g: &mut Builder, node: &Node, sum: impl FnOnce(&mut Builder, ValueId) -> Result<ValueId>) -> Result<ValueId> {
+    let p = node.float("p", 2.0)?;
+    ensure!(p > 0.0, "its p must be positive");
+    let powers = g.map([node.input(0)?], |[x]| if p == 2.0 { x * x } else { x.abs().pow(p) })?;
+    let sum = sum(g, powers)?;
+    Ok(g.map([sum], |[sum]| if p == 2.0 { sum.sqrt() } else { sum.pow(1.0 / p) })?)
+}
+
+fn spatial_axes(g: &Builder, x: ValueId) -> Result<Vec<usize>> {
+    Ok((2..2 + spatial_dims(g, x)?.len()).collect())
+}
+
+fn global(g: &mut Builder, x: ValueId, reduction: Reduction) -> Result<ValueId> {
+    Ok(g.reduce(x, reduction, &spatial_axes(g, x)?)?)
+}
+
+fn global_average_pool(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
+    let x = node.input(0)?;
+    mean(g, x, &spatial_axes(g, x)?)
+}

@@ -1,0 +1,93 @@
+//! Operators that show the same elements in another shape or order, or repeat them.
+
+use super::prelude::*;
+use modelc_ir::{broadcast_shapes, shape_of};
+
+pub(super) const OPERATORS: &[Operator] = &[
+    Operator::new("Expand", 8, Any, expand).moves_data().limited("constant shape"),
+    Operator::new("Flatten", 1, Any, flatten).moves_data(),
+    Operator::new("Reshape", 1, Any, reshape_to).moves_data().limited("constant shape"),
+    Operator::new("Squeeze", 1, Any, squeeze_axes).moves_data().limited("constant axes"),
+    Operator::new("Tile", 6, Any, tile).moves_data().limited("constant repeats"),
+    Operator::new("Transpose", 1, Any, transpose).moves_data(),
+    Operator::new("Unsqueeze", 1, Any, unsqueeze_axes).moves_data().limited("constant axes"),
+];
+
+fn expand(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
+    let (x, dims) = (node.input(0)?, sizes_of(&node.constant_ints(g, 1)?)?);
+    Ok(g.broadcast(x, broadcast_shapes(&g[x].shape, &shape_of(&dims))?)?)
+}
+
+fn flatten(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
+    let x = node.input(0)?;
+    let rank = g[x].rank();
+    let axis = if node.int("axis", 1)? == rank as i64 { rank } else { node.axis("axis", 1, rank)? };
+    let (outer, inner) = g[x].shape.split_at(axis);
+    Ok(g.reshape(x, vec![Dim::product(outer), Dim::product(inner)])?)
+}
+
+fn reshape_to(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
+    let x = node.input(0)?;
+    let wanted =
+        node.ints_or_input(g, "shape", 1)?.ok_or_else(|| Refusal::new("it lacks its second input, the shape"))?;
+    let (from, zero_copies) = (&g[x].shape, !node.flag("allowzero", false)?);
+    let misfit = || Refusal::new(format!("{from:?} cannot be reshaped to {wanted:?}"));
+    let open = wanted.iter().position(|&size| size == -1);
+    let dim = |(axis, &size): (usize, &i64)| match size {
+        0 if zero_copies => from.get(axis).cloned(),
+        _ if Some(axis) == open => Some(Dim::ONE),
+        _ => usize::try_from(size).ok().map(Dim::from),
+    };
+    let mut shape: Shape = wanted.iter().enumerate().map(dim).collect::<Option<_>>().ok_or_else(misfit)?;
+    if let Some(axis) = open {
+        shape[axis] = Dim::product(from).div_exact(&Dim::product(&shape)).ok_or_else(misfit)?;
+    }
+    Ok(g.reshape(x, shape)?)
+}
+
+fn squeeze_axes(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
+    let x = node.input(0)?;
+    let axes = match node.ints_or_input(g, "axes", 1)?.filter(|axes| !axes.is_empty()) {
+        Some(axes) => axes_of(&axes, g[x].rank())?,
+        None => (0..g[x].rank()).filter(|&axis| g[x].shape[axis] == 1).collect(),
+    };
+    squeeze(g, x, &axes)
+}
+
+fn unsqueeze_axes(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
+    let x = node.input(0)?;
+    let axes = node.ints_or_input(g, "axes", 1)?.ok_or_else(|| Refusal::new("it lacks its axes"))?;
+    let mut axes = axes_of(&axes, g[x].rank() + axes.len())?;
+    axes.sort_unstable();
+    let mut shape = g[x].shape.clone();
+    axes.into_iter().for_each(|axis| shape.insert(axis, Dim::ONE));
+    Ok(g.reshape(x, shape)?)
+}
+
+/// A broadcast along a new axis before each one that repeats.
+fn tile(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
+    let (x, repeats) = (node.input(0)?, sizes_of(&node.constant_ints(g, 1)?)?);
+    ensure!(repeats.len() == g[x].rank(), "its repeats {repeats:?} do not fit {:?}", g[x].shape);
+    let (mut spread, mut repeated, mut merged) = (Shape::new(), Shape::new(), Shape::new());
+    for (dim, &count) in g[x].shape.iter().zip(&repeats) {
+        if count != 1 && *dim != 1 {
+            spread.push(Dim::ONE);
+            repeated.push(count.into());
+        }
+        spread.push(dim.clone());
+        repeated.push(if *dim == 1 { count.into() } else { dim.clone() });
+        merged.push(dim * count);
+    }
+    let x = g.reshape(x, spread)?;
+    let x = g.broadcast(x, repeated)?;
+    Ok(g.reshape(x, merged)?)
+}
+
+fn transpose(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
+    let x = node.input(0)?;
+    let axes = match node.get::<Vec<i64>>("perm")? {
+        Some(axes) => axes_of(&axes, g[x].rank())?,
+        None => (0..g[x].rank()).rev().collect(),
+    };
+    Ok(g.transpose(x, &axes)?)
+}

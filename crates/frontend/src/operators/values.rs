@@ -1,0 +1,129 @@
+//! Operators that make values, or pass them on with at most another type.
+
+use super::Import;
+use super::prelude::*;
+use crate::import::Slot;
+use modelc_ir::shape_of;
+
+pub(super) const OPERATORS: &[Operator] = &[
+    Operator::new("BitCast", 26, Any, bit_cast).moves_data(),
+    Operator::new("Cast", 1, Any, cast).moves_data().limited("floats truncate and saturate to integers, NaN to 0"),
+    Operator::new("CastLike", 15, Any, cast_like).moves_data(),
+    Operator::new("Constant", 1, Any, constant),
+    Operator::new("ConstantOfShape", 9, Integers, constant_of_shape).limited("constant shape"),
+    Operator::many("Dropout", 1, Floats, dropout).moves_data().limited("inference, or a ratio of 0"),
+    Operator::with("Identity", 1, Any, Import::Slots(pass_on)).moves_data(),
+    Operator::with("Optional", 15, Any, Import::Slots(pass_on)).moves_data().limited(STATIC),
+    Operator::new("OptionalGetElement", 15, Any, |_, node| node.input(0)).moves_data().limited(STATIC),
+    Operator::new("OptionalHasElement", 15, Any, |g, node| Ok(g.scalar(node.optional(0).is_some())))
+        .moves_data()
+        .limited(STATIC),
+    Operator::new("Range", 11, Numbers, range).limited("constant inputs"),
+    Operator::new("Shape", 1, Any, shape).moves_data(),
+    Operator::new("Size", 1, Any, size).moves_data(),
+];
+
+const STATIC: &str = "presence is known when compiling";
+
+fn target_type(node: &Node) -> Result<ElementType> {
+    node.element_type("to")?.ok_or_else(|| Refusal::new("it lacks the attribute \"to\""))
+}
+
+fn cast_to(g: &mut Builder, node: &Node, ty: ElementType) -> Result<ValueId> {
+    // These concern 8-bit floats only.
+    node.ignore(&["saturate", "round_mode"]);
+    Ok(g.cast(node.input(0)?, ty)?)
+}
+
+fn cast(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
+    cast_to(g, node, target_type(node)?)
+}
+
+fn cast_like(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
+    cast_to(g, node, g[node.input(1)?].ty)
+}
+
+fn bit_cast(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
+    let ty = target_type(node)?;
+    let bits = if ty == ElementType::Bool { ElementType::U8 } else { ty };
+    Ok(g.map([node.input(0)?], |[x]| x.bitcast(bits).cast(ty))?)
+}
+
+fn constant(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
+    let is_text = node.get::<Vec<&str>>("value_string")?.or(node.get("value_strings")?).is_some();
+    ensure!(!is_text, "strings are not supported");
+    let forms = [
+        node.get("value")?,
+        node.get("sparse_value")?,
+        node.get::<i64>("value_int")?.map(Tensor::scalar),
+        node.get::<f64>("value_float")?.map(|value| Tensor::scalar(value as f32)),
+        node.get::<Vec<i64>>("value_ints")?.map(|values| Tensor::new([values.len()], values)),
+        node.get::<Vec<f64>>("value_floats")?
+            .map(|all| Tensor::new([all.len()], all.iter().map(|&x| x as f32).collect())),
+    ];
+    match &forms.into_iter().flatten().collect::<Vec<_>>()[..] {
+        [tensor] => Ok(g.constant(tensor.clone())),
+        _ => refuse!("it must have exactly one value attribute"),
+    }
+}
+
+fn constant_of_shape(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
+    let value = node.get("value")?.unwrap_or_else(|| Tensor::scalar(0f32));
+    ensure!(value.len() == 1, "its value must be one number");
+    let dims = sizes_of(&node.constant_ints(g, 0)?)?;
+    filled(g, value.get(0), shape_of(&dims))
+}
+
+fn dropout(g: &mut Builder, node: &mut Node) -> Result<Vec<ValueId>> {
+    node.ignore(&["ratio", "seed", "is_test"]);
+    let (x, ratio) = (node.input(0)?, node.optional(1));
+    if let Some(training) = node.optional(2) {
+        let mut is_zero =
+            |value| Ok::<_, Refusal>(node.known(g, value)?.map(|all| all.iter().all(|x| x.to_f64() == 0.0)));
+        let zeros = [is_zero(training)?, ratio.map_or(Ok(Some(false)), is_zero)?];
+        if !zeros.contains(&Some(true)) {
+            let refusal = Refusal::new("in training mode it needs random numbers, which are not supported");
+            return Err(match (zeros, ratio) {
+                ([None, _], _) => node.ask_for(g, training, refusal),
+                ([_, None], Some(ratio)) => node.ask_for(g, ratio, refusal),
+                _ => refusal.help("export the model for inference"),
+            });
+        }
+    }
+    let kept = if node.opset < 10 { Scalar::from_f64(g[x].ty, 1.0) } else { true.into() };
+    Ok(if node.wants(1) { vec![x, filled(g, kept, g[x].shape.clone())?] } else { vec![x] })
+}
+
+fn pass_on(_: &mut Builder, node: &mut Node) -> Result<Vec<Slot>> {
+    node.ignore(&["type"]);
+    Ok(vec![node.optional(0).map_or(Slot::Absent, Slot::Value)])
+}
+
+fn range(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
+    node.ignore(&["stash_type"]);
+    let [start, limit, delta] = [0, 1, 2].map(|input| node.constant_scalar(g, input));
+    let (start, limit, delta) = (start?, limit?, delta?);
+    ensure!(delta.to_f64() != 0.0, "its delta is zero");
+    let len = if start.ty().is_float() {
+        // In the inputs' own precision, so that 0 to 0.3 by 0.1 has as many elements as in a runtime.
+        let rounded = |value| Scalar::from_f64(start.ty(), value).to_f64();
+        rounded(rounded(limit.to_f64() - start.to_f64()) / delta.to_f64()).ceil() as usize
+    } else {
+        let span = limit.to_i128().saturating_sub(start.to_i128()).saturating_mul(delta.to_f64().signum() as i128);
+        usize::try_from(span).unwrap_or(0).div_ceil(delta.to_f64().abs().ceil() as usize)
+    };
+    Ok(g.generate(shape_of(&[len]), &[], |scope, _| scope.position(0).cast(start.ty()) * delta + start)?)
+}
+
+fn shape(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
+    let dims = dims(g, node.input(0)?)?;
+    let rank = dims.len() as i64;
+    let clamped = |axis: i64| (if axis < 0 { axis + rank } else { axis }).clamp(0, rank) as usize;
+    let sizes = dims.get(clamped(node.int("start", 0)?)..clamped(node.int("end", rank)?)).unwrap_or_default();
+    Ok(g.constant(Tensor::new([sizes.len()], sizes.iter().map(|&size| size as i64).collect())))
+}
+
+fn size(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
+    let len = Dim::product(&g[node.input(0)?].shape).fixed()?;
+    Ok(g.scalar(len as i64))
+}
