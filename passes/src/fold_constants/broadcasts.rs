@@ -1,0 +1,57 @@
+//! Moves broadcasts after the work on them, so that it is done once for each distinct element.
+
+use crate::rewrite::{Elementwise, Rewriter, aligned};
+use modelc_ir::{Dim, Node, Op, Shape, Term, ValueId, broadcast_shapes};
+
+fn is_broadcast(op: &Op) -> bool {
+    matches!(op, Op::Broadcast { .. })
+}
+
+/// A `Map` reads what a `Broadcast` reads, takes uniform constants into its simplified formula, and spans only
+/// the axes along which something changes.
+pub(crate) fn narrow_map(g: &mut Rewriter, node: &Node) -> Option<ValueId> {
+    let (map, shape) = (Elementwise::of(node)?, &g.result(node).shape);
+    let work = Elementwise::write(|scope| {
+        Some(map.expand(scope, |input| g.read(scope, g.viewed_by(input, is_broadcast).unwrap_or(input))))
+    })?;
+    let mut narrow = vec![Dim::ONE; shape.len()];
+    for &input in &work.inputs {
+        narrow = broadcast_shapes(&narrow, &g[input].shape).ok()?;
+    }
+    for (term, _) in work.formula.terms() {
+        if let Term::Position(axis) = *term {
+            narrow[axis] = shape[axis].clone();
+        }
+    }
+    if work == map && narrow == *shape && !work.formula.is_identity() || g.result(node).elements() == 0 {
+        return None;
+    }
+    let small = g.map(&work, &narrow)?;
+    g.broadcast(small, shape)
+}
+
+/// A view of a `Broadcast` becomes a `Broadcast` of a view.
+pub(crate) fn view_before_broadcast(g: &mut Rewriter, node: &Node) -> Option<ValueId> {
+    let wide = *node.inputs.first().filter(|_| node.op.is_view() && g.result(node).elements() > 0)?;
+    let small = g.viewed_by(wide, is_broadcast)?;
+    let dims = aligned(&g.dims(small)?, g[wide].rank());
+    let viewed = match &node.op {
+        Op::Transpose { axes } => {
+            let small = g.reshape_to(small, &dims)?;
+            g.transpose(small, axes)?
+        }
+        Op::Slice { starts, steps, shape } => {
+            let unless_repeated = |of: &Shape, repeated: Dim| -> Shape {
+                of.iter().zip(&dims).map(|(dim, &size)| if size == 1 { &repeated } else { dim }.clone()).collect()
+            };
+            let small = g.reshape_to(small, &dims)?;
+            g.slice(small, &unless_repeated(starts, Dim::ZERO), steps, &unless_repeated(shape, Dim::ONE))?
+        }
+        Op::Reshape { .. } => {
+            let to = modelc_ir::fixed_shape(&g.result(node).shape).ok()?;
+            g.reshape_operand(small, &g.dims(wide)?, &to)?
+        }
+        _ => small,
+    };
+    g.broadcast(viewed, &g.result(node).shape)
+}

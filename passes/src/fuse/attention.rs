@@ -1,0 +1,70 @@
+//! Joins two products and the softmax between them, once scales, masks and guards are their epilogues.
+
+use super::hoist::Views;
+use crate::rewrite::{Elementwise, Rewriter};
+use modelc_ir::{Attention, Binary, ElementType, Epilogue, Formula, Node, Op, Term, ValueId};
+
+pub(super) fn form(g: &mut Rewriter, node: &Node) -> Option<ValueId> {
+    let (Op::MatMul, &[reshaped, v]) = (&node.op, &node.inputs[..]) else { return None };
+    let weights = match g.sole_producer(reshaped)? {
+        Node { op: Op::Reshape { .. }, inputs, .. } => inputs[0],
+        _ => reshaped,
+    };
+    let last = g[weights].rank().checked_sub(1)?;
+    let softmax = g.sole_producer(weights).filter(|softmax| softmax.op == Op::Softmax { axis: last })?;
+    let product = g.sole_producer(softmax.inputs[0]).filter(|product| product.op == Op::MatMul)?;
+    let (scores, guard) = (epilogue_of(product), epilogue_of(softmax));
+    let (q, k) = (product.inputs[0], product.inputs[1]);
+    // Constant keys or values are better off packed, as the weights of a plain product.
+    if g[v].ty != ElementType::F32 || !guard.inputs.is_empty() || g[k].constant.is_some() || g[v].constant.is_some() {
+        return None;
+    }
+    let op = Op::Attention(Box::new(Attention { scores: scores.formula, weights: guard.formula }));
+    if weights == reshaped {
+        return g.fused(op, &[&[q, k, v], &scores.inputs[..]].concat(), node.epilogue.clone());
+    }
+    // Only the heads were regrouped between the softmax and the second product, so the values can be too.
+    let (from, to, v_dims) = (g.dims(weights)?, g.dims(reshaped)?, g.dims(v)?);
+    let ((heads, matrix), (v_heads, v_matrix)) = (from.split_last_chunk::<2>()?, v_dims.split_last_chunk::<2>()?);
+    if to != [v_heads, matrix].concat() || node.epilogue.is_some() {
+        return None;
+    }
+    let v = g.reshape_to(v, &[heads, v_matrix].concat())?;
+    let attended = g.op(op, &[&[q, k, v], &scores.inputs[..]].concat())?;
+    g.reshape(attended, &g.result(node).shape)
+}
+
+fn epilogue_of(node: &Node) -> Epilogue {
+    node.epilogue.clone().unwrap_or(Epilogue { formula: Formula::identity(ElementType::F32), inputs: Vec::new() })
+}
+
+/// Queries or keys that are multiplied by a number in a pass of their own leave that to the scores.
+pub(super) fn absorb_scales(g: &mut Rewriter, node: &Node) -> Option<ValueId> {
+    let Op::Attention(attention) = &node.op else { return None };
+    let (mut inputs, mut scale) = (node.inputs.clone(), 1.0);
+    for input in &mut inputs[..2] {
+        let views = Views::behind(g, *input);
+        if let Some((x, factor)) = scaled(g, views.base) {
+            *input = views.replay(g, x)?;
+            scale *= factor;
+        }
+    }
+    if inputs == node.inputs || !(scale as f32).is_normal() {
+        return None;
+    }
+    let scores = Formula::build(|scope| {
+        scope.inline(&attention.scores, |term, ty, _| (term == Term::Input(0)).then(|| scope.input(0, ty) * scale))
+    });
+    let attention = Attention { scores: scores.ok()?, weights: attention.weights.clone() };
+    g.fused(Op::Attention(Box::new(attention)), &inputs, node.epilogue.clone())
+}
+
+fn scaled(g: &Rewriter, value: ValueId) -> Option<(ValueId, f64)> {
+    let map = Elementwise::of(g.sole_producer(value)?)?;
+    let factor = match *map.formula.terms() {
+        [(Term::Input(_), _), (Term::Constant(factor), _), (Term::Binary(Binary::Mul, ..), _)]
+        | [(Term::Constant(factor), _), (Term::Input(_), _), (Term::Binary(Binary::Mul, ..), _)] => factor.to_f64(),
+        _ => return None,
+    };
+    (g[map.inputs[0]].shape == g[value].shape).then(|| (map.inputs[0], factor))
+}

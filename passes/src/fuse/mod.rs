@@ -1,0 +1,25 @@
+//! Joins nodes so that what passes between them is never stored.
+
+mod attention;
+mod epilogues;
+mod hoist;
+mod maps;
+
+use crate::rewrite::{Elementwise, rewrite};
+use crate::simplify::compose_views;
+use modelc_ir::{Graph, Result};
+
+/// A larger formula would spill registers in the kernel that runs it.
+const MAX_OPERANDS: usize = 12;
+const MAX_TERMS: usize = 96;
+
+pub fn run(graph: Graph) -> Result<Graph> {
+    // Chains come first: a producer whose result a diamond reads twice has one reader once the diamond is one Map.
+    let graph = rewrite(graph, &[maps::merge_producers, maps::merge_across_views, compose_views], &[])?;
+    let graph = rewrite(graph, &[epilogues::map_the_table, epilogues::into_producer, compose_views], &[])?;
+    rewrite(graph, &[attention::form, attention::absorb_scales, maps::read_repeats_in_place, compose_views], &[])
+}
+
+fn is_small_enough(work: &Elementwise) -> bool {
+    work.inputs.len() <= MAX_OPERANDS && work.formula.terms().len() <= MAX_TERMS
+}

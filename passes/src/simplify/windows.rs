@@ -1,0 +1,54 @@
+//! Gives convolutions and pools the form that is cheapest to run.
+
+use super::degenerate::identity_of;
+use crate::rewrite::Rewriter;
+use modelc_ir::{Dim, Node, Op, Reduction, ValueId, WindowAxis};
+
+/// A `Pad` of the image with what the window's own padding counts as.
+pub(super) fn pad_into_window(g: &mut Rewriter, node: &Node) -> Option<ValueId> {
+    let mut op = node.op.clone();
+    let (window, reduction) = match &mut op {
+        Op::Conv { window, .. } => (window, Reduction::Sum),
+        Op::Pool { window, reduction } => (window, *reduction),
+        _ => return None,
+    };
+    let pad = g.producer(node.inputs[0])?;
+    let Op::Pad { before, after } = &pad.op else { return None };
+    let padding = g[pad.inputs[1]].constant.as_ref()?.get(0);
+    if padding != identity_of(reduction, padding.ty()) || before[..2] != [0, 0] || after[..2] != [0, 0] {
+        return None;
+    }
+    for (axis, (before, after)) in window.iter_mut().zip(before[2..].iter().zip(&after[2..])) {
+        axis.before += before;
+        axis.after += after;
+    }
+    let inputs = [&pad.inputs[..1], &node.inputs[1..]].concat();
+    g.op(op, &inputs)
+}
+
+pub(super) fn reduce_for_whole_pool(g: &mut Rewriter, node: &Node) -> Option<ValueId> {
+    let Op::Pool { reduction, window } = &node.op else { return None };
+    let shape = &g[node.inputs[0]].shape;
+    let covers = |(axis, dim): (&WindowAxis, &Dim)| *dim == axis.size && axis.before + axis.after == 0;
+    let axes = (2..shape.len()).collect();
+    window
+        .iter()
+        .zip(&shape[2..])
+        .all(covers)
+        .then(|| g.op(Op::Reduce { reduction: *reduction, axes }, &node.inputs))?
+}
+
+/// A strided 1x1 convolution is a plain one over the pixels that it reads.
+pub(super) fn slice_for_strided_point(g: &mut Rewriter, node: &Node) -> Option<ValueId> {
+    let Op::Conv { window, groups } = &node.op else { return None };
+    let is_point = window.iter().all(|axis| axis.size == 1 && axis.before + axis.after == 0);
+    if !is_point || window.iter().all(|axis| *axis == WindowAxis::POINT) {
+        return None;
+    }
+    let x = node.inputs[0];
+    let shape = [&g[x].shape[..2], &g.result(node).shape[2..]].concat();
+    let strides = window.iter().map(|axis| isize::try_from(axis.stride).ok());
+    let steps = [Some(1), Some(1)].into_iter().chain(strides).collect::<Option<Vec<_>>>()?;
+    let pixels = g.slice(x, &vec![Dim::ZERO; shape.len()], &steps, &shape)?;
+    g.op(Op::Conv { window: vec![WindowAxis::POINT; window.len()], groups: *groups }, &[pixels, node.inputs[1]])
+}
