@@ -83,3 +83,26 @@ pub(crate) fn filled(g: &mut Builder, value: Scalar, shape: Shape) -> Result<Val
     let value = g.scalar(value);
     Ok(g.broadcast(value, shape)?)
 }
+
+/// `len` neighbouring elements of one axis, from `start` on.
+pub(crate) fn narrow(g: &mut Builder, x: ValueId, axis: usize, start: usize, len: usize) -> Result<ValueId> {
+    let is_whole = start == 0 && g[x].shape.get(axis).is_some_and(|size| *size == len);
+    if is_whole { Ok(x) } else { Ok(g.slice(x, axis, start, len, 1)?) }
+}
+
+/// Puts so many copies of a number before and after the elements of one axis.
+pub(crate) fn pad_axis(g: &mut Builder, x: ValueId, axis: usize, widths: [usize; 2], value: f64) -> Result<ValueId> {
+    if widths == [0, 0] {
+        return Ok(x);
+    }
+    let [before, after] = widths.map(|width| (0..g[x].rank()).map(|n| if n == axis { width } else { 0 }).collect());
+    let value = g.scalar(Scalar::from_f64(g[x].ty, value));
+    Ok(g.op(Op::Pad { before, after }, &[x, value])?)
+}
+
+/// Shapes a list so that it broadcasts along one axis of a tensor of this rank.
+pub(crate) fn along_axis(g: &mut Builder, list: ValueId, axis: usize, rank: usize) -> Result<ValueId> {
+    let mut shape = vec![Dim::ONE; rank - axis];
+    shape[0] = Dim::product(&g[list].shape);
+    Ok(g.reshape(list, shape)?)
+}

@@ -20,7 +20,7 @@ pub(super) const OPERATORS: &[Operator] = &[
 const MAX_UNROLLED: usize = 256;
 
 /// Builds a block, and closes it even if that fails.
-fn block(g: &mut Builder, build: impl FnOnce(&mut Builder) -> Result<Vec<ValueId>>) -> Result<Block> {
+pub(super) fn block(g: &mut Builder, build: impl FnOnce(&mut Builder) -> Result<Vec<ValueId>>) -> Result<Block> {
     g.open_block();
     let results = build(g);
     let block = g.close_block(Vec::new());

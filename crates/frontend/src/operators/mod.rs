@@ -2,15 +2,28 @@
 
 mod activation;
 mod axes;
+mod blocks;
 mod control;
+mod conv_transpose;
+mod determinant;
+mod einsum;
 mod elementwise;
+mod indexing;
+mod interpolation;
+mod losses;
+mod masks;
 mod normalization;
+mod ordered;
 mod pooling;
 mod products;
 mod recurrent;
 mod reduction;
 mod refused;
+mod rescaling;
 mod reshape;
+mod resize;
+mod sampling;
+mod signal;
 mod slicing;
 mod table;
 mod values;
@@ -23,14 +36,26 @@ pub use table::{Operator, Types, operators};
 const FAMILIES: &[&[Operator]] = &[
     // One line for each file.
     activation::OPERATORS,
+    blocks::OPERATORS,
     control::OPERATORS,
+    conv_transpose::OPERATORS,
+    determinant::OPERATORS,
+    einsum::OPERATORS,
     elementwise::OPERATORS,
+    indexing::OPERATORS,
+    losses::OPERATORS,
+    masks::OPERATORS,
     normalization::OPERATORS,
+    ordered::OPERATORS,
     pooling::OPERATORS,
     products::OPERATORS,
     recurrent::OPERATORS,
     reduction::OPERATORS,
+    rescaling::OPERATORS,
     reshape::OPERATORS,
+    resize::OPERATORS,
+    sampling::OPERATORS,
+    signal::OPERATORS,
     slicing::OPERATORS,
     values::OPERATORS,
 ];

@@ -24,7 +24,7 @@ pub(super) fn normalize(g: &mut Builder, x: ValueId, axis: usize, centred: bool,
 }
 
 /// The mean and the variance. The axes stay, with size 1.
-fn moments(g: &mut Builder, x: ValueId, axes: &[usize]) -> Result<[ValueId; 2]> {
+pub(super) fn moments(g: &mut Builder, x: ValueId, axes: &[usize]) -> Result<[ValueId; 2]> {
     let centre = mean(g, x, axes)?;
     let squares = g.map([x, centre], |[x, centre]| (x - centre) * (x - centre))?;
     Ok([centre, mean(g, squares, axes)?])

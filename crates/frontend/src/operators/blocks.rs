@@ -1,0 +1,104 @@
+//! The operators that rearrange the blocks and borders of an image.
+
+use super::prelude::*;
+use super::window::{read_window, spatial_dims};
+use modelc_ir::shape_of;
+
+pub(super) const OPERATORS: &[Operator] = &[
+    Operator::new("CenterCropPad", 18, Any, center_crop_pad).moves_data().limited("shape must be constant"),
+    Operator::new("Col2Im", 18, Numbers, col_to_im).limited("image_shape and block_shape must be constant"),
+    Operator::new("DepthToSpace", 1, Any, depth_to_space).moves_data(),
+    Operator::new("MaxUnpool", 9, Numbers, max_unpool).moves_data().limited("output_shape must be constant"),
+    Operator::new("SpaceToDepth", 1, Any, space_to_depth).moves_data(),
+];
+
+/// The side of a block, and whether the channel is the outermost part of the depth.
+fn read_block(node: &Node) -> Result<(usize, bool)> {
+    let side = node.required("blocksize")?;
+    ensure!((1..1 << 16).contains(&side), "its blocksize {side} is out of range");
+    Ok((side, node.choice("mode", &["DCR", "CRD"])? == "CRD"))
+}
+
+fn depth_to_space(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
+    let (x, (side, channel_first)) = (node.input(0)?, read_block(node)?);
+    let [n, depth, h, w] = dims_of_rank(g, x)?;
+    ensure!(depth % (side * side) == 0, "its {depth} channels do not make blocks of {side} by {side}");
+    let c = depth / (side * side);
+    let (split, order) = match channel_first {
+        true => ([n, c, side, side, h, w], [0, 1, 4, 2, 5, 3]),
+        false => ([n, side, side, c, h, w], [0, 3, 4, 1, 5, 2]),
+    };
+    let x = reshape(g, x, &split)?;
+    let x = g.transpose(x, &order)?;
+    reshape(g, x, &[n, c, h * side, w * side])
+}
+
+fn space_to_depth(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
+    let (x, (side, channel_first)) = (node.input(0)?, read_block(node)?);
+    let [n, c, h, w] = dims_of_rank(g, x)?;
+    ensure!(h % side == 0 && w % side == 0, "its image of {h} by {w} does not make blocks of {side} by {side}");
+    let x = reshape(g, x, &[n, c, h / side, side, w / side, side])?;
+    let x = g.transpose(x, if channel_first { &[0, 1, 3, 5, 2, 4] } else { &[0, 3, 5, 1, 2, 4] })?;
+    reshape(g, x, &[n, c * side * side, h / side, w / side])
+}
+
+fn center_crop_pad(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
+    let mut x = node.input(0)?;
+    let (input, sizes) = (dims(g, x)?, sizes_of(&node.constant_ints(g, 1)?)?);
+    let axes = node.get::<Vec<i64>>("axes")?.unwrap_or_else(|| (0..input.len() as i64).collect());
+    ensure!(axes.len() == sizes.len(), "its shape {sizes:?} does not fit the axes {axes:?}");
+    for (axis, size) in axes_of(&axes, input.len())?.into_iter().zip(sizes) {
+        x = match size.checked_sub(input[axis]) {
+            Some(extra) => pad_axis(g, x, axis, [extra / 2, extra - extra / 2], 0.0)?,
+            None => narrow(g, x, axis, (input[axis] - size) / 2, size)?,
+        };
+    }
+    Ok(x)
+}
+
+/// Adds each column's elements into a padded image, which is then cropped.
+fn col_to_im(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
+    let x = node.input(0)?;
+    let (image, block) = (sizes_of(&node.constant_ints(g, 1)?)?, sizes_of(&node.constant_ints(g, 2)?)?);
+    ensure!(image.iter().all(|&size| size < 1 << 31), "its image_shape {image:?} is out of range");
+    let (window, rank) = (read_window(node, &image, &block)?, image.len());
+    let padded: Vec<_> = window.iter().zip(&image).map(|(axis, size)| axis.before + size + axis.after).collect();
+    let counts: Vec<_> = window.iter().zip(&image).map(|(axis, &size)| axis.output(&size.into()).extent()).collect();
+    let total = |sizes: &[usize]| Dim::product(&shape_of(sizes)).extent();
+    let ([batch, depth, columns], taps) = (dims_of_rank(g, x)?, total(&block));
+    let fits = depth % taps == 0 && columns == total(&counts);
+    ensure!(fits, "its input {:?} does not hold {counts:?} blocks of {block:?}", g[x].shape);
+
+    let planes = batch * (depth / taps);
+    let zeros = filled(g, Scalar::zero(g[x].ty), shape_of(&[total(&padded), planes]))?;
+    let places = g.generate(shape_of(&[&block[..], &counts].concat()), &[], |scope, _| {
+        window.iter().enumerate().fold(scope.constant(0i64), |outer, (n, axis)| {
+            let at = scope.position(n) * axis.dilation as i64 + scope.position(rank + n) * axis.stride as i64;
+            outer * padded[n] as i64 + at
+        })
+    })?;
+    let places = reshape(g, places, &[taps * columns])?;
+    let rows = reshape(g, x, &[planes, taps * columns])?;
+    let rows = g.transpose(rows, &[1, 0])?;
+    let sums = g.op(Op::Scatter { reduction: Some(Reduction::Sum) }, &[zeros, places, rows])?;
+    let y = g.transpose(sums, &[1, 0])?;
+    let y = reshape(g, y, &[&[batch, depth / taps], &padded[..]].concat())?;
+    (0..rank).try_fold(y, |y, n| narrow(g, y, n + 2, window[n].before, image[n]))
+}
+
+fn max_unpool(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
+    let (x, places) = (node.input(0)?, node.input(1)?);
+    ensure!(g[x].shape == g[places].shape, "its indices {:?} do not fit its input {:?}", g[places].shape, g[x].shape);
+    let window = read_window(node, &spatial_dims(g, x)?, &node.required::<Vec<usize>>("kernel_shape")?)?;
+    let mut shape = g[x].shape.clone();
+    for (size, axis) in shape[2..].iter_mut().zip(window) {
+        *size = (&*size - 1) * axis.stride + axis.reach() - axis.before - axis.after;
+    }
+    if node.optional(2).is_some() {
+        shape = shape_of(&sizes_of(&node.constant_ints(g, 2)?)?);
+    }
+    let zeros = filled(g, Scalar::zero(g[x].ty), vec![Dim::product(&shape)])?;
+    let (places, values) = (reshape(g, places, &[g[x].elements()])?, reshape(g, x, &[g[x].elements()])?);
+    let y = g.op(Op::Scatter { reduction: None }, &[zeros, places, values])?;
+    Ok(g.reshape(y, shape)?)
+}

@@ -1,0 +1,282 @@
+//! The operators that read an image at coordinates known only at run time.
+
+use super::control::block;
+use super::interpolation::{Filter, working_type};
+use super::prelude::*;
+use super::window::{read_window, spatial_dims};
+use ElementType::I64;
+use modelc_ir::{Binary, Loop, Trips, WindowAxis, shape_of};
+
+pub(super) const OPERATORS: &[Operator] = &[
+    Operator::new("AffineGrid", 20, Floats, affine_grid).limited("size must be constant"),
+    Operator::new("DeformConv", 19, Floats, deform_conv),
+    Operator::new("GridSample", 16, Any, grid_sample).limited("up to 4 spatial axes"),
+    Operator::new("RoiAlign", 10, Floats, roi_align).limited("a bin of more than 4096 samples a side fails the run"),
+];
+
+/// Each further axis multiplies the code by the number of taps.
+const MAX_SPATIAL_AXES: usize = 4;
+/// Keeps a box of absurd size from running for ever.
+const MAX_SAMPLES: usize = 4096;
+
+/// What lies outside the image.
+#[derive(Clone, Copy)]
+enum Outside {
+    Zeros,
+    Border,
+    /// A mirror image, about the centres of the outermost pixels or else about their outer edges.
+    Reflection {
+        about_centres: bool,
+    },
+}
+
+impl Outside {
+    /// The pixel that stands for a whole coordinate.
+    fn pixel(self, at: Expr, size: f64) -> Expr {
+        let at = match self {
+            Self::Reflection { about_centres } if size > 1.0 => {
+                let (edge, period) = if about_centres { (0.0, 2.0 * size - 2.0) } else { (-0.5, 2.0 * size) };
+                let within = (at - edge) - ((at - edge) / period).floor() * period;
+                within.min(period - within) + edge
+            }
+            _ => at,
+        };
+        at.clamp(0.0, size - 1.0).cast(I64)
+    }
+}
+
+/// Images as one row of channels for each pixel.
+struct Pixels {
+    rows: ValueId,
+    spatial: Vec<usize>,
+    filter: Filter,
+    outside: Outside,
+}
+
+impl Pixels {
+    fn new(g: &mut Builder, x: ValueId, filter: Filter, outside: Outside) -> Result<Self> {
+        let (spatial, given) = (spatial_dims(g, x)?, dims(g, x)?);
+        ensure!(spatial.len() <= MAX_SPATIAL_AXES, "it takes up to {MAX_SPATIAL_AXES} spatial axes, not {spatial:?}");
+        ensure!(!spatial.contains(&0), "its input {given:?} has no pixels");
+        let rows = move_axis(g, x, 1, given.len() - 1)?;
+        let rows = reshape(g, rows, &[given[0] * spatial.iter().product::<usize>(), given[1]])?;
+        Ok(Self { rows, spatial, filter, outside })
+    }
+
+    /// The weighted neighbours of each point, with the channels as a new last axis. Their sum is the sample.
+    /// The number of the `image` and the coordinates along each spatial axis broadcast against each other.
+    fn neighbours(&self, g: &mut Builder, image: ValueId, coordinates: &[ValueId]) -> Result<Vec<ValueId>> {
+        let (ty, taps) = (g[self.rows].ty, (2.0 * self.filter.radius()) as usize);
+        let mut corners = vec![(image, g.scalar(Scalar::from_f64(ty, 1.0)))];
+        for (&coordinate, &size) in coordinates.iter().zip(&self.spatial) {
+            let mut next = Vec::new();
+            for tap in 0..taps {
+                let place = g.map([coordinate], |[at]| match self.filter {
+                    Filter::Nearest => at.round(),
+                    _ => at.floor() + (tap as f64 + 1.0 - self.filter.radius()),
+                })?;
+                let pixel = g.map([place], |[place]| self.outside.pixel(place, size as f64))?;
+                let factor = g.map([place, coordinate], |[place, at]| {
+                    let weight = self.filter.weight(place - at).cast(ty);
+                    let is_out = place.less(0.0) | place.greater_or_equal(size as f64);
+                    if let Outside::Zeros = self.outside { is_out.select(weight.like(0.0), weight) } else { weight }
+                })?;
+                for &(row, weight) in &corners {
+                    let row = g.map([row, pixel], |[row, pixel]| row * size as i64 + pixel)?;
+                    next.push((row, g.map([weight, factor], |[weight, factor]| weight * factor)?));
+                }
+            }
+            corners = next;
+        }
+        let weighted = |(row, weight): (ValueId, ValueId)| {
+            let value = g.op(Op::Gather { axis: 0 }, &[self.rows, row])?;
+            let weight = unsqueeze(g, weight, g[weight].rank())?;
+            // A NaN in the pixel that was read in place of one outside must not show.
+            Ok(g.map([value, weight], |[value, weight]| weight.equals(0.0).select(weight, value * weight))?)
+        };
+        corners.into_iter().map(weighted).collect()
+    }
+
+    fn sample(&self, g: &mut Builder, image: ValueId, coordinates: &[ValueId]) -> Result<ValueId> {
+        let terms = self.neighbours(g, image, coordinates)?;
+        Ok(terms[1..].iter().try_fold(terms[0], |sum, &term| g.map([sum, term], |[sum, term]| sum + term))?)
+    }
+}
+
+/// `0..count` along the first of `rank` axes.
+fn image_numbers(g: &mut Builder, count: usize, rank: usize) -> Result<ValueId> {
+    Ok(g.generate(shape_of(&[vec![count], vec![1; rank - 1]].concat()), &[], |scope, _| scope.position(0))?)
+}
+
+fn grid_sample(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
+    let (x, grid) = (node.input(0)?, node.input(1)?);
+    let (aligned, filter) = (node.flag("align_corners", false)?, Filter::read(node, "linear", -0.75)?);
+    let outside = match node.choice("padding_mode", &["zeros", "border", "reflection"])? {
+        "zeros" => Outside::Zeros,
+        "border" => Outside::Border,
+        _ => Outside::Reflection { about_centres: aligned },
+    };
+    let (ty, input, points) = (g[x].ty, dims(g, x)?, dims(g, grid)?);
+    let wide = g.cast(x, working_type(ty))?;
+    let pixels = Pixels::new(g, wide, filter, outside)?;
+    let rank = pixels.spatial.len();
+    let fits = points.len() == rank + 2 && points[0] == input[0] && points[rank + 1] == rank;
+    ensure!(fits, "its grid {points:?} does not fit its input {input:?}");
+
+    let mut coordinates = Vec::new();
+    for (n, size) in pixels.spatial.iter().map(|&size| size as f64).enumerate() {
+        let unit = narrow(g, grid, rank + 1, rank - 1 - n, 1)?;
+        let unit = squeeze(g, unit, &[rank + 1])?;
+        coordinates.push(g.map([unit], |[unit]| {
+            if aligned { (unit + 1.0) / 2.0 * (size - 1.0) } else { ((unit + 1.0) * size - 1.0) / 2.0 }
+        })?);
+    }
+    let image = image_numbers(g, input[0], rank + 1)?;
+    let y = pixels.sample(g, image, &coordinates)?;
+    let y = g.cast(y, ty)?;
+    move_axis(g, y, rank + 1, 1)
+}
+
+fn affine_grid(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
+    let (theta, aligned) = (node.input(0)?, node.flag("align_corners", false)?);
+    let size = sizes_of(&node.constant_ints(g, 1)?)?;
+    let [batch, rank, columns] = dims_of_rank(g, theta)?;
+    let fits = size.len() == rank + 2 && size[0] == batch && columns == rank + 1;
+    ensure!(fits, "its matrices {:?} do not fit the size {size:?}", g[theta].shape);
+    let mut operands = Vec::new();
+    for column in 0..columns {
+        let column = narrow(g, theta, 2, column, 1)?;
+        operands.push(reshape(g, column, &[vec![batch], vec![1; rank], vec![rank]].concat())?);
+    }
+    Ok(g.generate(shape_of(&[&[batch], &size[2..], &[rank]].concat()), &operands, |scope, columns| {
+        (0..rank).fold(columns[rank], |sum, n| {
+            let (at, len) = (scope.position(rank - n).cast(sum.ty()), size[rank + 1 - n] as f64);
+            let unit = if aligned { 2.0 * at / (len - 1.0).max(1.0) } else { (2.0 * at + 1.0) / len };
+            sum + columns[n] * (unit - 1.0)
+        })
+    })?)
+}
+
+/// Samples what each tap sees, and then convolves that pointwise.
+fn deform_conv(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
+    let (x, weights, offsets) = (node.input(0)?, node.input(1)?, node.input(2)?);
+    let (spatial, kernel) = (spatial_dims(g, x)?, spatial_dims(g, weights)?);
+    let stated = node.get::<Vec<usize>>("kernel_shape")?;
+    ensure!(stated.is_none_or(|stated| stated == kernel), "its kernel_shape is not that of its weights, {kernel:?}");
+    let window = read_window(node, &spatial, &kernel)?;
+    let out = window.iter().zip(&spatial).map(|(axis, &size)| axis.output(&size.into()).extent()).collect::<Vec<_>>();
+    let (groups, parts) = (node.get("group")?.unwrap_or(1usize), node.get("offset_group")?.unwrap_or(1usize));
+    let (input, filters, rank) = (dims(g, x)?, dims(g, weights)?, spatial.len());
+    let (batch, channels, taps) = (input[0], input[1], kernel.iter().product::<usize>());
+    let divides = |count: usize| (1..=channels).contains(&count) && channels % count == 0;
+    ensure!(divides(groups) && divides(parts), "its group and offset_group must divide its {channels} channels");
+    let expected = [&[batch, (parts * rank).saturating_mul(taps)], &out[..]].concat();
+    ensure!(dims(g, offsets)? == expected, "its offsets are {:?}, not {expected:?}", g[offsets].shape);
+
+    let images = reshape(g, x, &[&[batch * parts, channels / parts], &spatial[..]].concat())?;
+    let pixels = Pixels::new(g, images, Filter::Linear, Outside::Zeros)?;
+    let offsets = reshape(g, offsets, &[&[batch * parts, taps, rank], &out[..]].concat())?;
+    let mut coordinates = Vec::new();
+    for (n, axis) in window.iter().enumerate() {
+        let offset = narrow(g, offsets, 2, n, 1)?;
+        let offset = squeeze(g, offset, &[2])?;
+        coordinates.push(g.generate(g[offset].shape.clone(), &[offset], |scope, offset| {
+            let tap = scope.position(1) / kernel[n + 1..].iter().product::<usize>() as i64 % axis.size as i64;
+            let at = scope.position(n + 2) * axis.stride as i64 + tap * axis.dilation as i64 - axis.before as i64;
+            at.cast(offset[0].ty()) + offset[0]
+        })?);
+    }
+    let image = image_numbers(g, batch * parts, rank + 2)?;
+    let mut seen = pixels.sample(g, image, &coordinates)?;
+    if let Some(mask) = node.optional(4) {
+        let mask = reshape(g, mask, &[&[batch * parts, taps], &out[..], &[1]].concat())?;
+        seen = g.map([seen, mask], |[seen, mask]| seen * mask)?;
+    }
+    let seen = move_axis(g, seen, rank + 2, 1)?;
+    let seen = reshape(g, seen, &[&[batch, channels * taps], &out[..]].concat())?;
+    let weights = reshape(g, weights, &[vec![filters[0], filters[1] * taps], vec![1; rank]].concat())?;
+    let y = g.op(Op::Conv { window: vec![WindowAxis::POINT; rank], groups }, &[seen, weights])?;
+    let Some(bias) = node.optional(3) else { return Ok(y) };
+    let bias = per_channel(g, bias, y)?;
+    Ok(g.map([y, bias], |[y, bias]| y + bias)?)
+}
+
+/// The bins of every box along one spatial axis. Each value is `[boxes, 1, 1]`.
+struct Bins {
+    start: ValueId,
+    size: ValueId,
+    samples: ValueId,
+}
+
+/// Each trip of a loop takes one sample of every bin, because their number may depend on the boxes.
+fn roi_align(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
+    let (x, boxes, images) = (node.input(0)?, node.input(1)?, node.input(2)?);
+    let ([batch, channels, ..], [count, corners]) = (dims_of_rank::<4>(g, x)?, dims_of_rank(g, boxes)?);
+    ensure!(corners == 4, "its boxes have {corners} numbers each, not 4");
+    let out = [node.get("output_height")?.unwrap_or(1usize), node.get("output_width")?.unwrap_or(1)];
+    let (ratio, scale) = (node.int("sampling_ratio", 0)?, node.float("spatial_scale", 1.0)?);
+    let averages = node.choice("mode", &["avg", "max"])? == "avg";
+    let transforms =
+        if node.opset < 16 { ["output_half_pixel", "half_pixel"] } else { ["half_pixel", "output_half_pixel"] };
+    let shifted = node.choice("coordinate_transformation_mode", &transforms)? == "half_pixel";
+    let (ty, pixels) = (g[x].ty, Pixels::new(g, x, Filter::Linear, Outside::Border)?);
+    let images = reshape(g, images, &[count, 1, 1])?;
+    let images = g.map([images], |[image]| image.cast(I64).check_index(batch as i64))?;
+
+    let boxes = reshape(g, boxes, &[count, 1, 4])?;
+    let mut bins = |n: usize| -> Result<Bins> {
+        let (low, high) = (narrow(g, boxes, 2, 1 - n, 1)?, narrow(g, boxes, 2, 3 - n, 1)?);
+        let shift = if shifted { 0.5 } else { 0.0 };
+        let start = g.map([low], |[low]| low * scale - shift)?;
+        let size = g.map([start, high], |[start, high]| {
+            let extent = high * scale - shift - start;
+            (if shifted { extent } else { extent.max(1.0) }) / out[n] as f64
+        })?;
+        let samples = g.map([size], |[size]| {
+            let samples = if ratio > 0 { size.scope().constant(ratio) } else { size.ceil().cast(I64).max(0i64) };
+            samples.check_index(MAX_SAMPLES as i64 + 1)
+        })?;
+        Ok(Bins { start, size, samples })
+    };
+    let [rows, columns] = [bins(0)?, bins(1)?];
+    let totals = g.map([rows.samples, columns.samples], |[rows, columns]| rows * columns)?;
+    let trips = g.reduce(totals, Reduction::Max, &[0, 1, 2])?;
+    let trips = reshape(g, trips, &[])?;
+    let totals = unsqueeze(g, totals, 3)?;
+    let shape = shape_of(&[count, out[0], out[1], channels]);
+    let initial = filled(g, if averages { Scalar::zero(ty) } else { ty.lowest() }, shape.clone())?;
+
+    let body = block(g, |g| {
+        let (trip, before) = (g.param(I64, Shape::new())?, g.param(ty, shape)?);
+        let mut coordinates = Vec::new();
+        let mut is_inside = g.scalar(true);
+        for (n, bins) in [&rows, &columns].into_iter().enumerate() {
+            let operands = [trip, columns.samples, bins.start, bins.size, bins.samples];
+            let shape = if n == 0 { [count, out[0], 1] } else { [count, 1, out[1]] };
+            let at = g.generate(shape_of(&shape), &operands, |scope, operands| {
+                let [trip, across, start, size, samples] = std::array::from_fn(|n| operands[n]);
+                let sample = if n == 0 { trip / across } else { trip % across };
+                start + scope.position(n + 1).cast(ty) * size + (sample.cast(ty) + 0.5) * size / samples.cast(ty)
+            })?;
+            let end = pixels.spatial[n] as f64;
+            is_inside =
+                g.map([is_inside, at], |[so_far, at]| so_far & at.greater_or_equal(-1.0) & at.less_or_equal(end))?;
+            coordinates.push(g.map([at], |[at]| at.clamp(0.0, end - 1.0))?);
+        }
+        let operands =
+            [vec![before, trip, totals, unsqueeze(g, is_inside, 3)?], pixels.neighbours(g, images, &coordinates)?];
+        Ok(vec![g.generate(g[before].shape.clone(), &operands.concat(), |_, operands| {
+            let [before, trip, total, is_inside, first] = std::array::from_fn(|n| operands[n]);
+            // ONNX's maximum is over the weighted neighbours, not over interpolated values.
+            let join = if averages { Binary::Add } else { Binary::Max };
+            let sample = is_inside.select(operands[5..].iter().fold(first, |all, &next| all.binary(join, next)), 0.0);
+            trip.less(total).select(before.binary(join, sample), before)
+        })?])
+    })?;
+    let spec = Loop { trips: Trips::Input, carried: 1, conditional: false };
+    let joined = g.node(Op::Loop(spec), &[trips, initial], None, vec![body])?[0];
+    let y = g.map([joined, totals], |[joined, total]| {
+        total.greater(0i64).select(if averages { joined / total.cast(ty) } else { joined }, 0.0)
+    })?;
+    move_axis(g, y, 3, 1)
+}
