@@ -5,6 +5,7 @@
 
 mod files;
 mod import;
+mod json;
 mod model;
 mod network;
 mod numbers;

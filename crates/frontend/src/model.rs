@@ -3,7 +3,7 @@
 use crate::files::{Folder, foreign_format, read_bytes};
 use crate::network::{Declared, Network};
 use crate::problem::{Problem, Problems};
-use crate::{ImportOptions, Imported, import, onnx};
+use crate::{ImportOptions, Imported, import, json, onnx};
 use bytes::Bytes;
 use sha2::{Digest, Sha256};
 use std::path::{Path, PathBuf};
@@ -24,8 +24,13 @@ impl Model {
     fn open(path: &Path) -> Result<Self, Vec<Problem>> {
         let bytes = read_bytes(path).map_err(|refusal| vec![refusal.at("")])?;
         let mut folder = Folder::of(path);
-        let network = onnx::read(bytes.clone(), &mut folder)
-            .map_err(|refusal| vec![foreign_format(&bytes).unwrap_or(refusal).at("")])?;
+        let network = match onnx::read(bytes.clone(), &mut folder) {
+            Ok(network) => network,
+            Err(damage) => match foreign_format(&bytes) {
+                None if json::recognises(&bytes) => json::read(&bytes, &mut folder)?,
+                foreign => return Err(vec![foreign.unwrap_or(damage).at("")]),
+            },
+        };
         Ok(Self { files: [path.to_owned()].into_iter().chain(folder.into_paths()).collect(), bytes, network })
     }
 

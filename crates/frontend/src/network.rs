@@ -112,6 +112,8 @@ impl fmt::Debug for DeclaredDim {
 #[derive(Default)]
 pub(crate) struct Call {
     pub name: String,
+    /// Where it stands, if the file is text.
+    pub line: Option<usize>,
     pub domain: String,
     pub operator: String,
     /// Tells apart functions that share a name.

@@ -2,6 +2,7 @@
 
 mod foreign;
 mod npy;
+mod safetensors;
 
 pub(crate) use foreign::foreign_format;
 pub use npy::write_npy;
@@ -10,7 +11,9 @@ use crate::onnx;
 use crate::problem::{Problems, Refusal, Result, ensure};
 use bytes::Bytes;
 use modelc_ir::Tensor;
+use safetensors::Archive;
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::path::{Path, PathBuf};
 
 /// Reads a NumPy `.npy` file or an ONNX `TensorProto` (`.pb`), recognised by content.
@@ -34,11 +37,16 @@ pub(crate) fn read_bytes(path: &Path) -> Result<Bytes> {
 pub(crate) struct Folder {
     root: PathBuf,
     files: BTreeMap<PathBuf, Bytes>,
+    archives: BTreeMap<String, Archive>,
 }
 
 impl Folder {
     pub fn of(model: &Path) -> Self {
-        Self { root: model.parent().unwrap_or(Path::new("")).to_owned(), files: BTreeMap::new() }
+        Self {
+            root: model.parent().unwrap_or(Path::new("")).to_owned(),
+            files: BTreeMap::new(),
+            archives: BTreeMap::new(),
+        }
     }
 
     /// Either slash separates folders, so that a model means the same on every system.
@@ -58,13 +66,28 @@ impl Folder {
                 .help("keep the model and its weight files together, under the names they were saved with")
         })?;
         if let Some(refusal) = foreign::lfs_pointer(&bytes) {
-            return Err(Refusal { what: format!("{name:?}: {}", refusal.what), ..refusal });
+            return Err(in_file(name, refusal));
         }
         self.files.insert(path, bytes.clone());
         Ok(bytes)
     }
 
+    /// The array in a `.npy` file, or the one with this key in a safetensors file.
+    pub fn tensor(&mut self, name: &str, key: &str) -> Result<Tensor> {
+        let bytes = self.read(name)?;
+        let tensor = match self.archives.entry(name.into()) {
+            _ if npy::recognises(&bytes) => npy::read(&bytes),
+            Entry::Occupied(known) => known.get().tensor(key),
+            Entry::Vacant(new) => Archive::open(&bytes).and_then(|archive| new.insert(archive).tensor(key)),
+        };
+        tensor.map_err(|refusal| in_file(name, refusal))
+    }
+
     pub fn into_paths(self) -> impl Iterator<Item = PathBuf> {
         self.files.into_keys()
     }
+}
+
+fn in_file(name: &str, refusal: Refusal) -> Refusal {
+    Refusal { what: format!("in the file {name:?}: {}", refusal.what), ..refusal }
 }

@@ -19,17 +19,19 @@ pub(crate) trait FromAttribute<'m>: Sized {
 }
 
 impl<'m> Attributes<'m> {
-    pub(super) fn new(given: Vec<(&'m str, &'m Attribute)>) -> Self {
+    pub(super) fn new(mut given: Vec<(&'m str, &'m Attribute)>) -> Result<Self> {
         // A hint about memory in the oldest opsets, with no effect on results.
-        Self {
-            given: given.into_iter().filter(|(name, _)| *name != "consumed_inputs").collect(),
-            asked: RefCell::default(),
+        given.retain(|(name, _)| *name != "consumed_inputs");
+        let mut names = BTreeSet::new();
+        for (name, _) in &given {
+            ensure!(names.insert(name.to_lowercase()), "its attribute {name:?} is given twice");
         }
+        Ok(Self { given, asked: RefCell::default() })
     }
 
     fn find(&self, name: &'static str) -> Option<&'m Attribute> {
         self.asked.borrow_mut().insert(name);
-        self.given.iter().find(|(key, _)| *key == name).map(|(_, attribute)| *attribute)
+        self.given.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, attribute)| *attribute)
     }
 
     /// An attribute as `i64`, `usize`, `bool`, `f64`, `&str`, a `Vec` of numbers or text, a `Tensor` or a graph.
@@ -96,15 +98,18 @@ impl<'m> Attributes<'m> {
     /// Refuses the first attribute, among those that `matters` picks, that was never asked for.
     pub(super) fn unasked(&self, matters: impl Fn(&str) -> bool) -> Option<Refusal> {
         let asked = self.asked.borrow();
-        let (name, _) = self.given.iter().find(|(name, _)| !asked.contains(name) && matters(name))?;
+        let (name, _) = self
+            .given
+            .iter()
+            .find(|(name, _)| !asked.iter().any(|known| known.eq_ignore_ascii_case(name)) && matters(name))?;
         let refusal = Refusal::new(format!("its attribute {name:?} is unknown"));
         Some(refusal.help("remove it: in this opset the operator has none").suggest(name, asked.iter().copied()))
     }
 }
 
-/// net.json does not tell `1` from `1.0`.
+/// People write `1.0` for `1`. A larger float may have been rounded.
 fn whole(value: f32) -> Option<i64> {
-    (value.fract() == 0.0).then_some(value as i64)
+    (value.fract() == 0.0 && value.abs() < 16_777_216.0).then_some(value as i64)
 }
 
 macro_rules! readable {
@@ -122,7 +127,7 @@ readable! {
     i64, "an integer", |attribute| match *attribute {
         Attribute::Int(value) => Some(value),
         Attribute::Float(value) => whole(value),
-        _ => None,
+        _ => <&str>::from_attribute(attribute)?.parse().ok(),
     };
     usize, "an integer that is not negative", |attribute| i64::from_attribute(attribute)?.try_into().ok();
     bool, "0 or 1", |attribute| Some(i64::from_attribute(attribute)? != 0);
@@ -138,6 +143,7 @@ readable! {
     Vec<i64>, "a list of integers", |attribute| match attribute {
         Attribute::Ints(values) => Some(values.clone()),
         Attribute::Floats(values) => values.iter().copied().map(whole).collect(),
+        Attribute::Texts(_) => Vec::<&str>::from_attribute(attribute)?.iter().map(|text| text.parse().ok()).collect(),
         _ => i64::from_attribute(attribute).map(|value| vec![value]),
     };
     Vec<usize>, "a list of integers that are not negative", |attribute| {

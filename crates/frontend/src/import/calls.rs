@@ -39,11 +39,11 @@ impl<'m> Importer<'m> {
             return self.inline(g, call, function, slots).map(Some);
         }
         let opset = self.opset(&call.domain);
-        let operator = operators::find(&call.domain, &call.operator, opset)?;
+        let operator = operators::find(&call.domain, &call.operator, opset, || self.stop_before(g, call))?;
         if is_blocked(slots) {
             return Ok(None);
         }
-        let attributes = Attributes::new(self.attributes(call));
+        let attributes = Attributes::new(self.attributes(call))?;
         let mut node = Node::new(self, call, opset, attributes, slots);
         let outcome = node.import(g, operator);
         slots.append(&mut node.inner_failures);
@@ -89,7 +89,7 @@ impl<'m> Importer<'m> {
         ensure!(call.outputs.len() <= body.outputs.len(), "the function gives only {} outputs", body.outputs.len());
         let mut attributes = self.attributes(call);
         attributes.extend(function.defaults.iter().map(|(name, attribute)| (name.as_str(), attribute)));
-        let prefix = format!("{}{}/", self.frame.prefix, call.label());
+        let prefix = format!("{}/", self.label(call));
         let given = inputs.iter().copied().chain(std::iter::repeat(Slot::Absent));
         let arguments = body.inputs.iter().map(|input| input.name.as_str()).zip(given).collect();
         let results: Vec<_> = body.outputs[..call.outputs.len()].iter().map(|output| output.name.as_str()).collect();
@@ -116,7 +116,7 @@ impl<'m> Importer<'m> {
         let attributes = self.attributes(call).into_iter().map(|(name, value)| Ok((name.into(), passed(name, value)?)));
         let spec = Extern {
             operator: call.operator.clone(),
-            node: format!("{}{}", self.frame.prefix, call.label()),
+            node: self.label(call),
             attributes: attributes.collect::<Result<_>>()?,
             outputs: named.map(declared_form).collect::<Result<_>>()?,
         };

@@ -35,6 +35,10 @@ impl<'m> Inputs<'m> {
         let graph = &network.graph;
         let is_state = |name: &str| signature.states.iter().any(|(state, _)| *state == name);
         let mut pins = Pins::new(&graph.inputs, options, taken)?;
+        let mut names = BTreeSet::new();
+        if let Some(input) = graph.inputs.iter().find(|input| !names.insert(&input.name)) {
+            return Err(vec![Refusal::new("it is declared twice").at(format!("input {:?}", input.name))]);
+        }
         if let Some(name) = pins.constants.keys().find(|name| is_state(name)) {
             return Err(vec![Refusal::new("it cannot be both a constant and a state").at(format!("input {name:?}"))]);
         }

@@ -165,15 +165,16 @@ impl<'a, 'm> Node<'a, 'm> {
     pub fn ask_for(&mut self, g: &Builder, value: ValueId, refusal: Refusal) -> Refusal {
         let sources =
             modelc_eval::parameters(g, value).into_iter().map(|source| self.importer.inputs.get(&source).copied());
+        let stop = self.importer.stop_before(g, self.call);
         // A state or a loop's variable is a source without a name.
         let Some(sources) = sources.collect::<Option<Vec<_>>>().filter(|names| !names.is_empty()) else {
-            return refusal.help("export the model with fixed sizes there, or stop before this node with --output");
+            return refusal.help(format!("export the model with that value fixed, or {stop}"));
         };
         if sources.iter().all(|name| self.importer.options.offered.iter().any(|(offered, _)| offered == name)) {
             self.importer.wanted.extend(sources.iter().map(|&name| name.to_owned()));
         }
         let flags: Vec<_> = sources.iter().map(|name| format!("--const {name}=VALUE")).collect();
-        refusal.help(format!("fix it with {}, or stop before this node with --output", flags.join(" ")))
+        refusal.help(format!("fix it with {}, or {stop}", flags.join(" ")))
     }
 
     /// A constant input's elements, as integers.

@@ -4,7 +4,7 @@ use super::inputs::{NamedDims, resolve};
 use super::order::order;
 use crate::ImportOptions;
 use crate::network::{Attribute, Call, Declared, DeclaredDim, Function, Network, Subgraph};
-use crate::problem::{Problem, Refusal, Result, nearest};
+use crate::problem::{Problem, Refusal, Result, ensure, nearest};
 use modelc_eval::Folder;
 use modelc_ir::{Builder, Origin, ValueId};
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -113,7 +113,7 @@ impl<'m> Importer<'m> {
     ) -> Vec<Slot> {
         let mut order = order(graph, results);
         let declarations = graph.inputs.iter().chain(&graph.outputs).chain(&graph.inner);
-        let declarations = declarations.filter(|declared| declared.ty.is_some());
+        let declarations = declarations.filter(|declared| declared.ty.is_some() || declared.quantization.is_some());
         let declared = declarations.map(|declared| (declared.name.as_str(), declared)).collect();
         self.frame.scopes.push(Scope { slots: HashMap::new(), declared, needed: order.needed });
         for (name, slot) in arguments {
@@ -131,7 +131,7 @@ impl<'m> Importer<'m> {
         let outer_origin = g.origin.clone();
         for place in order.nodes {
             let call = &graph.nodes[place];
-            g.origin = Origin::of(&format!("{}{}", self.frame.prefix, call.label()));
+            g.origin = Origin::of(&self.label(call));
             let slots = match order.faults.remove(&place) {
                 Some(refusal) => {
                     let causes = call.inputs.iter().filter_map(|name| self.find(name)).collect();
@@ -150,7 +150,24 @@ impl<'m> Importer<'m> {
     }
 
     pub fn place(&self, call: &Call) -> String {
-        format!("node {:?} ({})", format!("{}{}", self.frame.prefix, call.label()), call.operator.escape_debug())
+        let line = call.line.map(|line| format!(" on line {line}")).unwrap_or_default();
+        format!("node {:?} ({}){line}", self.label(call), call.operator.escape_debug())
+    }
+
+    /// The node's name, after those of the function calls that led to it.
+    pub fn label(&self, call: &Call) -> String {
+        format!("{}{}", self.frame.prefix, call.label())
+    }
+
+    /// The advice to cut the model before a node, with the tensors to keep where the user can name them.
+    pub fn stop_before(&self, g: &Builder, call: &Call) -> String {
+        let is_nested = !self.callers.is_empty() || self.frame.scopes.len() > 1;
+        let is_computed = |name: &&String| match self.find(name) {
+            Some(Slot::Value(value)) => !is_nested && !modelc_eval::parameters(g, value).is_empty(),
+            _ => false,
+        };
+        let flags: Vec<_> = call.inputs.iter().filter(is_computed).map(|name| format!("--output {name}")).collect();
+        format!("stop before it with {}", if flags.is_empty() { "--output".into() } else { flags.join(" ") })
     }
 
     fn bind(&mut self, g: &mut Builder, name: &'m str, mut slot: Slot) {
@@ -176,6 +193,8 @@ impl<'m> Importer<'m> {
             return Err(Refusal::new(what).help("correct the declaration, or remove it"));
         }
         if let Some(quantization) = &declared.quantization {
+            let channels = quantization.axis.map_or(Some(1), |axis| actual.extents().get(axis).copied());
+            ensure!(channels == Some(quantization.scales.len()), "its scales do not fit its shape {:?}", actual.shape);
             actual.quantization = Some(Arc::new(quantization.clone()));
         }
         Ok(())

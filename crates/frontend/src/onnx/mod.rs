@@ -97,6 +97,7 @@ fn declared(info: proto::ValueInfo) -> Declared {
 fn call(node: proto::Node, folder: &mut Folder) -> Call {
     Call {
         name: node.name,
+        line: None,
         domain: domain(node.domain),
         operator: node.op_type,
         overload: node.overload,

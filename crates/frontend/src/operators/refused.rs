@@ -8,7 +8,7 @@ const OUT_OF_SCOPE: &[(&str, &str, &str)] = &[
     (
         "Compress NonMaxSuppression NonZero Unique",
         "its output's size depends on the data",
-        "stop before it with --output, and do this step in your program",
+        "{stop}, and do the rest in your program",
     ),
     (
         "RegexFullMatch StringConcat StringNormalizer StringSplit TfIdfVectorizer Tokenizer",
@@ -30,14 +30,14 @@ const OUT_OF_SCOPE: &[(&str, &str, &str)] = &[
     ("ImageDecoder", "decoding images is not supported", "decode in your program, and export the model from there on"),
 ];
 
-pub(super) fn explain(domain: &str, name: &str, known: impl Iterator<Item = &'static Operator>) -> Refusal {
+pub(super) fn explain(domain: &str, name: &str, known: impl Iterator<Item = &'static Operator>, stop: &str) -> Refusal {
     if let Some((_, reason, help)) = OUT_OF_SCOPE.iter().find(|(names, ..)| names.split(' ').any(|other| other == name))
     {
-        return Refusal::new(*reason).help(*help);
+        return Refusal::new(*reason).help(help.replace("{stop}", stop));
     }
     if domain == "ai.onnx.ml" {
         return Refusal::new("classical machine learning operators are not supported")
-            .help("stop before it with --output, or convert the model to tensor operators, as Hummingbird does");
+            .help(format!("{stop}, or convert the model to tensor operators, as Hummingbird does"));
     }
     let shown = name.escape_debug();
     let refusal = Refusal::new(match domain {
@@ -45,7 +45,7 @@ pub(super) fn explain(domain: &str, name: &str, known: impl Iterator<Item = &'st
         _ => format!("the operator {shown} of domain {domain:?} is unknown"),
     });
     let known: Vec<_> = known.collect();
-    let ways = format!("supply it yourself with --extern {shown}, or stop before it with --output");
+    let ways = format!("supply it yourself with --extern {shown}, or {stop}");
     let similar = nearest(name, known.iter().map(|operator| operator.name));
     match known.iter().find(|operator| Some(operator.name) == similar) {
         Some(other) if other.domain == domain => refusal.help(format!("did you mean {}? If not, {ways}", other.name)),

@@ -118,9 +118,10 @@ pub fn operators() -> Vec<&'static Operator> {
     operators
 }
 
-pub(crate) fn find(domain: &str, name: &str, opset: i64) -> Result<&'static Operator> {
+/// `stop` gives the advice to cut the model before this node.
+pub(crate) fn find(domain: &str, name: &str, opset: i64, stop: impl FnOnce() -> String) -> Result<&'static Operator> {
     let Some(operator) = all().find(|operator| operator.name == name && operator.domain == domain) else {
-        return Err(refused::explain(domain, name, all()));
+        return Err(refused::explain(domain, name, all(), &stop()));
     };
     if opset < operator.since {
         return Err(Refusal::new(format!(

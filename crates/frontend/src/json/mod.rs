@@ -1,0 +1,85 @@
+//! Reads net.json, format 1.
+
+mod graph;
+mod syntax;
+mod weights;
+
+use crate::files::Folder;
+use crate::network::{Network, Opsets, domain};
+use crate::problem::{Problem, Refusal};
+use graph::Reader;
+use jsonc_parser::{CollectOptions, ParseOptions};
+use syntax::{Json, Lines, Parsed};
+
+const FORMAT: i64 = 1;
+const DEFAULT_OPSET: i64 = 21;
+
+/// Whether the file starts like JSON, or like a comment before it.
+pub(crate) fn recognises(bytes: &[u8]) -> bool {
+    let (head, ..) = encoding_rs::UTF_8.decode(&bytes[..bytes.len().min(4096)]);
+    head.trim_start().starts_with(['{', '[', '/'])
+}
+
+pub(crate) fn read(bytes: &[u8], folder: &mut Folder) -> Result<Network, Vec<Problem>> {
+    let (text, _, is_damaged) = encoding_rs::UTF_8.decode(bytes);
+    let lines = Lines::of(&text);
+    if let Some(offset) = text.find(char::REPLACEMENT_CHARACTER).filter(|_| is_damaged) {
+        return Err(vec![lines.problem(offset, Refusal::new("the text is not UTF-8").help("save the file as UTF-8"))]);
+    }
+    // A missing comma could be a thousands separator, and is no more a habit than hexadecimal is.
+    let options = ParseOptions { allow_missing_commas: false, allow_hexadecimal_numbers: false, ..Default::default() };
+    let document = jsonc_parser::parse_to_ast(&text, &CollectOptions::default(), &options).map_err(|error| {
+        let place = format!("line {}, column {}", error.line_display(), error.column_display());
+        vec![Refusal::new(format!("this is not valid JSON: {}", error.kind().to_string().to_lowercase())).at(place)]
+    })?;
+    let root = document.value.as_ref().map(|value| Json { value, lines: &lines });
+    let root = root.filter(|root| root.field("modelc").or(root.field("nodes")).is_some()).ok_or_else(|| {
+        let help = "a net.json is an object with \"modelc\": 1, \"inputs\" and \"nodes\"";
+        vec![Refusal::new("it is JSON, but not a net.json").help(help).at("")]
+    })?;
+    check_format(root).map_err(|problem| vec![problem])?;
+
+    let mut reader = Reader { folder, states: Vec::new(), problems: Vec::new() };
+    reader.keep(root.check_keys(&[graph::KEYS, &["modelc", "opset", "metadata"]].concat()));
+    reader
+        .keep(root.required("modelc").map_err(|problem| Problem { help: Some("add \"modelc\": 1".into()), ..problem }));
+    let network = Network {
+        name: reader.keep(root.optional("name", Json::text)).flatten().map(String::from),
+        metadata: reader.keep(root.optional("metadata", metadata)).flatten().unwrap_or_default(),
+        opsets: reader.keep(opsets(root.field("opset"))).unwrap_or_default(),
+        graph: reader.graph(root, true),
+        functions: Vec::new(),
+        states: reader.states,
+        declarations_bind: true,
+    };
+    if reader.problems.is_empty() { Ok(network) } else { Err(reader.problems) }
+}
+
+/// A file of another format gets this problem alone, since its keys may all be different.
+fn check_format(root: Json) -> Parsed<()> {
+    let Some(stated) = root.field("modelc") else { return Ok(()) };
+    match stated.integer()? {
+        FORMAT => Ok(()),
+        other => Err(stated.problem(
+            Refusal::new(format!("it is in format {other}, and this modelc reads format {FORMAT}"))
+                .help("update modelc"),
+        )),
+    }
+}
+
+fn metadata(json: Json) -> Parsed<Vec<(String, String)>> {
+    json.entries()?.into_iter().map(|(key, value)| Ok((key.into(), value.text()?.into()))).collect()
+}
+
+/// One number for ONNX's own domain, or an object with one for each domain.
+fn opsets(json: Option<Json>) -> Parsed<Opsets> {
+    let mut opsets = Opsets::from([(String::new(), DEFAULT_OPSET)]);
+    let stated = match json {
+        Some(json) if json.is_object() => json.entries()?,
+        json => Vec::from_iter(json.map(|json| ("", json))),
+    };
+    for (name, version) in stated {
+        opsets.insert(domain(name.into()), version.integer()?);
+    }
+    Ok(opsets)
+}
