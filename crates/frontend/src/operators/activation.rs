@@ -55,7 +55,7 @@ pub(super) fn tanh_gelu(x: Expr) -> Expr {
     x * 0.5 * ((x * (x * x * (0.044715 * scale) + scale)).tanh() + 1.0)
 }
 
-fn swish(x: Expr, alpha: f64) -> Expr {
+pub(super) fn swish(x: Expr, alpha: f64) -> Expr {
     if alpha == 1.0 { x.silu() } else { x * (x * alpha).sigmoid() }
 }
 

@@ -106,3 +106,26 @@ pub(crate) fn along_axis(g: &mut Builder, list: ValueId, axis: usize, rank: usiz
     shape[0] = Dim::product(&g[list].shape);
     Ok(g.reshape(list, shape)?)
 }
+
+/// Repeats each element in place, so many times along each axis.
+pub(crate) fn repeat_elements(g: &mut Builder, x: ValueId, repeats: &[usize]) -> Result<ValueId> {
+    let (mut single, mut spread, mut merged) = (Shape::new(), Shape::new(), Shape::new());
+    for (size, &times) in g[x].shape.iter().zip(repeats) {
+        single.push(size.clone());
+        spread.push(size.clone());
+        merged.push(size * times);
+        if times != 1 {
+            single.push(Dim::ONE);
+            spread.push(times.into());
+        }
+    }
+    let x = g.reshape(x, single)?;
+    let x = g.broadcast(x, spread)?;
+    Ok(g.reshape(x, merged)?)
+}
+
+/// `x`, plus an addend that broadcasts to its shape if there is one.
+pub(crate) fn add_optional(g: &mut Builder, x: ValueId, addend: Option<ValueId>) -> Result<ValueId> {
+    let Some(addend) = addend else { return Ok(x) };
+    Ok(g.generate(g[x].shape.clone(), &[x, addend], |_, pair| pair[0] + pair[1])?)
+}

@@ -103,11 +103,9 @@ fn convolve_spans(
         window.push(WindowAxis { size, stride: 1, dilation: span.dilation, before, after });
         skipped.push(first.max(0) as usize);
     }
-    let mut y = g.op(Op::Conv { window, groups }, &[x, weights])?;
-    if let Some(bias) = bias {
-        let bias = per_channel(g, bias, y)?;
-        y = g.map([y, bias], |[y, bias]| y + bias)?;
-    }
+    let y = g.op(Op::Conv { window, groups }, &[x, weights])?;
+    let bias = bias.map(|bias| per_channel(g, bias, y)).transpose()?;
+    let y = add_optional(g, y, bias)?;
     (0..spans.len()).try_fold(y, |y, n| narrow(g, y, n + 2, skipped[n], spans[n].len))
 }
 

@@ -1,13 +1,17 @@
 //! The operator table, with one file for each family. Each importer writes its operator in primitives.
 
 mod activation;
+mod attention;
 mod axes;
+mod bert;
 mod blocks;
 mod control;
 mod conv_transpose;
 mod determinant;
 mod einsum;
 mod elementwise;
+mod fused;
+mod heads;
 mod indexing;
 mod interpolation;
 mod losses;
@@ -16,6 +20,9 @@ mod normalization;
 mod ordered;
 mod pooling;
 mod products;
+mod quantization;
+mod quantized_layers;
+mod quantized_products;
 mod recurrent;
 mod reduction;
 mod refused;
@@ -25,6 +32,7 @@ mod resize;
 mod sampling;
 mod signal;
 mod slicing;
+mod streaming;
 mod table;
 mod values;
 mod window;
@@ -36,12 +44,15 @@ pub use table::{Operator, Types, operators};
 const FAMILIES: &[&[Operator]] = &[
     // One line for each file.
     activation::OPERATORS,
+    attention::OPERATORS,
+    bert::OPERATORS,
     blocks::OPERATORS,
     control::OPERATORS,
     conv_transpose::OPERATORS,
     determinant::OPERATORS,
     einsum::OPERATORS,
     elementwise::OPERATORS,
+    fused::OPERATORS,
     indexing::OPERATORS,
     losses::OPERATORS,
     masks::OPERATORS,
@@ -49,6 +60,9 @@ const FAMILIES: &[&[Operator]] = &[
     ordered::OPERATORS,
     pooling::OPERATORS,
     products::OPERATORS,
+    quantization::OPERATORS,
+    quantized_layers::OPERATORS,
+    quantized_products::OPERATORS,
     recurrent::OPERATORS,
     reduction::OPERATORS,
     rescaling::OPERATORS,
@@ -57,13 +71,14 @@ const FAMILIES: &[&[Operator]] = &[
     sampling::OPERATORS,
     signal::OPERATORS,
     slicing::OPERATORS,
+    streaming::OPERATORS,
     values::OPERATORS,
 ];
 
 /// What every family's file uses.
 mod prelude {
     pub(crate) use super::axes::*;
-    pub(crate) use super::table::{Operator, Types::*};
+    pub(crate) use super::table::{MICROSOFT, Operator, Types::*};
     pub(crate) use crate::import::Node;
     pub(crate) use crate::problem::{Refusal, Result, ensure, refuse};
     pub(crate) use modelc_ir::{Builder, Dim, ElementType, Expr, Op, Reduction, Scalar, Shape, Tensor, ValueId};

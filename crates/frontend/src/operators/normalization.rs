@@ -31,7 +31,7 @@ pub(super) fn moments(g: &mut Builder, x: ValueId, axes: &[usize]) -> Result<[Va
 }
 
 /// `x * scale + bias`, in the shape of `x`.
-fn affine(g: &mut Builder, x: ValueId, scale: ValueId, bias: Option<ValueId>) -> Result<ValueId> {
+pub(super) fn affine(g: &mut Builder, x: ValueId, scale: ValueId, bias: Option<ValueId>) -> Result<ValueId> {
     let inputs: Vec<_> = [x, scale].into_iter().chain(bias).collect();
     Ok(g.generate(g[x].shape.clone(), &inputs, |_, v| {
         let scaled = v[0].cast(v[1].ty()) * v[1];

@@ -6,7 +6,7 @@ use super::window::{read_window, spatial_dims};
 use modelc_ir::{Window, WindowAxis};
 
 pub(super) const OPERATORS: &[Operator] = &[
-    Operator::new("AveragePool", 1, Floats, average_pool),
+    Operator::new("AveragePool", 1, Floats, |g, node| average_windows(g, node, node.input(0)?)),
     Operator::new("GlobalAveragePool", 1, Floats, global_average_pool),
     Operator::new("GlobalLpPool", 1, Floats, global_lp_pool),
     Operator::new("GlobalMaxPool", 1, Floats, |g, node| global(g, node.input(0)?, Reduction::Max)),
@@ -26,8 +26,8 @@ struct Pooling {
 }
 
 impl Pooling {
-    fn read(g: &Builder, node: &Node) -> Result<Self> {
-        let input = spatial_dims(g, node.input(0)?)?;
+    fn read(g: &Builder, node: &Node, x: ValueId) -> Result<Self> {
+        let input = spatial_dims(g, x)?;
         let stated = read_window(node, &input, &node.required::<Vec<usize>>("kernel_shape")?)?;
         let mut window = stated.clone();
         if node.flag("ceil_mode", false)? {
@@ -51,9 +51,9 @@ fn taps(axis: WindowAxis, output: usize) -> impl Iterator<Item = i64> + Clone {
     (0..axis.size).map(move |tap| (output * axis.stride + tap * axis.dilation) as i64 - axis.before as i64)
 }
 
-fn average_pool(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
-    let (pooling, counts_padding) = (Pooling::read(g, node)?, node.flag("count_include_pad", false)?);
-    let sum = pooling.apply(g, node.input(0)?, Reduction::Sum)?;
+pub(super) fn average_windows(g: &mut Builder, node: &Node, x: ValueId) -> Result<ValueId> {
+    let (pooling, counts_padding) = (Pooling::read(g, node, x)?, node.flag("count_include_pad", false)?);
+    let sum = pooling.apply(g, x, Reduction::Sum)?;
     let output = spatial_dims(g, sum)?;
     ensure!(output.iter().product::<usize>() <= MAX_TABLE, "its output {output:?} is too large");
     let mut counts = vec![1.0];
@@ -72,7 +72,7 @@ fn average_pool(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
 }
 
 fn max_pool(g: &mut Builder, node: &mut Node) -> Result<Vec<ValueId>> {
-    let (x, pooling) = (node.input(0)?, Pooling::read(g, node)?);
+    let (x, pooling) = (node.input(0)?, Pooling::read(g, node, node.input(0)?)?);
     let column_major = node.flag("storage_order", false)?;
     let y = pooling.apply(g, x, Reduction::Max)?;
     Ok(if node.wants(1) { vec![y, max_positions(g, x, y, &pooling, column_major)?] } else { vec![y] })
@@ -112,7 +112,7 @@ fn max_positions(g: &mut Builder, x: ValueId, y: ValueId, pooling: &Pooling, col
 }
 
 fn lp_pool(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
-    let pooling = Pooling::read(g, node)?;
+    let pooling = Pooling::read(g, node, node.input(0)?)?;
     norm(g, node, |g, powers| pooling.apply(g, powers, Reduction::Sum))
 }
 

@@ -35,14 +35,14 @@ fn bias(g: &mut Builder, node: &Node) -> Option<ValueId> {
     Some(bias)
 }
 
-fn conv(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
+pub(super) fn conv(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let y = convolve(g, node, node.input(0)?, node.input(1)?)?;
     let Some(bias) = bias(g, node) else { return Ok(y) };
     let bias = per_channel(g, bias, y)?;
     Ok(g.map([y, bias], |[y, bias]| y + bias)?)
 }
 
-fn gemm(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
+pub(super) fn gemm(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     // Before opset 7 this had to be set for the addend to broadcast.
     node.ignore(&["broadcast"]);
     let (a, b) = (node.input(0)?, node.input(1)?);

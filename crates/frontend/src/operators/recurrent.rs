@@ -43,7 +43,7 @@ impl Cell {
 type Function = fn(Expr, f64, f64) -> Expr;
 
 /// Each name, the defaults of the alpha and beta that it takes, and its formula.
-const FUNCTIONS: &[(&str, &[f64], Function)] = &[
+pub(super) const FUNCTIONS: &[(&str, &[f64], Function)] = &[
     ("Affine", &[1.0, 0.0], |x, alpha, beta| x * alpha + beta),
     ("Elu", &[1.0], |x, alpha, _| elu(x, alpha)),
     ("HardSigmoid", &[0.2, 0.5], |x, alpha, beta| (x * alpha + beta).clamp(0.0, 1.0)),

@@ -199,23 +199,6 @@ fn whole_factor(axis: &Axis, picks: &Tensor) -> Option<usize> {
     picks.iter().enumerate().all(|(n, pick)| pick.to_i128() as usize == n / factor).then_some(factor)
 }
 
-/// Repeats each element in place, so many times along each axis.
-pub(super) fn repeat_elements(g: &mut Builder, x: ValueId, repeats: &[usize]) -> Result<ValueId> {
-    let (mut single, mut spread, mut merged) = (Shape::new(), Shape::new(), Shape::new());
-    for (size, &times) in g[x].shape.iter().zip(repeats) {
-        single.push(size.clone());
-        spread.push(size.clone());
-        merged.push(size * times);
-        if times != 1 {
-            single.push(Dim::ONE);
-            spread.push(times.into());
-        }
-    }
-    let x = g.reshape(x, single)?;
-    let x = g.broadcast(x, spread)?;
-    Ok(g.reshape(x, merged)?)
-}
-
 fn interpolate(g: &mut Builder, x: ValueId, axis: &Axis, source: ValueId, settings: &Settings) -> Result<ValueId> {
     let stretch = if settings.antialias && axis.to > 0 { axis.scale().min(1.0) } else { 1.0 };
     let reach = (settings.filter.radius() / stretch).ceil();

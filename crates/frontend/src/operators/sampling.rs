@@ -196,9 +196,8 @@ fn deform_conv(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let seen = reshape(g, seen, &[&[batch, channels * taps], &out[..]].concat())?;
     let weights = reshape(g, weights, &[vec![filters[0], filters[1] * taps], vec![1; rank]].concat())?;
     let y = g.op(Op::Conv { window: vec![WindowAxis::POINT; rank], groups }, &[seen, weights])?;
-    let Some(bias) = node.optional(3) else { return Ok(y) };
-    let bias = per_channel(g, bias, y)?;
-    Ok(g.map([y, bias], |[y, bias]| y + bias)?)
+    let bias = node.optional(3).map(|bias| per_channel(g, bias, y)).transpose()?;
+    add_optional(g, y, bias)
 }
 
 /// The bins of every box along one spatial axis. Each value is `[boxes, 1, 1]`.

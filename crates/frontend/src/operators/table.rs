@@ -10,6 +10,9 @@ use std::ops::RangeInclusive;
 /// The newest opset of ONNX's own domain whose changes are known here.
 pub(crate) const NEWEST_OPSET: i64 = 29;
 
+/// The domain of ONNX Runtime's own operators.
+pub(crate) const MICROSOFT: &str = "com.microsoft";
+
 type Importer<T> = fn(&mut Builder, &mut Node) -> Result<T>;
 
 #[derive(Clone, Copy)]
