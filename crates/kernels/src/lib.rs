@@ -1,5 +1,35 @@
-//! The kernel generators of modelc.
+//! Kernel generators: an operator with exact shapes and strides becomes loop IR for one instruction set.
+//!
+//! They know no language, and no graph: a [`Problem`] is all that they see.
 
+mod attention;
+mod choice;
+mod context;
+mod conv;
+mod describe;
+mod formula;
+mod gemm;
+mod half;
+mod indexing;
+mod line;
+mod map;
+mod math;
+mod matmul;
+mod microkernel;
+mod normalize;
+mod ordering;
+mod pack;
+mod place;
+mod problem;
+mod reduce;
+mod sink;
+mod sliding;
+mod tiling;
 mod vectorize;
+mod winograd;
 
+pub use choice::{Algorithm, Choice, Optimize, Tile, candidates};
+pub use context::{Generated, generate, trip_number};
+pub use pack::Packing;
+pub use problem::{Operand, Problem};
 pub use vectorize::vectorizes;

@@ -10,11 +10,10 @@ pub(crate) fn has_lanes(ty: ElementType) -> bool {
 
 /// Whether every instruction set can compute the formula a vector at a time, as an epilogue must be.
 pub fn vectorizes(formula: &Formula) -> bool {
-    let terms = formula.terms();
-    terms.iter().all(|&(term, ty)| has_lanes(ty) && term_vectorizes(term, ty, |id| terms[id].1))
+    vectorizes_where(formula, |_| true)
 }
 
-pub(crate) fn term_vectorizes(term: Term, ty: ElementType, type_of: impl Fn(usize) -> ElementType) -> bool {
+fn term_vectorizes(term: Term, ty: ElementType, type_of: impl Fn(usize) -> ElementType) -> bool {
     use Binary::*;
     use Unary::*;
     match term {
@@ -29,4 +28,19 @@ pub(crate) fn term_vectorizes(term: Term, ty: ElementType, type_of: impl Fn(usiz
         Term::Binary(Div, a, _) => type_of(a) == F32,
         Term::Binary(op, ..) => matches!(op, Min | Max | And | Or | Xor | Eq | Lt | Le),
     }
+}
+
+/// Like [`vectorizes`], where only the terms that depend on a varying input or position need be vectors.
+pub(crate) fn vectorizes_where(formula: &Formula, varies: impl Fn(Term) -> bool) -> bool {
+    let terms = formula.terms();
+    let mut vector: Vec<bool> = Vec::new();
+    for &(term, ty) in terms {
+        let operands = term.operands();
+        vector.push(varies(term) || operands.iter().any(|&id| vector[id]));
+        let fits = has_lanes(ty) && operands.iter().all(|&id| has_lanes(terms[id].1));
+        if vector[vector.len() - 1] && !(fits && term_vectorizes(term, ty, |id| terms[id].1)) {
+            return false;
+        }
+    }
+    has_lanes(formula.ty())
 }

@@ -25,10 +25,16 @@ pub struct Builder {
     function: Function,
     /// For each variable that is an index, its least and greatest value.
     bounds: Vec<(isize, isize)>,
+    /// Each window on another window, with that base and its own greatest offset.
+    nested: Vec<(BufferId, BufferId, usize)>,
 }
 
 impl Builder {
     pub fn finish(mut self) -> Function {
+        let buffers = &mut self.function.buffers;
+        for (window, base, offset) in self.nested.iter().rev() {
+            buffers[base.0].len = buffers[base.0].len.max(offset + buffers[window.0].len);
+        }
         tidy(&mut self.function);
         self.function
     }
@@ -121,7 +127,11 @@ impl Builder {
     /// where they all happen: Rust then checks the window once, and no access inside it.
     pub fn window(&mut self, name: &str, base: BufferId, offset: impl Into<Index>) -> BufferId {
         let buffer = self.buffer(Buffer { name: name.into(), len: 0, ..self.function.buffers[base.0] });
-        self.push(Statement::Window { buffer, base, offset: offset.into() });
+        let offset = offset.into();
+        if base.0 >= self.function.buffer_params {
+            self.nested.push((buffer, base, self.bounds(&offset).1.max(0) as usize));
+        }
+        self.push(Statement::Window { buffer, base, offset });
         buffer
     }
 

@@ -89,6 +89,15 @@ impl Function {
         walk(&self.body, &mut |statement| fails |= *statement == Statement::Fail);
         fails
     }
+
+    pub fn uses_vectors(&self) -> bool {
+        let is_vector = |argument: &Argument| matches!(argument, Argument::Value(value) if value.ty.is_vector());
+        let mut found = self.vars.iter().any(|var| var.used && var.ty.is_some_and(Type::is_vector));
+        walk(&self.body, &mut |statement| {
+            found |= matches!(statement, Statement::Effect(_, arguments) if arguments.iter().any(is_vector));
+        });
+        found
+    }
 }
 
 /// Visits each statement before those inside it.

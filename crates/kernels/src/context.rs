@@ -1,0 +1,134 @@
+//! Declares a kernel's parameters and hands the problem to its generator.
+
+use crate::place::{Place, stored_as};
+use crate::problem::ROW_AXIS;
+use crate::sink::Sink;
+use crate::{Algorithm, Choice, Operand, Optimize, Problem, Tile};
+use crate::{attention, conv, indexing, map, matmul, normalize, ordering, reduce, sliding, winograd};
+use modelc_ir::{ElementType, Op};
+use modelc_loops::{BufferId, Builder, Expr, Function, Index, Isa};
+use std::cell::Cell;
+use std::ops::Range;
+
+/// What a generator knows of its surroundings.
+pub(crate) struct Context<'a> {
+    pub problem: &'a Problem,
+    pub isa: Isa,
+    pub optimize: Optimize,
+    pub tile: Option<Tile>,
+    pub inputs: Vec<Place>,
+    pub outputs: Vec<Place>,
+    /// The first output, behind the epilogue.
+    pub sink: Sink,
+    /// The output rows to compute, if they are not all.
+    pub band: Option<Range<Index>>,
+    workspace: BufferId,
+    workspace_len: Cell<usize>,
+}
+
+impl Context<'_> {
+    /// The vector width for arithmetic on this type.
+    pub fn lanes(&self, ty: ElementType) -> usize {
+        if matches!(ty, ElementType::F32 | ElementType::I32) { self.isa.lanes() } else { 1 }
+    }
+
+    /// Reserves elements of the first input's type, which start on a cache line.
+    pub fn scratch(&self, len: usize, strides: Vec<isize>) -> Place {
+        let offset = self.workspace_len.replace(self.workspace_len.get() + len.next_multiple_of(16));
+        Place { buffer: self.workspace, ty: self.inputs[0].ty, offset: offset.into(), strides, ring: None }
+    }
+}
+
+pub struct Generated {
+    /// One for each instruction set, or a single portable one where none has anything to add.
+    pub variants: Vec<(Isa, Function)>,
+    /// Zero if the kernel has no workspace parameter.
+    pub workspace_bytes: usize,
+}
+
+pub fn generate(problem: &Problem, choice: &Choice, isas: &[Isa], optimize: Optimize) -> Generated {
+    let mut variants: Vec<_> = isas.iter().map(|&isa| (isa, variant(problem, choice, isa, optimize))).collect();
+    if !variants.iter().any(|(_, function)| function.uses_vectors()) {
+        variants = vec![(Isa::Portable, variant(problem, choice, Isa::Portable, optimize))];
+    }
+    let workspaces = variants.iter().map(|(_, function)| &function.buffers[function.buffer_params - 1]);
+    let workspace_bytes = workspaces.map(|buffer| buffer.len * buffer.element.bytes()).max().unwrap_or(0);
+    if workspace_bytes == 0 {
+        variants.iter_mut().for_each(|(_, function)| function.buffer_params -= 1);
+    }
+    Generated { variants, workspace_bytes }
+}
+
+/// The kernel that stores its index parameter, a loop's trip number, as an `I64` tensor.
+pub fn trip_number() -> Function {
+    let mut b = Builder::default();
+    let tensor = b.buffer_param("y", ElementType::I64, 1, true);
+    let trip = b.index_param("trip", 0, isize::MAX as usize);
+    b.store(tensor, 0, Expr::index(trip));
+    b.finish()
+}
+
+fn input_name(problem: &Problem, number: usize) -> String {
+    let names: &[&str] = match problem.op {
+        Op::Conv { .. } | Op::MatMul => &["x", "w"],
+        Op::Attention(_) => &["queries", "keys", "values"],
+        Op::Gather { .. } => &["x", "indices"],
+        Op::Scatter { .. } => &["indices", "updates"],
+        _ if problem.inputs.len() == 1 => &["x"],
+        _ => &[],
+    };
+    names.get(number).map_or(format!("x{number}"), |name| name.to_string())
+}
+
+fn variant(problem: &Problem, choice: &Choice, isa: Isa, optimize: Optimize) -> Function {
+    let mut builder = Builder::default();
+    let b = &mut builder;
+    let packed = problem.packing(choice.algorithm).map(|packing| packing.elements());
+    let mut declare = |name: &str, operand: &Operand, writable| {
+        let len = packed.filter(|_| operand.constant).unwrap_or(operand.span());
+        Place::of(b.buffer_param(name, stored_as(operand.ty), len, writable), operand)
+    };
+    let inputs: Vec<_> = (0..).zip(&problem.inputs).map(|(n, x)| declare(&input_name(problem, n), x, false)).collect();
+    let rank = problem.dims().len();
+    let extras = (1..).zip(&problem.extras).map(|(n, x)| declare(&format!("e{n}"), x, false).ranked(rank)).collect();
+    let outputs: Vec<_> = ["y", "positions"].iter().zip(&problem.outputs).map(|(n, y)| declare(n, y, true)).collect();
+    let workspace = b.buffer_param("work", stored_as(inputs.first().map_or(ElementType::F32, |x| x.ty)), 0, true);
+    let band = problem.banded.then(|| {
+        let rows = problem.dims()[ROW_AXIS];
+        b.index_param("first", 0, rows)..b.index_param("end", 0, rows)
+    });
+    let context = Context {
+        problem,
+        isa,
+        optimize,
+        tile: choice.tile.filter(|(tuned, _)| *tuned == isa).map(|(_, tile)| tile),
+        sink: Sink::new(problem.epilogue.clone(), extras, outputs[0].clone()),
+        inputs,
+        outputs,
+        band,
+        workspace,
+        workspace_len: Cell::new(0),
+    };
+    let cx = &context;
+    match (&problem.op, choice.algorithm) {
+        (Op::Conv { .. }, Algorithm::Winograd { tile }) => winograd::generate(b, cx, tile),
+        (Op::Conv { window, .. }, _) if problem.is_depthwise() => sliding::depthwise(b, cx, window),
+        (Op::Conv { window, groups }, _) => conv::generate(b, cx, window, *groups),
+        (Op::Pool { reduction, window }, _) => sliding::pool(b, cx, window, *reduction),
+        (Op::MatMul, _) => matmul::generate(b, cx),
+        (Op::Attention(attention), _) => attention::generate(b, cx, attention),
+        (Op::Map { formula, .. }, _) => map::generate(b, cx, formula),
+        (Op::Reduce { reduction, axes }, _) => reduce::generate(b, cx, *reduction, axes),
+        (Op::Softmax { axis }, _) => normalize::softmax(b, cx, *axis),
+        (&Op::Normalize { axis, centred, epsilon }, _) => normalize::norm(b, cx, axis, centred, f64::from_bits(epsilon)),
+        (Op::Gather { axis }, _) => indexing::gather(b, cx, *axis),
+        (Op::Scatter { reduction }, _) => indexing::scatter(b, cx, *reduction),
+        (Op::Scan { reduction, axis }, _) => ordering::scan(b, cx, *reduction, *axis),
+        (&Op::ArgExtreme { axis, greatest, last_of_ties }, _) => ordering::arg_extreme(b, cx, axis, greatest, last_of_ties),
+        (&Op::TopK { k, greatest }, _) => ordering::top(b, cx, k, greatest),
+        (op, _) => unreachable!("{op} becomes views and copies, not a kernel"),
+    }
+    let mut function = builder.finish();
+    function.buffers[workspace.0].len = context.workspace_len.get();
+    function
+}

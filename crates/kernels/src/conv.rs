@@ -1,0 +1,131 @@
+//! Direct convolution: a product whose rows are output pixels and whose depth is taps and channels.
+//!
+//! Padding is made real in a staging buffer, a few rows at a time, so that the microkernel never tests a border.
+
+use crate::context::Context;
+use crate::gemm::{Product, Right, multiply};
+use crate::map::{clear, copy};
+use crate::microkernel::DepthAxis;
+use crate::pack;
+use crate::place::{At, Place};
+use crate::problem::ROW_AXIS;
+use modelc_ir::{Layout, Strided, Window};
+use modelc_loops::{Builder, Index, LoopKind};
+
+const STAGING_BYTES: usize = 128 << 10;
+/// With fewer pixels to a block, the weights would be read too often.
+const LEAST_PIXELS: usize = 96;
+
+struct Convolution<'a> {
+    cx: &'a Context<'a>,
+    window: &'a Window,
+    groups: usize,
+    filters: Place,
+}
+
+pub(crate) fn generate(b: &mut Builder, cx: &Context, window: &Window, groups: usize) {
+    let conv = Convolution { cx, window, groups, filters: pack::filters(b, cx) };
+    let (x, dims) = (&cx.inputs[0], cx.problem.dims());
+    let padded = window.iter().any(|axis| axis.before + axis.after > 0);
+    let staged = padded || x.ring.is_some() && window[0].size > 1;
+    if !staged && cx.band.is_none() {
+        return conv.multiply(b, x, dims, &At::ORIGIN);
+    }
+    let rows = if cx.band.is_some() { 1 } else { conv.rows_per_block() };
+    let mut block_dims = dims.to_vec();
+    (block_dims[0], block_dims[ROW_AXIS]) = (1, rows);
+    let staging = staged.then(|| {
+        let view = conv.staging_view(rows);
+        let staging = cx.scratch(view.len(), view.strides.clone());
+        clear(b, cx, &view.dims, &staging);
+        (staging, view.dims[ROW_AXIS])
+    });
+    let blocks = cx.band.clone().unwrap_or(Index::ZERO..(dims[ROW_AXIS] / rows).into());
+    b.parallel("image", dims[0], |b, image| {
+        b.range(LoopKind::Parallel, "row", blocks.start.clone(), blocks.end.clone(), |b, block| {
+            let (image, first) = (At::ORIGIN.plus(0, &image), block * rows);
+            let top = &first * window[0].stride - window[0].before;
+            let source = match &staging {
+                Some((staging, height)) => conv.stage(b, &image.plus(ROW_AXIS, top), staging, *height),
+                None => x.moved(&image.plus(ROW_AXIS, top)),
+            };
+            conv.multiply(b, &source, &block_dims, &image.plus(ROW_AXIS, first));
+        });
+    });
+}
+
+impl Convolution<'_> {
+    /// The padded input that `rows` rows of one output image read, with its channels where the input has them.
+    fn staging_view(&self, rows: usize) -> Strided {
+        let input = &self.cx.problem.inputs[0].view;
+        let mut dims = input.dims.clone();
+        dims[2..].iter_mut().zip(self.window).for_each(|(dim, axis)| *dim += axis.before + axis.after);
+        (dims[0], dims[ROW_AXIS]) = (1, (rows - 1) * self.window[0].stride + self.window[0].reach());
+        let layout = if input.is_contiguous(1) { Layout::channels_last } else { Layout::row_major };
+        Strided::dense(&dims, &layout(dims.len()))
+    }
+
+    /// Blocks are all alike, so this divides the height.
+    fn rows_per_block(&self) -> usize {
+        let dims = self.cx.problem.dims();
+        let (height, row_pixels) = (dims[ROW_AXIS], dims[ROW_AXIS + 1..].iter().product::<usize>());
+        let mut enough = (1..=height).filter(|rows| height.is_multiple_of(*rows) && rows * row_pixels >= LEAST_PIXELS);
+        let least = enough.next().unwrap_or(height);
+        enough.take_while(|&rows| self.staging_view(rows).len() * 4 <= STAGING_BYTES).last().unwrap_or(least)
+    }
+
+    /// Copies the input's rows from `top` on. The borders at the sides stay as they were cleared.
+    fn stage(&self, b: &mut Builder, top: &At, staging: &Place, height: usize) -> Place {
+        let (cx, mut dims) = (self.cx, self.cx.problem.inputs[0].dims().to_vec());
+        let (first, input_rows) = (top.get(ROW_AXIS), dims[ROW_AXIS]);
+        let inside = (3..).zip(&self.window[1..]).fold(At::ORIGIN, |at, (axis, window)| at.plus(axis, window.before));
+        let (start, end) = ((Index::ZERO - &first).at_least(0).at_most(height), (Index::from(input_rows) - &first).at_most(height));
+        let start = b.bind_index("start", start);
+        let end = b.bind_index("stop", end.at_least(&start));
+        dims[0] = 1;
+        let mut rows = |b: &mut Builder, from: Index, to: Index, present: bool| {
+            // Rows whose count is known are copied as one block, which matters where a row is a single pixel.
+            let count = (&to - &from).as_constant().filter(|_| cx.inputs[0].ring.is_none());
+            dims[ROW_AXIS] = count.map_or(1, |count| count as usize);
+            let to = count.map_or(to, |count| &from + count.min(1));
+            b.range(LoopKind::Parallel, "r", from, to, |b, r| match present {
+                true => copy(b, cx, &dims, &cx.inputs[0].moved(&top.plus(ROW_AXIS, &r)), &staging.moved(&inside.plus(ROW_AXIS, r))),
+                false => clear(b, cx, &dims, &staging.moved(&inside.plus(ROW_AXIS, r))),
+            });
+        };
+        let reused = first.as_constant().is_none();
+        if reused && self.window[0].before > 0 {
+            rows(b, Index::ZERO, start.clone(), false);
+        }
+        rows(b, start, end.clone(), true);
+        if reused && self.window[0].after > 0 {
+            rows(b, end, height.into(), false);
+        }
+        staging.clone()
+    }
+
+    /// Computes the outputs of size `dims` at `at`, from a source that starts at their first tap.
+    fn multiply(&self, b: &mut Builder, source: &Place, dims: &[usize], at: &At) {
+        let (channels, mut dims) = (self.cx.problem.inputs[1].dims()[1], dims.to_vec());
+        dims[1] /= self.groups;
+        let spatial = || (2..).zip(self.window).map(|(axis, window)| (source.stride(axis), window));
+        let taps = spatial().map(|(stride, axis)| DepthAxis { len: axis.size, stride: stride * axis.dilation as isize });
+        let depth: Vec<_> = taps.chain([DepthAxis { len: channels, stride: source.stride(1) }]).collect();
+        let pixels = spatial().map(|(stride, axis)| stride * axis.stride as isize);
+        let strides: Vec<_> = [source.stride(0), 0].into_iter().chain(pixels).collect();
+        let row_axes: Vec<_> = (0..dims.len()).filter(|&axis| axis != 1).collect();
+        b.parallel("group", self.groups, |b, group| {
+            let product = Product {
+                dims: &dims,
+                row_axes: &row_axes,
+                column_axis: 1,
+                left: source.moved(&At::ORIGIN.plus(1, &group * channels)).with_strides(strides),
+                depth,
+                right: self.filters.moved(&At::ORIGIN.plus(0, &group)),
+                form: Right::Packed { streamed: true },
+                sink: self.cx.sink.moved(&at.plus(1, group * dims[1])),
+            };
+            multiply(b, self.cx, product);
+        });
+    }
+}

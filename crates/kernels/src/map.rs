@@ -1,0 +1,68 @@
+//! The strided map: all elementwise work, broadcasts, fills, copies and transposes.
+
+use crate::context::Context;
+use crate::formula::evaluate;
+use crate::place::{At, Place, Span, coalesce, groups, nest, vectors};
+use crate::vectorize::vectorizes_where;
+use modelc_ir::{Formula, Scalar, Strided, Term};
+use modelc_loops::{Builder, Expr, LoopKind};
+
+/// Elements of four bytes in a cache line.
+const LINE: usize = 16;
+
+pub(crate) fn generate(b: &mut Builder, cx: &Context, formula: &Formula) {
+    let dims = cx.problem.dims();
+    let inputs: Vec<_> = cx.inputs.iter().map(|input| input.ranked(dims.len())).collect();
+    map(b, cx, formula, dims, &inputs, &cx.outputs[0]);
+}
+
+pub(crate) fn copy(b: &mut Builder, cx: &Context, dims: &[usize], from: &Place, to: &Place) {
+    map(b, cx, &Formula::identity(to.ty), dims, std::slice::from_ref(from), to);
+}
+
+pub(crate) fn clear(b: &mut Builder, cx: &Context, dims: &[usize], to: &Place) {
+    let zero = Formula::build(|scope| scope.constant(Scalar::zero(to.ty))).expect("a constant is well typed");
+    map(b, cx, &zero, dims, &[], to);
+}
+
+/// The axes in the order in which the place lies in memory, outermost first.
+pub(crate) fn memory_order(dims: &[usize], place: &Place) -> Vec<usize> {
+    Strided::new(dims.to_vec(), place.strides.clone(), 0).layout().0
+}
+
+fn map(b: &mut Builder, cx: &Context, formula: &Formula, dims: &[usize], inputs: &[Place], output: &Place) {
+    let (mut dims, order) = (dims.to_vec(), memory_order(dims, output));
+    let mut axes = match formula.uses_position() {
+        true => order.into_iter().filter(|&axis| dims[axis] > 1).collect(),
+        false => coalesce(&mut dims, &order, inputs.iter().chain([output])),
+    };
+    let element = |b: &mut Builder, inputs: &[Place], output: &Place, origin: &At, at: &At, span: Span| {
+        let value = evaluate(b, formula, &mut |b, term| match term {
+            Term::Input(n) => inputs[n].load(b, at, span),
+            Term::Position(axis) => Expr::index(origin.get(axis) + at.get(axis)),
+            _ => unreachable!("only inputs and positions are leaves"),
+        });
+        output.store(b, at, span, value);
+    };
+    let Some(inner) = axes.pop() else { return element(b, inputs, output, &At::ORIGIN, &At::ORIGIN, Span::ONE) };
+    let varies = |term| match term {
+        Term::Input(n) => inputs[n].stride(inner) != 0,
+        _ => term == Term::Position(inner),
+    };
+    let lanes = if output.stride(inner) == 1 && vectorizes_where(formula, varies) { cx.isa.lanes() } else { 1 };
+    let line = |b: &mut Builder, origin: &At, len: usize| {
+        let inputs: Vec<_> = inputs.iter().map(|input| input.open(b, "x_at", origin)).collect();
+        let output = output.open(b, "y_at", origin);
+        vectors(b, inner, len, lanes, &mut |b, at, span| element(b, &inputs, &output, origin, at, span));
+    };
+    // A transposed input is walked along its own rows, a cache line of the output at a time.
+    let transposed = inputs.iter().find(|input| input.stride(inner).unsigned_abs() > LINE && dims[inner] > 4 * LINE);
+    let across = transposed.and_then(|input| axes.iter().position(|&axis| input.stride(axis) == 1));
+    let across = across.map(|position| axes.remove(position));
+    nest(b, LoopKind::Parallel, &dims, &axes, &At::ORIGIN, &mut |b, at| match across {
+        None => line(b, at, dims[inner]),
+        Some(axis) => groups(b, "block", dims[inner], LINE, &mut |b, start, len| {
+            b.parallel("i", dims[axis], |b, i| line(b, &at.plus(inner, &start).plus(axis, i), len));
+        }),
+    });
+}

@@ -1,0 +1,107 @@
+//! Exponentials and their kin as polynomials, so that they vectorise. `docs/numerics.md` gives their errors.
+//!
+//! Coefficients are minimax fits of the relative error, lowest power first.
+
+use modelc_ir::ElementType::{F32, I32};
+use modelc_loops::{Builder, Expr, LibraryFunction, Operation};
+use std::f64::consts::{FRAC_2_SQRT_PI, LN_2, LOG2_E};
+
+/// `ln 2` in two parts, the first so short that its product with an exponent is exact.
+const LN_2_HIGH: f64 = 0.693359375;
+const LN_2_LOW: f64 = LN_2 - LN_2_HIGH;
+
+fn polynomial(b: &mut Builder, name: &str, x: &Expr, coefficients: &[f64]) -> Expr {
+    let (&highest, lower) = coefficients.split_last().expect("a polynomial has coefficients");
+    let sum = lower.iter().rev().fold(x.like(highest), |sum, &coefficient| sum.mul_add(x, coefficient));
+    b.bind(name, sum)
+}
+
+/// Keeps a NaN.
+fn clamp(x: Expr, low: f64, high: f64) -> Expr {
+    x.like(high).min(x.like(low).max(x.clone()))
+}
+
+/// `exp(x)` as a fraction near one and a power of two.
+fn exp_parts(b: &mut Builder, x: Expr) -> (Expr, Expr) {
+    /// Adding it leaves a number's nearest integer in the low bits.
+    const ROUNDER: f32 = 12_582_912.0;
+    let x = b.bind("bounded", x);
+    let power = b.bind("power", x.mul_add(LOG2_E, f64::from(ROUNDER)).bitcast(I32) - i64::from(ROUNDER.to_bits()));
+    let n = b.bind("n", power.convert(F32));
+    let rest = b.bind("rest", n.mul_add(-LN_2_LOW, n.mul_add(-LN_2_HIGH, x)));
+    (polynomial(b, "fraction", &rest, &[1.0, 0.9999997, 0.4999915, 0.16667637, 0.041897964, 0.0082903085]), power)
+}
+
+fn two_to(power: Expr) -> Expr {
+    (power + 127).shift_left(23).bitcast(F32)
+}
+
+pub(crate) fn exp(b: &mut Builder, x: Expr) -> Expr {
+    let (fraction, power) = exp_parts(b, clamp(x, -105.0, 89.0));
+    // Two factors reach the subnormals and infinity, which one could not.
+    let half = b.bind("half_power", power.shift_right(1));
+    fraction * two_to(half.clone()) * two_to(power - half)
+}
+
+/// For sums like `1 + exp(x)`: it stops falling at -87, and is infinite from 88.4 on.
+pub(crate) fn exp_coarse_ends(b: &mut Builder, x: Expr) -> Expr {
+    let (fraction, power) = exp_parts(b, clamp(x, -87.0, 89.0));
+    fraction * two_to(power)
+}
+
+/// For weights of attention, where `x <= 0`. Below -64 it is zero: subnormal weights would slow the product.
+pub(crate) fn exp_or_zero(b: &mut Builder, x: Expr) -> Expr {
+    let x = b.bind("below_max", x);
+    let (fraction, power) = exp_parts(b, x.clone());
+    x.less(-64.0).select(x.like(0.0), fraction * two_to(power))
+}
+
+pub(crate) fn log(b: &mut Builder, x: Expr) -> Expr {
+    let x = b.bind("t", x);
+    let subnormal = b.bind("subnormal", x.less(f64::from(f32::MIN_POSITIVE)));
+    let bits = b.bind("bits", subnormal.select(&x * 2f64.powi(23), &x).bitcast(I32));
+    // x = m * 2^power, with m between the square roots of one half and of two.
+    let power = b.bind("power", (&bits - i64::from(std::f32::consts::FRAC_1_SQRT_2.to_bits())).shift_right(23));
+    let m = b.bind("m", (bits - power.shift_left(23)).bitcast(F32));
+    let n = b.bind("n", power.convert(F32) - subnormal.select(x.like(23.0), 0.0));
+    // log(m) = 2 atanh(s)
+    let s = b.bind("s", (&m - 1.0) / (&m + 1.0));
+    let square = b.bind("square", &s * &s);
+    let series = polynomial(b, "series", &square, &[2.0, 2.0 / 3.0, 2.0 / 5.0, 2.0 / 7.0, 2.0 / 9.0]);
+    let finite = b.bind("finite", n.mul_add(LN_2_HIGH, s.mul_add(series, &n * LN_2_LOW)));
+    let not_positive = x.equals(0.0).select(x.like(f64::NEG_INFINITY), f64::NAN);
+    x.like(0.0).less(&x).select(x.less(f64::INFINITY).select(finite, &x), not_positive)
+}
+
+/// `x P(x²) / Q(x²)`. At `end` the fit has passed one, so the result is exactly one from there on.
+fn saturating_rational(b: &mut Builder, x: Expr, end: f64, p: &[f64], q: &[f64]) -> Expr {
+    let x = b.bind("bounded", clamp(x, -end, end));
+    let square = b.bind("square", &x * &x);
+    let (p, q) = (polynomial(b, "p", &square, p), polynomial(b, "q", &square, q));
+    clamp(x * p / q, -1.0, 1.0)
+}
+
+pub(crate) fn tanh(b: &mut Builder, x: Expr) -> Expr {
+    let p = [1.0, 0.13413246, 0.0035340264, 2.1251039e-5, 1.4269222e-8];
+    let q = [1.0, 0.4674657, 0.026022749, 0.00033488643, 8.145121e-7];
+    saturating_rational(b, x, 10.0, &p, &q)
+}
+
+pub(crate) fn erf(b: &mut Builder, x: Expr) -> Expr {
+    let p = [FRAC_2_SQRT_PI, 0.1896676, 0.052668188, 0.00373838, 0.0002850631, 2.0664693e-6];
+    let q = [1.0, 0.50142133, 0.11381928, 0.014914345, 0.0011573846, 3.8270027e-5];
+    saturating_rational(b, x, 4.5, &p, &q)
+}
+
+/// Rust's library has no `erf`. This series has terms of one sign, so nothing cancels; past 6 the result is one.
+pub(crate) fn erf_f64(b: &mut Builder, x: Expr) -> Expr {
+    let x = b.bind("bounded", clamp(x, -6.5, 6.5));
+    let square = b.bind("square", &x * &x);
+    let (term, sum) = (b.variable("term", x.clone()), b.variable("series", x.clone()));
+    b.serial("n", 128, |b, n| {
+        b.assign(term, term.get() * &square * 2.0 / Expr::index(n * 2 + 3).convert(x.ty.element));
+        b.assign(sum, sum.get() + term.get());
+    });
+    let bell = Expr::apply(Operation::Library(LibraryFunction::Exp), x.ty, [-square]);
+    x.abs().less(6.0).select(clamp(sum.get() * bell * FRAC_2_SQRT_PI, -1.0, 1.0), clamp(x.clone(), -1.0, 1.0))
+}

@@ -1,0 +1,171 @@
+//! Tensors as kernels address them: a buffer, an offset and a stride for each axis of a loop nest.
+
+use crate::Operand;
+use crate::problem::ROW_AXIS;
+use modelc_ir::ElementType;
+use modelc_loops::{BufferId, Builder, Expr, Index, LoopKind};
+
+/// The type of a buffer that holds these elements.
+pub(crate) fn stored_as(ty: ElementType) -> ElementType {
+    match ty {
+        ElementType::Bool => ElementType::U8,
+        ElementType::F16 | ElementType::BF16 => ElementType::U16,
+        _ => ty,
+    }
+}
+
+/// `count` neighbours along an axis, in the first lanes of a vector.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Span {
+    pub axis: usize,
+    pub count: usize,
+    pub lanes: usize,
+}
+
+impl Span {
+    pub const ONE: Span = Span { axis: 0, count: 1, lanes: 1 };
+
+    /// The vectors that cover `len` elements, each with the position of its first.
+    pub fn covering(axis: usize, len: usize, lanes: usize) -> Vec<(usize, Span)> {
+        (0..len).step_by(lanes).map(|start| (start, Span { axis, count: lanes.min(len - start), lanes })).collect()
+    }
+}
+
+/// A position in a loop nest: an index for each axis.
+#[derive(Clone, Debug)]
+pub(crate) struct At(pub Vec<Index>);
+
+impl At {
+    pub const ORIGIN: At = At(Vec::new());
+
+    /// Moves on along one axis.
+    pub fn plus(&self, axis: usize, by: impl Into<Index>) -> At {
+        let mut indices = self.0.clone();
+        indices.resize(indices.len().max(axis + 1), Index::ZERO);
+        indices[axis] = &indices[axis] + by;
+        At(indices)
+    }
+
+    pub fn get(&self, axis: usize) -> Index {
+        self.0.get(axis).cloned().unwrap_or_default()
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Place {
+    pub buffer: BufferId,
+    pub ty: ElementType,
+    pub offset: Index,
+    pub strides: Vec<isize>,
+    pub ring: Option<usize>,
+}
+
+impl Place {
+    pub fn of(buffer: BufferId, operand: &Operand) -> Self {
+        let Operand { ty, view, ring, .. } = operand.clone();
+        Self { buffer, ty, offset: view.offset.into(), strides: view.strides, ring }
+    }
+
+    /// Adds leading axes that it does not move along, as broadcasting does.
+    pub fn ranked(&self, rank: usize) -> Self {
+        self.with_strides([vec![0; rank - self.strides.len()], self.strides.clone()].concat())
+    }
+
+    pub fn with_strides(&self, strides: Vec<isize>) -> Self {
+        Self { strides, ..self.clone() }
+    }
+
+    pub fn stride(&self, axis: usize) -> isize {
+        self.strides.get(axis).copied().unwrap_or(0)
+    }
+
+    pub fn index(&self, at: &At) -> Index {
+        let steps = at.0.iter().enumerate().map(|(axis, index)| match self.ring {
+            Some(rows) if axis == ROW_AXIS => index % rows * self.stride(axis),
+            _ => index * self.stride(axis),
+        });
+        &self.offset + steps.sum::<Index>()
+    }
+
+    /// The place whose origin is `at`. A ring has then wrapped, so the result must stay within that row.
+    pub fn moved(&self, at: &At) -> Self {
+        Self { offset: self.index(at), ring: None, ..self.clone() }
+    }
+
+    /// Like `moved`, through a window: see [`Builder::window`].
+    pub fn open(&self, b: &mut Builder, name: &str, at: &At) -> Self {
+        let moved = self.moved(at);
+        if self.strides.iter().any(|&stride| stride < 0) || moved.offset == Index::ZERO {
+            return moved;
+        }
+        Self { buffer: b.window(name, self.buffer, moved.offset.clone()), offset: Index::ZERO, ..moved }
+    }
+
+    /// A scalar where the place does not move along the span. `Bool` comes as a flag or a mask.
+    pub fn load(&self, b: &mut Builder, at: &At, span: Span) -> Expr {
+        let raw = match self.stride(span.axis) {
+            0 => b.load(self.buffer, self.index(at)),
+            stride => b.load_lanes(self.buffer, self.index(at), stride, span.count, span.lanes),
+        };
+        if self.ty == ElementType::Bool { !raw.equals(0) } else { raw }
+    }
+
+    pub fn store(&self, b: &mut Builder, at: &At, span: Span, value: Expr) {
+        let (stored, vector) = (stored_as(self.ty), value.ty.is_vector() || span.count > 1);
+        let held = if vector && stored.bytes() == 1 { ElementType::I32 } else { stored };
+        let value = match value.ty.element {
+            ElementType::Bool => value.select(Expr::constant(1u8).convert(held), 0),
+            _ => value.convert(held),
+        };
+        let value = if vector { value.splat(span.lanes) } else { value };
+        b.store_lanes(self.buffer, self.index(at), self.stride(span.axis), span.count, value);
+    }
+}
+
+/// Merges neighbours among `axes` (outermost first) along which every place moves evenly. The inner one of a
+/// pair takes their product as its size. Returns the axes that still have more than one position.
+pub(crate) fn coalesce<'a>(dims: &mut [usize], axes: &[usize], places: impl IntoIterator<Item = &'a Place>) -> Vec<usize> {
+    let places: Vec<_> = places.into_iter().collect();
+    let mut live: Vec<usize> = Vec::new();
+    for &axis in axes {
+        if dims[axis] == 1 {
+            continue;
+        }
+        if let Some(&outer) = live.last()
+            && places.iter().all(|place| place.stride(outer) == place.stride(axis) * dims[axis] as isize)
+        {
+            dims[axis] *= std::mem::replace(&mut dims[outer], 1);
+            live.pop();
+        }
+        live.push(axis);
+    }
+    live
+}
+
+/// Loops over the axes, outermost first.
+pub(crate) fn nest(
+    b: &mut Builder,
+    kind: LoopKind,
+    dims: &[usize],
+    axes: &[usize],
+    at: &At,
+    body: &mut dyn FnMut(&mut Builder, &At),
+) {
+    let Some((&axis, inner)) = axes.split_first() else { return body(b, at) };
+    let name = if kind == LoopKind::Reduction { "k" } else { "i" };
+    b.range(kind, name, 0, dims[axis], |b, i| nest(b, kind, dims, inner, &at.plus(axis, i), body));
+}
+
+/// Loops over `len` elements in groups of `width`, and then takes what is left. The body gets each group's
+/// first position and its size.
+pub(crate) fn groups(b: &mut Builder, name: &str, len: usize, width: usize, body: &mut dyn FnMut(&mut Builder, Index, usize)) {
+    b.parallel(name, len / width, |b, i| body(b, i * width, width));
+    if !len.is_multiple_of(width) {
+        body(b, (len - len % width).into(), len % width);
+    }
+}
+
+/// Loops over `len` elements of an axis a vector at a time, the last one partly filled.
+pub(crate) fn vectors(b: &mut Builder, axis: usize, len: usize, lanes: usize, body: &mut dyn FnMut(&mut Builder, &At, Span)) {
+    groups(b, "j", len, lanes, &mut |b, start, count| body(b, &At::ORIGIN.plus(axis, start), Span { axis, count, lanes }));
+}

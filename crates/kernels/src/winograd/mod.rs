@@ -1,0 +1,13 @@
+//! Winograd's minimal filtering for convolutions of stride one in one or two dimensions.
+//!
+//! Input tiles and filters are transformed to a few points each, multiplied point by point in ordinary
+//! products over the channels, and transformed back. It trades multiplications for larger weights.
+
+mod filters;
+mod kernel;
+mod plan;
+mod transform;
+
+pub use filters::Filters;
+pub(crate) use kernel::generate;
+pub(crate) use plan::{Plan, direct_cycles, plans};

@@ -1,0 +1,130 @@
+//! The sizes of a Winograd convolution, and an estimate of its time beside the direct one's.
+//!
+//! Estimates are in cycles of a core with eight-lane vectors. They must not depend on the instruction set,
+//! since the weights are packed once for all.
+
+use super::Filters;
+use super::transform::{MOST_POINTS, Transform};
+use crate::Problem;
+use crate::tiling::{Extent, Tiling};
+use modelc_ir::{ElementType, Op, Strided, WindowAxis};
+use modelc_loops::Isa;
+
+const LANES: usize = 8;
+/// Weights are taken to come from main memory, once in a run.
+const MEMORY_BYTES_PER_CYCLE: f64 = 5.0;
+/// What a block's transformed inputs may take of the cache.
+const BLOCK_BYTES: usize = 256 << 10;
+/// Fewer tiles to a block would read the weights too often.
+const LEAST_TILES: usize = 24;
+/// Rounding errors grow with the points of both axes together.
+const MOST_POINTS_IN_ALL: usize = 49;
+
+/// A convolution as two-dimensional: one that has a single spatial axis has one row.
+pub(crate) struct Plan {
+    pub filters: Filters,
+    pub(super) images: usize,
+    pub(super) input: [usize; 2],
+    pub(super) output: [usize; 2],
+    pub(super) before: [usize; 2],
+}
+
+/// Gives a list for the axes of a one-dimensional image an entry for its rows.
+pub(super) fn with_rows<T: Copy>(axes: &[T], row: T) -> Vec<T> {
+    if axes.len() == 3 { vec![axes[0], axes[1], row, axes[2]] } else { axes.to_vec() }
+}
+
+fn window(problem: &Problem) -> [WindowAxis; 2] {
+    match problem.window().map(Vec::as_slice) {
+        Some(&[rows, columns]) => [rows, columns],
+        Some(&[columns]) => [WindowAxis::POINT, columns],
+        _ => unreachable!("planned for one or two spatial axes only"),
+    }
+}
+
+/// Every plan that suits the problem.
+pub(crate) fn plans(problem: &Problem) -> impl Iterator<Item = Plan> {
+    let suits = matches!(&problem.op, Op::Conv { window, groups: 1 }
+        if window.len() <= 2 && window.iter().all(|axis| axis.stride == 1 && axis.dilation == 1 && axis.size < MOST_POINTS))
+        && problem.inputs[0].ty == ElementType::F32
+        && problem.inputs[1].constant
+        && !problem.banded;
+    let sizes = |axis: usize| match suits.then(|| window(problem)[axis].size) {
+        None => 0..0,
+        Some(1) => 1..2,
+        Some(taps) => 1..MOST_POINTS + 2 - taps,
+    };
+    let tiles = sizes(0).flat_map(|rows| sizes(1).map(move |columns| [rows, columns])).collect::<Vec<_>>();
+    let plans = tiles.into_iter().filter(|tile| *tile != [1, 1]).map(|tile| Plan::new(problem, tile));
+    plans.filter(|plan| plan.filters.points() <= MOST_POINTS_IN_ALL)
+}
+
+/// Arithmetic and the stream of weights overlap, though not perfectly.
+fn overlapped(arithmetic: f64, weights: usize) -> f64 {
+    let memory = (weights * 4) as f64 / MEMORY_BYTES_PER_CYCLE;
+    arithmetic.max(memory) + 0.3 * arithmetic.min(memory)
+}
+
+fn product_cycles(rows: usize, columns: usize, depth: usize) -> f64 {
+    let extent = Extent { rows, run: rows, columns, depth };
+    Tiling::choose(&extent, Isa::Avx2, LANES, None).cycles(&extent, LANES)
+}
+
+/// Zero for what is no convolution, which has no rival.
+pub(crate) fn direct_cycles(problem: &Problem) -> f64 {
+    let Op::Conv { .. } = problem.op else { return 0.0 };
+    let (weights, filters) = (problem.inputs[1].view.len(), problem.dims()[1]);
+    overlapped(product_cycles(problem.outputs[0].view.len() / filters, filters, weights / filters), weights)
+}
+
+impl Plan {
+    pub fn new(problem: &Problem, tile: [usize; 2]) -> Self {
+        let (window, weights) = (window(problem), &problem.inputs[1].view);
+        let view = Strided::new(with_rows(&weights.dims, 1), with_rows(&weights.strides, 0), weights.offset);
+        let transforms = [0, 1].map(|axis| Transform { outputs: tile[axis], taps: window[axis].size });
+        let block = [64, 48, 32].into_iter().find(|block| view.dims[0].is_multiple_of(*block)).unwrap_or(view.dims[0]);
+        let size = |dims: &[usize]| [2, 3].map(|axis| with_rows(dims, 1)[axis]);
+        Self {
+            filters: Filters { view, transforms, block },
+            images: problem.dims()[0],
+            input: size(problem.inputs[0].dims()),
+            output: size(problem.dims()),
+            before: window.map(|axis| axis.before),
+        }
+    }
+
+    pub fn tile(&self) -> [usize; 2] {
+        self.filters.transforms.map(|transform| transform.outputs)
+    }
+
+    /// Tiles down and across one image.
+    pub(super) fn grid(&self) -> [usize; 2] {
+        [0, 1].map(|axis| self.output[axis].div_ceil(self.tile()[axis]))
+    }
+
+    pub(super) fn tiles(&self) -> usize {
+        self.images * self.grid()[0] * self.grid()[1]
+    }
+
+    /// Tiles that are transformed and multiplied together.
+    pub(super) fn tiles_per_block(&self) -> usize {
+        let tile_bytes = self.filters.points() * (self.filters.view.dims[1] + self.filters.block) * 4;
+        let wanted = (BLOCK_BYTES / tile_bytes).clamp(LEAST_TILES, 4 * LEAST_TILES);
+        let blocks = (self.tiles() + wanted / 4).div_euclid(wanted).max(1);
+        self.tiles().div_ceil(blocks)
+    }
+
+    pub fn macs(&self) -> u64 {
+        (self.tiles() * self.filters.points() * self.filters.view.dims[0] * self.filters.view.dims[1]) as u64
+    }
+
+    pub fn cycles(&self) -> f64 {
+        let (Filters { view, block, .. }, points, rows) = (&self.filters, self.filters.points(), self.tiles_per_block());
+        let (filters, channels, blocks) = (view.dims[0], view.dims[1], self.tiles().div_ceil(rows));
+        let products = (blocks * points * filters / block) as f64 * product_cycles(rows, *block, channels);
+        let passes = self.filters.transforms.iter().filter(|transform| transform.points() > 1).count();
+        let vectors = self.tiles() * points * (channels.div_ceil(LANES) + filters.div_ceil(LANES));
+        let transforms = vectors as f64 * (1.0 + 1.5 * passes as f64) + (self.tiles() * points * 6) as f64;
+        overlapped(products, self.filters.packed_len()) + transforms
+    }
+}
