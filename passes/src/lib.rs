@@ -1,8 +1,24 @@
-//! The passes of modelc, from graph to loop IR.
+//! The passes of modelc, from graph to loop IR. They know no file format and no language.
 
+mod assign_bags;
+mod choose_kernels;
 pub mod choose_layouts;
+mod dead_bags;
 pub mod fold_constants;
 pub mod fuse;
+mod global_data;
+mod link;
+mod pack_weights;
+mod pipeline;
+mod plan_memory;
+mod program;
 pub mod recognize;
+mod reuse_bags;
 mod rewrite;
+mod schedule;
 pub mod simplify;
+mod split;
+
+pub use global_data::DataEntry;
+pub use modelc_kernels::Optimize;
+pub use pipeline::{Compiled, Options, compile, pass_names};

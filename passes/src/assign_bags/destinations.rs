@@ -1,0 +1,91 @@
+//! Works backward through a block, and places values where they would otherwise be copied to.
+
+use super::Assigner;
+use crate::program::View;
+use modelc_ir::{Block, Node, Op, Strided, ValueId};
+use std::collections::HashMap;
+
+/// The axes that move, outermost first.
+fn moving_order(at: &Strided) -> Vec<usize> {
+    at.layout().0.into_iter().filter(|&axis| at.dims[axis] > 1).collect()
+}
+
+impl Assigner<'_> {
+    pub(super) fn choose_destinations(&mut self, block: &Block, results: &[ValueId], destinations: &[View]) {
+        let mut wanted: HashMap<ValueId, View> = results.iter().copied().zip(destinations.iter().cloned()).rev().collect();
+        for node in block.nodes.iter().rev() {
+            if node.op.is_view() {
+                if let Some(source) = wanted.get(&node.outputs[0]).and_then(|view| self.source_of(node, view)) {
+                    wanted.entry(node.inputs[0]).or_insert(source);
+                }
+                continue;
+            }
+            // A loop's carried values have bags of their own.
+            let carried = if let Op::Loop(spec) = node.op { spec.carried } else { 0 };
+            for &output in &node.outputs[carried..] {
+                if let Some(view) = wanted.remove(&output).filter(|view| self.suits(node, output, &view.at)) {
+                    self.views.insert(output, view);
+                }
+            }
+            if matches!(node.op, Op::Concat { .. } | Op::Pad { .. }) {
+                let whole = self.view(node.outputs[0]);
+                for (&input, part) in node.inputs.iter().zip(self.parts(node, &whole)) {
+                    wanted.entry(input).or_insert(part);
+                }
+            }
+        }
+    }
+
+    /// Where the inputs of a concatenation, or the data of a pad, lie in its output.
+    pub(super) fn parts(&self, node: &Node, whole: &View) -> Vec<View> {
+        let dims = |input: &ValueId| self.graph[*input].extents();
+        match &node.op {
+            Op::Pad { before, .. } => vec![whole.with(whole.at.sliced(before, &vec![1; before.len()], &dims(&node.inputs[0])))],
+            &Op::Concat { axis } => {
+                let mut start = 0;
+                let part = |input| {
+                    let len = dims(input)[axis];
+                    start += len;
+                    whole.with(whole.at.narrowed(axis, start - len, len))
+                };
+                node.inputs.iter().map(part).collect()
+            }
+            _ => unreachable!("only pads and concatenations have parts"),
+        }
+    }
+
+    /// Where a view node's input must be for its output to be `view`.
+    fn source_of(&self, node: &Node, view: &View) -> Option<View> {
+        let at = match &node.op {
+            Op::Reshape { .. } => view.at.reshaped(&self.graph[node.inputs[0]].extents())?,
+            Op::Transpose { axes } => {
+                let mut back: Vec<usize> = (0..axes.len()).collect();
+                back.sort_by_key(|&axis| axes[axis]);
+                view.at.transposed(&back)
+            }
+            _ => return None,
+        };
+        Some(view.with(at))
+    }
+
+    /// Whether the node can write there as well as to a bag of its own, and all views of the value still work.
+    fn suits(&self, node: &Node, value: ValueId, at: &Strided) -> bool {
+        let (own, order) = (self.own_strides(value), moving_order(at));
+        if at.strides == own.strides {
+            return true;
+        }
+        let keeps_vectors = order == moving_order(&own) && order.last().is_some_and(|&axis| at.strides[axis] == 1);
+        keeps_vectors && !matches!(node.op, Op::Extern(_)) && self.can_be_viewed(value, at)
+    }
+
+    fn can_be_viewed(&self, value: ValueId, at: &Strided) -> bool {
+        let mut pending = vec![(value, at.clone())];
+        while let Some((value, at)) = pending.pop() {
+            for viewer in self.viewers.get(&value).into_iter().flatten() {
+                let Some(viewed) = at.viewed(&viewer.op) else { return false };
+                pending.push((viewer.outputs[0], viewed));
+            }
+        }
+        true
+    }
+}

@@ -1,0 +1,143 @@
+//! Packs names, dims and weights into one constant array, aligned and without repeats, and records each offset.
+
+use crate::Options;
+use crate::program::{BagId, Home, Program, Step};
+use modelc_ir::{Attribute, Error, Result};
+use modelc_loops::{DataRange, Module};
+use std::collections::{BTreeMap, HashMap};
+
+/// A part of the constant array. Entries with equal contents share their offset.
+#[derive(Clone, Debug)]
+pub struct DataEntry {
+    pub name: String,
+    /// `name`, `dims`, `attribute` or `weight`.
+    pub kind: &'static str,
+    pub offset: usize,
+    pub bytes: usize,
+}
+
+#[derive(Default)]
+pub struct GlobalData {
+    pub bytes: Vec<u8>,
+    pub metadata_bytes: usize,
+    pub entries: Vec<DataEntry>,
+    pub offsets: BTreeMap<BagId, usize>,
+    /// The offsets of what is stored, by a sample of the contents: hashing all of a large weight would be slow.
+    stored: HashMap<(usize, Vec<u8>), Vec<usize>>,
+}
+
+fn sample(contents: &[u8]) -> (usize, Vec<u8>) {
+    (contents.len(), contents.iter().step_by((contents.len() / 128) | 1).copied().collect())
+}
+
+fn terminated(text: &[u8]) -> Vec<u8> {
+    [text, &[0]].concat()
+}
+
+fn dims_bytes(dims: &[usize]) -> Vec<u8> {
+    dims.iter().flat_map(|&dim| (dim as u32).to_le_bytes()).collect()
+}
+
+/// Enough for any element that the contents can hold, and a cache line for what fills one.
+fn alignment(contents: &[u8]) -> usize {
+    contents.len().next_power_of_two().clamp(8, Module::ALIGNMENT)
+}
+
+impl GlobalData {
+    fn find(&self, contents: &[u8], alignment: usize) -> Option<usize> {
+        let holds = |offset: &usize| offset.is_multiple_of(alignment) && self.bytes[*offset..].starts_with(contents);
+        self.stored.get(&sample(contents))?.iter().copied().find(holds)
+    }
+
+    fn add(&mut self, name: &str, kind: &'static str, contents: &[u8], alignment: usize) -> usize {
+        let offset = self.find(contents, alignment).unwrap_or_else(|| {
+            let offset = self.bytes.len().next_multiple_of(alignment);
+            self.bytes.resize(offset, 0);
+            self.bytes.extend_from_slice(contents);
+            self.stored.entry(sample(contents)).or_default().push(offset);
+            offset
+        });
+        self.entries.push(DataEntry { name: name.into(), kind, offset, bytes: contents.len() });
+        offset
+    }
+
+    fn add_name(&mut self, name: &str) {
+        self.add(name, "name", &terminated(name.as_bytes()), 1);
+    }
+
+    fn add_dims(&mut self, name: &str, dims: &[usize]) -> Result<()> {
+        if dims.iter().any(|&dim| u32::try_from(dim).is_err()) {
+            return Err(Error(format!("{name:?} has a dimension that does not fit 32 bits: {dims:?}")));
+        }
+        self.add(name, "dims", &dims_bytes(dims), 4);
+        Ok(())
+    }
+
+    fn add_extern_calls(&mut self, steps: &[Step]) -> Result<()> {
+        for step in steps {
+            if let Step::Extern { call, inputs, outputs } = step {
+                self.add_name(&call.node);
+                inputs.iter().chain(outputs).try_for_each(|view| self.add_dims(&call.node, &view.at.dims))?;
+                for (name, attribute) in &call.attributes {
+                    self.add_name(name);
+                    let (dims, contents) = match attribute {
+                        Attribute::Tensor(tensor) => (tensor.dims().to_vec(), tensor.bytes().to_vec()),
+                        Attribute::Text(text) => (vec![text.len()], terminated(text)),
+                    };
+                    self.add_dims(name, &dims)?;
+                    self.add(name, "attribute", &contents, 8);
+                }
+            }
+            step.sequences().into_iter().try_for_each(|inner| self.add_extern_calls(inner))?;
+        }
+        Ok(())
+    }
+
+    fn range(&self, contents: &[u8], alignment: usize) -> DataRange {
+        DataRange { offset: self.find(contents, alignment).expect("all metadata was added"), bytes: contents.len() }
+    }
+
+    /// Without its closing zero.
+    pub fn text(&self, text: &[u8]) -> DataRange {
+        DataRange { bytes: text.len(), ..self.range(&terminated(text), 1) }
+    }
+
+    pub fn dims(&self, dims: &[usize]) -> DataRange {
+        self.range(&dims_bytes(dims), 4)
+    }
+
+    pub fn values(&self, contents: &[u8]) -> DataRange {
+        self.range(contents, 8)
+    }
+}
+
+pub fn run(program: &mut Program, _: &Options) -> Result<()> {
+    let mut data = GlobalData::default();
+    for port in program.inputs.iter().chain(&program.outputs).chain(&program.states) {
+        data.add_name(&port.name);
+        data.add_dims(&port.name, &port.view.at.dims)?;
+    }
+    data.add_extern_calls(&program.run)?;
+    data.metadata_bytes = data.bytes.len().next_multiple_of(Module::ALIGNMENT);
+    data.bytes.resize(data.metadata_bytes, 0);
+    // The metadata may stay in the source while the weights go to a file, so the two share nothing.
+    let metadata = std::mem::take(&mut data.stored);
+    let constants = program.bags.values().filter(|bag| matches!(bag.home, Home::Constant(_)));
+    data.bytes.reserve_exact(constants.map(|bag| bag.bytes + Module::ALIGNMENT).sum());
+    for id in in_order_of_use(program) {
+        if let (Home::Constant(tensor), false) = (&program.bags[&id].home, data.offsets.contains_key(&id)) {
+            let offset = data.add(&program.bags[&id].name, "weight", tensor.bytes(), alignment(tensor.bytes()));
+            data.offsets.insert(id, offset);
+        }
+    }
+    data.stored = metadata;
+    program.data = data;
+    Ok(())
+}
+
+/// A run then reads its weights as one stream, and fetching past the end of one layer's brings the next's.
+fn in_order_of_use(program: &Program) -> Vec<BagId> {
+    let mut bags = Vec::new();
+    program.run.iter().chain(&program.reset).for_each(|step| step.views(&mut |view, _| bags.push(view.bag)));
+    bags
+}

@@ -1,0 +1,173 @@
+//! Resolves a finished program to the module that printers take: views become addresses, steps become actions.
+
+use crate::program::{self, Compute, Home, Program, Step, View};
+use crate::{Compiled, Options};
+use modelc_ir::{Attribute, Extern};
+use modelc_loops::{
+    Action, Address, Call, ExternAttribute, ExternCall, ExternTensor, Index, Isa, Kernel, KernelId, Module, Port, Space, Trips,
+};
+use std::collections::HashMap;
+
+struct Linker<'a> {
+    program: &'a Program,
+    kernels: Vec<Kernel>,
+    /// For each kernel of the cache that is called, its number in the module. None stands for the trip counter's.
+    numbers: HashMap<Option<KernelId>, KernelId>,
+    externs: Vec<String>,
+}
+
+pub fn link(program: Program, options: &Options) -> Compiled {
+    let mut linker = Linker { program: &program, kernels: Vec::new(), numbers: HashMap::new(), externs: Vec::new() };
+    let (run, reset) = (linker.actions(&program.run), linker.actions(&program.reset));
+    let Linker { kernels, externs, .. } = linker;
+    let port = |program::Port { name, view }: &program::Port| Port {
+        name: name.clone(),
+        ty: view.ty,
+        dims: view.at.dims.clone(),
+        name_data: program.data.text(name.as_bytes()),
+        dims_data: program.data.dims(&view.at.dims),
+    };
+    let (inputs, outputs) = (program.inputs.iter().map(port).collect(), program.outputs.iter().map(port).collect());
+    let states = program.states.iter().map(|state| (port(state), program.plan.offsets[&state.view.bag])).collect();
+    let macs = macs(&program, &program.run).round() as u64;
+    let module = Module {
+        isas: options.isas.clone(),
+        threads: most_parts(&run),
+        kernels,
+        reset,
+        run,
+        counters: program.counters,
+        inputs,
+        outputs,
+        states,
+        externs,
+        tensor_bytes: program.plan.bytes,
+        data: program.data.bytes,
+        metadata_bytes: program.data.metadata_bytes,
+    };
+    Compiled { module, arena_lower_bound_bytes: program.plan.lower_bound_bytes, macs, data: program.data.entries }
+}
+
+/// Work that is too small to divide starts no threads.
+fn most_parts(actions: &[Action]) -> usize {
+    let mut most = 1;
+    Action::walk(actions, &mut |action| {
+        if let Action::Parallel(parts) = action {
+            most = parts.len().max(most);
+        }
+    });
+    most
+}
+
+fn macs(program: &Program, steps: &[Step]) -> f64 {
+    let of_step = |step: &Step| match step {
+        Step::Compute(compute) => compute.kernel.map_or(0.0, |id| program.kernels[id].problem.macs() as f64 * compute.share),
+        Step::If { yes, no, .. } => macs(program, yes).max(macs(program, no)),
+        Step::Loop { trips: program::Trips::Fixed(trips), while_true: None, body, .. } => macs(program, body) * *trips as f64,
+        _ => step.sequences().into_iter().map(|inner| macs(program, inner)).sum(),
+    };
+    steps.iter().map(of_step).sum()
+}
+
+impl Linker<'_> {
+    fn address(&self, view: &View) -> Address {
+        let (space, base) = match self.program.bags[&view.bag].home {
+            Home::Arena => (Space::Arena, self.program.plan.offsets[&view.bag]),
+            Home::Constant(_) => (Space::Data, self.program.data.offsets[&view.bag]),
+            Home::Input(number) => (Space::Input(number), 0),
+            Home::Output(number) => (Space::Output(number), 0),
+        };
+        Address { space, offset: if view.at.is_empty() { base.into() } else { view.start() * view.ty.bytes() + base } }
+    }
+
+    fn kernel(&mut self, cached: Option<KernelId>) -> KernelId {
+        *self.numbers.entry(cached).or_insert_with(|| {
+            self.kernels.push(cached.map_or_else(
+                || Kernel {
+                    name: "trip_number".into(),
+                    about: "The number of a loop's trip, as a tensor".into(),
+                    variants: vec![(Isa::Portable, modelc_kernels::trip_number())],
+                },
+                |id| self.program.kernels[id].kernel.clone(),
+            ));
+            KernelId(self.kernels.len() - 1)
+        })
+    }
+
+    fn actions(&mut self, steps: &[Step]) -> Vec<Action> {
+        steps.iter().map(|step| self.action(step)).collect()
+    }
+
+    fn action(&mut self, step: &Step) -> Action {
+        match step {
+            Step::Compute(compute) => Action::Call(self.call(compute)),
+            Step::Count { counter, to } => Action::Call(Call {
+                kernel: self.kernel(None),
+                buffers: vec![self.address(to)],
+                indices: vec![Index::var(*counter)],
+                layers: Vec::new(),
+                macs: 0,
+                executed_macs: 0,
+                bytes_moved: to.bytes() as u64,
+            }),
+            Step::Extern { call, inputs, outputs } => Action::Extern(self.extern_call(call, inputs, outputs)),
+            Step::If { condition, yes, no } => {
+                Action::If { condition: self.address(condition), yes: self.actions(yes), no: self.actions(no) }
+            }
+            Step::Loop { counter, trips, while_true, body } => Action::Repeat {
+                counter: *counter,
+                trips: match trips {
+                    program::Trips::Fixed(trips) => Trips::Fixed(*trips),
+                    program::Trips::At(view) => Trips::At(self.address(view)),
+                },
+                while_true: while_true.as_ref().map(|view| self.address(view)),
+                body: self.actions(body),
+            },
+            Step::Parallel(parts) => Action::Parallel(parts.iter().map(|part| self.actions(part)).collect()),
+        }
+    }
+
+    fn call(&mut self, compute: &Compute) -> Call {
+        let entry = &self.program.kernels[compute.kernel.expect("kernels are chosen")];
+        let per_call = |whole: u64| (whole as f64 * compute.share).round() as u64;
+        let distinct = |view: &View| view.at.len().min(view.at.span().len()) * view.ty.bytes();
+        let tensors = compute.inputs.iter().chain(&compute.extras).chain(&compute.outputs);
+        Call {
+            kernel: self.kernel(compute.kernel),
+            buffers: compute.arguments().map(|view| self.address(view)).collect(),
+            indices: compute.band.iter().flat_map(|band| [band.start.clone(), band.end.clone()]).collect(),
+            layers: compute.origin.0.iter().map(|name| name.to_string()).collect(),
+            macs: per_call(entry.problem.macs()),
+            executed_macs: per_call(entry.problem.executed_macs(entry.choice.algorithm)),
+            bytes_moved: per_call(tensors.map(distinct).sum::<usize>() as u64),
+        }
+    }
+
+    fn extern_call(&mut self, call: &Extern, inputs: &[View], outputs: &[View]) -> ExternCall {
+        if !self.externs.contains(&call.operator) {
+            self.externs.push(call.operator.clone());
+        }
+        let data = &self.program.data;
+        let tensor = |view: &View| ExternTensor {
+            address: self.address(view),
+            ty: view.ty,
+            dims: view.at.dims.clone(),
+            dims_data: data.dims(&view.at.dims),
+        };
+        let attribute = |(name, attribute): &(String, Attribute)| {
+            let (ty, dims_data, value_data) = match attribute {
+                Attribute::Tensor(tensor) => (Some(tensor.ty()), data.dims(tensor.dims()), data.values(tensor.bytes())),
+                Attribute::Text(text) => (None, data.dims(&[text.len()]), data.text(text)),
+            };
+            ExternAttribute { name_data: data.text(name.as_bytes()), ty, dims_data, value_data }
+        };
+        ExternCall {
+            operator: self.externs.iter().take_while(|known| **known != call.operator).count(),
+            node: call.node.clone(),
+            node_data: data.text(call.node.as_bytes()),
+            attributes: call.attributes.iter().map(attribute).collect(),
+            inputs: inputs.iter().map(tensor).collect(),
+            outputs: outputs.iter().map(tensor).collect(),
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! The passes in their order.
+
+use crate::program::Program;
+use crate::{DataEntry, Optimize};
+use crate::{assign_bags, choose_kernels, dead_bags, global_data, link, pack_weights, plan_memory, reuse_bags, schedule};
+use crate::{choose_layouts, fold_constants, fuse, recognize, simplify, split};
+use modelc_ir::{Error, Graph, Result, verify};
+use modelc_loops::{Isa, Module};
+use std::fmt::Display;
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// Best first.
+    pub isas: Vec<Isa>,
+    pub optimize: Optimize,
+    pub threads: usize,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { isas: Isa::ALL.to_vec(), optimize: Optimize::Speed, threads: 1 }
+    }
+}
+
+pub struct Compiled {
+    pub module: Module,
+    /// The most bytes of tensors that are alive at one step.
+    pub arena_lower_bound_bytes: usize,
+    /// A branch counts as its larger side, and a loop whose trips are not fixed as one trip.
+    pub macs: u64,
+    pub data: Vec<DataEntry>,
+}
+
+type GraphPass = fn(Graph) -> Result<Graph>;
+type ProgramPass = fn(&mut Program, &Options) -> Result<()>;
+
+const GRAPH_PASSES: [(&str, GraphPass); 6] = [
+    ("fold-constants", fold_constants::run),
+    ("simplify", simplify::run),
+    ("recognize", recognize::run),
+    ("fuse", fuse::run),
+    (SPLIT, split::run),
+    ("choose-layouts", choose_layouts::run),
+];
+const SPLIT: &str = "split";
+/// Turns the graph into a program.
+const ASSIGN_BAGS: &str = "assign-bags";
+const PROGRAM_PASSES: [(&str, ProgramPass); 7] = [
+    ("schedule", schedule::run),
+    ("reuse-bags", reuse_bags::run),
+    ("choose-kernels", choose_kernels::run),
+    ("pack-weights", pack_weights::run),
+    ("dead-bag-elimination", dead_bags::run),
+    ("plan-memory", plan_memory::run),
+    ("global-data-generation", global_data::run),
+];
+
+pub fn pass_names() -> Vec<&'static str> {
+    let (graph, program) = (GRAPH_PASSES.map(|(name, _)| name), PROGRAM_PASSES.map(|(name, _)| name));
+    [&graph[..], &[ASSIGN_BAGS], &program].concat()
+}
+
+/// `dump` sees the IR after each pass.
+pub fn compile(mut graph: Graph, options: &Options, dump: &mut dyn FnMut(&str, &dyn Display)) -> Result<Compiled> {
+    let fault = |pass: &str, error: Error| Error(format!("modelc has a fault in its pass {pass}: {error}"));
+    for (name, pass) in GRAPH_PASSES {
+        graph = pass(graph)?;
+        if name == SPLIT { dump(name, &split::Phases(&graph)) } else { dump(name, &graph) }
+        if cfg!(debug_assertions) {
+            verify(&graph).map_err(|error| fault(name, error))?;
+        }
+    }
+    let mut program = assign_bags::run(&graph)?;
+    drop(graph);
+    dump(ASSIGN_BAGS, &program);
+    for (name, pass) in PROGRAM_PASSES {
+        pass(&mut program, options)?;
+        dump(name, &program);
+        if cfg!(debug_assertions) {
+            program.verify().map_err(|error| fault(name, error))?;
+        }
+    }
+    Ok(link::link(program, options))
+}

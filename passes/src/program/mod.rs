@@ -1,0 +1,129 @@
+//! A program: trees of steps over bags. A *bag* is storage, and a tensor is a *view* of one.
+
+mod step;
+mod text;
+
+pub use step::{Access, Compute, Step, Trips};
+
+use crate::choose_kernels::KernelCache;
+use crate::global_data::GlobalData;
+use crate::plan_memory::Plan;
+use modelc_ir::{ElementType, Error, Result, Role, Strided, Tensor};
+use modelc_kernels::Operand;
+use modelc_loops::{Index, VarId};
+use std::collections::BTreeMap;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct BagId(pub usize);
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Home {
+    Arena,
+    Constant(Tensor),
+    Input(usize),
+    Output(usize),
+}
+
+#[derive(Clone, Debug)]
+pub struct Bag {
+    pub name: String,
+    pub role: Role,
+    pub bytes: usize,
+    pub home: Home,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct View {
+    pub bag: BagId,
+    pub ty: ElementType,
+    pub at: Strided,
+    /// More elements of offset, which depend on the counters of the loops around.
+    pub shift: Index,
+    /// As in [`Operand::ring`].
+    pub ring: Option<usize>,
+}
+
+impl View {
+    pub fn new(bag: BagId, ty: ElementType, at: Strided) -> Self {
+        Self { bag, ty, at, shift: Index::ZERO, ring: None }
+    }
+
+    pub fn with(&self, at: Strided) -> Self {
+        Self { at, ..self.clone() }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.at.len() * self.ty.bytes()
+    }
+
+    pub fn operand(&self) -> Operand {
+        Operand { ring: self.ring, ..Operand::new(self.ty, &self.at) }
+    }
+
+    /// Where its lowest element is in the bag, in elements.
+    pub fn start(&self) -> Index {
+        &self.shift + self.at.span().start
+    }
+}
+
+/// An input, output or state.
+#[derive(Clone, Debug)]
+pub struct Port {
+    pub name: String,
+    pub view: View,
+}
+
+#[derive(Default)]
+pub struct Program {
+    pub bags: BTreeMap<BagId, Bag>,
+    pub reset: Vec<Step>,
+    pub run: Vec<Step>,
+    pub inputs: Vec<Port>,
+    pub outputs: Vec<Port>,
+    pub states: Vec<Port>,
+    /// The names of the loops' counters.
+    pub counters: Vec<String>,
+    pub kernels: KernelCache,
+    pub plan: Plan,
+    pub data: GlobalData,
+}
+
+impl Program {
+    pub fn add_bag(&mut self, bag: Bag) -> BagId {
+        let id = BagId(self.bags.last_key_value().map_or(0, |(last, _)| last.0 + 1));
+        self.bags.insert(id, bag);
+        id
+    }
+
+    pub fn add_counter(&mut self, name: &str) -> VarId {
+        self.counters.push(format!("{name}{}", self.counters.len()));
+        VarId(self.counters.len() - 1)
+    }
+
+    /// The tensor behind a view that is the same on every trip of every loop.
+    pub fn constant(&self, view: &View) -> Option<&Tensor> {
+        match &self.bags[&view.bag].home {
+            Home::Constant(tensor) if view.shift == Index::ZERO => Some(tensor),
+            _ => None,
+        }
+    }
+
+    /// Checks that every view lies in a bag that exists, and that nothing writes an input or a constant.
+    pub fn verify(&self) -> Result<()> {
+        let mut fault = None;
+        for step in self.reset.iter().chain(&self.run) {
+            step.views(&mut |view, access| {
+                let start = view.at.span().start;
+                let end = (start + view.operand().span() as isize) * view.ty.bytes() as isize;
+                let complaint = match self.bags.get(&view.bag) {
+                    None => "does not exist",
+                    Some(bag) if start < 0 || end > bag.bytes as isize => "is too small for a view of it",
+                    Some(Bag { home: Home::Constant(_) | Home::Input(_), .. }) if access != Access::Read => "is written",
+                    Some(_) => return,
+                };
+                fault = Some(Error(format!("{} {complaint}", view.bag)));
+            });
+        }
+        fault.map_or(Ok(()), Err)
+    }
+}

@@ -1,0 +1,140 @@
+//! The steps of a program, and the views that each reads and writes.
+
+use super::{Program, View};
+use modelc_ir::{Extern, Formula, Op, Origin, shape_of};
+use modelc_kernels::Problem;
+use modelc_loops::{Index, KernelId, VarId};
+use std::ops::Range;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    Read,
+    Write,
+    /// Written and read again within the step alone.
+    Scratch,
+}
+
+/// One call of a kernel.
+#[derive(Clone, Debug)]
+pub struct Compute {
+    pub op: Op,
+    pub inputs: Vec<View>,
+    pub epilogue: Option<Formula>,
+    pub extras: Vec<View>,
+    pub outputs: Vec<View>,
+    /// The output rows that it computes, if not all.
+    pub band: Option<Range<Index>>,
+    /// The average share of the output that one call computes: less than all for a band.
+    pub share: f64,
+    pub origin: Origin,
+    pub kernel: Option<KernelId>,
+    pub workspace: Option<View>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Trips {
+    Fixed(usize),
+    At(View),
+}
+
+#[derive(Clone, Debug)]
+pub enum Step {
+    Compute(Compute),
+    /// Stores a loop's counter as a tensor.
+    Count { counter: VarId, to: View },
+    Extern { call: Extern, inputs: Vec<View>, outputs: Vec<View> },
+    If { condition: View, yes: Vec<Step>, no: Vec<Step> },
+    Loop { counter: VarId, trips: Trips, while_true: Option<View>, body: Vec<Step> },
+    /// Parts that share no output, one for each thread.
+    Parallel(Vec<Vec<Step>>),
+}
+
+impl Compute {
+    pub fn new(op: Op, inputs: Vec<View>, outputs: Vec<View>, origin: Origin) -> Self {
+        let (epilogue, extras, band, kernel, workspace) = Default::default();
+        Self { op, inputs, epilogue, extras, outputs, band, share: 1.0, origin, kernel, workspace }
+    }
+
+    pub fn copy(from: View, to: View, origin: Origin) -> Self {
+        let op = Op::Map { formula: Formula::identity(to.ty), shape: shape_of(&to.at.dims) };
+        Self::new(op, vec![from], vec![to], origin)
+    }
+
+    pub fn is_copy(&self) -> bool {
+        matches!(&self.op, Op::Map { formula, .. } if formula.is_identity())
+    }
+
+    pub fn can_fail(&self) -> bool {
+        matches!(self.op, Op::Gather { .. } | Op::Scatter { .. })
+            || matches!(&self.op, Op::Map { formula, .. } if formula.can_fail())
+    }
+
+    /// In the order of the kernel's parameters.
+    pub fn arguments(&self) -> impl Iterator<Item = &View> {
+        self.inputs.iter().chain(&self.extras).chain(&self.outputs).chain(&self.workspace)
+    }
+
+    pub fn problem(&self, program: &Program) -> Problem {
+        let operands = |views: &[View]| views.iter().map(View::operand).collect::<Vec<_>>();
+        let mut inputs = operands(&self.inputs);
+        if matches!(self.op, Op::Conv { .. } | Op::MatMul) {
+            inputs[1].constant = program.constant(&self.inputs[1]).is_some();
+        }
+        let (op, epilogue, banded) = (self.op.clone(), self.epilogue.clone(), self.band.is_some());
+        Problem { op, inputs, epilogue, extras: operands(&self.extras), outputs: operands(&self.outputs), banded }
+    }
+}
+
+/// Shared and mutable traversals are the same text.
+macro_rules! traversals {
+    ($sequences:ident, $own_views:ident, $views:ident, $computes:ident, $iter:ident $(, $mutable:tt)?) => {
+        /// The sequences of steps directly inside this one.
+        pub fn $sequences(&$($mutable)? self) -> Vec<&$($mutable)? Vec<Step>> {
+            match self {
+                Step::If { yes, no, .. } => vec![yes, no],
+                Step::Loop { body, .. } => vec![body],
+                Step::Parallel(parts) => parts.$iter().collect(),
+                Step::Compute(_) | Step::Count { .. } | Step::Extern { .. } => Vec::new(),
+            }
+        }
+
+        /// Leaves out the steps inside.
+        pub fn $own_views(&$($mutable)? self, visit: &mut dyn FnMut(&$($mutable)? View, Access)) {
+            match self {
+                Step::Compute(Compute { inputs, extras, outputs, workspace, .. }) => {
+                    inputs.$iter().chain(extras).for_each(|view| visit(view, Access::Read));
+                    outputs.$iter().for_each(|view| visit(view, Access::Write));
+                    workspace.$iter().for_each(|view| visit(view, Access::Scratch));
+                }
+                Step::Extern { inputs, outputs, .. } => {
+                    inputs.$iter().for_each(|view| visit(view, Access::Read));
+                    outputs.$iter().for_each(|view| visit(view, Access::Write));
+                }
+                Step::Count { to, .. } => visit(to, Access::Write),
+                Step::If { condition, .. } => visit(condition, Access::Read),
+                Step::Loop { trips, while_true, .. } => {
+                    let count = if let Trips::At(view) = trips { Some(view) } else { None };
+                    count.into_iter().chain(while_true).for_each(|view| visit(view, Access::Read));
+                }
+                Step::Parallel(_) => {}
+            }
+        }
+
+        pub fn $views(&$($mutable)? self, visit: &mut dyn FnMut(&$($mutable)? View, Access)) {
+            self.$own_views(visit);
+            self.$sequences().into_iter().flatten().for_each(|step| step.$views(visit));
+        }
+
+        pub fn $computes(&$($mutable)? self, visit: &mut dyn FnMut(&$($mutable)? Compute)) {
+            if let Step::Compute(compute) = self {
+                visit(compute);
+            }
+            self.$sequences().into_iter().flatten().for_each(|step| step.$computes(visit));
+        }
+    };
+}
+
+impl Step {
+    traversals!(sequences, own_views, views, computes, iter);
+    traversals!(sequences_mut, own_views_mut, views_mut, computes_mut, iter_mut, mut);
+}
