@@ -32,8 +32,17 @@ impl KernelCache {
             let generated = generate(problem, &choice, isas, options.optimize);
             let stem = problem.name(&choice);
             let number = self.namesakes.entry(stem.clone()).and_modify(|count| *count += 1).or_insert(1);
-            let kernel = Kernel { name: format!("{stem}_{number}"), about: problem.about(&choice), variants: generated.variants };
-            self.entries.push(Entry { problem: problem.clone(), choice, kernel, workspace_bytes: generated.workspace_bytes });
+            let kernel = Kernel {
+                name: format!("{stem}_{number}"),
+                about: problem.about(&choice),
+                variants: generated.variants,
+            };
+            self.entries.push(Entry {
+                problem: problem.clone(),
+                choice,
+                kernel,
+                workspace_bytes: generated.workspace_bytes,
+            });
             KernelId(self.entries.len() - 1)
         })
     }

@@ -4,7 +4,8 @@ use crate::program::{self, Compute, Home, Program, Step, View};
 use crate::{Compiled, Options};
 use modelc_ir::{Attribute, Extern};
 use modelc_loops::{
-    Action, Address, Call, ExternAttribute, ExternCall, ExternTensor, Index, Isa, Kernel, KernelId, Module, Port, Space, Trips,
+    Action, Address, Call, ExternAttribute, ExternCall, ExternTensor, Index, Isa, Kernel, KernelId, Module, Port,
+    Space, Trips,
 };
 use std::collections::HashMap;
 
@@ -61,9 +62,13 @@ fn most_parts(actions: &[Action]) -> usize {
 
 fn macs(program: &Program, steps: &[Step]) -> f64 {
     let of_step = |step: &Step| match step {
-        Step::Compute(compute) => compute.kernel.map_or(0.0, |id| program.kernels[id].problem.macs() as f64 * compute.share),
+        Step::Compute(compute) => {
+            compute.kernel.map_or(0.0, |id| program.kernels[id].problem.macs() as f64 * compute.share)
+        }
         Step::If { yes, no, .. } => macs(program, yes).max(macs(program, no)),
-        Step::Loop { trips: program::Trips::Fixed(trips), while_true: None, body, .. } => macs(program, body) * *trips as f64,
+        Step::Loop { trips: program::Trips::Fixed(trips), while_true: None, body, .. } => {
+            macs(program, body) * *trips as f64
+        }
         _ => step.sequences().into_iter().map(|inner| macs(program, inner)).sum(),
     };
     steps.iter().map(of_step).sum()

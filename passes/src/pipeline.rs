@@ -2,7 +2,9 @@
 
 use crate::program::Program;
 use crate::{DataEntry, Optimize};
-use crate::{assign_bags, choose_kernels, dead_bags, global_data, link, pack_weights, plan_memory, reuse_bags, schedule};
+use crate::{
+    assign_bags, choose_kernels, dead_bags, global_data, link, pack_weights, plan_memory, reuse_bags, schedule,
+};
 use crate::{choose_layouts, fold_constants, fuse, recognize, simplify, split};
 use modelc_ir::{Error, Graph, Result, verify};
 use modelc_loops::{Isa, Module};
@@ -65,7 +67,11 @@ pub fn compile(mut graph: Graph, options: &Options, dump: &mut dyn FnMut(&str, &
     let fault = |pass: &str, error: Error| Error(format!("modelc has a fault in its pass {pass}: {error}"));
     for (name, pass) in GRAPH_PASSES {
         graph = pass(graph)?;
-        if name == SPLIT { dump(name, &split::Phases(&graph)) } else { dump(name, &graph) }
+        if name == SPLIT {
+            dump(name, &split::Phases(&graph))
+        } else {
+            dump(name, &graph)
+        }
         if cfg!(debug_assertions) {
             verify(&graph).map_err(|error| fault(name, error))?;
         }

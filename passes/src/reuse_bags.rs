@@ -32,7 +32,9 @@ fn overwrites_safely(compute: &Compute, old: BagId, new: BagId) -> bool {
     let output = &compute.outputs[0];
     let elementwise = matches!(compute.op, Op::Map { .. } | Op::Softmax { .. } | Op::Normalize { .. });
     let in_step = |view: &View| {
-        view.ty.bytes() == output.ty.bytes() && view.at.broadcast(&output.at.dims) == output.at && view.shift == output.shift
+        view.ty.bytes() == output.ty.bytes()
+            && view.at.broadcast(&output.at.dims) == output.at
+            && view.shift == output.shift
     };
     let fits = |view: &View, allowed: bool| view.bag != old || allowed && output.bag == new && in_step(view);
     // Attention may compute a row twice.
@@ -81,6 +83,7 @@ impl Reuse<'_> {
             step.sequences_mut().into_iter().for_each(|inner| self.sequence(inner, may_reuse));
             step.own_views_mut(&mut |view, _| view.bag = self.heirs.get(&view.bag).copied().unwrap_or(view.bag));
         }
-        steps.retain(|step| !matches!(step, Step::Compute(copy) if copy.is_copy() && copy.inputs[0] == copy.outputs[0]));
+        steps
+            .retain(|step| !matches!(step, Step::Compute(copy) if copy.is_copy() && copy.inputs[0] == copy.outputs[0]));
     }
 }

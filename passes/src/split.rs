@@ -47,9 +47,17 @@ impl fmt::Display for Phases<'_> {
         write!(f, "{graph}")?;
         for (number, nodes) in graph.body.nodes.chunk_by(|a, b| runner(a) == runner(b)).enumerate() {
             let own: BTreeSet<_> = nodes.iter().flat_map(|node| node.outputs.iter().copied()).collect();
-            let read: BTreeSet<_> = nodes.iter().flat_map(Node::reads).filter(|&id| graph[id].constant.is_none()).collect();
-            let handed: Vec<_> = read.difference(&own).map(|&id| format!("{}{:?}", graph[id].ty, graph[id].shape)).collect();
-            writeln!(f, "phase {number}: {:?} runs {} node(s), handed {}", runner(&nodes[0]), nodes.len(), handed.join(", "))?;
+            let read: BTreeSet<_> =
+                nodes.iter().flat_map(Node::reads).filter(|&id| graph[id].constant.is_none()).collect();
+            let handed: Vec<_> =
+                read.difference(&own).map(|&id| format!("{}{:?}", graph[id].ty, graph[id].shape)).collect();
+            writeln!(
+                f,
+                "phase {number}: {:?} runs {} node(s), handed {}",
+                runner(&nodes[0]),
+                nodes.len(),
+                handed.join(", ")
+            )?;
         }
         Ok(())
     }

@@ -28,7 +28,8 @@ pub(crate) fn generate(b: &mut Builder, cx: &Context, attention: &Attention) {
     let pitch = (keys.div_ceil(16) | 1) * 16;
     let scores = cx.scratch(rows * pitch, [vec![0; row_axis], vec![pitch as isize, 1]].concat());
     let masks = cx.inputs[3..].iter().map(|mask| mask.ranked(rank)).collect::<Vec<_>>();
-    let (key_operand, value_operand) = (RightOperand::new(cx, 1, rank, queries), RightOperand::new(cx, 2, rank, queries));
+    let (key_operand, value_operand) =
+        (RightOperand::new(cx, 1, rank, queries), RightOperand::new(cx, 2, rank, queries));
     let batch_axes: Vec<_> = (0..row_axis).collect();
     nest(b, LoopKind::Parallel, dims, &batch_axes, &At::ORIGIN, &mut |b, head| {
         let (key_matrix, value_matrix) = (key_operand.matrix(b, cx, head), value_operand.matrix(b, cx, head));
@@ -42,11 +43,21 @@ pub(crate) fn generate(b: &mut Builder, cx: &Context, attention: &Attention) {
             multiply(b, cx, product((&score_dims, &[row_axis]), left, key_matrix, scored));
             b.parallel("query", rows, |b, query| {
                 let row = scores.open(b, "scores", &At::ORIGIN.plus(row_axis, query));
-                let line = Line { ty: row.ty, dims: &score_dims, axes: &[column_axis], lanes: cx.isa.lanes(), across: Vec::new() };
+                let line = Line {
+                    ty: row.ty,
+                    dims: &score_dims,
+                    axes: &[column_axis],
+                    lanes: cx.isa.lanes(),
+                    across: Vec::new(),
+                };
                 let weighted = Sink::new(Some(attention.weights.clone()), Vec::new(), row.clone());
                 softmax_line(b, &line, [&row, &row], &weighted, exp_or_zero);
             });
-            multiply(b, cx, product((&result_dims, &[row_axis]), (scores.clone(), keys), value_matrix, cx.sink.moved(&at)));
+            multiply(
+                b,
+                cx,
+                product((&result_dims, &[row_axis]), (scores.clone(), keys), value_matrix, cx.sink.moved(&at)),
+            );
         });
     });
 }

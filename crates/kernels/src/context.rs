@@ -120,11 +120,15 @@ fn variant(problem: &Problem, choice: &Choice, isa: Isa, optimize: Optimize) -> 
         (Op::Map { formula, .. }, _) => map::generate(b, cx, formula),
         (Op::Reduce { reduction, axes }, _) => reduce::generate(b, cx, *reduction, axes),
         (Op::Softmax { axis }, _) => normalize::softmax(b, cx, *axis),
-        (&Op::Normalize { axis, centred, epsilon }, _) => normalize::norm(b, cx, axis, centred, f64::from_bits(epsilon)),
+        (&Op::Normalize { axis, centred, epsilon }, _) => {
+            normalize::norm(b, cx, axis, centred, f64::from_bits(epsilon))
+        }
         (Op::Gather { axis }, _) => indexing::gather(b, cx, *axis),
         (Op::Scatter { reduction }, _) => indexing::scatter(b, cx, *reduction),
         (Op::Scan { reduction, axis }, _) => ordering::scan(b, cx, *reduction, *axis),
-        (&Op::ArgExtreme { axis, greatest, last_of_ties }, _) => ordering::arg_extreme(b, cx, axis, greatest, last_of_ties),
+        (&Op::ArgExtreme { axis, greatest, last_of_ties }, _) => {
+            ordering::arg_extreme(b, cx, axis, greatest, last_of_ties)
+        }
         (&Op::TopK { k, greatest }, _) => ordering::top(b, cx, k, greatest),
         (op, _) => unreachable!("{op} becomes views and copies, not a kernel"),
     }

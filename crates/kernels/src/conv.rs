@@ -79,7 +79,8 @@ impl Convolution<'_> {
         let (cx, mut dims) = (self.cx, self.cx.problem.inputs[0].dims().to_vec());
         let (first, input_rows) = (top.get(ROW_AXIS), dims[ROW_AXIS]);
         let inside = (3..).zip(&self.window[1..]).fold(At::ORIGIN, |at, (axis, window)| at.plus(axis, window.before));
-        let (start, end) = ((Index::ZERO - &first).at_least(0).at_most(height), (Index::from(input_rows) - &first).at_most(height));
+        let (start, end) =
+            ((Index::ZERO - &first).at_least(0).at_most(height), (Index::from(input_rows) - &first).at_most(height));
         let start = b.bind_index("start", start);
         let end = b.bind_index("stop", end.at_least(&start));
         dims[0] = 1;
@@ -89,7 +90,13 @@ impl Convolution<'_> {
             dims[ROW_AXIS] = count.map_or(1, |count| count as usize);
             let to = count.map_or(to, |count| &from + count.min(1));
             b.range(LoopKind::Parallel, "r", from, to, |b, r| match present {
-                true => copy(b, cx, &dims, &cx.inputs[0].moved(&top.plus(ROW_AXIS, &r)), &staging.moved(&inside.plus(ROW_AXIS, r))),
+                true => copy(
+                    b,
+                    cx,
+                    &dims,
+                    &cx.inputs[0].moved(&top.plus(ROW_AXIS, &r)),
+                    &staging.moved(&inside.plus(ROW_AXIS, r)),
+                ),
                 false => clear(b, cx, &dims, &staging.moved(&inside.plus(ROW_AXIS, r))),
             });
         };
@@ -109,7 +116,8 @@ impl Convolution<'_> {
         let (channels, mut dims) = (self.cx.problem.inputs[1].dims()[1], dims.to_vec());
         dims[1] /= self.groups;
         let spatial = || (2..).zip(self.window).map(|(axis, window)| (source.stride(axis), window));
-        let taps = spatial().map(|(stride, axis)| DepthAxis { len: axis.size, stride: stride * axis.dilation as isize });
+        let taps =
+            spatial().map(|(stride, axis)| DepthAxis { len: axis.size, stride: stride * axis.dilation as isize });
         let depth: Vec<_> = taps.chain([DepthAxis { len: channels, stride: source.stride(1) }]).collect();
         let pixels = spatial().map(|(stride, axis)| stride * axis.stride as isize);
         let strides: Vec<_> = [source.stride(0), 0].into_iter().chain(pixels).collect();

@@ -86,7 +86,9 @@ impl Gemm<'_> {
         if depth * columns * bytes <= RESIDENT_BYTES && tiles > 16 {
             // The right operand stays in the cache, and the rest is read and written once, in order.
             self.row_tiles(b, 0.into(), tiles.into(), &mut |b, _, row, rows| {
-                groups(b, "column", columns, width, &mut |b, column, count| self.tile(b, (&row, rows), (&column, count), None));
+                groups(b, "column", columns, width, &mut |b, column, count| {
+                    self.tile(b, (&row, rows), (&column, count), None)
+                });
             });
             return;
         }
@@ -96,7 +98,8 @@ impl Gemm<'_> {
         let per_block = tiles.div_ceil(blocks);
         b.parallel("block", tiles.div_ceil(per_block), |b, block| {
             let first = block * per_block;
-            let end = if tiles.is_multiple_of(per_block) { &first + per_block } else { (&first + per_block).at_most(tiles) };
+            let end =
+                if tiles.is_multiple_of(per_block) { &first + per_block } else { (&first + per_block).at_most(tiles) };
             groups(b, "column", columns, width, &mut |b, column, count| {
                 self.row_tiles(b, first.clone(), end.clone(), &mut |b, number, row, rows| {
                     let share = (width.next_multiple_of(PANEL) * depth).div_ceil(per_block);
@@ -111,10 +114,18 @@ impl Gemm<'_> {
     }
 
     /// Gives the body the number, first row and height of each tile in a range.
-    fn row_tiles(&self, b: &mut Builder, first: Index, end: Index, body: &mut dyn FnMut(&mut Builder, Index, Index, usize)) {
+    fn row_tiles(
+        &self,
+        b: &mut Builder,
+        first: Index,
+        end: Index,
+        body: &mut dyn FnMut(&mut Builder, Index, Index, usize),
+    ) {
         let Tiling { tile, tall, short_rows, short, .. } = self.tiling;
         let tall_end = if short == 0 { end.clone() } else { end.at_most(tall) };
-        b.range(LoopKind::Parallel, "tile", first.clone(), tall_end, |b, n| body(b, n.clone(), n * tile.rows, tile.rows));
+        b.range(LoopKind::Parallel, "tile", first.clone(), tall_end, |b, n| {
+            body(b, n.clone(), n * tile.rows, tile.rows)
+        });
         if short > 0 {
             b.range(LoopKind::Parallel, "tile", first.at_least(tall), end, |b, n| {
                 body(b, n.clone(), n * short_rows + tall * (tile.rows - short_rows), short_rows);
@@ -144,7 +155,9 @@ impl Gemm<'_> {
         let vector = |(start, span): (usize, Span)| {
             let (offset, span) = match form {
                 Right::Rows(_) => (column + start, span),
-                _ if whole_panels => (column_offset(column, self.extent.depth) + start, Span { count: self.lanes, ..span }),
+                _ if whole_panels => {
+                    (column_offset(column, self.extent.depth) + start, Span { count: self.lanes, ..span })
+                }
                 _ => (column_offset(&(column + start), self.extent.depth), Span { count: self.lanes, ..span }),
             };
             let offset = offset + &right.offset;
@@ -160,7 +173,13 @@ impl Gemm<'_> {
         Span::covering(0, count, self.lanes).into_iter().map(vector).collect()
     }
 
-    fn tile(&self, b: &mut Builder, (row, rows): (&Index, usize), (column, count): (&Index, usize), prefetch: Option<Prefetch>) {
+    fn tile(
+        &self,
+        b: &mut Builder,
+        (row, rows): (&Index, usize),
+        (column, count): (&Index, usize),
+        prefetch: Option<Prefetch>,
+    ) {
         let Product { left, depth, sink, column_axis, row_axes, form, .. } = &self.product;
         let along = row_axes.last().copied().unwrap_or(*column_axis);
         // Runs of rows that share one address: each its position and its length.
@@ -172,7 +191,8 @@ impl Gemm<'_> {
         for (at, len) in &runs {
             let forward = depth.iter().all(|axis| axis.stride >= 0);
             let run = if forward { left.open(b, "left", at) } else { left.moved(at) };
-            starts.extend((0..*len).map(|r| Start { buffer: run.buffer, offset: run.index(&At::ORIGIN.plus(along, r)) }));
+            starts
+                .extend((0..*len).map(|r| Start { buffer: run.buffer, offset: run.index(&At::ORIGIN.plus(along, r)) }));
         }
         let sums = Microkernel {
             accumulator: Type { element: left.ty, lanes: self.lanes },
@@ -200,7 +220,10 @@ impl Gemm<'_> {
         let slot = |r: Index, start: Index| At::ORIGIN.plus(0, r).plus(1, start);
         let whole = Span { axis: 1, count: self.lanes, lanes: self.lanes };
         for r in 0..rows {
-            spans.iter().zip(&mut sums).for_each(|((start, _), sum)| parked.store(b, &slot(r.into(), (*start).into()), whole, sum));
+            spans
+                .iter()
+                .zip(&mut sums)
+                .for_each(|((start, _), sum)| parked.store(b, &slot(r.into(), (*start).into()), whole, sum));
         }
         b.parallel("r", rows, |b, r| {
             let at = if self.tiling.straddles { self.locate(b, &(row + &r)) } else { runs[0].0.plus(along, &r) };

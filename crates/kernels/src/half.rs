@@ -23,7 +23,8 @@ pub(crate) fn widen(b: &mut Builder, x: Expr, from: ElementType) -> Expr {
 pub(crate) fn narrow(b: &mut Builder, x: Expr, to: ElementType) -> Expr {
     let bits = b.bind("bits", x.bitcast(U32));
     let size = b.bind("magnitude", &bits & 0x7fff_ffff);
-    let rounded = |dropped: usize| (&size + ((1 << (dropped - 1)) - 1) + (size.shift_right(dropped) & 1)).shift_right(dropped);
+    let rounded =
+        |dropped: usize| (&size + ((1 << (dropped - 1)) - 1) + (size.shift_right(dropped) & 1)).shift_right(dropped);
     let (number, nan) = if to == BF16 {
         (rounded(16), 0x7fc0)
     } else {

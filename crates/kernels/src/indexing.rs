@@ -29,7 +29,8 @@ pub(crate) fn gather(b: &mut Builder, cx: &Context, axis: usize) {
         if count == 0 {
             return;
         }
-        let (row, sink) = (Place { offset: &rows.offset + picked, ..rows.clone() }.open(b, "x_at", at), cx.sink.open(b, at));
+        let (row, sink) =
+            (Place { offset: &rows.offset + picked, ..rows.clone() }.open(b, "x_at", at), cx.sink.open(b, at));
         let (axis, len) = inner.map_or((0, 1), |axis| (axis, dims[axis]));
         let lanes = if len > 1 && has_lanes(data.ty) { cx.isa.lanes() } else { 1 };
         vectors(b, axis, len, lanes, &mut |b, at, span| {

@@ -58,7 +58,10 @@ pub(crate) struct Line<'a> {
 
 impl Line<'_> {
     fn start(&self, b: &mut Builder, fold: Fold, count: usize) -> Vec<Variable> {
-        let nothing = Expr::number(Type { element: self.ty, lanes: self.lanes }, Expr::constant(identity(fold.reduction(), self.ty)));
+        let nothing = Expr::number(
+            Type { element: self.ty, lanes: self.lanes },
+            Expr::constant(identity(fold.reduction(), self.ty)),
+        );
         (0..count).map(|n| b.variable(&format!("acc{n}"), nothing.clone())).collect()
     }
 
@@ -89,9 +92,15 @@ impl Line<'_> {
             if blocked {
                 b.reduction("block", trips.div_ceil(BLOCK), |b, block| {
                     let parts = self.start(b, fold, totals.len());
-                    b.range(LoopKind::Reduction, "k", &block * BLOCK, (&block * BLOCK + BLOCK).at_most(trips), |b, k| {
-                        take(b, &parts, &at.plus(axis, k * stride), stride);
-                    });
+                    b.range(
+                        LoopKind::Reduction,
+                        "k",
+                        &block * BLOCK,
+                        (&block * BLOCK + BLOCK).at_most(trips),
+                        |b, k| {
+                            take(b, &parts, &at.plus(axis, k * stride), stride);
+                        },
+                    );
                     totals.iter().zip(parts).for_each(|(&total, part)| b.assign(total, total.get() + part.get()));
                 });
             } else {
@@ -114,7 +123,9 @@ impl Line<'_> {
         let axis = self.axes[0];
         match self.across.first() {
             None => vectors(b, axis, self.dims[axis], self.lanes, body),
-            Some(&(_, span)) => nest(b, LoopKind::Parallel, self.dims, self.axes, &At::ORIGIN, &mut |b, at| body(b, at, span)),
+            Some(&(_, span)) => {
+                nest(b, LoopKind::Parallel, self.dims, self.axes, &At::ORIGIN, &mut |b, at| body(b, at, span))
+            }
         }
     }
 }
@@ -125,7 +136,8 @@ fn only_first(value: Expr, span: Span, reduction: Reduction) -> Expr {
         return value;
     }
     let numbers = (0..span.lanes as i32).map(Expr::constant);
-    let numbers = Expr::apply(modelc_loops::Operation::Pack, Type { element: ElementType::I32, lanes: span.lanes }, numbers);
+    let numbers =
+        Expr::apply(modelc_loops::Operation::Pack, Type { element: ElementType::I32, lanes: span.lanes }, numbers);
     let nothing = Expr::constant(identity(reduction, value.ty.element));
     numbers.less(span.count as i64).select(value, nothing)
 }

@@ -64,7 +64,8 @@ pub(crate) fn generate(b: &mut Builder, cx: &Context) {
     let (left, depth) = (cx.inputs[0].ranked(rank), *cx.problem.inputs[0].dims().last().expect("a matrix"));
     // A batch axis along which the right operand stays the same only adds rows.
     let given = cx.inputs[1].ranked(rank);
-    let (row_axes, batch_axes): (Vec<_>, Vec<_>) = (0..rank - 1).partition(|&axis| axis == rank - 2 || given.stride(axis) == 0);
+    let (row_axes, batch_axes): (Vec<_>, Vec<_>) =
+        (0..rank - 1).partition(|&axis| axis == rank - 2 || given.stride(axis) == 0);
     let right = RightOperand::new(cx, 1, rank, row_axes.iter().map(|&axis| dims[axis]).product());
     nest(b, LoopKind::Parallel, dims, &batch_axes, &At::ORIGIN, &mut |b, batch| {
         let matrix = right.matrix(b, cx, batch);

@@ -51,7 +51,8 @@ impl Microkernel<'_> {
         let zero = Expr::number(self.accumulator, 0);
         let totals: Vec<_> = (0..sets * sums).map(|n| b.variable(&format!("acc{n}"), zero.clone())).collect();
         self.descend(b, &totals, self.depth, (Index::ZERO, Index::ZERO));
-        let total = |n: usize| totals.iter().skip(n).step_by(sums).map(|total| total.get()).reduce(|sum, next| sum + next);
+        let total =
+            |n: usize| totals.iter().skip(n).step_by(sums).map(|total| total.get()).reduce(|sum, next| sum + next);
         (0..sums).filter_map(total).collect()
     }
 
@@ -61,18 +62,24 @@ impl Microkernel<'_> {
 
     fn descend(&self, b: &mut Builder, totals: &[Variable], axes: &[DepthAxis], origin: Step) {
         let inner: usize = axes.iter().skip(1).map(|axis| axis.len).product();
-        let moved = |(left, step): &Step, axis: &DepthAxis, by: Index, steps: usize| (left + &by * axis.stride, step + by * steps);
+        let moved = |(left, step): &Step, axis: &DepthAxis, by: Index, steps: usize| {
+            (left + &by * axis.stride, step + by * steps)
+        };
         let written_out = |axes: &[DepthAxis], origin: Step| {
             (0..axes.len()).fold(vec![origin], |steps, n| {
                 let within = axes[n + 1..].iter().map(|axis| axis.len).product();
-                steps.iter().flat_map(|step| (0..axes[n].len).map(move |k| moved(step, &axes[n], k.into(), within))).collect()
+                steps
+                    .iter()
+                    .flat_map(|step| (0..axes[n].len).map(move |k| moved(step, &axes[n], k.into(), within)))
+                    .collect()
             })
         };
         let most = if self.unroll > 1 { WRITTEN_OUT } else { 1 };
         match axes {
             [axis] if axis.len > most => {
                 let (trips, rest) = (axis.len / self.unroll, axis.len % self.unroll);
-                let run = |first: Index, len| written_out(&[DepthAxis { len, ..*axis }], moved(&origin, axis, first, 1));
+                let run =
+                    |first: Index, len| written_out(&[DepthAxis { len, ..*axis }], moved(&origin, axis, first, 1));
                 b.reduction("k", trips, |b, k| self.block(b, totals, &run(k * self.unroll, self.unroll)));
                 self.block(b, totals, &run((trips * self.unroll).into(), rest));
             }

@@ -124,7 +124,11 @@ impl Place {
 
 /// Merges neighbours among `axes` (outermost first) along which every place moves evenly. The inner one of a
 /// pair takes their product as its size. Returns the axes that still have more than one position.
-pub(crate) fn coalesce<'a>(dims: &mut [usize], axes: &[usize], places: impl IntoIterator<Item = &'a Place>) -> Vec<usize> {
+pub(crate) fn coalesce<'a>(
+    dims: &mut [usize],
+    axes: &[usize],
+    places: impl IntoIterator<Item = &'a Place>,
+) -> Vec<usize> {
     let places: Vec<_> = places.into_iter().collect();
     let mut live: Vec<usize> = Vec::new();
     for &axis in axes {
@@ -158,7 +162,13 @@ pub(crate) fn nest(
 
 /// Loops over `len` elements in groups of `width`, and then takes what is left. The body gets each group's
 /// first position and its size.
-pub(crate) fn groups(b: &mut Builder, name: &str, len: usize, width: usize, body: &mut dyn FnMut(&mut Builder, Index, usize)) {
+pub(crate) fn groups(
+    b: &mut Builder,
+    name: &str,
+    len: usize,
+    width: usize,
+    body: &mut dyn FnMut(&mut Builder, Index, usize),
+) {
     b.parallel(name, len / width, |b, i| body(b, i * width, width));
     if !len.is_multiple_of(width) {
         body(b, (len - len % width).into(), len % width);
@@ -166,6 +176,14 @@ pub(crate) fn groups(b: &mut Builder, name: &str, len: usize, width: usize, body
 }
 
 /// Loops over `len` elements of an axis a vector at a time, the last one partly filled.
-pub(crate) fn vectors(b: &mut Builder, axis: usize, len: usize, lanes: usize, body: &mut dyn FnMut(&mut Builder, &At, Span)) {
-    groups(b, "j", len, lanes, &mut |b, start, count| body(b, &At::ORIGIN.plus(axis, start), Span { axis, count, lanes }));
+pub(crate) fn vectors(
+    b: &mut Builder,
+    axis: usize,
+    len: usize,
+    lanes: usize,
+    body: &mut dyn FnMut(&mut Builder, &At, Span),
+) {
+    groups(b, "j", len, lanes, &mut |b, start, count| {
+        body(b, &At::ORIGIN.plus(axis, start), Span { axis, count, lanes })
+    });
 }

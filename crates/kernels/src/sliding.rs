@@ -57,7 +57,8 @@ impl<'a> Sliding<'a> {
         let width = output.div_ceil(output.div_ceil(most));
         let borders = output.div_ceil(width) - interior(axis, input, output, width).len();
         let banded = cx.band.is_some() && last == ROW_AXIS;
-        let written_out = axis.size <= MOST_TAPS && borders <= MOST_BORDER_TILES && !banded && cx.optimize == Optimize::Speed;
+        let written_out =
+            axis.size <= MOST_TAPS && borders <= MOST_BORDER_TILES && !banded && cx.optimize == Optimize::Speed;
         Self { cx, window, reduction, filters, lanes, width: written_out.then_some(width) }
     }
 
@@ -78,7 +79,9 @@ impl<'a> Sliding<'a> {
         let all = self.cx.band.clone().filter(|_| axis == ROW_AXIS).unwrap_or(Index::ZERO..dims[axis].into());
         b.range(LoopKind::Parallel, "out", all.start, all.end, |b, position| {
             let first_tap = &position * window.stride - window.before;
-            let taps_before = |limit: usize| ((Index::from(limit) - &first_tap).at_least(0) + (window.dilation - 1)) / window.dilation;
+            let taps_before = |limit: usize| {
+                ((Index::from(limit) - &first_tap).at_least(0) + (window.dilation - 1)) / window.dilation
+            };
             let first = if window.before == 0 { Index::ZERO } else { taps_before(0) };
             let end = if window.after == 0 { window.size.into() } else { taps_before(input).at_most(window.size) };
             let inside = b.bind_index("first_tap", first)..b.bind_index("end_tap", end);
@@ -91,9 +94,14 @@ impl<'a> Sliding<'a> {
         let (input, output) = (self.cx.problem.inputs[0].dims()[axis], self.cx.problem.dims()[axis]);
         // For each output of a tile, its taps that are inside, with how far each is from the tile's first tap.
         let reads = |tile: usize| -> Vec<Vec<(usize, usize)>> {
-            let inside = |offset: usize| (window.before..window.before + input).contains(&(tile * width * window.stride + offset));
-            let of_output = |n: usize| (0..window.size).map(move |tap| (tap, n * window.stride + tap * window.dilation));
-            (0..width.min(output - tile * width)).map(|n| of_output(n).filter(|read| inside(read.1)).collect()).collect()
+            let inside = |offset: usize| {
+                (window.before..window.before + input).contains(&(tile * width * window.stride + offset))
+            };
+            let of_output =
+                |n: usize| (0..window.size).map(move |tap| (tap, n * window.stride + tap * window.dilation));
+            (0..width.min(output - tile * width))
+                .map(|n| of_output(n).filter(|read| inside(read.1)).collect())
+                .collect()
         };
         let middle = interior(window, input, output, width);
         let border = |b: &mut Builder, tile: usize| self.tile(b, &at.plus(axis, tile * width), taps, &reads(tile));
@@ -108,7 +116,8 @@ impl<'a> Sliding<'a> {
         let (x, dims) = (&self.cx.inputs[0], self.cx.problem.dims());
         let corner = (2..).zip(self.window).map(|(axis, window)| (axis, at.get(axis) * window.stride - window.before));
         let corner = corner.fold(At::ORIGIN.plus(0, at.get(0)), |corner, (axis, index)| corner.plus(axis, index));
-        let nothing = Expr::number(Type { element: x.ty, lanes: self.lanes }, Expr::constant(identity(self.reduction, x.ty)));
+        let nothing =
+            Expr::number(Type { element: x.ty, lanes: self.lanes }, Expr::constant(identity(self.reduction, x.ty)));
         vectors(b, CHANNEL_AXIS, dims[CHANNEL_AXIS], self.lanes, &mut |b, channel, span| {
             let channel = channel.get(CHANNEL_AXIS);
             let totals: Vec<_> = (0..reads.len()).map(|n| b.variable(&format!("acc{n}"), nothing.clone())).collect();
@@ -123,7 +132,15 @@ impl<'a> Sliding<'a> {
     }
 
     /// Gives the body the input position and the number of each tap of the axes that are loops.
-    fn taps(&self, b: &mut Builder, from: &At, ranges: &[Range<Index>], done: usize, tap: Index, body: &mut dyn FnMut(&mut Builder, &At, Index)) {
+    fn taps(
+        &self,
+        b: &mut Builder,
+        from: &At,
+        ranges: &[Range<Index>],
+        done: usize,
+        tap: Index,
+        body: &mut dyn FnMut(&mut Builder, &At, Index),
+    ) {
         let Some(range) = ranges.get(done) else { return body(b, from, tap) };
         let within: usize = self.window[done + 1..].iter().map(|axis| axis.size).product();
         b.range(LoopKind::Reduction, "tap", range.start.clone(), range.end.clone(), |b, k| {
@@ -132,7 +149,14 @@ impl<'a> Sliding<'a> {
         });
     }
 
-    fn accumulate(&self, b: &mut Builder, (from, tap): (&At, Index), span: Span, totals: &[Variable], reads: &[Vec<(usize, usize)>]) {
+    fn accumulate(
+        &self,
+        b: &mut Builder,
+        (from, tap): (&At, Index),
+        span: Span,
+        totals: &[Variable],
+        reads: &[Vec<(usize, usize)>],
+    ) {
         let last = self.window.len() + 1;
         let mut uses: BTreeMap<usize, Vec<(usize, Variable)>> = BTreeMap::new();
         for (reads, &total) in reads.iter().zip(totals) {
@@ -142,7 +166,11 @@ impl<'a> Sliding<'a> {
         let row = self.cx.inputs[0].open(b, "x_at", &from.plus(last, nearest));
         let filters = self.filters.as_ref().map(|filters| {
             let all_taps = self.window.iter().map(|axis| axis.size).product();
-            b.window("w_at", filters.buffer, &filters.offset + column_offset(&from.get(CHANNEL_AXIS), all_taps) + tap * PANEL)
+            b.window(
+                "w_at",
+                filters.buffer,
+                &filters.offset + column_offset(&from.get(CHANNEL_AXIS), all_taps) + tap * PANEL,
+            )
         });
         let mut weights: BTreeMap<usize, Expr> = BTreeMap::new();
         for (offset, uses) in uses {

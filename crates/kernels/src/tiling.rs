@@ -71,7 +71,8 @@ impl Tiling {
         };
         let (width, vectors) = (self.tile.vectors * lanes, extent.columns.div_ceil(lanes));
         let splits_panels = !width.is_multiple_of(PANEL) && width < extent.columns && lanes > 1;
-        let total = (vectors / self.tile.vectors) as f64 * column(self.tile.vectors) + column(vectors % self.tile.vectors);
+        let total =
+            (vectors / self.tile.vectors) as f64 * column(self.tile.vectors) + column(vectors % self.tile.vectors);
         let unevenly = splits_panels && !PANEL.is_multiple_of(width) || lanes == 1 && !PANEL.is_multiple_of(width);
         total * if unevenly { 1.06 } else { 1.0 }
     }

@@ -6,13 +6,26 @@ use modelc_ir::{Loop, Node, Origin, Result, Strided, ValueId};
 use modelc_loops::Index;
 
 impl Assigner<'_> {
-    pub(super) fn branch(&mut self, steps: &mut Vec<Step>, node: &Node, condition: &View, outputs: &[View]) -> Result<()> {
-        let [yes, no] = [0, 1].map(|side| self.block(&node.blocks[side], &node.blocks[side].results, outputs, &node.origin));
+    pub(super) fn branch(
+        &mut self,
+        steps: &mut Vec<Step>,
+        node: &Node,
+        condition: &View,
+        outputs: &[View],
+    ) -> Result<()> {
+        let [yes, no] =
+            [0, 1].map(|side| self.block(&node.blocks[side], &node.blocks[side].results, outputs, &node.origin));
         steps.push(Step::If { condition: condition.clone(), yes: yes?, no: no? });
         Ok(())
     }
 
-    pub(super) fn repeat(&mut self, steps: &mut Vec<Step>, node: &Node, spec: &Loop, mut inputs: Vec<View>) -> Result<()> {
+    pub(super) fn repeat(
+        &mut self,
+        steps: &mut Vec<Step>,
+        node: &Node,
+        spec: &Loop,
+        mut inputs: Vec<View>,
+    ) -> Result<()> {
         let (block, origin, counter) = (&node.blocks[0], &node.origin, self.program.add_counter("trip"));
         let (trips, given) = match spec.trips {
             modelc_ir::Trips::Fixed(trips) => (Trips::Fixed(trips), &node.inputs[..]),

@@ -12,7 +12,8 @@ fn moving_order(at: &Strided) -> Vec<usize> {
 
 impl Assigner<'_> {
     pub(super) fn choose_destinations(&mut self, block: &Block, results: &[ValueId], destinations: &[View]) {
-        let mut wanted: HashMap<ValueId, View> = results.iter().copied().zip(destinations.iter().cloned()).rev().collect();
+        let mut wanted: HashMap<ValueId, View> =
+            results.iter().copied().zip(destinations.iter().cloned()).rev().collect();
         for node in block.nodes.iter().rev() {
             if node.op.is_view() {
                 if let Some(source) = wanted.get(&node.outputs[0]).and_then(|view| self.source_of(node, view)) {
@@ -40,7 +41,9 @@ impl Assigner<'_> {
     pub(super) fn parts(&self, node: &Node, whole: &View) -> Vec<View> {
         let dims = |input: &ValueId| self.graph[*input].extents();
         match &node.op {
-            Op::Pad { before, .. } => vec![whole.with(whole.at.sliced(before, &vec![1; before.len()], &dims(&node.inputs[0])))],
+            Op::Pad { before, .. } => {
+                vec![whole.with(whole.at.sliced(before, &vec![1; before.len()], &dims(&node.inputs[0])))]
+            }
             &Op::Concat { axis } => {
                 let mut start = 0;
                 let part = |input| {

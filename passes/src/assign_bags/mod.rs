@@ -103,7 +103,13 @@ impl Assigner<'_> {
     }
 
     /// The block's steps, which leave `results` in `destinations`.
-    fn block(&mut self, block: &Block, results: &[ValueId], destinations: &[View], origin: &Origin) -> Result<Vec<Step>> {
+    fn block(
+        &mut self,
+        block: &Block,
+        results: &[ValueId],
+        destinations: &[View],
+        origin: &Origin,
+    ) -> Result<Vec<Step>> {
         self.choose_destinations(block, results, destinations);
         let mut steps = Vec::new();
         for node in &block.nodes {
@@ -118,7 +124,8 @@ impl Assigner<'_> {
     fn node(&mut self, steps: &mut Vec<Step>, node: &Node) -> Result<()> {
         let (inputs, origin) = (self.all_views(&node.inputs), &node.origin);
         if node.op.is_view() {
-            let at = inputs[0].at.viewed(&node.op).ok_or_else(|| Error(format!("no layout lets {origin} be a view")))?;
+            let at =
+                inputs[0].at.viewed(&node.op).ok_or_else(|| Error(format!("no layout lets {origin} be a view")))?;
             self.views.insert(node.outputs[0], inputs[0].with(at));
             return Ok(());
         }
@@ -138,7 +145,12 @@ impl Assigner<'_> {
                 for (axis, &len) in inputs[0].at.dims.iter().enumerate() {
                     for (start, width) in [(0, before[axis]), (before[axis] + len, after[axis])] {
                         let border = inside.narrowed(axis, start, width);
-                        copy(steps, inputs[1].with(inputs[1].at.broadcast(&border.dims)), outputs[0].with(border), origin);
+                        copy(
+                            steps,
+                            inputs[1].with(inputs[1].at.broadcast(&border.dims)),
+                            outputs[0].with(border),
+                            origin,
+                        );
                     }
                     inside = inside.narrowed(axis, before[axis], len);
                 }
@@ -184,7 +196,8 @@ fn copy(steps: &mut Vec<Step>, from: View, to: View, origin: &Origin) {
 }
 
 fn fill(steps: &mut Vec<Step>, value: Scalar, to: View, origin: &Origin) -> Result<()> {
-    let op = Op::Map { formula: Formula::build(|scope| scope.constant(value))?, shape: modelc_ir::shape_of(&to.at.dims) };
+    let op =
+        Op::Map { formula: Formula::build(|scope| scope.constant(value))?, shape: modelc_ir::shape_of(&to.at.dims) };
     if !to.at.is_empty() {
         steps.push(Step::Compute(Compute::new(op, Vec::new(), vec![to], origin.clone())));
     }

@@ -49,7 +49,11 @@ impl Walk<'_> {
             Role::Workspace => Lifespan::Step,
             _ => Lifespan::Call,
         };
-        if bag.home == Home::Arena { self.pool.request(name, Request { bytes: bag.bytes, lifespan, steps }) } else { Ok(()) }
+        if bag.home == Home::Arena {
+            self.pool.request(name, Request { bytes: bag.bytes, lifespan, steps })
+        } else {
+            Ok(())
+        }
     }
 
     fn sequence(&mut self, steps: &[Step]) -> Result<()> {

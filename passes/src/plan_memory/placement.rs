@@ -45,7 +45,8 @@ fn lowest_fit(tenancies: &[Tenancy], rivals: &[Vec<usize>], order: &[usize]) -> 
     let (mut offsets, mut plan) = (vec![None; tenancies.len()], Plan::default());
     for &n in order {
         let Tenancy { bag, bytes, .. } = tenancies[n];
-        let mut taken: Vec<(usize, usize)> = rivals[n].iter().filter_map(|&other| Some((offsets[other]?, tenancies[other].bytes))).collect();
+        let mut taken: Vec<(usize, usize)> =
+            rivals[n].iter().filter_map(|&other| Some((offsets[other]?, tenancies[other].bytes))).collect();
         taken.sort_unstable();
         let mut offset = 0;
         for (start, len) in taken {

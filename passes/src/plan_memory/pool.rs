@@ -56,7 +56,8 @@ impl TensorPool {
     pub fn tenancies(&self, loops: &[RangeInclusive<usize>]) -> Vec<Tenancy> {
         let end = self.requests.values().map(|request| *request.steps.end()).max().unwrap_or(0);
         let tenancy = |(&bag, request): (&BagId, &Request)| {
-            let (mut first, mut last) = if request.lifespan == Lifespan::Model { (0, end) } else { request.steps.clone().into_inner() };
+            let (mut first, mut last) =
+                if request.lifespan == Lifespan::Model { (0, end) } else { request.steps.clone().into_inner() };
             for steps in loops {
                 if steps.contains(&first) != steps.contains(&last) {
                     (first, last) = (first.min(*steps.start()), last.max(*steps.end()));

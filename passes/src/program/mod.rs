@@ -118,7 +118,9 @@ impl Program {
                 let complaint = match self.bags.get(&view.bag) {
                     None => "does not exist",
                     Some(bag) if start < 0 || end > bag.bytes as isize => "is too small for a view of it",
-                    Some(Bag { home: Home::Constant(_) | Home::Input(_), .. }) if access != Access::Read => "is written",
+                    Some(Bag { home: Home::Constant(_) | Home::Input(_), .. }) if access != Access::Read => {
+                        "is written"
+                    }
                     Some(_) => return,
                 };
                 fault = Some(Error(format!("{} {complaint}", view.bag)));

@@ -41,10 +41,26 @@ pub enum Trips {
 pub enum Step {
     Compute(Compute),
     /// Stores a loop's counter as a tensor.
-    Count { counter: VarId, to: View },
-    Extern { call: Extern, inputs: Vec<View>, outputs: Vec<View> },
-    If { condition: View, yes: Vec<Step>, no: Vec<Step> },
-    Loop { counter: VarId, trips: Trips, while_true: Option<View>, body: Vec<Step> },
+    Count {
+        counter: VarId,
+        to: View,
+    },
+    Extern {
+        call: Extern,
+        inputs: Vec<View>,
+        outputs: Vec<View>,
+    },
+    If {
+        condition: View,
+        yes: Vec<Step>,
+        no: Vec<Step>,
+    },
+    Loop {
+        counter: VarId,
+        trips: Trips,
+        while_true: Option<View>,
+        body: Vec<Step>,
+    },
     /// Parts that share no output, one for each thread.
     Parallel(Vec<Vec<Step>>),
 }
@@ -87,7 +103,7 @@ impl Compute {
 
 /// Shared and mutable traversals are the same text.
 macro_rules! traversals {
-    ($sequences:ident, $own_views:ident, $views:ident, $computes:ident, $iter:ident $(, $mutable:tt)?) => {
+    ($sequences:ident, $own_views:ident, $computes:ident, $iter:ident $(, $mutable:tt)?) => {
         /// The sequences of steps directly inside this one.
         pub fn $sequences(&$($mutable)? self) -> Vec<&$($mutable)? Vec<Step>> {
             match self {
@@ -120,11 +136,6 @@ macro_rules! traversals {
             }
         }
 
-        pub fn $views(&$($mutable)? self, visit: &mut dyn FnMut(&$($mutable)? View, Access)) {
-            self.$own_views(visit);
-            self.$sequences().into_iter().flatten().for_each(|step| step.$views(visit));
-        }
-
         pub fn $computes(&$($mutable)? self, visit: &mut dyn FnMut(&$($mutable)? Compute)) {
             if let Step::Compute(compute) = self {
                 visit(compute);
@@ -135,6 +146,11 @@ macro_rules! traversals {
 }
 
 impl Step {
-    traversals!(sequences, own_views, views, computes, iter);
-    traversals!(sequences_mut, own_views_mut, views_mut, computes_mut, iter_mut, mut);
+    traversals!(sequences, own_views, computes, iter);
+    traversals!(sequences_mut, own_views_mut, computes_mut, iter_mut, mut);
+
+    pub fn views(&self, visit: &mut dyn FnMut(&View, Access)) {
+        self.own_views(visit);
+        self.sequences().into_iter().flatten().for_each(|step| step.views(visit));
+    }
 }

@@ -49,7 +49,12 @@ impl Program {
             match step {
                 Step::Compute(compute) => {
                     let what = compute.kernel.map_or(compute.op.to_string(), |id| self.kernels[id].kernel.name.clone());
-                    write!(f, "{indent}{} = {what}({})", self.views_text(&compute.outputs), self.views_text(&compute.inputs))?;
+                    write!(
+                        f,
+                        "{indent}{} = {what}({})",
+                        self.views_text(&compute.outputs),
+                        self.views_text(&compute.inputs)
+                    )?;
                     if let Some(epilogue) = &compute.epilogue {
                         write!(f, " then{{{epilogue}}}({})", self.views_text(&compute.extras))?;
                     }
@@ -61,10 +66,17 @@ impl Program {
                     }
                     writeln!(f, "{}{}", if compute.origin.0.is_empty() { "" } else { "  # " }, compute.origin)?;
                 }
-                Step::Count { counter, to } => writeln!(f, "{indent}{} = {}", self.views_text([to]), self.counters[counter.0])?,
+                Step::Count { counter, to } => {
+                    writeln!(f, "{indent}{} = {}", self.views_text([to]), self.counters[counter.0])?
+                }
                 Step::Extern { call, inputs, outputs } => {
                     let name = call.operator.escape_debug();
-                    writeln!(f, "{indent}{} = extern{{{name}}}({})", self.views_text(outputs), self.views_text(inputs))?;
+                    writeln!(
+                        f,
+                        "{indent}{} = extern{{{name}}}({})",
+                        self.views_text(outputs),
+                        self.views_text(inputs)
+                    )?;
                 }
                 Step::If { condition, yes, no } => {
                     self.write_steps(f, &format!("if {}", self.views_text([condition])), yes, indent)?;
@@ -76,7 +88,8 @@ impl Program {
                         Trips::At(view) => self.views_text([view]),
                     };
                     let condition = while_true.as_ref().map(|view| format!(" while {}", self.views_text([view])));
-                    let title = format!("for {} in 0..{trips}{}", self.counters[counter.0], condition.unwrap_or_default());
+                    let title =
+                        format!("for {} in 0..{trips}{}", self.counters[counter.0], condition.unwrap_or_default());
                     self.write_steps(f, &title, body, indent)?;
                 }
                 Step::Parallel(parts) => {
@@ -95,7 +108,9 @@ impl Display for Program {
         for (id, bag) in &self.bags {
             let home = match &bag.home {
                 Home::Arena => self.plan.offsets.get(id).map_or("arena".into(), |offset| format!("arena+{offset}")),
-                Home::Constant(_) => self.data.offsets.get(id).map_or("constant".into(), |offset| format!("data+{offset}")),
+                Home::Constant(_) => {
+                    self.data.offsets.get(id).map_or("constant".into(), |offset| format!("data+{offset}"))
+                }
                 Home::Input(number) => format!("input {number}"),
                 Home::Output(number) => format!("output {number}"),
             };
@@ -105,7 +120,14 @@ impl Display for Program {
             writeln!(f, "kernel {}: {}", entry.kernel.name, entry.kernel.about)?;
         }
         for entry in &self.data.entries {
-            writeln!(f, "data+{}: {} bytes, {}  # {}", entry.offset, entry.bytes, entry.kind, entry.name.escape_debug())?;
+            writeln!(
+                f,
+                "data+{}: {} bytes, {}  # {}",
+                entry.offset,
+                entry.bytes,
+                entry.kind,
+                entry.name.escape_debug()
+            )?;
         }
         if !self.reset.is_empty() {
             self.write_steps(f, "reset", &self.reset, "")?;

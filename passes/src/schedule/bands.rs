@@ -32,7 +32,7 @@ fn height(view: &View) -> usize {
 /// What the step keeps in the cache as a link of a chain, if it can be one.
 fn resident_bytes(program: &Program, compute: &Compute) -> Option<usize> {
     let problem = compute.problem(program);
-    let &[1, _, 2.., LEAST_ROW_PIXELS..] = &compute.outputs[0].at.dims[..] else { return None };
+    let &[1, _, (2..), (LEAST_ROW_PIXELS..)] = &compute.outputs[0].at.dims[..] else { return None };
     let weights = match compute.op {
         Op::Pool { .. } => 0,
         Op::Conv { .. } if problem.inputs[1].constant => compute.inputs[1].bytes(),
@@ -42,7 +42,12 @@ fn resident_bytes(program: &Program, compute: &Compute) -> Option<usize> {
 }
 
 /// The chain that starts these steps; empty if there is none.
-pub fn chain<'a>(program: &Program, options: &Options, mentions: &HashMap<BagId, usize>, steps: &'a [Step]) -> Vec<&'a Compute> {
+pub fn chain<'a>(
+    program: &Program,
+    options: &Options,
+    mentions: &HashMap<BagId, usize>,
+    steps: &'a [Step],
+) -> Vec<&'a Compute> {
     let (mut chain, mut resident): (Vec<&Compute>, usize) = (Vec::new(), 0);
     for step in steps.iter().filter(|_| options.optimize == Optimize::Speed) {
         let Step::Compute(compute) = step else { break };

@@ -24,7 +24,9 @@ fn schedule(program: &mut Program, options: &Options, mentions: &HashMap<BagId, 
         rest = &rest[chain.len().max(1)..];
         let parts = match step {
             _ if !chain.is_empty() => bands::interleave(program, &chain, options.threads),
-            Step::Compute(compute) => threads::divide(program, compute, options.threads).into_iter().map(Step::Compute).collect(),
+            Step::Compute(compute) => {
+                threads::divide(program, compute, options.threads).into_iter().map(Step::Compute).collect()
+            }
             _ => {
                 let mut step = step.clone();
                 step.sequences_mut().into_iter().for_each(|inner| schedule(program, options, mentions, inner));

@@ -25,11 +25,12 @@ pub fn divide(program: &Program, compute: &Compute, threads: usize) -> Vec<Compu
     let count = threads.min((work / LEAST_MACS) as usize);
     let dims = &compute.outputs[0].at.dims;
     // The most even division wins, and of equal ones the first.
-    let divisions = axes(compute).into_iter().filter(|_| count > 1).map(|(axis, unit)| (axis, shares(dims[axis], count, unit)));
+    let divisions =
+        axes(compute).into_iter().filter(|_| count > 1).map(|(axis, unit)| (axis, shares(dims[axis], count, unit)));
     let unevenness = |(axis, shares): &(usize, Vec<Range<usize>>)| shares[0].len() * count * 12 / dims[*axis];
-    let parts = divisions.min_by_key(unevenness).and_then(|(axis, shares)| {
-        shares.into_iter().map(|share| narrowed(compute, axis, share)).collect()
-    });
+    let parts = divisions
+        .min_by_key(unevenness)
+        .and_then(|(axis, shares)| shares.into_iter().map(|share| narrowed(compute, axis, share)).collect());
     parts.unwrap_or_else(|| vec![compute.clone()])
 }
 
@@ -41,11 +42,14 @@ fn axes(compute: &Compute) -> Vec<(usize, usize)> {
         axes.map(|axis| (axis, if output.strides[axis] == 1 { PANEL } else { 1 })).collect::<Vec<_>>()
     };
     // Each thread reads all of the operand that is not divided, so divide the larger one.
-    let product = |rows: Vec<(usize, usize)>, columns: usize| match compute.inputs[1].bytes() > compute.inputs[0].bytes() {
-        true => [vec![(columns, PANEL)], rows].concat(),
-        false => [rows, vec![(columns, PANEL)]].concat(),
+    let product =
+        |rows: Vec<(usize, usize)>, columns: usize| match compute.inputs[1].bytes() > compute.inputs[0].bytes() {
+            true => [vec![(columns, PANEL)], rows].concat(),
+            false => [rows, vec![(columns, PANEL)]].concat(),
+        };
+    let pixels = || {
+        (0..rank).filter(|&axis| axis != 1).map(|axis| (axis, if output.dims[axis] >= 48 { 4 } else { 1 })).collect()
     };
-    let pixels = || (0..rank).filter(|&axis| axis != 1).map(|axis| (axis, if output.dims[axis] >= 48 { 4 } else { 1 })).collect();
     match &compute.op {
         _ if compute.can_fail() => Vec::new(),
         Op::Map { formula, .. } if !formula.uses_position() => outer_first(&[]),
@@ -62,7 +66,8 @@ fn axes(compute: &Compute) -> Vec<(usize, usize)> {
 /// The step that computes this share of the output's axis. None if it would read nothing but padding.
 fn narrowed(compute: &Compute, axis: usize, share: Range<usize>) -> Option<Compute> {
     let (mut part, rank) = (compute.clone(), compute.outputs[0].at.rank());
-    let cut = |view: &mut View, axis: usize, range: &Range<usize>| view.at = view.at.narrowed(axis, range.start, range.len());
+    let cut =
+        |view: &mut View, axis: usize, range: &Range<usize>| view.at = view.at.narrowed(axis, range.start, range.len());
     // For a view that broadcasts against the output.
     let follow = |view: &mut View| {
         if let Some(own) = (axis + view.at.rank()).checked_sub(rank).filter(|&own| view.at.dims[own] > 1) {
@@ -75,14 +80,19 @@ fn narrowed(compute: &Compute, axis: usize, share: Range<usize>) -> Option<Compu
         Op::Conv { .. } | Op::Pool { .. } if axis == 0 => follow(&mut part.inputs[0]),
         Op::Conv { window, .. } | Op::Pool { window, .. } => {
             let window = &mut window[axis - 2];
-            let needed = Some(window.needs(share.clone(), part.inputs[0].at.dims[axis])).filter(|rows| !rows.is_empty())?;
+            let needed =
+                Some(window.needs(share.clone(), part.inputs[0].at.dims[axis])).filter(|rows| !rows.is_empty())?;
             window.before = window.before.saturating_sub(share.start * window.stride);
             window.after = (share.len() - 1) * window.stride + window.reach() - window.before - needed.len();
             cut(&mut part.inputs[0], axis, &needed);
         }
         Op::MatMul if axis >= rank - 2 => follow(&mut part.inputs[axis + 2 - rank]),
         Op::Attention(_) if axis == rank - 2 => {
-            part.inputs.iter_mut().enumerate().filter(|(number, _)| !matches!(number, 1 | 2)).for_each(|(_, view)| follow(view));
+            part.inputs
+                .iter_mut()
+                .enumerate()
+                .filter(|(number, _)| !matches!(number, 1 | 2))
+                .for_each(|(_, view)| follow(view));
         }
         op => {
             if let Op::Map { shape, .. } = op {

@@ -71,7 +71,14 @@ impl Winograd<'_> {
     }
 
     /// For every vector of channels, transforms the values that `from` has along an axis.
-    fn pass(&self, b: &mut Builder, matrix: &Matrix, (from, axis): (&Place, usize), channels: usize, store: &mut Store) {
+    fn pass(
+        &self,
+        b: &mut Builder,
+        matrix: &Matrix,
+        (from, axis): (&Place, usize),
+        channels: usize,
+        store: &mut Store,
+    ) {
         let from = from.open(b, "from", &At::ORIGIN);
         vectors(b, CHANNEL, channels, self.cx.isa.lanes(), &mut |b, at, span| {
             let load = |n: usize| {
@@ -86,7 +93,9 @@ impl Winograd<'_> {
 
     fn pass_into(&self, b: &mut Builder, matrix: &Matrix, [from, to]: [&Place; 2], axis: usize, channels: usize) {
         let to = to.open(b, "to", &At::ORIGIN);
-        self.pass(b, matrix, (from, axis), channels, &mut |b, at, span, results| store_all(b, &to, at, axis, span, results));
+        self.pass(b, matrix, (from, axis), channels, &mut |b, at, span, results| {
+            store_all(b, &to, at, axis, span, results)
+        });
     }
 
     fn input(&self, b: &mut Builder, number: Index, to: &Place) {
@@ -94,7 +103,8 @@ impl Winograd<'_> {
         let corner = corner.plus(DOWN, -(plan.before[0] as isize)).plus(ACROSS, -(plan.before[1] as isize));
         let ([down, across], channels) = (plan.filters.transforms, plan.filters.view.dims[1]);
         // The first pass reads the image, so it must be one that does something.
-        let (first, second, axis, other) = if down.points() > 1 { (down, across, DOWN, ACROSS) } else { (across, down, ACROSS, DOWN) };
+        let (first, second, axis, other) =
+            if down.points() > 1 { (down, across, DOWN, ACROSS) } else { (across, down, ACROSS, DOWN) };
         let (matrix, half_done) = (first.input(), if second.points() > 1 { &self.between } else { to });
         let inside = |b: &Builder, at: &At, axis: usize, len: usize| {
             let tests = [b.is_less(-1, at.get(axis)), b.is_less(at.get(axis) + (len - 1), plan.input[axis - DOWN])];
@@ -104,7 +114,8 @@ impl Winograd<'_> {
             let (start, half_done) = (corner.plus(other, &n), half_done.moved(&At::ORIGIN.plus(other, n)));
             let strip = inside(b, &start, other, 1);
             let strip = b.bind("in_image", strip);
-            let whole = |b: &mut Builder| self.pass_into(b, &matrix, [&self.x.moved(&start), &half_done], axis, channels);
+            let whole =
+                |b: &mut Builder| self.pass_into(b, &matrix, [&self.x.moved(&start), &half_done], axis, channels);
             b.branch(all([strip.clone(), inside(b, &start, axis, first.points())]), whole, |b| {
                 let half_done = half_done.open(b, "to", &At::ORIGIN);
                 vectors(b, CHANNEL, channels, self.cx.isa.lanes(), &mut |b, at, span| {
@@ -134,7 +145,8 @@ impl Winograd<'_> {
     fn output(&self, b: &mut Builder, number: Index, from: &Place, channel: Index) {
         let (plan, corner) = (&self.plan, self.corner(b, number).plus(CHANNEL, channel));
         let ([down, across], channels) = (plan.filters.transforms, plan.filters.block);
-        let (first, second, axis, other) = if across.points() > 1 { (down, across, DOWN, ACROSS) } else { (across, down, ACROSS, DOWN) };
+        let (first, second, axis, other) =
+            if across.points() > 1 { (down, across, DOWN, ACROSS) } else { (across, down, ACROSS, DOWN) };
         let half_done = if first.points() > 1 { &self.between } else { from };
         if first.points() > 1 {
             b.parallel("strip", second.points(), |b, n| {
@@ -144,7 +156,8 @@ impl Winograd<'_> {
         }
         let size = |axis: usize| plan.output[axis - DOWN];
         let left = Index::from(size(axis)) - corner.get(axis);
-        let strips = if size(axis).is_multiple_of(first.outputs) { first.outputs.into() } else { left.at_most(first.outputs) };
+        let strips =
+            if size(axis).is_multiple_of(first.outputs) { first.outputs.into() } else { left.at_most(first.outputs) };
         // Results that every tile has, the last included.
         let certain = (size(other) - 1) % second.outputs + 1;
         b.range(LoopKind::Parallel, "strip", 0, strips, |b, n| {
@@ -153,7 +166,9 @@ impl Winograd<'_> {
                 let (start, mut results) = (start.plus(CHANNEL, at.get(CHANNEL)), results.into_iter().enumerate());
                 let mut store = |b: &mut Builder, count: usize| {
                     let mut sink = self.sink.open(b, &start);
-                    (&mut results).take(count).for_each(|(n, result)| sink.store(b, &At::ORIGIN.plus(other, n), span, result));
+                    (&mut results)
+                        .take(count)
+                        .for_each(|(n, result)| sink.store(b, &At::ORIGIN.plus(other, n), span, result));
                 };
                 store(b, certain);
                 if certain < second.outputs {

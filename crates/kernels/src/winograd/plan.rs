@@ -119,7 +119,8 @@ impl Plan {
     }
 
     pub fn cycles(&self) -> f64 {
-        let (Filters { view, block, .. }, points, rows) = (&self.filters, self.filters.points(), self.tiles_per_block());
+        let (Filters { view, block, .. }, points, rows) =
+            (&self.filters, self.filters.points(), self.tiles_per_block());
         let (filters, channels, blocks) = (view.dims[0], view.dims[1], self.tiles().div_ceil(rows));
         let products = (blocks * points * filters / block) as f64 * product_cycles(rows, *block, channels);
         let passes = self.filters.transforms.iter().filter(|transform| transform.points() > 1).count();

@@ -28,7 +28,12 @@ impl Transform {
     }
 
     fn others(self, row: usize) -> Vec<f64> {
-        self.finite_points().into_iter().enumerate().filter(|(other, _)| *other != row).map(|(_, point)| point).collect()
+        self.finite_points()
+            .into_iter()
+            .enumerate()
+            .filter(|(other, _)| *other != row)
+            .map(|(_, point)| point)
+            .collect()
     }
 
     /// Each row holds the coefficients of the polynomial that is zero at the other points.
@@ -38,7 +43,8 @@ impl Transform {
             coefficients[0] = 1.0;
             for root in self.others(row) {
                 for power in (0..self.points()).rev() {
-                    coefficients[power] = if power > 0 { coefficients[power - 1] } else { 0.0 } - root * coefficients[power];
+                    coefficients[power] =
+                        if power > 0 { coefficients[power - 1] } else { 0.0 } - root * coefficients[power];
                 }
             }
             coefficients
@@ -48,9 +54,10 @@ impl Transform {
 
     /// The powers of each point, as rows.
     fn evaluation(self, len: usize) -> Matrix {
-        let finite = self.finite_points().into_iter().map(|point| {
-            std::iter::successors(Some(1.0), |power| Some(power * point)).take(len).collect()
-        });
+        let finite = self
+            .finite_points()
+            .into_iter()
+            .map(|point| std::iter::successors(Some(1.0), |power| Some(power * point)).take(len).collect());
         finite.chain([(0..len).map(|power| f64::from(power + 1 == len)).collect()]).collect()
     }
 
@@ -92,7 +99,8 @@ fn mirrored(a: impl Iterator<Item = f64>, b: impl Iterator<Item = f64>) -> bool 
 pub(super) fn apply(b: &mut Builder, matrix: &Matrix, inputs: Vec<Expr>) -> Vec<Expr> {
     let (mut matrix, mut inputs) = (matrix.clone(), inputs);
     for n in 1..inputs.len() {
-        if matrix.len() < inputs.len() && mirrored(matrix.iter().map(|row| row[n - 1]), matrix.iter().map(|row| row[n])) {
+        if matrix.len() < inputs.len() && mirrored(matrix.iter().map(|row| row[n - 1]), matrix.iter().map(|row| row[n]))
+        {
             let (sum, difference) = (&inputs[n - 1] + &inputs[n], &inputs[n - 1] - &inputs[n]);
             (inputs[n - 1], inputs[n]) = (b.bind("sum", sum), b.bind("difference", difference));
             for row in &mut matrix {
@@ -106,8 +114,10 @@ pub(super) fn apply(b: &mut Builder, matrix: &Matrix, inputs: Vec<Expr>) -> Vec<
         match matrix.get(results.len() + 1).filter(|next| mirrored(row.iter().copied(), next.iter().copied())) {
             None => results.push(weighted_sum(b, terms.collect())),
             Some(next) => {
-                let (same, opposite): (Vec<_>, Vec<_>) = terms.zip(next).partition(|((weight, _), other)| weight == *other);
-                let [same, opposite] = [same, opposite].map(|part| weighted_sum(b, part.into_iter().map(|pair| pair.0).collect()));
+                let (same, opposite): (Vec<_>, Vec<_>) =
+                    terms.zip(next).partition(|((weight, _), other)| weight == *other);
+                let [same, opposite] =
+                    [same, opposite].map(|part| weighted_sum(b, part.into_iter().map(|pair| pair.0).collect()));
                 results.extend([&same + &opposite, same - opposite]);
             }
         }
