@@ -1,1 +1,36 @@
-//! Compiles a neural network to Rust or C, from build.rs.
+//! Compiles a neural network to Rust from a build script.
+//!
+//! ```no_run
+//! fn main() -> Result<(), modelc_build::Error> {
+//!     modelc_build::compile("net.json")
+//! }
+//! ```
+//!
+//! The crate then takes the result in with `pub mod net { include!(concat!(env!("OUT_DIR"), "/net.rs")); }`.
+//! [`Builder`] has the options of `modelc build`.
+
+mod builder;
+mod cargo;
+mod choices;
+mod error;
+mod files;
+mod options;
+mod report;
+mod source;
+
+pub use builder::Builder;
+pub use choices::{Embed, Optimize, Target};
+pub use error::Error;
+
+/// What the `modelc` command is made of. It may change with any release.
+#[doc(hidden)]
+pub mod driver {
+    pub use crate::files::write_all_or_nothing;
+    pub use crate::options::Options;
+    pub use crate::source::{Built, Source, language_of};
+}
+
+/// Writes `STEM.rs` and its weights to Cargo's `OUT_DIR`, with the default options.
+pub fn compile(model: impl AsRef<std::path::Path>) -> Result<(), Error> {
+    Builder::new(model).compile()
+}

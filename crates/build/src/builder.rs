@@ -1,0 +1,108 @@
+//! The options of a build script.
+
+use crate::options::Options;
+use crate::{Embed, Error, Optimize, Target, cargo};
+use std::path::{Path, PathBuf};
+
+/// Compiles one model from a build script. Each method is the option of `modelc build` with that name.
+///
+/// ```no_run
+/// modelc_build::Builder::new("net.onnx").dim("seq", 128).compile()?;
+/// # Ok::<(), modelc_build::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use = "nothing is written until `compile` is called"]
+pub struct Builder {
+    model: PathBuf,
+    options: Options,
+}
+
+impl Builder {
+    /// A relative path starts at the package's folder.
+    pub fn new(model: impl AsRef<Path>) -> Self {
+        Self { model: model.as_ref().into(), options: Options { embed: Embed::File, ..Options::default() } }
+    }
+
+    /// Writes `NAME.rs`. The default is the model file's stem.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.options.name = Some(name.into());
+        self
+    }
+
+    /// The default, [`Target::Auto`], generates only the paths that Cargo's target can use.
+    pub fn target(mut self, target: Target) -> Self {
+        self.options.target = target;
+        self
+    }
+
+    /// Pins an input's shape.
+    pub fn shape(mut self, input: impl Into<String>, dims: impl AsRef<[usize]>) -> Self {
+        self.options.shapes.push((input.into(), dims.as_ref().into()));
+        self
+    }
+
+    /// Pins a named dimension.
+    pub fn dim(mut self, name: impl Into<String>, size: usize) -> Self {
+        self.options.dims.push((name.into(), size));
+        self
+    }
+
+    /// `--const`: turns an input into a constant. The value is a number, `"0,2"`, `"@x.npy"` or `"@x.pb"`.
+    pub fn constant(mut self, input: impl Into<String>, value: impl ToString) -> Self {
+        self.options.constants.push((input.into(), value.to_string()));
+        self
+    }
+
+    /// Keeps only the outputs named this way, in this order. It may name an inner tensor.
+    pub fn output(mut self, name: impl Into<String>) -> Self {
+        self.options.outputs.push(name.into());
+        self
+    }
+
+    /// Feeds the output back to the input between runs. `("past.*", "present.*")` pairs many.
+    pub fn state(mut self, input: impl Into<String>, output: impl Into<String>) -> Self {
+        self.options.states.push((input.into(), output.into()));
+        self
+    }
+
+    /// `--extern`: your program supplies this operator.
+    pub fn extern_op(mut self, operator: impl Into<String>) -> Self {
+        self.options.externs.push(operator.into());
+        self
+    }
+
+    /// The default here is [`Embed::File`], which compiles fastest.
+    pub fn embed(mut self, embed: Embed) -> Self {
+        self.options.embed = embed;
+        self
+    }
+
+    /// The default is [`Optimize::Speed`].
+    pub fn optimize(mut self, optimize: Optimize) -> Self {
+        self.options.optimize = optimize;
+        self
+    }
+
+    /// How many threads a run may use. The default is 1.
+    pub fn threads(mut self, threads: usize) -> Self {
+        self.options.threads = threads;
+        self
+    }
+
+    /// Writes the JSON report to this file.
+    pub fn report(mut self, file: impl AsRef<Path>) -> Self {
+        self.options.report = Some(file.as_ref().into());
+        self
+    }
+
+    /// Prints the IR after a pass, or after `"all"`, to stderr. `cargo build -vv` shows it.
+    pub fn dump_after(mut self, pass: impl Into<String>) -> Self {
+        self.options.dump_after.push(pass.into());
+        self
+    }
+
+    /// Writes the Rust file to Cargo's `OUT_DIR`, and tells Cargo which files to watch.
+    pub fn compile(self) -> Result<(), Error> {
+        cargo::compile(&self.model, &self.options)
+    }
+}

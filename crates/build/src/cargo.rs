@@ -1,0 +1,156 @@
+//! A build under Cargo: what its variables say, and what the build script tells it.
+
+use crate::Target;
+use crate::error::{Error, Result};
+use crate::options::Options;
+use crate::source::Source;
+use modelc_loops::Isa;
+use std::env;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, Once, PoisonError};
+
+pub fn compile(model: &Path, options: &Options) -> Result<()> {
+    let folder = env::var_os("OUT_DIR").ok_or_else(|| {
+        Error::new("OUT_DIR is not set").help("call modelc-build from build.rs, or use the `modelc build` command")
+    })?;
+    let isas = Platform::from_env().isas(options.target)?;
+    let source = Source::read(model, options)?;
+    for file in &source.files {
+        println!("cargo::rerun-if-changed={}", file.display());
+    }
+    let imported = source.import(&[])?;
+    for note in &imported.notes {
+        warn(&format!("{}: {note}", model.display()));
+    }
+    let compiled = source.lower(imported.graph, isas, &mut std::io::stderr())?;
+    let name = options.name.clone().unwrap_or_else(|| model.file_stem().unwrap_or_default().to_string_lossy().into());
+    claim(&name, model)?;
+    source.write(&compiled, &Path::new(&folder).join(format!("{name}.rs")))?;
+    warn_if_unoptimised();
+    Ok(())
+}
+
+/// Names are compared without case, as some file systems do.
+fn claim(name: &str, model: &Path) -> Result<()> {
+    static CLAIMED: Mutex<Vec<(String, PathBuf)>> = Mutex::new(Vec::new());
+    if name.is_empty() || name.contains(['/', '\\']) {
+        return Err(Error::new(format!("{name:?} cannot name a file in OUT_DIR")));
+    }
+    let mut claimed = CLAIMED.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some((_, first)) = claimed.iter().find(|(other, _)| other.eq_ignore_ascii_case(name)) {
+        let error = Error::new(format!("{} and {} would both be {name}.rs", first.display(), model.display()));
+        return Err(error.help("give one of them another name with Builder::name"));
+    }
+    claimed.push((name.into(), model.into()));
+    Ok(())
+}
+
+/// Line by line, so that no text from a model can become an instruction to Cargo.
+fn warn(message: &str) {
+    message.lines().for_each(|line| println!("cargo::warning={line}"));
+}
+
+fn warn_if_unoptimised() {
+    static WARNED: Once = Once::new();
+    if variable("OPT_LEVEL") == "0" {
+        let profile = if variable("PROFILE") == "release" { "release" } else { "dev" };
+        WARNED.call_once(|| {
+            warn(&format!(
+                "at opt-level 0 the model runs many times slower; add this to the workspace's Cargo.toml:\n    \
+                 [profile.{profile}.package.{}]\n    opt-level = 3",
+                variable("CARGO_PKG_NAME")
+            ));
+        });
+    }
+}
+
+fn variable(name: &str) -> String {
+    env::var(name).unwrap_or_default()
+}
+
+/// What Cargo builds for.
+struct Platform {
+    triple: String,
+    is_host: bool,
+    architecture: String,
+    features: String,
+}
+
+impl Platform {
+    fn from_env() -> Self {
+        Self {
+            triple: variable("TARGET"),
+            is_host: variable("TARGET") == variable("HOST"),
+            architecture: variable("CARGO_CFG_TARGET_ARCH"),
+            features: variable("CARGO_CFG_TARGET_FEATURE"),
+        }
+    }
+
+    fn can_use(&self, isa: Isa) -> bool {
+        // The features tell apart the soft-float targets of kernels, which may touch no vector register.
+        let (architecture, feature) = match isa {
+            Isa::Avx512 | Isa::Avx2 => ("x86_64", "sse2"),
+            Isa::Neon => ("aarch64", "neon"),
+            Isa::WasmSimd => ("wasm32", "simd128"),
+            Isa::Portable => return true,
+        };
+        self.architecture == architecture && self.features.split(',').any(|enabled| enabled == feature)
+    }
+
+    fn isas(&self, target: Target) -> Result<Vec<Isa>> {
+        let isas: Vec<_> = target.isas().into_iter().filter(|&isa| self.can_use(isa)).collect();
+        if isas.is_empty() || (target == Target::Native && !self.is_host) {
+            let error = Error::new(format!("the target `{target}` does not suit Cargo's target {}", self.triple));
+            return Err(error.help(match target {
+                Target::WasmSimd => "build for wasm32 with RUSTFLAGS=\"-C target-feature=+simd128\"",
+                _ => "leave the target at `auto`, which follows Cargo's",
+            }));
+        }
+        Ok(isas)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use Isa::*;
+
+    fn cross(architecture: &str, features: &str) -> Platform {
+        Platform {
+            triple: "other".into(),
+            is_host: false,
+            architecture: architecture.into(),
+            features: features.into(),
+        }
+    }
+
+    #[test]
+    fn auto_generates_only_what_the_target_can_use() {
+        let table = [
+            ("x86_64", "fxsr,sse,sse2", vec![Avx512, Avx2, Portable]),
+            ("x86_64", "fxsr", vec![Portable]),
+            ("aarch64", "neon", vec![Neon, Portable]),
+            ("wasm32", "simd128", vec![WasmSimd, Portable]),
+            ("wasm32", "", vec![Portable]),
+            ("riscv64", "a,c,m", vec![Portable]),
+        ];
+        for (architecture, features, isas) in table {
+            assert_eq!(cross(architecture, features).isas(Target::Auto).unwrap(), isas);
+        }
+    }
+
+    #[test]
+    fn a_target_of_another_machine_is_refused() {
+        assert!(cross("aarch64", "neon").isas(Target::Avx2).is_err());
+        assert!(cross("x86_64", "sse2").isas(Target::Native).is_err());
+        assert_eq!(cross("x86_64", "sse2").isas(Target::Avx2).unwrap(), [Avx2]);
+    }
+
+    #[test]
+    fn a_name_is_given_once() {
+        claim("net", Path::new("a/net.onnx")).unwrap();
+        let error = claim("Net", Path::new("b/Net.json")).unwrap_err();
+        assert!(format!("{error:?}").starts_with("a/net.onnx and b/Net.json would both be Net.rs\n  help:"));
+        assert!(claim("../net", Path::new("net.onnx")).is_err());
+    }
+}

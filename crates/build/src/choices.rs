@@ -1,0 +1,121 @@
+//! The options that choose from a list, with their spellings on the command line.
+
+use crate::Error;
+use modelc_loops::Isa;
+use std::fmt;
+use std::str::FromStr;
+
+macro_rules! choice {
+    ($(#[$about:meta])* $choice:ident { $($(#[$doc:meta])* $variant:ident = $name:literal,)* }) => {
+        $(#[$about])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[non_exhaustive]
+        pub enum $choice {
+            $($(#[$doc])* $variant,)*
+        }
+
+        impl $choice {
+            /// The spellings that `parse` accepts.
+            pub const NAMES: &[&str] = &[$($name),*];
+        }
+
+        impl fmt::Display for $choice {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(match self { $(Self::$variant => $name,)* })
+            }
+        }
+
+        impl FromStr for $choice {
+            type Err = Error;
+
+            fn from_str(name: &str) -> Result<Self, Error> {
+                match name {
+                    $($name => Ok(Self::$variant),)*
+                    _ => Err(Error::new(format!("{name:?} is none of {}", Self::NAMES.join(", ")))),
+                }
+            }
+        }
+    };
+}
+
+choice! {
+    /// The processors that the generated code is for.
+    #[derive(Default)]
+    Target {
+        /// The fast paths of x86-64, aarch64 and WebAssembly, and portable code elsewhere.
+        #[default]
+        Auto = "auto",
+        /// Scalar code for any machine.
+        Portable = "portable",
+        /// x86-64 with AVX2 and FMA.
+        Avx2 = "avx2",
+        /// x86-64 with AVX-512.
+        Avx512 = "avx512",
+        /// aarch64.
+        Neon = "neon",
+        /// WebAssembly with `simd128`.
+        WasmSimd = "wasm-simd",
+        /// The best of these that the machine running modelc has.
+        Native = "native",
+    }
+}
+
+choice! {
+    /// Where the weights go.
+    Embed {
+        /// In a string literal in the source.
+        Inline = "inline",
+        /// In a file beside the source, which the compiler pulls in.
+        File = "file",
+    }
+}
+
+choice! {
+    /// What to spend least of.
+    #[derive(Default)]
+    Optimize {
+        /// Time.
+        #[default]
+        Speed = "speed",
+        /// Code and weights.
+        Size = "size",
+    }
+}
+
+impl Target {
+    /// Best first.
+    #[doc(hidden)]
+    pub fn isas(self) -> Vec<Isa> {
+        match self {
+            Self::Auto => Isa::ALL.into(),
+            Self::Portable => vec![Isa::Portable],
+            Self::Avx2 => vec![Isa::Avx2],
+            Self::Avx512 => vec![Isa::Avx512],
+            Self::Neon => vec![Isa::Neon],
+            Self::WasmSimd => vec![Isa::WasmSimd],
+            Self::Native => Isa::ALL.into_iter().filter(|&isa| runs_here(isa)).take(1).collect(),
+        }
+    }
+}
+
+fn runs_here(isa: Isa) -> bool {
+    #[cfg(target_arch = "x86_64")]
+    use std::arch::is_x86_feature_detected as has;
+    match isa {
+        #[cfg(target_arch = "x86_64")]
+        Isa::Avx512 => has!("avx512f") && has!("avx512vl") && has!("avx512bw") && has!("avx512dq"),
+        #[cfg(target_arch = "x86_64")]
+        Isa::Avx2 => has!("avx2") && has!("fma"),
+        Isa::Neon => cfg!(target_arch = "aarch64"),
+        _ => isa == Isa::Portable,
+    }
+}
+
+impl From<Embed> for modelc_emit::Embed {
+    fn from(embed: Embed) -> Self {
+        match embed {
+            Embed::Inline => Self::Inline,
+            Embed::File => Self::File,
+        }
+    }
+}

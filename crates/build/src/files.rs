@@ -1,0 +1,114 @@
+//! Writes a set of files so that all appear whole, or the old ones stay.
+
+use crate::error::{Error, Result};
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+/// A file's new contents, in a temporary file beside it until [`Staged::commit`].
+struct Staged {
+    temporary: PathBuf,
+    destination: PathBuf,
+}
+
+impl Staged {
+    fn new(destination: &Path, bytes: &[u8]) -> io::Result<Self> {
+        let temporary = destination.with_file_name(format!(".modelc-{}.tmp", unique_tag()));
+        let staged = Self { temporary, destination: destination.into() };
+        fs::write(&staged.temporary, bytes)?;
+        if let Ok(old) = fs::metadata(destination) {
+            fs::set_permissions(&staged.temporary, old.permissions())?;
+        }
+        Ok(staged)
+    }
+
+    fn commit(&self) -> io::Result<()> {
+        fs::rename(&self.temporary, &self.destination)
+    }
+}
+
+impl Drop for Staged {
+    fn drop(&mut self) {
+        // After a commit there is nothing to remove.
+        let _ = fs::remove_file(&self.temporary);
+    }
+}
+
+fn unique_tag() -> String {
+    use std::hash::{BuildHasher, RandomState};
+    format!("{:016x}", RandomState::new().hash_one(std::process::id()))
+}
+
+/// Missing folders are made. A file that already has its contents is left alone, so that nothing is rebuilt for it.
+/// `inputs` are files that must not be replaced.
+pub fn write_all_or_nothing(files: &[(PathBuf, Vec<u8>)], inputs: &[PathBuf]) -> Result<()> {
+    let failure =
+        |path: &Path, why: &dyn std::fmt::Display| Error::new(format!("cannot write {}: {why}", path.display()));
+    let inputs: Vec<_> = inputs.iter().filter_map(|input| input.canonicalize().ok()).collect();
+    let (mut destinations, mut staged) = (Vec::new(), Vec::new());
+    for (path, bytes) in files {
+        let destination = resolve(path).map_err(|error| failure(path, &error))?;
+        if inputs.contains(&destination) {
+            return Err(failure(path, &"it is one of the files that were read").help("choose another name"));
+        }
+        if destinations.contains(&destination) {
+            return Err(failure(path, &"two outputs have that name"));
+        }
+        if !fs::read(&destination).is_ok_and(|old| old == *bytes) {
+            staged.push(Staged::new(&destination, bytes).map_err(|error| failure(path, &error))?);
+        }
+        destinations.push(destination);
+    }
+    // The first file is the source. It goes last, so that whatever watches it finds the others in place.
+    staged.iter().rev().try_for_each(|file| file.commit().map_err(|error| failure(&file.destination, &error)))
+}
+
+/// The real place of a file that may not exist yet, with links followed.
+fn resolve(path: &Path) -> io::Result<PathBuf> {
+    match fs::metadata(path) {
+        Ok(metadata) if metadata.is_file() => path.canonicalize(),
+        Ok(_) => Err(io::Error::other("it exists and is not a plain file")),
+        Err(_) => {
+            let path = std::path::absolute(path)?;
+            let (folder, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::InvalidFilename)?;
+            fs::create_dir_all(folder)?;
+            Ok(folder.canonicalize()?.join(name))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_bad_path_leaves_the_folder_as_it_was() {
+        let folder = tempfile::tempdir().unwrap();
+        let [source, header] = ["net.c", "net.h"].map(|name| folder.path().join(name));
+        fs::write(&source, "old").unwrap();
+        fs::create_dir(&header).unwrap();
+        let error = write_all_or_nothing(&[(source.clone(), b"new".into()), (header, b"new".into())], &[]).unwrap_err();
+        assert!(error.to_string().contains("net.h: it exists and is not a plain file"), "{error}");
+        assert_eq!(fs::read(&source).unwrap(), b"old");
+        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 2);
+    }
+
+    #[test]
+    fn an_unchanged_file_keeps_its_time() {
+        let folder = tempfile::tempdir().unwrap();
+        let files = [(folder.path().join("new/folder/net.rs"), b"same".to_vec())];
+        write_all_or_nothing(&files, &[]).unwrap();
+        fs::File::options().write(true).open(&files[0].0).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+        write_all_or_nothing(&files, &[]).unwrap();
+        assert_eq!(fs::metadata(&files[0].0).unwrap().modified().unwrap(), std::time::UNIX_EPOCH);
+    }
+
+    #[test]
+    fn an_input_is_known_under_another_spelling() {
+        let folder = tempfile::tempdir().unwrap();
+        let model = folder.path().join("net.json");
+        fs::write(&model, "model").unwrap();
+        let detour = folder.path().join("new/../net.json");
+        assert!(write_all_or_nothing(&[(detour, b"report".into())], std::slice::from_ref(&model)).is_err());
+        assert_eq!(fs::read(&model).unwrap(), b"model");
+    }
+}

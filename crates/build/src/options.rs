@@ -1,0 +1,69 @@
+//! All that a user can choose, from the command line or from a build script.
+
+use crate::{Embed, Optimize, Target};
+use std::path::{Path, PathBuf};
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub name: Option<String>,
+    pub target: Target,
+    pub shapes: Vec<(String, Vec<usize>)>,
+    pub dims: Vec<(String, usize)>,
+    /// Each value is numbers between commas, or `@FILE`.
+    pub constants: Vec<(String, String)>,
+    pub outputs: Vec<String>,
+    pub states: Vec<(String, String)>,
+    pub externs: Vec<String>,
+    pub embed: Embed,
+    pub optimize: Optimize,
+    pub threads: usize,
+    pub report: Option<PathBuf>,
+    /// Names of passes, or `all`.
+    pub dump_after: Vec<String>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            name: None,
+            target: Target::default(),
+            shapes: Vec::new(),
+            dims: Vec::new(),
+            constants: Vec::new(),
+            outputs: Vec::new(),
+            states: Vec::new(),
+            externs: Vec::new(),
+            embed: Embed::Inline,
+            optimize: Optimize::default(),
+            threads: 1,
+            report: None,
+            dump_after: Vec::new(),
+        }
+    }
+}
+
+impl Options {
+    /// The options that shape the generated code, as they would be typed. Folders are left out, so that the code is
+    /// the same on every machine.
+    pub(crate) fn command_line(&self) -> String {
+        let mut words = Vec::new();
+        words.extend(self.name.iter().map(|name| format!("--name {name}")));
+        words.push(format!("--target {}", self.target));
+        for (input, dims) in &self.shapes {
+            let dims: Vec<_> = dims.iter().map(usize::to_string).collect();
+            words.push(format!("--shape {input}={}", dims.join("x")));
+        }
+        words.extend(self.dims.iter().map(|(name, size)| format!("--dim {name}={size}")));
+        for (input, value) in &self.constants {
+            words.push(match value.strip_prefix('@').and_then(|file| Path::new(file).file_name()) {
+                Some(file) => format!("--const {input}=@{}", file.display()),
+                None => format!("--const {input}={value}"),
+            });
+        }
+        words.extend(self.outputs.iter().map(|output| format!("--output {output}")));
+        words.extend(self.states.iter().map(|(input, output)| format!("--state {input}={output}")));
+        words.extend(self.externs.iter().map(|operator| format!("--extern {operator}")));
+        words.push(format!("--embed {} --optimize {} --threads {}", self.embed, self.optimize, self.threads));
+        words.join(" ")
+    }
+}

@@ -1,0 +1,26 @@
+//! What `--report` writes.
+
+use modelc_loops::Port;
+use modelc_passes::{Compiled, DataEntry};
+use serde_json::{Value, json};
+
+const FORMAT: u32 = 1;
+
+pub fn json(compiled: &Compiled) -> String {
+    let module = &compiled.module;
+    let entry = |DataEntry { name, kind, offset, bytes }: &DataEntry| json!({"name": name, "kind": kind, "offset": offset, "bytes": bytes});
+    let port = |port: &Port| json!({"name": port.name, "type": port.ty.name(), "shape": port.dims});
+    let report = json!({
+        "format": FORMAT,
+        "arena_bytes": modelc_emit::arena_bytes(module),
+        "arena_lower_bound_bytes": compiled.arena_lower_bound_bytes,
+        "data_bytes": module.data.len(),
+        "macs": compiled.macs,
+        "passes": modelc_passes::pass_names(),
+        "inputs": module.inputs.iter().map(port).collect::<Value>(),
+        "outputs": module.outputs.iter().map(port).collect::<Value>(),
+        "states": module.states.iter().map(|(state, _)| port(state)).collect::<Value>(),
+        "data": compiled.data.iter().map(entry).collect::<Value>(),
+    });
+    format!("{report:#}\n")
+}

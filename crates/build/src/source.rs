@@ -1,0 +1,133 @@
+//! The driver: reads a model, imports it, runs the passes and writes the printed files.
+
+use crate::error::{Error, Result};
+use crate::files::write_all_or_nothing;
+use crate::options::Options;
+use crate::{Optimize, report};
+use modelc_emit::{Language, Provenance};
+use modelc_frontend::{Constant, ImportOptions, Imported, Model};
+use modelc_ir::{Graph, Tensor};
+use modelc_loops::Isa;
+use modelc_passes::Compiled;
+use std::fmt::Display;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+/// A model that has been read, with the options to compile it under.
+pub struct Source {
+    pub model: Model,
+    /// Every file that was read, the model's own first. No output may replace one.
+    pub files: Vec<PathBuf>,
+    options: Options,
+    constants: Vec<(String, Constant)>,
+}
+
+pub struct Built {
+    /// The source file comes first.
+    pub files: Vec<PathBuf>,
+    pub arena_bytes: usize,
+    pub data_bytes: usize,
+    pub macs: u64,
+}
+
+/// The language that an output file's extension asks for.
+pub fn language_of(output: &Path) -> Result<Language> {
+    match output.extension().and_then(|extension| extension.to_str()) {
+        Some("rs") => Ok(Language::Rust),
+        Some("c") => Ok(Language::C),
+        _ => Err(Error::new("the output's name must end in .rs for Rust or .c for C")),
+    }
+}
+
+impl Source {
+    pub fn read(path: &Path, options: &Options) -> Result<Self> {
+        let passes = modelc_passes::pass_names();
+        if let Some(pass) = options.dump_after.iter().find(|pass| *pass != "all" && !passes.contains(&pass.as_str())) {
+            return Err(Error::new(format!("there is no pass {pass:?}"))
+                .help(format!("choose from {}, or all", passes.join(", "))));
+        }
+        if options.threads == 0 {
+            return Err(Error::new("a model needs at least one thread"));
+        }
+        let model = Model::read(path).map_err(Error::new)?;
+        let (mut files, mut constants) = (model.files().to_vec(), Vec::new());
+        for (input, value) in &options.constants {
+            let constant = match value.strip_prefix('@').map(Path::new) {
+                Some(file) => {
+                    files.push(file.into());
+                    Constant::Tensor(modelc_frontend::read_tensor(file).map_err(Error::new)?)
+                }
+                None => Constant::Text(value.clone()),
+            };
+            constants.push((input.clone(), constant));
+        }
+        Ok(Self { model, files, options: options.clone(), constants })
+    }
+
+    /// Each sample pins its input's shape, and becomes a constant if it decides a shape.
+    pub fn import(&self, samples: &[(String, Tensor)]) -> Result<Imported> {
+        let Options { shapes, dims, outputs, states, externs, .. } = self.options.clone();
+        let constants = self.constants.clone();
+        let is_open = |(input, _): &&(String, Tensor)| constants.iter().all(|(constant, _)| constant != input);
+        let offered = samples.iter().filter(is_open).cloned().collect();
+        let options = ImportOptions { shapes, dims, constants, outputs, states, externs, offered };
+        self.model.import(&options).map_err(Error::new)
+    }
+
+    /// Runs the passes, and writes to `dumps` what `--dump-after` asks for.
+    pub fn lower(&self, graph: Graph, isas: Vec<Isa>, dumps: &mut dyn Write) -> Result<Compiled> {
+        let optimize = match self.options.optimize {
+            Optimize::Speed => modelc_passes::Optimize::Speed,
+            Optimize::Size => modelc_passes::Optimize::Size,
+        };
+        let options = modelc_passes::Options { isas, optimize, threads: self.options.threads, ..Default::default() };
+        let mut failure = None;
+        let mut dump = |pass: &str, text: &dyn Display| {
+            if failure.is_none() && self.options.dump_after.iter().any(|wanted| wanted == pass || wanted == "all") {
+                failure = writeln!(dumps, "// after {pass}\n{}\n", text.to_string().trim_end()).err();
+            }
+        };
+        let compiled = modelc_passes::compile(graph, &options, &mut dump).map_err(|error| self.refusal(error))?;
+        failure.map_or(Ok(compiled), |error| Err(Error::new(format!("cannot write the dump: {error}"))))
+    }
+
+    /// Writes the source file, those that go beside it, and the report.
+    pub fn write(&self, compiled: &Compiled, output: &Path) -> Result<Built> {
+        let file_stem = output.file_stem().and_then(|stem| stem.to_str());
+        let file_stem = file_stem.ok_or_else(|| Error::new("the output's name must be valid Unicode"))?;
+        let options = modelc_emit::Options {
+            language: language_of(output)?,
+            name: modelc_emit::symbol_prefix(self.options.name.as_deref().unwrap_or(file_stem)),
+            file_stem: file_stem.into(),
+            embed: self.options.embed.into(),
+            provenance: Provenance {
+                model_file: self.files[0].file_name().unwrap_or_default().to_string_lossy().into(),
+                model_hash: format!("sha256:{}", self.model.hash()),
+                metadata: self.model.metadata().to_vec(),
+                version: env!("CARGO_PKG_VERSION").into(),
+                options: self.options.command_line(),
+            },
+            profile: false,
+        };
+        let module = &compiled.module;
+        let printed = modelc_emit::emit(module, &options).map_err(|error| self.refusal(error))?;
+        let printed = printed.into_iter().map(|file| (output.with_file_name(file.name), file.bytes));
+        let files: Vec<_> = printed.chain(self.report(compiled)).collect();
+        write_all_or_nothing(&files, &self.files)?;
+        Ok(Built {
+            files: files.into_iter().map(|(path, _)| path).collect(),
+            arena_bytes: modelc_emit::arena_bytes(module),
+            data_bytes: module.data.len(),
+            macs: compiled.macs,
+        })
+    }
+
+    /// The report's path and contents, if one was asked for.
+    pub fn report(&self, compiled: &Compiled) -> Option<(PathBuf, Vec<u8>)> {
+        self.options.report.clone().map(|path| (path, report::json(compiled).into_bytes()))
+    }
+
+    fn refusal(&self, error: modelc_ir::Error) -> Error {
+        Error::new(format!("cannot compile {}\n  {error}", self.files[0].display()))
+    }
+}

@@ -1,0 +1,137 @@
+//! The options that several commands share, and how their values are spelled.
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, ValueEnum};
+use modelc_build::driver::Options;
+use modelc_build::{Embed, Optimize, Target};
+use modelc_harness::{Harness, Language};
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
+
+#[derive(Args)]
+#[command(next_help_heading = "Model options")]
+pub struct ModelOptions {
+    /// Prefix of C symbols [default: the output file's stem]
+    #[arg(long)]
+    name: Option<String>,
+    /// Processors to generate code for [default: auto]
+    #[arg(long, value_parser = one_of::<Target>(Target::NAMES))]
+    target: Option<Target>,
+    /// Pin an input's shape
+    #[arg(long = "shape", value_name = "INPUT=1x3x224x224", value_parser = shape)]
+    shapes: Vec<(String, Vec<usize>)>,
+    /// Pin a named dimension
+    #[arg(long = "dim", value_name = "NAME=SIZE", value_parser = dim)]
+    dims: Vec<(String, usize)>,
+    /// Turn an input into a constant: sr=16000, axes=0,2, x=@x.npy
+    #[arg(long = "const", value_name = "INPUT=VALUE|@FILE", value_parser = pair)]
+    constants: Vec<(String, String)>,
+    /// Keep only these outputs, in this order; may name an inner tensor
+    #[arg(long = "output", value_name = "NAME")]
+    outputs: Vec<String>,
+    /// Keep this pair in the arena between runs; past.*=present.* pairs many
+    #[arg(long = "state", value_name = "INPUT=OUTPUT", value_parser = pair)]
+    states: Vec<(String, String)>,
+    /// An operator that your program supplies
+    #[arg(long = "extern", value_name = "OP")]
+    externs: Vec<String>,
+    /// Where the weights go [default: inline for build, file otherwise]
+    #[arg(long, value_parser = one_of::<Embed>(Embed::NAMES))]
+    embed: Option<Embed>,
+    /// `size` trades time for small code, and never enlarges weights
+    #[arg(long, default_value = "speed", value_parser = one_of::<Optimize>(Optimize::NAMES))]
+    optimize: Optimize,
+    /// Threads that a run may use
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..))]
+    threads: u8,
+    /// Write memory, MACs and the constant array's entries as JSON
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
+    /// Print the IR after a pass
+    #[arg(long, value_name = "PASS", value_parser = pass())]
+    dump_after: Vec<String>,
+}
+
+impl ModelOptions {
+    pub fn for_build(self) -> Options {
+        self.with_defaults(Target::Auto, Embed::Inline)
+    }
+
+    /// For code that is compiled and run at once. Of `auto`'s paths, only this machine's is worth compiling.
+    pub fn for_harness(self, lang: Lang) -> anyhow::Result<(Options, Harness)> {
+        let harness = Harness::new(match lang {
+            Lang::C => Language::C,
+            Lang::Rust => Language::Rust,
+        })?;
+        let target = if harness.toolchain.runner.is_empty() { Target::Native } else { Target::Auto };
+        let options = self.with_defaults(target, Embed::File);
+        let name = options.name.clone().unwrap_or(harness.name);
+        let embed = options.embed.into();
+        Ok((options, Harness { name, embed, timeout: None, ..harness }))
+    }
+
+    fn with_defaults(self, target: Target, embed: Embed) -> Options {
+        let Self { name, shapes, dims, constants, outputs, states, externs, optimize, report, dump_after, .. } = self;
+        let (target, embed, threads) =
+            (self.target.unwrap_or(target), self.embed.unwrap_or(embed), self.threads.into());
+        Options {
+            name,
+            target,
+            shapes,
+            dims,
+            constants,
+            outputs,
+            states,
+            externs,
+            embed,
+            optimize,
+            threads,
+            report,
+            dump_after,
+        }
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Lang {
+    C,
+    Rust,
+}
+
+fn one_of<T>(names: &'static [&'static str]) -> impl TypedValueParser<Value = T>
+where
+    T: FromStr<Err = modelc_build::Error> + Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(names).try_map(|name| name.parse())
+}
+
+fn pass() -> PossibleValuesParser {
+    PossibleValuesParser::new(modelc_passes::pass_names().into_iter().chain(["all"]))
+}
+
+fn pair(text: &str) -> Result<(String, String), String> {
+    let (name, value) = text.split_once('=').ok_or("it needs a name, `=` and a value")?;
+    Ok((name.into(), value.into()))
+}
+
+fn size(text: &str) -> Result<usize, String> {
+    text.trim().parse().map_err(|_| format!("{text:?} is not a size; each dimension takes one whole number"))
+}
+
+/// Commas do as well as `x`, and no sizes at all mean rank 0.
+fn shape(text: &str) -> Result<(String, Vec<usize>), String> {
+    let (input, dims) = text.rsplit_once('=').ok_or("it needs an input's name, `=` and sizes")?;
+    let dims = dims.split(['x', ',']).filter(|_| !dims.is_empty()).map(size).collect::<Result<_, _>>()?;
+    Ok((input.into(), dims))
+}
+
+fn dim(text: &str) -> Result<(String, usize), String> {
+    let (name, value) = text.rsplit_once('=').ok_or("it needs a dimension's name, `=` and a size")?;
+    Ok((name.into(), size(value)?))
+}
+
+pub fn seconds(text: &str) -> Result<Duration, String> {
+    let seconds = text.parse().ok().filter(|seconds| (0.0..1e9).contains(seconds));
+    seconds.map(Duration::from_secs_f64).ok_or_else(|| "it is not a number of seconds".into())
+}

@@ -1,0 +1,152 @@
+//! `modelc bench`.
+
+use crate::arguments::{Lang, ModelOptions, seconds};
+use crate::display::{duration, table};
+use crate::inputs::Inputs;
+use crate::seeded;
+use crate::subject::{Subject, find};
+use anyhow::Result;
+use clap::Args;
+use indicatif::BinaryBytes;
+use modelc_harness::{Harness, Timing};
+use modelc_loops::Module;
+use serde_json::{Value, json};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+const JSON_FORMAT: u32 = 1;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// A net.json or ONNX file, or a case. Inputs that have no data are seeded
+    model: PathBuf,
+    #[command(flatten)]
+    inputs: Inputs,
+    /// Time each call of a kernel too
+    #[arg(long)]
+    profile: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    /// How long to measure
+    #[arg(long, default_value = "1", value_parser = seconds)]
+    seconds: Duration,
+    /// The language to generate and compile
+    #[arg(long, value_enum, default_value = "c")]
+    lang: Lang,
+    #[command(flatten)]
+    options: ModelOptions,
+}
+
+pub fn main(arguments: Arguments) -> Result<ExitCode> {
+    let (options, harness) = arguments.options.for_harness(arguments.lang)?;
+    let harness = Harness { profile: arguments.profile, ..harness };
+    let subject = Subject::open(&arguments.model, &options)?;
+    let samples = arguments.inputs.read(&subject)?;
+    let graph = subject.import(&samples)?;
+    arguments.inputs.require_used(&subject, &graph)?;
+    let inputs = graph.input_names.iter().zip(seeded::inputs(&graph, 0));
+    let inputs: Vec<_> = inputs.map(|(name, seeded)| find(&samples, name).cloned().unwrap_or(seeded)).collect();
+    let compiled = subject.lower(graph)?;
+    let timing = subject.compile(&compiled, &harness)?.time(&inputs, arguments.seconds)?;
+    let calls = calls(&compiled.module, &timing);
+    let speed = gflops(compiled.macs as f64, timing.median);
+
+    if arguments.json {
+        let mut result = json!({
+            "format": JSON_FORMAT,
+            "min_seconds": timing.min,
+            "median_seconds": timing.median,
+            "samples": timing.samples,
+            "macs": compiled.macs,
+            "gflops": speed,
+        });
+        if arguments.profile {
+            result["calls"] = calls.iter().map(Row::json).collect();
+        }
+        println!("{result:#}");
+    } else {
+        if arguments.profile {
+            println!("{}", profile(&calls));
+        }
+        let Timing { min, median, samples, .. } = timing;
+        println!("median {}, min {}, {speed:.1} GFLOPS ({samples} samples)", duration(median), duration(min));
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// One call in the program, summed over the times that a run makes it.
+struct Row<'a> {
+    kernel: &'a str,
+    layers: &'a [String],
+    count: f64,
+    min_seconds: f64,
+    median_seconds: f64,
+    share: f64,
+    macs: f64,
+    executed_macs: f64,
+    bytes_moved: f64,
+}
+
+fn calls<'a>(module: &'a Module, timing: &Timing) -> Vec<Row<'a>> {
+    let total: f64 = timing.calls.iter().map(|time| time.median).sum();
+    let calls = modelc_emit::profiled_calls(module).into_iter().zip(&timing.calls);
+    let rows = calls.map(|(call, time)| Row {
+        kernel: &module.kernels[call.kernel.0].name,
+        layers: &call.layers,
+        count: time.count,
+        min_seconds: time.min,
+        median_seconds: time.median,
+        share: if total > 0.0 { time.median / total } else { 0.0 },
+        macs: call.macs as f64 * time.count,
+        executed_macs: call.executed_macs as f64 * time.count,
+        bytes_moved: call.bytes_moved as f64 * time.count,
+    });
+    rows.collect()
+}
+
+fn gflops(macs: f64, seconds: f64) -> f64 {
+    if seconds > 0.0 { 2e-9 * macs / seconds } else { 0.0 }
+}
+
+impl Row<'_> {
+    fn json(&self) -> Value {
+        json!({
+            "kernel": self.kernel,
+            "layers": self.layers,
+            "count": self.count,
+            "min_seconds": self.min_seconds,
+            "median_seconds": self.median_seconds,
+            "share": self.share,
+            "macs": self.macs as u64,
+            "gflops": gflops(self.macs, self.median_seconds),
+            "executed_gflops": gflops(self.executed_macs, self.median_seconds),
+            "bytes_moved": self.bytes_moved as u64,
+        })
+    }
+
+    fn cells(&self) -> Vec<String> {
+        let speed =
+            |macs: f64| if macs > 0.0 { format!("{:.1}", gflops(macs, self.median_seconds)) } else { "-".into() };
+        let layers = match self.layers {
+            [first, _, _, .., last] => format!("{first} ... {last}"),
+            few => few.join(", "),
+        };
+        vec![
+            duration(self.median_seconds),
+            format!("{:.1}%", 100.0 * self.share),
+            speed(self.macs),
+            speed(self.executed_macs),
+            BinaryBytes(self.bytes_moved as u64).to_string(),
+            format!("{:.0}", self.count),
+            self.kernel.into(),
+            layers.escape_debug().to_string(),
+        ]
+    }
+}
+
+fn profile(calls: &[Row]) -> String {
+    let head = ["time", "share", "GFLOPS", "executed", "moved", "calls", "kernel", "layers"].map(String::from);
+    table(&[head.into()].into_iter().chain(calls.iter().map(Row::cells)).collect::<Vec<_>>(), 6)
+}

@@ -1,0 +1,134 @@
+//! What checking one model takes: the modules to compile, and for each the inputs and the right outputs.
+
+use crate::case::DataSet;
+use crate::subject::{Named, Subject, find, initial_states, interpret, notes};
+use crate::{inputs, seeded};
+use anyhow::{Context, Result, bail};
+use modelc_build::driver::Options;
+use modelc_eval::Tolerance;
+use modelc_harness::{Failure, contain_panic};
+use modelc_ir::{Graph, Tensor};
+use modelc_loops::Module;
+use std::path::Path;
+
+/// Below this, a model is an operator or a few, and each value can be held to its own size.
+const SMALL_MODEL_BYTES: u64 = 64 << 10;
+/// Enough to show that a state is carried, and carried again.
+const STATEFUL_FRAMES: u64 = 3;
+
+pub struct Plan {
+    pub variants: Vec<Variant>,
+    pub tolerance: Tolerance,
+    pub notes: Vec<String>,
+}
+
+/// The model compiled for some of its data sets: those that agree in shapes and in the inputs that decide one.
+pub struct Variant {
+    pub module: Module,
+    pub trials: Vec<Trial>,
+}
+
+/// Runs that start from fresh state.
+pub struct Trial {
+    pub name: String,
+    pub frames: Vec<Vec<Tensor>>,
+    pub expected: Vec<Vec<Tensor>>,
+}
+
+impl Plan {
+    pub fn new(path: &Path, options: &Options, tolerance: Option<Tolerance>) -> Result<Self, Failure> {
+        let plan = contain_panic(|| {
+            let subject = Subject::open(path, options)?;
+            let bytes: u64 = subject.source.files.iter().flat_map(|file| file.metadata()).map(|file| file.len()).sum();
+            let usual = if bytes < SMALL_MODEL_BYTES { Tolerance::Element } else { Tolerance::Model };
+            let mut plan = Self { variants: Vec::new(), tolerance: tolerance.unwrap_or(usual), notes: Vec::new() };
+            if subject.data_sets.is_empty() { plan.add_seeded(&subject) } else { plan.add_data_sets(&subject) }?;
+            anyhow::Ok(plan)
+        });
+        plan?.map_err(|error| Failure::Refused(format!("{error:#}")))
+    }
+
+    pub fn modules(&self) -> impl Iterator<Item = &Module> {
+        self.variants.iter().map(|variant| &variant.module)
+    }
+
+    fn note(&mut self, note: String) {
+        if !self.notes.contains(&note) {
+            self.notes.push(note);
+        }
+    }
+
+    fn add_variant(&mut self, subject: &Subject, graph: Graph, trial: Trial) -> Result<()> {
+        let compiled = subject.lower(graph)?;
+        if self.variants.is_empty() {
+            subject.write_report(&compiled)?;
+        }
+        self.variants.push(Variant { module: compiled.module, trials: vec![trial] });
+        Ok(())
+    }
+
+    fn add_seeded(&mut self, subject: &Subject) -> Result<()> {
+        let imported = subject.source.import(&[])?;
+        self.notes = notes(&imported);
+        let graph = imported.graph;
+        let frames = if graph.states.is_empty() { 1 } else { STATEFUL_FRAMES };
+        let frames: Vec<_> = (0..frames).map(|seed| seeded::inputs(&graph, seed)).collect();
+        let expected = interpret(&graph, &frames).context("the interpreter cannot run it on seeded inputs")?;
+        self.add_variant(subject, graph, Trial { name: "seeded inputs".into(), frames, expected })
+    }
+
+    fn add_data_sets(&mut self, subject: &Subject) -> Result<()> {
+        let mut keys = Vec::new();
+        for data_set in &subject.data_sets {
+            let samples = subject.samples(data_set)?;
+            let imported = subject.source.import(&samples)?;
+            notes(&imported).into_iter().for_each(|note| self.note(note));
+            let trial = self.trial(subject, data_set, &imported.graph, &samples)?;
+            let pinned = |(name, tensor): &(String, Tensor)| {
+                (tensor.dims().to_vec(), imported.taken.contains(name).then(|| tensor.clone()))
+            };
+            let key: Vec<_> = samples.iter().map(pinned).collect();
+            match keys.iter().position(|other| *other == key) {
+                Some(variant) => self.variants[variant].trials.push(trial),
+                None => {
+                    self.add_variant(subject, imported.graph, trial)?;
+                    keys.push(key);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The interpreter answers where the options ask for something that the data does not hold.
+    fn trial(&mut self, subject: &Subject, data_set: &DataSet, graph: &Graph, samples: &Named) -> Result<Trial> {
+        let frames = vec![inputs::arguments(graph, samples)?];
+        let mut stored = stored_outputs(subject, data_set, graph)?;
+        let mut states = graph.states.iter().zip(initial_states(graph));
+        if states.any(|(state, initial)| find(samples, &state.name).is_some_and(|sample| *sample != initial)) {
+            self.note("the data starts from a state that is not fresh, so the interpreter gives the outputs".into());
+            stored.clear();
+        }
+        let mut interpreted = Vec::new();
+        if let Some(name) = graph.output_names.iter().find(|name| find(&stored, name).is_none()) {
+            if !stored.is_empty() {
+                self.note(format!("the data has no output {name:?}, so the interpreter gives it"));
+            }
+            interpreted = interpret(graph, &frames)?.remove(0);
+        }
+        let outputs = graph.output_names.iter().enumerate();
+        let expected = outputs.map(|(position, name)| find(&stored, name).unwrap_or_else(|| &interpreted[position]));
+        Ok(Trial { name: data_set.name(), expected: vec![expected.cloned().collect()], frames })
+    }
+}
+
+/// A data set has a file for each output of the model, or for each that `--output` and `--state` leave.
+fn stored_outputs(subject: &Subject, data_set: &DataSet, graph: &Graph) -> Result<Named> {
+    let tensors = data_set.outputs()?;
+    let declared: Vec<_> = subject.source.model.outputs().iter().map(|output| output.name.clone()).collect();
+    match [&declared, &graph.output_names].into_iter().find(|names| names.len() == tensors.len()) {
+        Some(names) => Ok(names.iter().cloned().zip(tensors).collect()),
+        None => {
+            bail!("{} has {} output(s), but the model gives {declared:?}", data_set.folder.display(), tensors.len())
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! Runs one model's programs, and says how it did.
+
+use super::plan::{Plan, Trial};
+use modelc_eval::{Tolerance, compare};
+use modelc_harness::{Failure, Program};
+use modelc_loops::Module;
+use std::fmt;
+use std::path::Path;
+
+/// The status of generated code on a processor that lacks its instructions.
+const CPU_ERROR: i32 = 6;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Verdict {
+    Right,
+    Refused,
+    Wrong,
+    /// modelc panicked, or its code did not compile or did not finish.
+    Crashed,
+}
+
+impl Verdict {
+    pub const ALL: [Self; 4] = [Self::Right, Self::Refused, Self::Wrong, Self::Crashed];
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Right => "right",
+            Self::Refused => "refused",
+            Self::Wrong => "wrong",
+            Self::Crashed => "crashed",
+        })
+    }
+}
+
+pub struct Outcome {
+    pub verdict: Verdict,
+    detail: String,
+    notes: Vec<String>,
+    pub warnings: String,
+}
+
+impl Outcome {
+    fn new(verdict: Verdict, detail: String) -> Self {
+        Self { verdict, detail, notes: Vec::new(), warnings: String::new() }
+    }
+
+    pub fn print(&self, subject: &Path) {
+        const SHOWN_LINES: usize = 40;
+        let subject = subject.display();
+        self.notes.iter().for_each(|note| eprintln!("note: {subject}: {note}"));
+        if !self.warnings.is_empty() {
+            eprintln!("warning: {subject}: the compiler says of the generated code:\n{}", self.warnings);
+        }
+        if self.verdict == Verdict::Right {
+            return println!("{:8}{subject} ({})", self.verdict, self.detail);
+        }
+        println!("{:8}{subject}", self.verdict);
+        self.detail.lines().take(SHOWN_LINES).for_each(|line| println!("  {line}"));
+        if let more @ 1.. = self.detail.lines().skip(SHOWN_LINES).count() {
+            println!("  and {more} more lines");
+        }
+    }
+}
+
+impl From<Failure> for Outcome {
+    fn from(failure: Failure) -> Self {
+        let verdict = match failure {
+            Failure::Refused(_) | Failure::Status { code: CPU_ERROR, .. } => Verdict::Refused,
+            Failure::Status { .. } => Verdict::Wrong,
+            Failure::DoesNotCompile(_) | Failure::Crashed(_) => Verdict::Crashed,
+        };
+        Self::new(verdict, failure.to_string())
+    }
+}
+
+/// There is one program for each of the plan's variants.
+pub fn judge(plan: Plan, programs: Vec<Result<Program, Failure>>) -> Outcome {
+    let warnings = programs.iter().flatten().map(Program::warnings).find(|text| !text.is_empty());
+    let warnings = warnings.unwrap_or_default().to_owned();
+    let outcome = match largest_error(&plan, programs) {
+        Ok(error) => Outcome::new(Verdict::Right, format!("largest error {error:.1e}")),
+        Err(outcome) => outcome,
+    };
+    Outcome { notes: plan.notes, warnings, ..outcome }
+}
+
+fn largest_error(plan: &Plan, programs: Vec<Result<Program, Failure>>) -> Result<f64, Outcome> {
+    let mut largest = 0.0;
+    for (variant, program) in plan.variants.iter().zip(programs) {
+        let program = program?;
+        for trial in &variant.trials {
+            largest = f64::max(largest, try_once(&program, &variant.module, trial, plan.tolerance)?);
+        }
+    }
+    Ok(largest)
+}
+
+fn try_once(program: &Program, module: &Module, trial: &Trial, tolerance: Tolerance) -> Result<f64, Outcome> {
+    let (mut largest, mut mismatches) = (0.0, Vec::new());
+    for (frame, (got, want)) in program.run_frames(&trial.frames)?.iter().zip(&trial.expected).enumerate() {
+        let run = if trial.frames.len() > 1 { format!(", run {}", frame + 1) } else { String::new() };
+        for ((got, want), port) in got.iter().zip(want).zip(&module.outputs) {
+            match compare(got, want, tolerance) {
+                Ok(error) => largest = f64::max(largest, error),
+                Err(mismatch) => mismatches.push(format!("{}{run}, output {:?}: {mismatch}", trial.name, port.name)),
+            }
+        }
+    }
+    if mismatches.is_empty() { Ok(largest) } else { Err(Outcome::new(Verdict::Wrong, mismatches.join("\n"))) }
+}

@@ -1,0 +1,106 @@
+//! `--input NAME=FILE`: reads the tensors, and fits them to what the model declares.
+
+use crate::subject::{Named, Subject, find};
+use anyhow::{Context, Result, bail, ensure};
+use clap::Args;
+use modelc_frontend::{Declared, DeclaredDim};
+use modelc_ir::{ElementType, Graph, Tensor};
+use std::path::PathBuf;
+
+#[derive(Args)]
+pub struct Inputs {
+    /// An input's data, as .npy or .pb. NAME= may be left out if the model has one input
+    #[arg(long = "input", value_name = "NAME=FILE")]
+    files: Vec<String>,
+}
+
+impl Inputs {
+    /// The given files, and for the other inputs a case's first data set.
+    pub fn read(&self, subject: &Subject) -> Result<Named> {
+        let declared = subject.source.model.inputs();
+        let mut given = Named::new();
+        for text in &self.files {
+            let (input, file) = split(text, &declared)?;
+            let name = &input.name;
+            ensure!(find(&given, name).is_none(), "input {name:?} is given twice");
+            let tensor = fit(modelc_frontend::read_tensor(file)?, input);
+            given.push((name.clone(), tensor.with_context(|| format!("{file} does not suit input {name:?}"))?));
+        }
+        let mut samples = subject.first_samples()?;
+        samples.retain(|(name, _)| find(&given, name).is_none());
+        samples.extend(given);
+        Ok(samples)
+    }
+
+    pub fn paths(&self, subject: &Subject) -> Result<Vec<PathBuf>> {
+        self.files.iter().map(|text| Ok(split(text, &subject.source.model.inputs())?.1.into())).collect()
+    }
+
+    /// Data for an input that has left the signature would go unused without a word.
+    pub fn require_used(&self, subject: &Subject, graph: &Graph) -> Result<()> {
+        for text in &self.files {
+            let name = &split(text, &subject.source.model.inputs())?.0.name;
+            let is_constant = subject.options.constants.iter().any(|(input, _)| input == name);
+            ensure!(!is_constant, "input {name:?} has both --const and --input");
+            let is_state = graph.states.iter().any(|state| state.name == *name);
+            ensure!(!is_state, "input {name:?} is a state, which starts fresh\n  help: to feed it, leave out --state");
+        }
+        Ok(())
+    }
+}
+
+/// Names and paths may both hold `=`, so the model's names decide where to cut.
+fn split<'a, 'm>(text: &'a str, declared: &[&'m Declared]) -> Result<(&'m Declared, &'a str)> {
+    let named = declared.iter().filter_map(|&input| Some((input, text.strip_prefix(&input.name)?.strip_prefix('=')?)));
+    let names: Vec<_> = declared.iter().map(|input| &input.name).collect();
+    match (named.min_by_key(|(_, file)| file.len()), text.split_once('='), declared) {
+        (Some(found), ..) => Ok(found),
+        (None, Some((name, _)), _) => bail!("the model has no input {name:?}\n  help: its inputs are {names:?}"),
+        (None, None, [only]) => Ok((only, text)),
+        (None, None, _) => {
+            bail!("--input {text} does not say which input it is\n  help: write NAME={text}, with one of {names:?}")
+        }
+    }
+}
+
+/// NumPy makes f64 and i64 by default, and people save one sample without its batch axis.
+fn fit(mut tensor: Tensor, input: &Declared) -> Result<Tensor> {
+    let (name, given) = (&input.name, format!("{}{:?}", tensor.ty(), tensor.dims()));
+    let before = (tensor.ty(), tensor.dims().len());
+    if let Some(ty) = input.ty.filter(|&ty| ty != tensor.ty()) {
+        tensor = convert(&tensor, ty)?;
+    }
+    if let Some(declared) = &input.dims {
+        let mut dims = vec![1; declared.len().saturating_sub(tensor.dims().len())];
+        dims.extend(tensor.dims());
+        if declared.is_empty() && tensor.len() == 1 {
+            dims.clear();
+        }
+        let differs = |(dim, size): (&DeclaredDim, &usize)| matches!(dim, DeclaredDim::Fixed(fixed) if fixed != size);
+        let fits = dims.len() == declared.len() && !declared.iter().zip(&dims).any(differs);
+        ensure!(fits, "it is {given}, and the model takes {declared:?}");
+        tensor = tensor.reshaped(dims)?;
+    }
+    if before != (tensor.ty(), tensor.dims().len()) {
+        eprintln!("note: input {name:?} is {given} in its file, and is read as {}{:?}", tensor.ty(), tensor.dims());
+    }
+    Ok(tensor)
+}
+
+fn convert(tensor: &Tensor, ty: ElementType) -> Result<Tensor> {
+    let rounds = tensor.ty().is_float() && ty.is_float();
+    if let Some(value) = tensor.iter().find(|value| !rounds && value.cast(ty).to_f64() != value.to_f64()) {
+        bail!("it holds {value}, which is no {ty}");
+    }
+    Ok(Tensor::from_fn(ty, tensor.dims(), |position| tensor.get(position).cast(ty)))
+}
+
+/// The graph's inputs in its order.
+pub fn arguments(graph: &Graph, samples: &Named) -> Result<Vec<Tensor>> {
+    let missing: Vec<_> = graph.input_names.iter().filter(|name| find(samples, name).is_none()).collect();
+    if !missing.is_empty() {
+        let flags: Vec<_> = missing.iter().map(|name| format!("--input {}=FILE", name.escape_debug())).collect();
+        bail!("there is no data for {missing:?}\n  help: add {}, with .npy or .pb files", flags.join(" "));
+    }
+    Ok(graph.input_names.iter().filter_map(|name| find(samples, name).cloned()).collect())
+}

@@ -1,1 +1,0 @@
-//! Compiles a neural network to one self-contained Rust or C file.

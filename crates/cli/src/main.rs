@@ -1,0 +1,54 @@
+//! The `modelc` command.
+
+mod arguments;
+mod bench;
+mod build;
+mod case;
+mod check;
+mod display;
+mod inputs;
+mod ops;
+mod run;
+mod seeded;
+mod subject;
+
+use clap::{Parser, Subcommand};
+use std::process::ExitCode;
+
+/// Compiles a neural network to one self-contained Rust or C file.
+#[derive(Parser)]
+#[command(name = "modelc", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Write a model as Rust or C
+    Build(build::Arguments),
+    /// Compile a model, run it once and summarise its outputs
+    Run(run::Arguments),
+    /// Compare the generated code with a case's data, or with the interpreter
+    Check(check::Arguments),
+    /// Time the generated code
+    Bench(bench::Arguments),
+    /// List the supported operators, opsets and types
+    Ops(ops::Arguments),
+}
+
+fn main() -> ExitCode {
+    // Rust ignores SIGPIPE, and `println!` would then panic in `modelc ops | head`.
+    sigpipe::reset();
+    let outcome = match Cli::parse().command {
+        Command::Build(arguments) => build::main(arguments),
+        Command::Run(arguments) => run::main(arguments),
+        Command::Check(arguments) => check::main(arguments),
+        Command::Bench(arguments) => bench::main(arguments),
+        Command::Ops(arguments) => ops::main(arguments),
+    };
+    outcome.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}

@@ -1,0 +1,118 @@
+//! `modelc run`.
+
+use crate::arguments::{Lang, ModelOptions};
+use crate::inputs::{self, Inputs};
+use crate::subject::{Subject, interpret};
+use anyhow::Result;
+use clap::Args;
+use modelc_build::driver::write_all_or_nothing;
+use modelc_ir::{Scalar, Tensor};
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// A net.json or ONNX file, or a case whose first data set gives the inputs
+    model: PathBuf,
+    #[command(flatten)]
+    inputs: Inputs,
+    /// Write each output as DIR/NAME.npy
+    #[arg(long, value_name = "DIR")]
+    save: Option<PathBuf>,
+    /// Use the interpreter, and compile nothing
+    #[arg(long, conflicts_with_all = ["report", "dump_after"])]
+    reference: bool,
+    /// The language to generate and compile
+    #[arg(long, value_enum, default_value = "c")]
+    lang: Lang,
+    #[command(flatten)]
+    options: ModelOptions,
+}
+
+pub fn main(arguments: Arguments) -> Result<ExitCode> {
+    let (options, harness) = arguments.options.for_harness(arguments.lang)?;
+    let subject = Subject::open(&arguments.model, &options)?;
+    let samples = arguments.inputs.read(&subject)?;
+    let graph = subject.import(&samples)?;
+    arguments.inputs.require_used(&subject, &graph)?;
+    let (names, inputs) = (graph.output_names.clone(), inputs::arguments(&graph, &samples)?);
+    let outputs = match arguments.reference {
+        true => interpret(&graph, &[inputs])?.remove(0),
+        false => subject.compile(&subject.lower(graph)?, &harness)?.run(&inputs)?,
+    };
+    if let Some(folder) = &arguments.save {
+        let mut files = Vec::new();
+        for (name, output) in file_names(&names).into_iter().zip(&outputs) {
+            let mut bytes = Vec::new();
+            modelc_frontend::write_npy(&mut bytes, output)?;
+            files.push((folder.join(name), bytes));
+        }
+        let read = [subject.source.files.clone(), arguments.inputs.paths(&subject)?].concat();
+        write_all_or_nothing(&files, &read)?;
+    }
+    for (name, output) in names.iter().zip(&outputs) {
+        println!("{}: {}{:?}{}", name.escape_debug(), output.ty(), output.dims(), summary(output));
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Names from a model may hold slashes, or differ only in case.
+fn file_names(outputs: &[String]) -> Vec<String> {
+    let mut used = BTreeSet::new();
+    let file_name = |output: &String| {
+        let stem = output.replace(|letter: char| !(letter.is_alphanumeric() || "._-".contains(letter)), "_");
+        let mut candidates =
+            [format!("{stem}.npy")].into_iter().chain((2..).map(|number| format!("{stem}_{number}.npy")));
+        candidates.find(|name| used.insert(name.to_lowercase())).expect("endless candidates")
+    };
+    outputs.iter().map(file_name).collect()
+}
+
+fn summary(tensor: &Tensor) -> String {
+    const SHOWN: usize = 10;
+    if tensor.is_empty() {
+        return String::new();
+    }
+    let values: Vec<_> = tensor.iter().take(SHOWN).map(number).collect();
+    let mut text = format!("\n  {}{}", values.join(" "), if tensor.len() > SHOWN { " ..." } else { "" });
+    let numbers = || tensor.iter().enumerate().filter(|(_, value)| !value.to_f64().is_nan());
+    let by_value = |a: &(usize, Scalar), b: &(usize, Scalar)| a.1.to_f64().total_cmp(&b.1.to_f64());
+    let extremes = numbers().min_by(by_value).zip(numbers().min_by(|a, b| by_value(b, a)));
+    if let Some(((_, min), (position, max))) = extremes.filter(|_| tensor.len() > 1) {
+        let mean = numbers().map(|(_, value)| value.to_f64()).sum::<f64>() / numbers().count() as f64;
+        text += &format!("\n  min {}, mean {}, max {} at {position}", number(min), number(mean.into()), number(max));
+    }
+    match tensor.len() - numbers().count() {
+        0 => text,
+        nans => format!("{text}\n  {nans} of {} are NaN", tensor.len()),
+    }
+}
+
+fn number(value: Scalar) -> String {
+    match value.to_f64() {
+        x if !value.ty().is_float() || x == 0.0 => value.to_string(),
+        x if (1e-3..1e5).contains(&x.abs()) => format!("{x:.4}"),
+        x => format!("{x:.2e}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn file_names_stay_in_the_folder_and_apart() {
+        let outputs = ["../a/b", "Y", "y", "y_2"].map(String::from);
+        assert_eq!(file_names(&outputs), [".._a_b.npy", "Y.npy", "y_2.npy", "y_2_2.npy"]);
+    }
+
+    #[test]
+    fn the_summary_counts_nans_apart() {
+        let text = summary(&Tensor::new([4], vec![2.0, f32::NAN, -1.0, 2.0]));
+        assert_eq!(
+            text,
+            "\n  2.0000 NaN -1.0000 2.0000\n  min -1.0000, mean 1.0000, max 2.0000 at 0\n  1 of 4 are NaN"
+        );
+    }
+}

@@ -1,0 +1,122 @@
+//! Compiles many modules into one program, and finds the ones at fault when that fails.
+
+use crate::{Failure, Harness, Language, Program, contain_panic, host};
+use modelc_emit::{OutputFile, Provenance};
+use modelc_loops::Module;
+use std::sync::Arc;
+use std::{fs, io};
+use tempfile::TempDir;
+
+struct Batch<'a> {
+    harness: &'a Harness,
+    modules: &'a [&'a Module],
+    folder: Arc<TempDir>,
+    results: Vec<Option<Result<Program, Failure>>>,
+    compiler_runs: usize,
+}
+
+pub fn compile(harness: &Harness, modules: &[&Module]) -> io::Result<Vec<Result<Program, Failure>>> {
+    let folder = Arc::new(TempDir::with_prefix("modelc-")?);
+    let mut batch = Batch { harness, modules, folder, results: Vec::new(), compiler_runs: 0 };
+    for position in 0..modules.len() {
+        let printed = batch.print(position);
+        for file in printed.iter().flatten() {
+            fs::write(batch.folder.path().join(&file.name), &file.bytes)?;
+        }
+        batch.results.push(printed.err().map(Err));
+    }
+    let printed: Vec<_> = (0..modules.len()).filter(|&position| batch.results[position].is_none()).collect();
+    batch.build(&printed)?;
+    Ok(batch.results.into_iter().map(|result| result.expect("each module is built or fails")).collect())
+}
+
+impl Batch<'_> {
+    fn print(&self, position: usize) -> Result<Vec<OutputFile>, Failure> {
+        let module = self.modules[position];
+        if let Some(operator) = module.externs.first() {
+            return Err(Failure::Refused(format!(
+                "only your own program can run it, since that supplies {operator:?}\n  help: use `modelc build`"
+            )));
+        }
+        let options = modelc_emit::Options {
+            language: self.harness.toolchain.language,
+            name: host::prefix(self.harness, position),
+            file_stem: host::file_stem(position),
+            embed: self.harness.embed,
+            provenance: Provenance::default(),
+            profile: self.harness.profile,
+        };
+        contain_panic(|| modelc_emit::emit(module, &options))?.map_err(|error| Failure::Refused(error.0))
+    }
+
+    /// Gives each of `members` its result.
+    fn build(&mut self, members: &[usize]) -> io::Result<()> {
+        if members.is_empty() {
+            return Ok(());
+        }
+        let (executable, messages) = self.run_compiler(members)?;
+        let (named, others): (Vec<_>, Vec<_>) =
+            members.iter().partition(|&&position| !lines_about(&messages, position).is_empty());
+        match (executable, members) {
+            (None, &[only]) => self.results[only] = Some(Err(Failure::DoesNotCompile(messages))),
+            (None, _) if named.is_empty() => {
+                self.require_working_compiler()?;
+                let (first, second) = members.split_at(members.len() / 2);
+                self.build(first)?;
+                self.build(second)?;
+            }
+            (None, _) => {
+                named.iter().try_for_each(|&position| self.build(&[position]))?;
+                self.build(&others)?;
+            }
+            (Some(executable), _) => {
+                let path = self.folder.path().join(executable);
+                for &position in members {
+                    let warnings = if named.is_empty() { messages.clone() } else { lines_about(&messages, position) };
+                    let (module, folder) = (self.modules[position], self.folder.clone());
+                    let program = Program::new(self.harness, module, folder, path.clone(), position, warnings);
+                    self.results[position] = Some(Ok(program));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Bad flags would otherwise be blamed on every model in turn.
+    fn require_working_compiler(&mut self) -> io::Result<()> {
+        match self.run_compiler(&[])? {
+            (Some(_), _) => Ok(()),
+            (None, messages) => Err(io::Error::other(format!("the compiler fails even without a model:\n{messages}"))),
+        }
+    }
+
+    /// The executable's name if the compiler succeeds, and its messages.
+    fn run_compiler(&mut self, members: &[usize]) -> io::Result<(Option<String>, String)> {
+        let toolchain = &self.harness.toolchain;
+        let source = match toolchain.language {
+            Language::C => "main.c",
+            Language::Rust => "main.rs",
+        };
+        let models: Vec<_> = members.iter().map(|&position| (position, self.modules[position])).collect();
+        let folder = self.folder.path();
+        fs::write(folder.join(source), host::source(self.harness, &models))?;
+        self.compiler_runs += 1;
+        let executable = format!("program{}{}", self.compiler_runs, std::env::consts::EXE_SUFFIX);
+        let output = toolchain.compile_command(&folder.join(source), &folder.join(&executable)).output();
+        let output = output.map_err(|error| {
+            io::Error::other(format!(
+                "cannot start the compiler {:?}: {error}\n  help: install it, name another in CC or RUSTC, or change --lang",
+                toolchain.compiler[0]
+            ))
+        })?;
+        let in_folder = format!("{}{}", folder.display(), std::path::MAIN_SEPARATOR);
+        let messages = String::from_utf8_lossy(&output.stderr).replace(&in_folder, "").trim().to_owned();
+        Ok((output.status.success().then_some(executable), messages))
+    }
+}
+
+/// The compiler's messages that name this module's file.
+fn lines_about(messages: &str, position: usize) -> String {
+    let file = format!("{}.", host::file_stem(position));
+    messages.lines().filter(|line| line.contains(&file)).collect::<Vec<_>>().join("\n")
+}

@@ -1,0 +1,92 @@
+//! The program around the generated code: a fixed part in each language, and a table of the models.
+//!
+//! It is started as `PROGRAM MODEL FRAMES SECONDS`. For each frame it reads the inputs' bytes from stdin, runs the
+//! model and writes the outputs' bytes. If SECONDS is above zero it then times the last frame. Each sample is a row of
+//! `f64`s: the seconds of a run, and for each profiled call its seconds and how often it was made in a run.
+//! A status from the model ends it with [`STATUS_EXIT`] plus that status.
+
+use crate::{Harness, Language};
+use modelc_ir::ElementType;
+use modelc_loops::{Module, Port};
+
+pub const STATUS_EXIT: i32 = 64;
+
+/// As a float it is huge, where a NaN or a tiny value could pass for the right answer.
+const POISON: u8 = 0x7b;
+
+pub fn file_stem(position: usize) -> String {
+    format!("model{position}")
+}
+
+pub fn prefix(harness: &Harness, position: usize) -> String {
+    format!("{}{position}", modelc_emit::symbol_prefix(&harness.name))
+}
+
+pub fn port_bytes(port: &Port) -> usize {
+    port.dims.iter().product::<usize>() * port.ty.bytes()
+}
+
+pub fn source(harness: &Harness, models: &[(usize, &Module)]) -> String {
+    let calls = |module| if harness.profile { modelc_emit::profiled_calls(module).len() } else { 0 };
+    let (mut definitions, mut table) = (String::new(), String::new());
+    for &(position, module) in models {
+        let (definition, row) = match harness.toolchain.language {
+            Language::C => c_entry(&prefix(harness, position), position, module, calls(module)),
+            Language::Rust => rust_entry(position, module, calls(module)),
+        };
+        definitions += &definition;
+        table += &row;
+    }
+    match harness.toolchain.language {
+        Language::C => {
+            let (before, after) = include_str!("main.c").split_once("/* MODELS */").expect("the marker");
+            format!("{before}{definitions}static const struct model models[] = {{\n{table}{{0}}}};{after}")
+        }
+        Language::Rust => format!("{}\n{definitions}const MODELS: &[Model] = &[\n{table}];\n", include_str!("main.rs")),
+    }
+}
+
+fn c_entry(name: &str, position: usize, module: &Module, calls: usize) -> (String, String) {
+    let sizes: String =
+        module.inputs.iter().chain(&module.outputs).map(|port| format!("{}, ", port_bytes(port))).collect();
+    let definition = format!(
+        "#include \"{}.c\"\n\
+         void {name}_profile_begin(unsigned call) {{ profile_begin(call); }}\n\
+         void {name}_profile_end(unsigned call) {{ profile_end(call); }}\n\
+         static const size_t port_bytes{position}[] = {{{sizes}0}};\n",
+        file_stem(position)
+    );
+    let row = format!(
+        "{{{position}, {calls}, {}, {}, port_bytes{position}, {POISON}, {name}_arena_bytes, {name}_init, \
+         {name}_invoke, {name}_release, {name}_error_string}},\n",
+        module.inputs.len(),
+        module.outputs.len()
+    );
+    (definition, row)
+}
+
+fn rust_entry(position: usize, module: &Module, calls: usize) -> (String, String) {
+    let name = file_stem(position);
+    let inputs = (0..module.inputs.len()).map(|input| format!("_inputs[{input}].elements()"));
+    let outputs = (0..module.outputs.len()).map(|output| format!("output{output}.elements_mut()"));
+    let arguments = inputs.chain(outputs).collect::<Vec<_>>().join(", ");
+    let pattern: String = (0..module.outputs.len()).map(|output| format!("output{output},")).collect();
+    let definition = format!(
+        "mod {name};
+        fn start{position}(serve: &mut dyn FnMut(Run)) {{
+            let mut arena = garbage({name}::ARENA_BYTES);
+            let mut model = {name}::Model::with_arena(&mut arena[1..]);
+            serve(&mut |_inputs, outputs| {{
+                let [{pattern}] = outputs else {{ unreachable!() }};
+                model.run({arguments}).unwrap_or_else(|error| fail(error.code() as i32, &error))
+            }})
+        }}\n"
+    );
+    let poison = |port: &Port| if port.ty == ElementType::Bool { 1 } else { POISON };
+    let inputs: Vec<_> = module.inputs.iter().map(port_bytes).collect();
+    let outputs: Vec<_> = module.outputs.iter().map(|port| (port_bytes(port), poison(port))).collect();
+    let row = format!(
+        "Model {{ id: {position}, calls: {calls}, inputs: &{inputs:?}, outputs: &{outputs:?}, start: start{position} }},\n"
+    );
+    (definition, row)
+}

@@ -1,0 +1,78 @@
+//! Compiles generated code with the user's compiler and runs it, many models to one compiler run.
+//!
+//! Every run starts a process of its own, with garbage in the arena and in the outputs. In C, each buffer ends at an
+//! unmapped page and the inputs are read-only; Rust checks its own bounds.
+//!
+//! [`Harness::run_graphs`] goes from graphs to outputs. [`Harness::compile`] takes modules, and gives a [`Program`]
+//! for each that can be run or timed.
+
+mod batch;
+mod failure;
+mod host;
+mod program;
+mod timing;
+mod toolchain;
+
+pub use failure::{Failure, contain_panic};
+pub use modelc_emit::{Embed, Language};
+pub use program::Program;
+pub use timing::{CallTiming, Timing};
+pub use toolchain::Toolchain;
+
+use modelc_ir::{Graph, Tensor};
+use modelc_loops::Module;
+use std::io;
+use std::time::Duration;
+
+#[derive(Clone, Debug)]
+pub struct Harness {
+    pub toolchain: Toolchain,
+    /// Each model's C symbols start with this and its position.
+    pub name: String,
+    pub embed: Embed,
+    /// Whether [`Program::time`] times each call too.
+    pub profile: bool,
+    /// A program that runs for longer is ended and counts as crashed.
+    pub timeout: Option<Duration>,
+}
+
+/// One run of one graph, from fresh state.
+pub struct Job {
+    pub graph: Graph,
+    pub options: modelc_passes::Options,
+    pub inputs: Vec<Tensor>,
+}
+
+impl Harness {
+    /// With the toolchain that the environment names, and weights in a side file.
+    pub fn new(language: Language) -> io::Result<Self> {
+        let (toolchain, timeout) = (Toolchain::from_env(language)?, Some(Duration::from_secs(120)));
+        Ok(Self { toolchain, name: "net".into(), embed: Embed::File, profile: false, timeout })
+    }
+
+    /// One result for each module. It is one compiler run, unless some do not compile: they are then set apart.
+    /// The outer error is the machine's, such as a missing compiler.
+    pub fn compile(&self, modules: &[&Module]) -> io::Result<Vec<Result<Program, Failure>>> {
+        batch::compile(self, modules)
+    }
+
+    /// The outputs of each job. A warning from the compiler is a failure here.
+    pub fn run_graphs(&self, jobs: Vec<Job>) -> io::Result<Vec<Result<Vec<Tensor>, Failure>>> {
+        let lower = |Job { graph, options, inputs }| {
+            let compiled = contain_panic(|| modelc_passes::compile(graph, &options, &mut |_, _| ()))?;
+            Ok((compiled.map_err(|error| Failure::Refused(error.0))?.module, inputs))
+        };
+        let lowered: Vec<Result<_, Failure>> = jobs.into_iter().map(lower).collect();
+        let modules: Vec<_> = lowered.iter().flatten().map(|(module, _)| module).collect();
+        let mut programs = self.compile(&modules)?.into_iter();
+        let run = |job: Result<(Module, Vec<Tensor>), Failure>| {
+            let (_, inputs) = job?;
+            let program = programs.next().expect("a result for each module")?;
+            match program.warnings() {
+                "" => program.run(&inputs),
+                warnings => Err(Failure::DoesNotCompile(warnings.into())),
+            }
+        };
+        Ok(lowered.into_iter().map(run).collect())
+    }
+}

@@ -1,0 +1,155 @@
+//! One model inside a compiled executable, and the process that runs it.
+
+use crate::host::{STATUS_EXIT, port_bytes};
+use crate::{Failure, Harness, Timing};
+use modelc_ir::{ElementType, Tensor};
+use modelc_loops::{Module, Port};
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, Read, Seek, Write};
+use std::path::PathBuf;
+use std::process::{Command, ExitStatus};
+use std::sync::Arc;
+use std::time::Duration;
+use tempfile::TempDir;
+use wait_timeout::ChildExt;
+
+pub struct Program {
+    folder: Arc<TempDir>,
+    executable: PathBuf,
+    position: usize,
+    runner: Vec<String>,
+    timeout: Option<Duration>,
+    inputs: Vec<Port>,
+    outputs: Vec<Port>,
+    profiled_calls: usize,
+    warnings: String,
+}
+
+impl Program {
+    pub(crate) fn new(
+        harness: &Harness,
+        module: &Module,
+        folder: Arc<TempDir>,
+        executable: PathBuf,
+        position: usize,
+        warnings: String,
+    ) -> Self {
+        Self {
+            folder,
+            executable,
+            position,
+            runner: harness.toolchain.runner.clone(),
+            timeout: harness.timeout,
+            inputs: module.inputs.clone(),
+            outputs: module.outputs.clone(),
+            profiled_calls: if harness.profile { modelc_emit::profiled_calls(module).len() } else { 0 },
+            warnings,
+        }
+    }
+
+    /// What the compiler said about this model's code. It should be nothing.
+    pub fn warnings(&self) -> &str {
+        &self.warnings
+    }
+
+    /// One run from fresh state.
+    pub fn run(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>, Failure> {
+        Ok(self.run_frames(&[inputs])?.remove(0))
+    }
+
+    /// One run for each frame of inputs. The state starts fresh and carries from each to the next.
+    pub fn run_frames(&self, frames: &[impl AsRef<[Tensor]>]) -> Result<Vec<Vec<Tensor>>, Failure> {
+        let results = self.execute(frames, 0.0)?;
+        let mut rest = &results[..];
+        frames.iter().map(|_| self.take_outputs(&mut rest)).collect()
+    }
+
+    /// Runs once to warm up, and then for about this long.
+    pub fn time(&self, inputs: &[Tensor], duration: Duration) -> Result<Timing, Failure> {
+        let results = self.execute(&[inputs], duration.as_secs_f64().max(1e-6))?;
+        let mut samples = &results[..];
+        self.take_outputs(&mut samples)?;
+        Ok(Timing::from_samples(samples, self.profiled_calls))
+    }
+
+    fn take_outputs(&self, results: &mut &[u8]) -> Result<Vec<Tensor>, Failure> {
+        let take = |port: &Port| {
+            let fault = |what| Failure::Crashed(format!("output {:?} {what}", port.name));
+            let bytes = results.split_off(..port_bytes(port)).ok_or_else(|| fault("did not arrive"))?;
+            if port.ty == ElementType::Bool && bytes.iter().any(|&byte| byte > 1) {
+                return Err(fault("holds a bool that is neither 0 nor 1"));
+            }
+            Ok(Tensor::from_bytes(port.ty, port.dims.clone(), bytes.to_vec()).expect("the port's size"))
+        };
+        self.outputs.iter().map(take).collect()
+    }
+
+    fn request(&self, frames: &[impl AsRef<[Tensor]>]) -> Result<Vec<u8>, Failure> {
+        let mut request = Vec::new();
+        for frame in frames.iter().map(AsRef::as_ref) {
+            if frame.len() != self.inputs.len() {
+                let wanted = self.inputs.len();
+                return Err(Failure::Refused(format!("the model takes {wanted} input(s), not {}", frame.len())));
+            }
+            for (Port { name, ty, dims, .. }, given) in self.inputs.iter().zip(frame) {
+                if (*ty, &dims[..]) != (given.ty(), given.dims()) {
+                    let given = format!("{}{:?}", given.ty(), given.dims());
+                    return Err(Failure::Refused(format!("input {name:?} is {ty}{dims:?}, not {given}")));
+                }
+                match ty {
+                    ElementType::Bool => request.extend(given.bytes().iter().map(|&byte| u8::from(byte != 0))),
+                    _ => request.extend_from_slice(given.bytes()),
+                }
+            }
+        }
+        Ok(request)
+    }
+
+    fn execute(&self, frames: &[impl AsRef<[Tensor]>], seconds: f64) -> Result<Vec<u8>, Failure> {
+        let mut words = self.runner.iter().map(OsStr::new).chain([self.executable.as_os_str()]);
+        let mut command = Command::new(words.next().expect("the executable"));
+        command.args(words).args([self.position.to_string(), frames.len().to_string(), seconds.to_string()]);
+        let timeout = self.timeout.map(|timeout| timeout + Duration::from_secs_f64(seconds));
+        let (status, results, messages) = self
+            .spawn(&mut command, &self.request(frames)?, timeout)
+            .map_err(|error| Failure::Crashed(format!("cannot run {:?}: {error}", command.get_program())))?;
+        let message = String::from_utf8_lossy(&messages).trim().to_owned();
+        match status.code() {
+            Some(0) => Ok(results),
+            Some(code) if (STATUS_EXIT + 1..STATUS_EXIT + 32).contains(&code) => {
+                Err(Failure::Status { code: code - STATUS_EXIT, message })
+            }
+            _ => Err(Failure::Crashed(format!("the generated code ended with {status}\n{message}").trim().into())),
+        }
+    }
+
+    /// The three streams are files, so that no pipe can fill while this thread waits.
+    fn spawn(
+        &self,
+        command: &mut Command,
+        request: &[u8],
+        timeout: Option<Duration>,
+    ) -> io::Result<(ExitStatus, Vec<u8>, Vec<u8>)> {
+        let stream = || tempfile::tempfile_in(self.folder.path());
+        let (mut stdin, stdout, stderr) = (stream()?, stream()?, stream()?);
+        stdin.write_all(request)?;
+        stdin.rewind()?;
+        let mut child = command.stdin(stdin).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?).spawn()?;
+        if let Some(timeout) = timeout
+            && child.wait_timeout(timeout)?.is_none()
+        {
+            child.kill()?;
+            child.wait()?;
+            return Err(io::Error::other(format!("it had not finished after {timeout:?}")));
+        }
+        Ok((child.wait()?, contents(stdout)?, contents(stderr)?))
+    }
+}
+
+fn contents(mut file: File) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    file.rewind()?;
+    file.read_to_end(&mut bytes)?;
+    Ok(bytes)
+}

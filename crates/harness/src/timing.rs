@@ -1,0 +1,51 @@
+//! How long a run and its calls took.
+
+/// Times are in seconds for one run. A sample is one run, or the mean of several if a run is very short.
+#[derive(Clone, Debug)]
+pub struct Timing {
+    pub min: f64,
+    pub median: f64,
+    pub samples: usize,
+    /// One for each of `modelc_emit::profiled_calls`, if the harness profiles.
+    pub calls: Vec<CallTiming>,
+}
+
+/// All that one call takes of a run, which may make it many times.
+#[derive(Clone, Copy, Debug)]
+pub struct CallTiming {
+    pub min: f64,
+    pub median: f64,
+    pub count: f64,
+}
+
+impl Timing {
+    pub(crate) fn from_samples(bytes: &[u8], calls: usize) -> Self {
+        let numbers: Vec<f64> = bytes.as_chunks().0.iter().map(|&number| f64::from_le_bytes(number)).collect();
+        let width = 1 + 2 * calls;
+        let min_and_median = |column: usize| {
+            let mut values: Vec<f64> = numbers.chunks_exact(width).map(|sample| sample[column]).collect();
+            values.sort_by(f64::total_cmp);
+            (values[0], values[values.len() / 2])
+        };
+        let call = |call: usize| {
+            let (min, median) = min_and_median(1 + 2 * call);
+            CallTiming { min, median, count: min_and_median(2 + 2 * call).1 }
+        };
+        let (min, median) = min_and_median(0);
+        Self { min, median, samples: numbers.len() / width, calls: (0..calls).map(call).collect() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn takes_each_column_on_its_own() {
+        let samples = [[9.0, 1.0, 4.0], [5.0, 3.0, 4.0], [6.0, 2.0, 4.0f64]];
+        let bytes: Vec<u8> = samples.as_flattened().iter().flat_map(|number| number.to_le_bytes()).collect();
+        let Timing { min, median, samples, calls } = Timing::from_samples(&bytes, 1);
+        assert_eq!((min, median, samples), (5.0, 6.0, 3));
+        assert_eq!((calls[0].min, calls[0].median, calls[0].count), (1.0, 2.0, 4.0));
+    }
+}

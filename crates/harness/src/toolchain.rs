@@ -1,0 +1,48 @@
+//! The commands that compile generated code and start the result.
+
+use modelc_emit::Language;
+use std::io;
+use std::path::Path;
+use std::process::Command;
+
+#[derive(Clone, Debug)]
+pub struct Toolchain {
+    pub language: Language,
+    /// The program and its first arguments.
+    pub compiler: Vec<String>,
+    /// They follow the harness's own flags, and so override them.
+    pub flags: Vec<String>,
+    /// A prefix for the compiled program, such as an emulator. Empty to start it directly.
+    pub runner: Vec<String>,
+}
+
+impl Toolchain {
+    /// Reads `CC` and `CFLAGS`, or `RUSTC` and `RUSTFLAGS`, and `MODELC_RUNNER`.
+    pub fn from_env(language: Language) -> io::Result<Self> {
+        let (compiler, default, flags) = match language {
+            Language::C => ("CC", "cc", "CFLAGS"),
+            Language::Rust => ("RUSTC", "rustc", "RUSTFLAGS"),
+        };
+        let mut compiler = words(compiler)?;
+        if compiler.is_empty() {
+            compiler.push(default.into());
+        }
+        Ok(Self { language, compiler, flags: words(flags)?, runner: words("MODELC_RUNNER")? })
+    }
+
+    /// No CPU flags: the generated code must be fast without them.
+    pub(crate) fn compile_command(&self, source: &Path, program: &Path) -> Command {
+        let (before, after): (&[&str], &[&str]) = match self.language {
+            Language::C => (&["-O2", "-Wall", "-Wextra"], &["-lm", "-pthread"]),
+            Language::Rust => (&["-O", "--edition=2021", "--error-format=short"], &[]),
+        };
+        let mut command = Command::new(&self.compiler[0]);
+        command.args(&self.compiler[1..]).args(before).args(&self.flags).arg(source).arg("-o").arg(program).args(after);
+        command
+    }
+}
+
+fn words(variable: &str) -> io::Result<Vec<String>> {
+    let value = std::env::var(variable).unwrap_or_default();
+    shlex::split(&value).ok_or_else(|| io::Error::other(format!("{variable} has a quote that is not closed")))
+}
