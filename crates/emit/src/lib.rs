@@ -2,12 +2,25 @@
 //!
 //! They know syntax and no operator.
 
+mod c;
+mod comments;
+mod constants;
+mod expression;
+mod names;
 mod options;
+mod rust;
+mod status;
+mod template;
 
+pub use names::symbol_prefix;
 pub use options::{Embed, Language, Options, Provenance};
 
-use modelc_ir::{Error, Result};
-use modelc_loops::{Action, Call, Module};
+use modelc_ir::Result;
+use modelc_loops::{Action, Call, Function, Isa, Kernel, KernelId, Module};
+use std::collections::BTreeSet;
+
+/// ONNX's number for text, among those of the element types.
+const TEXT_TYPE: i32 = 8;
 
 #[derive(Clone, Debug)]
 pub struct OutputFile {
@@ -17,13 +30,27 @@ pub struct OutputFile {
 }
 
 /// Prints the module. The source file comes first.
-pub fn emit(_module: &Module, options: &Options) -> Result<Vec<OutputFile>> {
-    Err(Error(format!("there is no printer for {:?}", options.language)))
+pub fn emit(module: &Module, options: &Options) -> Result<Vec<OutputFile>> {
+    let constants = constants::Constants::new(module, options.embed);
+    let mut files = match options.language {
+        Language::C => c::files(module, options, &constants)?,
+        Language::Rust => vec![rust::file(module, options, &constants)?],
+    };
+    if let Some(bytes) = constants.side_file() {
+        files.push(OutputFile { name: format!("{}.bin", files[0].name), bytes });
+    }
+    Ok(files)
 }
 
 /// The size of the arena that the generated code asks for, the same in both languages.
 pub fn arena_bytes(module: &Module) -> usize {
-    module.tensor_bytes + Module::ALIGNMENT - 1 + 16
+    header_bytes(module) + Module::ALIGNMENT - 1 + module.tensor_bytes
+}
+
+/// Room for what C keeps in front of the tensors. The generated code checks that it is enough.
+fn header_bytes(module: &Module) -> usize {
+    let pool = if module.threads > 1 { 384 + 128 * module.threads } else { 0 };
+    8 + if module.externs.is_empty() { 0 } else { 8 } + pool
 }
 
 /// The calls of a run, in the order in which [`Options::profile`] numbers them.
@@ -37,8 +64,28 @@ pub fn profiled_calls(module: &Module) -> Vec<&Call> {
     calls
 }
 
-/// The name with `_` for what no identifier may hold, and before a leading digit.
-pub fn symbol_prefix(name: &str) -> String {
-    let name = name.replace(|letter: char| !letter.is_ascii_alphanumeric(), "_");
-    if name.starts_with(|first: char| !first.is_ascii_digit()) { name } else { format!("_{name}") }
+/// The functions to print for an instruction set, or with none those that all of them share.
+fn called_kernels(module: &Module, isa: Option<Isa>) -> Vec<(KernelId, &Function)> {
+    let mut called = BTreeSet::new();
+    for actions in [&module.reset, &module.run] {
+        Action::walk(actions, &mut |action| {
+            if let Action::Call(call) = action {
+                called.insert(call.kernel);
+            }
+        });
+    }
+    let function = |id: KernelId| {
+        let kernel = &module.kernels[id.0];
+        let variant = kernel.variants.iter().find(|(own, _)| *own == isa.unwrap_or(Isa::Portable))?;
+        (is_shared(kernel) == isa.is_none()).then_some((id, &variant.1))
+    };
+    called.into_iter().filter_map(function).collect()
+}
+
+fn is_shared(kernel: &Kernel) -> bool {
+    matches!(kernel.variants[..], [(Isa::Portable, _)])
+}
+
+fn can_fail(kernel: &Kernel) -> bool {
+    kernel.variants.iter().any(|(_, function)| function.can_fail())
 }

@@ -1,0 +1,137 @@
+//! Kernels and their helpers as C functions.
+
+use crate::comments::escape;
+use crate::expression::{Expressions, Parameter, Table, UsedHelper};
+use crate::template::indent;
+use modelc_ir::{ElementType, Result};
+use modelc_loops::{BufferId, Statement};
+
+/// The type through which memory is read and written, such as `const net_f32 *`.
+pub fn pointer(prefix: &str, element: ElementType, writable: bool) -> String {
+    format!("{}{prefix}{element} *", if writable { "" } else { "const " })
+}
+
+fn parameter_list(parameters: Vec<String>) -> String {
+    if parameters.is_empty() { "void".into() } else { parameters.join(", ") }
+}
+
+pub fn helper(table: &Table, used: &UsedHelper, qualifiers: &str, prefix: &str) -> Result<String> {
+    let declare = |(name, parameter): (&&str, &Parameter)| {
+        Ok(match *parameter {
+            Parameter::Value(ty) => format!("{} {name}", table.type_name(ty)?),
+            Parameter::Buffer { element, written } => format!("{}{name}", pointer(prefix, element, written)),
+            Parameter::Index => format!("ptrdiff_t {name}"),
+        })
+    };
+    let parameters = used.helper.parameters.iter().zip(&used.parameters).map(declare).collect::<Result<_>>()?;
+    let result = used.result.map_or(Ok("void"), |ty| table.type_name(ty))?;
+    let (name, body) = (&used.helper.name, indent(&used.helper.body, 1));
+    Ok(format!("{qualifiers} {result} {prefix}{name}({}) {{\n{body}}}\n\n", parameter_list(parameters)))
+}
+
+/// A kernel that can fail returns whether it did.
+pub fn kernel(expressions: Expressions, name: &str, about: &str, can_fail: bool, qualifiers: &str) -> Result<String> {
+    let function = expressions.function;
+    let mut printer = Printer { expressions, text: String::new(), depth: 1 };
+    let mut parameters = Vec::new();
+    for position in 0..function.buffer_params {
+        parameters.push(printer.declare(BufferId(position)));
+        if !function.buffers[position].used {
+            printer.line(&format!("(void){};", printer.expressions.buffers[position]));
+        }
+    }
+    for (position, var) in function.vars[..function.index_params].iter().enumerate() {
+        let name = printer.expressions.indices.vars[position].clone();
+        parameters.push(format!("ptrdiff_t {name}"));
+        if !var.used {
+            printer.line(&format!("(void){name};"));
+        }
+    }
+    printer.statements(&function.body)?;
+    let result = if can_fail { "int" } else { "void" };
+    if can_fail {
+        printer.line("return 0;");
+    }
+    let (about, parameters) = (escape(about), parameter_list(parameters));
+    Ok(format!("/* {about} */\n{qualifiers} {result} {name}({parameters}) {{\n{}}}\n\n", printer.text))
+}
+
+struct Printer<'a> {
+    expressions: Expressions<'a>,
+    text: String,
+    depth: usize,
+}
+
+impl Printer<'_> {
+    fn line(&mut self, line: &str) {
+        self.text += &"    ".repeat(self.depth);
+        self.text += line;
+        self.text.push('\n');
+    }
+
+    fn declare(&self, id: BufferId) -> String {
+        let Expressions { function, indices, buffers, .. } = &self.expressions;
+        let buffer = &function.buffers[id.0];
+        pointer(indices.prefix, buffer.element, buffer.writable) + &buffers[id.0]
+    }
+
+    fn block(&mut self, opening: &str, body: &[Statement]) -> Result<()> {
+        self.line(&format!("{opening} {{"));
+        self.depth += 1;
+        self.statements(body)?;
+        self.depth -= 1;
+        Ok(())
+    }
+
+    fn statements(&mut self, statements: &[Statement]) -> Result<()> {
+        for statement in statements {
+            let last_line = self.statement(statement)?;
+            self.line(&last_line);
+        }
+        Ok(())
+    }
+
+    /// Prints all but the statement's last line, and returns that.
+    fn statement(&mut self, statement: &Statement) -> Result<String> {
+        let e = &mut self.expressions;
+        Ok(match statement {
+            Statement::Let(var, value) => {
+                let (ty, value) = (e.table.type_name(value.ty)?, e.value(value)?.text);
+                format!("{ty} {} = {value};", e.indices.vars[var.0])
+            }
+            Statement::Assign(var, value) => {
+                let (operator, value) = e.assignment(*var, value)?;
+                format!("{} {operator} {value};", e.indices.vars[var.0])
+            }
+            Statement::LetIndex(var, index) => {
+                format!("ptrdiff_t {} = {};", e.indices.vars[var.0], e.indices.index(index).text)
+            }
+            Statement::LetIndexFromValue(var, value) => {
+                let value = e.value(value)?.at_least(modelc_loops::isa::Precedence::Prefix);
+                format!("ptrdiff_t {} = (ptrdiff_t){value};", e.indices.vars[var.0])
+            }
+            Statement::Window { buffer, base, offset } => {
+                let start = format!("&{}[{}]", e.buffers[base.0], e.indices.index(offset).text);
+                format!("{} = {start};", self.declare(*buffer))
+            }
+            Statement::Effect(operation, arguments) => e.effect(*operation, arguments)? + ";",
+            Statement::For { counter, start, end, body, .. } => {
+                let (name, [start, end]) =
+                    (&e.indices.vars[counter.0], [start, end].map(|at| e.indices.index(at).text));
+                let opening = format!("for (ptrdiff_t {name} = {start}; {name} < {end}; {name}++)");
+                self.block(&opening, body)?;
+                "}".into()
+            }
+            Statement::If { condition, yes, no } => {
+                let (condition, yes, no) = if yes.is_empty() { (&!condition, no, yes) } else { (condition, yes, no) };
+                let opening = format!("if ({})", e.value(condition)?.text);
+                self.block(&opening, yes)?;
+                if !no.is_empty() {
+                    self.block("} else", no)?;
+                }
+                "}".into()
+            }
+            Statement::Fail => "return 1;".into(),
+        })
+    }
+}

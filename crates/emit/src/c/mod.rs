@@ -1,0 +1,198 @@
+//! The C printer: a header, and a source file that does not need it.
+
+mod kernel;
+mod steps;
+mod targets;
+
+use crate::constants::{Constants, PLACE, hash, literal_text};
+use crate::expression::{Expressions, Table};
+use crate::names::{Reserved, Scope, unique};
+use crate::status::ERRORS;
+use crate::template::Template;
+use crate::{
+    Language, Options, OutputFile, arena_bytes, called_kernels, can_fail, comments, header_bytes, symbol_prefix,
+};
+use modelc_ir::{ElementType, Result};
+use modelc_loops::isa::Spelling;
+use modelc_loops::{Action, Isa, Module, Port, Trips};
+use std::collections::{BTreeMap, BTreeSet};
+
+/// Every name at file scope has one of the prefixes, so that several models fit in one translation unit.
+struct Names {
+    /// As in `net_`.
+    prefix: String,
+    /// As in `NET_`.
+    upper: String,
+    reserved: Reserved,
+    externs: Vec<String>,
+}
+
+impl Names {
+    fn new(module: &Module, options: &Options) -> Self {
+        let name = symbol_prefix(&options.name);
+        let mut taken = BTreeSet::new();
+        let mut function = |operator| unique(&mut taken, &format!("{name}_extern_{operator}"), symbol_prefix);
+        Self {
+            prefix: format!("{name}_"),
+            upper: format!("{}_", name.to_uppercase()),
+            reserved: Reserved::new(Language::C, &name),
+            externs: module.externs.iter().map(&mut function).collect(),
+        }
+    }
+}
+
+pub fn files(module: &Module, options: &Options, constants: &Constants) -> Result<Vec<OutputFile>> {
+    let names = Names::new(module, options);
+    let mut template = Template::default();
+    template.set("net_", &names.prefix);
+    template.set("NET_", &names.upper);
+    template.set("opening", comments::opening(module, options, " *"));
+    template.set("arena_bytes", arena_bytes(module));
+    template.set("header_bytes", header_bytes(module));
+    template.set("threads", module.threads);
+    template.set("counter_count", module.counters.len().max(1));
+    template.set("targets", targets::selection(&module.isas, &names));
+    template.set("steps", steps::functions(module, &names, options.profile));
+    let identity = format!("{} {} {}", options.name, options.provenance.model_hash, module.tensor_bytes);
+    template.set("seal", format!("{:#010x}u", hash(identity.as_bytes()) as u32));
+    let mut counts_trips = false;
+    for actions in [&module.reset, &module.run] {
+        Action::walk(actions, &mut |action| {
+            counts_trips |= matches!(action, Action::Repeat { trips: Trips::At(_), .. })
+        });
+    }
+    template.flag("counts_trips", counts_trips);
+    template.flag("threads", module.threads > 1);
+    template.flag("profile", options.profile);
+    template.flag("externs", !module.externs.is_empty());
+    template.flag("avx512", module.isas.contains(&Isa::Avx512));
+    let x86_count = module.isas.iter().filter(|isa| matches!(isa, Isa::Avx512 | Isa::Avx2)).count();
+    template.flag("x86", x86_count > 0);
+    template.set("x86_count", x86_count);
+    template.set("embedded_file", format!("\"{}.c.bin\"", options.file_stem));
+    describe_errors(&mut template, &names.upper);
+    describe_ports(&mut template, module, &names);
+    describe_constants(&mut template, module, constants);
+    describe_kernels(&mut template, module, &names)?;
+
+    let parts = [
+        include_str!("templates/header.h.in"),
+        include_str!("templates/prelude.c.in"),
+        include_str!("templates/constants.c.in"),
+        include_str!("templates/arena.c.in"),
+        include_str!("templates/pool.c.in"),
+        include_str!("templates/api.c.in"),
+    ]
+    .map(|text| template.fill(text));
+    let (source, [header, ..]) = (parts.concat(), parts);
+    Ok(vec![
+        OutputFile { name: format!("{}.c", options.file_stem), bytes: constants.insert(&source, Language::C) },
+        OutputFile { name: format!("{}.h", options.file_stem), bytes: header.into_bytes() },
+    ])
+}
+
+fn describe_errors(template: &mut Template, upper: &str) {
+    let code = |(code, (name, _))| format!("#define {upper}ERR_{name} {code}\n");
+    template.set("error_codes", (1..).zip(ERRORS).map(code).collect::<String>());
+    let case = |(name, message)| format!("    case {upper}ERR_{name}: return \"{message}\";\n");
+    template.set("error_cases", ERRORS.map(case).concat());
+}
+
+fn len(port: &Port) -> usize {
+    port.dims.iter().product()
+}
+
+fn describe_ports(template: &mut Template, module: &Module, names: &Names) {
+    let Names { prefix, upper, .. } = names;
+    let [inputs, outputs] = Scope::new(&names.reserved, &["arena", "all_inputs", "all_outputs"]).parameters(module);
+    let declare = |qualifier, (name, port): (&String, &Port)| {
+        let element = if port.ty == ElementType::Bool { ElementType::U8 } else { port.ty };
+        format!(", {qualifier}{} *{name}", Spelling::of_element(element).c)
+    };
+    let parameters = inputs.iter().zip(&module.inputs).map(|input| declare("const ", input));
+    let parameters = parameters.chain(outputs.iter().zip(&module.outputs).map(|output| declare("", output)));
+    template.set("parameters", parameters.collect::<String>());
+    template.set("arguments", inputs.iter().chain(&outputs).map(|name| format!(", {name}")).collect::<String>());
+    template.flag("inputs", !inputs.is_empty());
+    template.flag("outputs", !outputs.is_empty());
+    template.set("input_names", inputs.join(", "));
+    template.set("output_names", outputs.join(", "));
+    template.set("input_count", inputs.len());
+    template.set("output_count", outputs.len());
+    template.set("state_count", module.states.len());
+
+    let (mut lengths, mut rows, mut accessors, mut declarations, mut first) =
+        (String::new(), String::new(), String::new(), String::new(), 0);
+    for (kind, ports) in [
+        ("input", module.inputs.iter().map(|port| (port, 0)).collect::<Vec<_>>()),
+        ("output", module.outputs.iter().map(|port| (port, 0)).collect()),
+        ("state", module.states.iter().map(|(port, offset)| (port, *offset)).collect()),
+    ] {
+        for (position, &(port, offset)) in ports.iter().enumerate() {
+            let (kind, about, len) = (kind.to_uppercase(), comments::port(port), len(port));
+            lengths += &format!("#define {upper}{kind}_{position}_LEN {len} /* {about} */\n");
+            let (name, dims, rank) = (port.name_data.offset, port.dims_data.offset, port.dims.len());
+            rows += &format!("    {{{name}, {dims}, {rank}, {}, {len}, {offset}}},\n", port.ty.code());
+        }
+        let mut each = Template::default();
+        each.set("net_", prefix);
+        each.set("NET_", upper);
+        each.set("kind", kind);
+        each.set("count", ports.len());
+        each.set("port", format!("{prefix}find_port({first}, {}, i)", ports.len()));
+        accessors += &each.fill(include_str!("templates/ports.c.in"));
+        declarations += &each.fill(include_str!("templates/ports.h.in"));
+        first += ports.len();
+    }
+    template.set("first_state", inputs.len() + outputs.len());
+    template.set("lengths", lengths);
+    template.set("port_rows", rows);
+    template.set("port_functions", accessors);
+    template.set("port_declarations", declarations);
+    let prototype = |function| format!("int {function}(void *user, const {prefix}call *call);\n");
+    template.set("extern_declarations", names.externs.iter().map(prototype).collect::<String>());
+}
+
+fn describe_constants(template: &mut Template, module: &Module, constants: &Constants) {
+    template.flag("side_file", constants.fingerprint.is_some());
+    template.set("literal", PLACE);
+    template.set("literal_bytes", constants.in_source.len());
+    template.set("data_bytes", module.data.len());
+    template.set("file_bytes", module.data.len() + constants.trailer().len());
+    template.set("trailer", literal_text(&constants.trailer(), Language::C));
+    template.set("fingerprint", format!("{:016x}", constants.fingerprint.unwrap_or_default()));
+}
+
+fn describe_kernels(template: &mut Template, module: &Module, names: &Names) -> Result<()> {
+    let Names { prefix, upper, .. } = names;
+    let (mut text, mut scalar_helpers, mut library) = (String::new(), BTreeMap::new(), BTreeSet::new());
+    for section in [None].into_iter().chain(module.isas.iter().copied().map(Some)) {
+        let isa = section.unwrap_or(Isa::Portable);
+        let (mut table, target) = (Table::new(Language::C, isa), targets::attribute(isa, names));
+        let (mut helpers, mut kernels) = (String::new(), String::new());
+        for (id, function) in called_kernels(module, section) {
+            let kernel = &module.kernels[id.0];
+            let expressions = Expressions::new(&mut table, function, &names.reserved, prefix);
+            let (name, qualifiers) =
+                (format!("{prefix}{}_{}", kernel.name, isa.name()), format!("{upper}KERNEL{target}"));
+            kernels += &kernel::kernel(expressions, &name, &kernel.about, can_fail(kernel), &qualifiers)?;
+        }
+        for (name, used) in &table.helpers {
+            if used.is_vector {
+                helpers += &kernel::helper(&table, used, &format!("{upper}INLINE{target}"), prefix)?;
+            } else {
+                scalar_helpers.insert(name.clone(), kernel::helper(&table, used, &format!("{upper}INLINE"), prefix)?);
+            }
+        }
+        library.append(&mut table.library);
+        if !kernels.is_empty() {
+            let guard = section.map_or(format!("{upper}BEST"), |isa| targets::guard(isa, names));
+            text += &format!("#ifdef {guard}\n\n{helpers}{kernels}#endif /* {guard} */\n\n");
+        }
+    }
+    template.set("kernels", scalar_helpers.into_values().collect::<String>() + &text);
+    template.flag("math", !library.is_empty());
+    let builtin = |name| format!("#define {name} __builtin_{name}\n");
+    template.set("math_builtins", library.iter().map(builtin).collect::<String>());
+    Ok(())
+}

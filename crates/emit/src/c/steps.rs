@@ -1,0 +1,200 @@
+//! The trees of actions as C functions: the calls of a run and of a reset.
+
+use super::Names;
+use super::kernel::pointer;
+use crate::comments::layers;
+use crate::expression::Indices;
+use crate::names::Scope;
+use crate::template::indent;
+use crate::{Language, TEXT_TYPE, can_fail, is_shared};
+use modelc_ir::ElementType;
+use modelc_loops::isa::Precedence;
+use modelc_loops::{Action, Address, Call, DataRange, ExternCall, ExternTensor, Index, Module, Space, Trips, VarId};
+
+/// The functions `reset_steps` and `run_steps`, after the parallel parts that they hand to the threads.
+pub fn functions(module: &Module, names: &Names, profile: bool) -> String {
+    let mut scope = Scope::new(&names.reserved, &["frame", "arena", "call", "attributes", "inputs", "outputs", "part"]);
+    let vars = module.counters.iter().map(|name| scope.claim(name)).collect();
+    let indices = Indices { language: Language::C, prefix: &names.prefix, vars };
+    let mut steps =
+        Steps { module, names, indices, scope, next_call: None, reports: true, open: Vec::new(), forks: Vec::new() };
+    let reset = steps.function("reset", &module.reset);
+    steps.next_call = profile.then_some(0);
+    let run = steps.function("run", &module.run);
+    steps.forks.concat() + &reset + &run
+}
+
+struct Steps<'a> {
+    module: &'a Module,
+    names: &'a Names,
+    indices: Indices<'a>,
+    scope: Scope<'a>,
+    /// The number of the next call, if calls are profiled.
+    next_call: Option<usize>,
+    /// False in all but the first of parallel parts.
+    reports: bool,
+    /// The counters of the repeats around the action.
+    open: Vec<VarId>,
+    forks: Vec<String>,
+}
+
+impl Steps<'_> {
+    fn function(&mut self, name: &str, actions: &[Action]) -> String {
+        let Names { prefix, upper, .. } = self.names;
+        let body = format!("{}{}return {upper}OK;", self.opening(), self.actions(actions));
+        format!("static int {prefix}{name}_steps({prefix}frame *frame) {{\n{}}}\n\n", indent(&body, 1))
+    }
+
+    /// The lines that open a function. Not every one has a use for the arena.
+    fn opening(&self) -> String {
+        format!("{}u8 *arena = frame->tensors;\n(void)arena;\n", self.names.prefix)
+    }
+
+    fn actions(&mut self, actions: &[Action]) -> String {
+        actions.iter().map(|action| self.action(action)).collect()
+    }
+
+    fn action(&mut self, action: &Action) -> String {
+        match action {
+            Action::Call(call) => self.call(call),
+            Action::Extern(call) => self.extern_call(call),
+            Action::If { condition, yes, no } => {
+                let (yes, no) = (indent(&self.actions(yes), 1), indent(&self.actions(no), 1));
+                let otherwise = if no.is_empty() { no } else { format!("}} else {{\n{no}") };
+                format!("if ({}) {{\n{yes}{otherwise}}}\n", self.read(condition, ElementType::U8))
+            }
+            Action::Repeat { counter, trips, while_true, body } => {
+                let name = self.indices.vars[counter.0].clone();
+                let (mut first, mut condition) = (format!("{name} = 0"), format!("{name} < "));
+                match trips {
+                    Trips::Fixed(count) => condition += &count.to_string(),
+                    Trips::At(address) => {
+                        let count = self.scope.claim(&format!("{name}_trips"));
+                        let read = self.read(address, ElementType::I64);
+                        first += &format!(", {count} = {}trips({read})", self.names.prefix);
+                        condition += &count;
+                    }
+                }
+                if let Some(address) = while_true {
+                    condition += &format!(" && {}", self.read(address, ElementType::U8));
+                }
+                self.open.push(*counter);
+                let body = indent(&self.actions(body), 1);
+                self.open.pop();
+                format!("for (ptrdiff_t {first}; {condition}; {name}++) {{\n{body}}}\n")
+            }
+            Action::Parallel(parts) if self.module.threads == 1 || parts.len() < 2 => {
+                parts.iter().map(|part| self.actions(part)).collect()
+            }
+            Action::Parallel(parts) => self.fork(parts),
+        }
+    }
+
+    /// The parts become a function of their own, which finds the counters around it in the frame.
+    fn fork(&mut self, parts: &[Vec<Action>]) -> String {
+        let prefix = &self.names.prefix;
+        let (mut body, mut saves) = (self.opening(), String::new());
+        for counter in &self.open {
+            let (name, place) = (&self.indices.vars[counter.0], format!("frame->counters[{}]", counter.0));
+            body += &format!("ptrdiff_t {name} = {place};\n(void){name};\n");
+            saves += &format!("{place} = {name};\n");
+        }
+        body += "switch (part) {\n";
+        for (number, part) in parts.iter().enumerate() {
+            self.reports = number == 0;
+            body += &format!("case {number}:\n{}    break;\n", indent(&self.actions(part), 1));
+        }
+        self.reports = true;
+        let (name, body) = (format!("{prefix}parts{}", self.forks.len()), indent(&(body + "}"), 1));
+        self.forks.push(format!(
+            "static void {name}(void *context, unsigned part) {{\n    \
+             const {prefix}frame *frame = (const {prefix}frame *)context;\n{body}}}\n\n"
+        ));
+        format!("{saves}{prefix}fork(frame, {name}, {});\n", parts.len())
+    }
+
+    fn call(&mut self, call: &Call) -> String {
+        let Names { prefix, upper, .. } = self.names;
+        let kernel = &self.module.kernels[call.kernel.0];
+        let buffers = kernel.variants[0].1.buffers.iter().zip(&call.buffers);
+        let arguments: Vec<_> = buffers
+            .map(|(buffer, address)| self.pointer(address, buffer.element, buffer.writable))
+            .chain(call.indices.iter().map(|index| self.indices.index(index).text))
+            .collect();
+        let callee = match is_shared(kernel) {
+            true => format!("{prefix}{}_portable", kernel.name),
+            false => format!("{upper}BEST({prefix}{})", kernel.name),
+        };
+        let mut text = format!("{callee}({})", arguments.join(", "));
+        text = match can_fail(kernel) {
+            true => format!("if ({text}) return {upper}ERR_INDEX;\n"),
+            false => text + ";\n",
+        };
+        if let Some(number) = self.next_call {
+            self.next_call = Some(number + 1);
+            if self.reports {
+                text = format!("{prefix}profile_begin({number});\n{text}{prefix}profile_end({number});\n");
+            }
+        }
+        comment(&call.layers) + &text
+    }
+
+    fn extern_call(&self, call: &ExternCall) -> String {
+        let Names { prefix, upper, .. } = self.names;
+        let constant = |range: DataRange| format!("{prefix}constants.bytes + {}", range.offset);
+        let dims = |range: DataRange| format!("{}, (const uint32_t *)({})", range.bytes / 4, constant(range));
+        let attributes = call.attributes.iter().map(|attribute| {
+            let (name, values) = (constant(attribute.name_data), constant(attribute.value_data));
+            let (code, bytes) = attribute.ty.map_or((TEXT_TYPE, 1), |ty| (ty.code(), ty.bytes()));
+            let len = attribute.value_data.bytes / bytes;
+            format!("(const char *){name}, {code}, {}, {len}, {values}", dims(attribute.dims_data))
+        });
+        let tensor = |tensor: &ExternTensor| {
+            let data = self.pointer(&tensor.address, ElementType::U8, true);
+            format!(
+                "{}, {}, {}, {data}",
+                tensor.ty.code(),
+                dims(tensor.dims_data),
+                tensor.dims.iter().product::<usize>()
+            )
+        };
+        let (mut body, mut fields) = (String::new(), format!("(const char *){}", constant(call.node_data)));
+        for (name, ty, rows) in [
+            ("attributes", "attribute", attributes.collect::<Vec<_>>()),
+            ("inputs", "tensor", call.inputs.iter().map(tensor).collect()),
+            ("outputs", "tensor", call.outputs.iter().map(tensor).collect()),
+        ] {
+            fields += &format!(", {}, {}", rows.len(), if rows.is_empty() { "NULL" } else { name });
+            if !rows.is_empty() {
+                let rows: String = rows.iter().map(|row| format!("    {{{row}}},\n")).collect();
+                body += &format!("const {prefix}{ty} {name}[] = {{\n{rows}}};\n");
+            }
+        }
+        let function = &self.names.externs[call.operator];
+        body += &format!("const {prefix}call call = {{{fields}}};\n");
+        body += &format!("if ({function}(frame->header->user, &call)) return {upper}ERR_EXTERN;");
+        format!("{}{{\n{}}}\n", comment(std::slice::from_ref(&call.node)), indent(&body, 1))
+    }
+
+    fn read(&self, address: &Address, element: ElementType) -> String {
+        format!("*{}", self.pointer(address, element, false))
+    }
+
+    fn pointer(&self, address: &Address, element: ElementType, writable: bool) -> String {
+        let base = match address.space {
+            Space::Arena => "arena".into(),
+            Space::Data => format!("{}DATA", self.names.upper),
+            Space::Input(position) => format!("frame->inputs[{position}]"),
+            Space::Output(position) => format!("frame->outputs[{position}]"),
+        };
+        let ty = pointer(&self.names.prefix, element, writable);
+        if address.offset == Index::ZERO {
+            return format!("({ty}){base}");
+        }
+        format!("({ty})({base} + {})", self.indices.index(&address.offset).at_least(Precedence::Product))
+    }
+}
+
+fn comment(names: &[String]) -> String {
+    layers(names).iter().map(|line| format!("/* {line} */\n")).collect()
+}

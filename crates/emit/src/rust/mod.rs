@@ -1,0 +1,177 @@
+//! The Rust printer: one file with no dependencies, for `mod` or `include!`.
+
+mod kernel;
+mod steps;
+mod targets;
+mod tokens;
+
+use crate::constants::{Constants, PLACE, literal_text};
+use crate::expression::{Expressions, Table};
+use crate::names::{Reserved, Scope, snake_case};
+use crate::status::ERRORS;
+use crate::template::{Template, indent};
+use crate::{Language, Options, OutputFile, arena_bytes, called_kernels, can_fail, comments};
+use modelc_ir::{ElementType, Result};
+use modelc_loops::isa::Spelling;
+use modelc_loops::{Isa, Module, Port};
+
+struct Names {
+    reserved: Reserved,
+    kernels: Vec<String>,
+    counters: Vec<String>,
+    externs: Vec<String>,
+}
+
+impl Names {
+    fn new(module: &Module) -> Self {
+        let reserved = Reserved::new(Language::Rust, "");
+        let mut scope = Scope::new(&reserved, steps::OWN_NAMES);
+        let kernels = module.kernels.iter().map(|kernel| scope.claim(&kernel.name)).collect();
+        let counters = module.counters.iter().map(|counter| scope.claim(counter)).collect();
+        let mut scope = Scope::new(&reserved, &["new"]);
+        let externs = module.externs.iter().map(|operator| scope.claim(&snake_case(operator, "operator"))).collect();
+        Self { reserved, kernels, counters, externs }
+    }
+}
+
+pub fn file(module: &Module, options: &Options, constants: &Constants) -> Result<OutputFile> {
+    let (names, name) = (Names::new(module), format!("{}.rs", options.file_stem));
+    let mut template = Template::default();
+    template.set("opening", comments::opening(module, options, "//"));
+    template.set("arena_bytes", arena_bytes(module));
+    template.set("tensor_bytes", module.tensor_bytes);
+    template.set("threads", module.threads);
+    template.flag("threads", module.threads > 1);
+    describe_errors(&mut template);
+    describe_ports(&mut template, module, &names);
+    describe_externs(&mut template, module, &names);
+    describe_constants(&mut template, module, constants, &name);
+    describe_kernels(&mut template, module, &names, options.profile)?;
+    let parts = [
+        include_str!("templates/model.rs.in"),
+        include_str!("templates/types.rs.in"),
+        include_str!("templates/externs.rs.in"),
+        include_str!("templates/runtime.rs.in"),
+        include_str!("templates/threads.rs.in"),
+        include_str!("templates/constants.rs.in"),
+    ];
+    let source = parts.map(|text| template.fill(text)).concat();
+    Ok(OutputFile { name, bytes: constants.insert(&source, Language::Rust) })
+}
+
+fn describe_errors(template: &mut Template) {
+    let constant = |(code, (name, message))| {
+        format!("    /// Means that {message}.\n    pub const {name}: Self = Self({code});\n")
+    };
+    template.set("error_constants", (1..).zip(ERRORS).map(constant).collect::<String>());
+    template.set("error_messages", ERRORS.map(|(_, message)| format!("            \"{message}\",\n")).concat());
+}
+
+fn describe_ports(template: &mut Template, module: &Module, names: &Names) {
+    let [inputs, outputs] = Scope::new(&names.reserved, &[]).parameters(module);
+    let declare =
+        |borrow, (name, port): (&String, &Port)| format!(", {name}: {borrow}[{}]", Spelling::of_element(port.ty).rust);
+    let parameters = inputs.iter().zip(&module.inputs).map(|input| declare("&", input));
+    let parameters = parameters.chain(outputs.iter().zip(&module.outputs).map(|output| declare("&mut ", output)));
+    template.set("parameters", parameters.collect::<String>());
+    let each = |names: &[String], before: &str, after: &str| -> Vec<_> {
+        names.iter().map(|name| format!("{before}{name}{after}")).collect()
+    };
+    template.set("arguments", [each(&inputs, "&", ""), each(&outputs, "&mut ", "")].concat().join(", "));
+    template.set("input_places", each(&inputs, "runtime::place(", ")").join(", "));
+    template.set("output_places", each(&outputs, "runtime::place_mut(", ")").join(", "));
+    template.flag("bool_outputs", module.outputs.iter().any(|port| port.ty == ElementType::Bool));
+
+    let len = |port: &Port| port.dims.iter().product::<usize>();
+    let row = |port: &Port| {
+        let (name, dims) = (port.name_data, port.dims_data);
+        format!(
+            "    // {}\n    TensorInfo::new(runtime::text({}, {}), runtime::dims({}, {}), {}, {}),\n",
+            comments::port(port),
+            name.offset,
+            name.bytes,
+            dims.offset,
+            dims.bytes,
+            port.ty.code(),
+            len(port),
+        )
+    };
+    let states: Vec<_> = module.states.iter().map(|(port, _)| port.clone()).collect();
+    for ([count, rows, bytes], ports) in [
+        (["input_count", "input_rows", "input_bytes"], &module.inputs),
+        (["output_count", "output_rows", "output_bytes"], &module.outputs),
+        (["state_count", "state_rows", "state_bytes"], &states),
+    ] {
+        template.set(count, ports.len());
+        template.set(rows, ports.iter().map(row).collect::<String>());
+        template.set(bytes, format!("{:?}", ports.iter().map(|port| len(port) * port.ty.bytes()).collect::<Vec<_>>()));
+    }
+    template.set("state_offsets", format!("{:?}", module.states.iter().map(|(_, offset)| offset).collect::<Vec<_>>()));
+}
+
+/// With externs, a model has one more type parameter and its constructors one more argument.
+fn describe_externs(template: &mut Template, module: &Module, names: &Names) {
+    let has_externs = !module.externs.is_empty();
+    template.flag("externs", has_externs);
+    for (key, text) in [
+        ("E,", "E, "),
+        ("E: Externs,", "E: Externs, "),
+        ("<E: Externs>", "<E: Externs>"),
+        ("<E>", "<E>"),
+        (", E: Externs", ", E: Externs"),
+        ("externs: E", "externs: E"),
+        (", externs: E", ", externs: E"),
+        ("externs", "externs"),
+        (", externs", ", externs"),
+    ] {
+        template.set(key, if has_externs { text } else { "" });
+    }
+    let method = |(name, operator): (&String, &String)| {
+        let operator = comments::escape(operator).replace('`', "'");
+        format!("    /// The operator `{operator}`.\n    fn {name}(&mut self, call: Call<'_>) -> Result<(), Error>;\n")
+    };
+    template.set("extern_methods", names.externs.iter().zip(&module.externs).map(method).collect::<String>());
+}
+
+fn describe_constants(template: &mut Template, module: &Module, constants: &Constants, source_name: &str) {
+    template.flag("side_file", constants.fingerprint.is_some());
+    template.set("literal", PLACE);
+    template.set("literal_bytes", constants.in_source.len());
+    template.set("data_bytes", module.data.len());
+    template.set("file_name", format!("\"{}.bin\"", source_name.escape_default()));
+    template.set("file_bytes", module.data.len() + constants.trailer().len());
+    template.set("trailer", literal_text(&constants.trailer(), Language::Rust));
+    template.set("fingerprint", format!("{:016x}", constants.fingerprint.unwrap_or_default()));
+}
+
+fn describe_kernels(template: &mut Template, module: &Module, names: &Names, profile: bool) -> Result<()> {
+    let (steps, mut modules, mut choices) =
+        (steps::Functions::new(module, names, profile), String::new(), String::new());
+    for section in module.isas.iter().copied().map(Some).chain([None]) {
+        let isa = section.unwrap_or(Isa::Portable);
+        let (mut table, mut items) =
+            (Table::new(Language::Rust, isa), section.map_or(String::new(), |isa| steps.text(isa)));
+        for (id, function) in called_kernels(module, section) {
+            let (kernel, expressions) =
+                (&module.kernels[id.0], Expressions::new(&mut table, function, &names.reserved, ""));
+            items += &kernel::kernel(expressions, &names.kernels[id.0], &kernel.about, can_fail(kernel))?;
+        }
+        for used in table.helpers.values() {
+            items += &kernel::helper(&table, used)?;
+        }
+        let mut each = Template::default();
+        each.flag("shared", section.is_none());
+        each.set("isa", isa.name());
+        each.set("cfg", targets::cfg(isa, &module.isas));
+        each.set("import", indent(targets::import(isa), 2));
+        each.set("test", targets::test(isa));
+        each.set("items", indent(items.trim_end(), 1));
+        modules += &each.fill(include_str!("templates/kernels.rs.in"));
+        if section.is_some() {
+            choices += &indent(&format!("{}{}::STEPS,", targets::cfg(isa, &module.isas), isa.name()), 1);
+        }
+    }
+    template.set("choices", choices);
+    template.set("kernels", modules);
+    Ok(())
+}

@@ -1,0 +1,175 @@
+//! The trees of actions as Rust functions: the calls of a run and of a reset, for one instruction set.
+
+use super::Names;
+use super::kernel::target_feature;
+use super::tokens::{number, pretty, tokens};
+use crate::comments::layers;
+use crate::expression::Indices;
+use crate::{Language, TEXT_TYPE, can_fail, is_shared};
+use modelc_loops::{Action, Address, Call, DataRange, ExternCall, ExternTensor, Isa, Module, Space, Trips};
+use proc_macro2::TokenStream;
+use quote::quote;
+
+/// What these functions name, besides kernels and counters.
+pub const OWN_NAMES: &[&str] = &[
+    "reset",
+    "run",
+    "m",
+    "externs",
+    "part",
+    "trips",
+    "is_true",
+    "text",
+    "dims",
+    "attribute",
+    "tensor",
+    "tensor_mut",
+    "call",
+];
+
+/// `reset` and `run`, without the attribute that names the instruction set.
+pub struct Functions([String; 2]);
+
+impl Functions {
+    pub fn new(module: &Module, names: &Names, profile: bool) -> Self {
+        let indices = Indices { language: Language::Rust, prefix: "", vars: names.counters.clone() };
+        let mut steps = Steps { module, names, indices, next_call: None, reports: true };
+        let reset = steps.function(quote!(reset(m: &Frame)), &module.reset);
+        steps.next_call = profile.then_some(0);
+        let externs = (!module.externs.is_empty()).then(|| quote!(, externs: &mut dyn Externs));
+        Self([reset, steps.function(quote!(run(m: &Frame #externs)), &module.run)])
+    }
+
+    pub fn text(&self, isa: Isa) -> String {
+        self.0.iter().map(|function| target_feature(isa) + function).collect()
+    }
+}
+
+struct Steps<'a> {
+    module: &'a Module,
+    names: &'a Names,
+    indices: Indices<'a>,
+    /// The number of the next call, if calls are profiled.
+    next_call: Option<usize>,
+    /// False in all but the first of parallel parts.
+    reports: bool,
+}
+
+impl Steps<'_> {
+    /// Tokens have no comments, so those travel as documentation and lose a slash afterwards.
+    fn function(&mut self, signature: TokenStream, actions: &[Action]) -> String {
+        let body = self.actions(actions);
+        let text = pretty(quote! {
+            #[allow(unused_variables)]
+            fn #signature -> Result<(), Error> {
+                #body
+                Ok(())
+            }
+        });
+        let plain =
+            |line: &str| if line.trim_start().starts_with("///") { line.replacen('/', "", 1) } else { line.into() };
+        text.split_inclusive('\n').map(plain).collect()
+    }
+
+    fn actions(&mut self, actions: &[Action]) -> TokenStream {
+        actions.iter().map(|action| self.action(action)).collect()
+    }
+
+    fn action(&mut self, action: &Action) -> TokenStream {
+        match action {
+            Action::Call(call) => self.call(call),
+            Action::Extern(call) => self.extern_call(call),
+            Action::If { condition, yes, no } => {
+                let (condition, yes, no) = (self.view(condition), self.actions(yes), self.actions(no));
+                match (yes.is_empty(), no.is_empty()) {
+                    (true, true) => quote!(),
+                    (true, false) => quote!(if !is_true(#condition) { #no }),
+                    (false, true) => quote!(if is_true(#condition) { #yes }),
+                    (false, false) => quote!(if is_true(#condition) { #yes } else { #no }),
+                }
+            }
+            Action::Repeat { trips: Trips::Fixed(0), body, .. } => {
+                // Its calls keep their numbers.
+                self.actions(body);
+                quote!()
+            }
+            Action::Repeat { counter, trips, while_true, body } => {
+                let (name, body) = (tokens(&self.indices.vars[counter.0]), self.actions(body));
+                let trips = match trips {
+                    Trips::Fixed(count) => tokens(&count.to_string()),
+                    Trips::At(address) => tokens(&format!("trips({})", self.view(address))),
+                };
+                let condition = while_true.iter().map(|address| self.view(address));
+                quote!(for #name in 0..#trips { #(if !is_true(#condition) { break; })* #body })
+            }
+            Action::Parallel(parts) if self.module.threads == 1 || parts.len() < 2 => {
+                parts.iter().map(|part| self.actions(part)).collect()
+            }
+            Action::Parallel(parts) => {
+                let mut arms = Vec::new();
+                for (position, part) in parts.iter().enumerate() {
+                    self.reports = position == 0;
+                    let (position, body) = (number(position), self.actions(part));
+                    arms.push(quote!(#position => { #body }));
+                }
+                self.reports = true;
+                let count = number(parts.len());
+                quote!(m.threads.fork(#count, &|part| match part { #(#arms)* _ => {} });)
+            }
+        }
+    }
+
+    fn call(&mut self, call: &Call) -> TokenStream {
+        let kernel = &self.module.kernels[call.kernel.0];
+        let indices = call.indices.iter().map(|index| tokens(&self.indices.index(index).text));
+        let arguments: Vec<_> = call.buffers.iter().map(|address| self.view(address)).chain(indices).collect();
+        let (home, name) = (is_shared(kernel).then(|| quote!(shared::)), tokens(&self.names.kernels[call.kernel.0]));
+        let (check, comment) = (can_fail(kernel).then(|| quote!(?)), comment(&call.layers));
+        let statement = quote!(#comment #home #name(#(#arguments),*) #check;);
+        let Some(position) = self.next_call else { return statement };
+        self.next_call = Some(position + 1);
+        let position = number(position);
+        match self.reports {
+            true => quote!(super::super::profile_begin(#position); #statement super::super::profile_end(#position);),
+            false => statement,
+        }
+    }
+
+    fn extern_call(&self, call: &ExternCall) -> TokenStream {
+        let range = |range: DataRange| tokens(&format!("{}, {}", range.offset, range.bytes));
+        let attributes = call.attributes.iter().map(|attribute| {
+            let (code, bytes) = attribute.ty.map_or((TEXT_TYPE, 1), |ty| (ty.code(), ty.bytes()));
+            let [name, dims, value] = [attribute.name_data, attribute.dims_data, attribute.value_data].map(range);
+            let (code, bytes) = (number(code as usize), number(bytes));
+            quote!(attribute(text(#name), #code, #bytes, dims(#dims), #value))
+        });
+        let tensor = |tensor: &ExternTensor| {
+            let (view, dims) = (self.view(&tensor.address), range(tensor.dims_data));
+            let (code, bytes) = (number(tensor.ty.code() as usize), number(tensor.ty.bytes()));
+            quote!(#view, #code, #bytes, dims(#dims))
+        };
+        let (inputs, outputs) = (call.inputs.iter().map(tensor), call.outputs.iter().map(tensor));
+        let (method, node) = (tokens(&self.names.externs[call.operator]), range(call.node_data));
+        let comment = comment(std::slice::from_ref(&call.node));
+        quote! {
+            #comment
+            externs
+                .#method(call(text(#node), &[#(#attributes),*], &[#(tensor(#inputs)),*], &mut [#(tensor_mut(#outputs)),*]))
+                .or(Err(Error::EXTERN))?;
+        }
+    }
+
+    fn view(&self, address: &Address) -> TokenStream {
+        let offset = self.indices.index(&address.offset).text;
+        tokens(&match address.space {
+            Space::Arena => format!("m.arena({offset})"),
+            Space::Data => format!("m.data({offset})"),
+            Space::Input(position) => format!("m.input({position}, {offset})"),
+            Space::Output(position) => format!("m.output({position}, {offset})"),
+        })
+    }
+}
+
+fn comment(names: &[String]) -> TokenStream {
+    layers(names).iter().map(|line| format!(" {line}")).map(|line| quote!(#[doc = #line])).collect()
+}

@@ -1,0 +1,39 @@
+//! Where Rust compiles each instruction set's module, and how a model picks among them.
+
+use modelc_loops::Isa;
+
+/// The attribute that keeps the module to targets on which it can be chosen, as a line.
+pub fn cfg(isa: Isa, isas: &[Isa]) -> String {
+    let condition = |isa| match isa {
+        Isa::Avx512 | Isa::Avx2 => "target_arch = \"x86_64\"",
+        Isa::Neon => "all(target_arch = \"aarch64\", target_feature = \"neon\")",
+        // With no other choice, `target_feature` may turn on what the compiler's flags did not.
+        Isa::WasmSimd if !isas.contains(&Isa::Portable) => "target_arch = \"wasm32\"",
+        Isa::WasmSimd => "all(target_arch = \"wasm32\", target_feature = \"simd128\")",
+        Isa::Portable => "",
+    };
+    let certain = isas.iter().filter(|isa| matches!(isa, Isa::Neon | Isa::WasmSimd));
+    match (isa, &certain.map(|&isa| condition(isa)).collect::<Vec<_>>()[..]) {
+        (Isa::Portable, []) => String::new(),
+        (Isa::Portable, [one]) => format!("#[cfg(not({one}))]\n"),
+        (Isa::Portable, several) => format!("#[cfg(not(any(\n    {}\n)))]\n", several.join(",\n    ")),
+        _ => format!("#[cfg({})]\n", condition(isa)),
+    }
+}
+
+/// The path of the intrinsics, as a line of a list of imports.
+pub fn import(isa: Isa) -> &'static str {
+    match isa {
+        Isa::Avx512 | Isa::Avx2 => "core::arch::x86_64::*,",
+        Isa::Neon => "core::arch::aarch64::*,",
+        Isa::WasmSimd => "core::arch::wasm32::*,",
+        Isa::Portable => "",
+    }
+}
+
+/// Whether the machine has the instruction set, given that its module was compiled.
+pub fn test(isa: Isa) -> String {
+    let (Isa::Avx512 | Isa::Avx2, Some(features)) = (isa, isa.features()) else { return "true".into() };
+    let detect = |feature| format!("std::is_x86_feature_detected!(\"{feature}\")");
+    features.rust.split(',').map(detect).collect::<Vec<_>>().join("\n            && ")
+}

@@ -1,0 +1,81 @@
+//! A folder to print modules into, and the compilers and emulators that run there.
+
+use modelc_emit::{Embed, Language, Options, Provenance, emit};
+use modelc_loops::Module;
+use std::io::Write;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+pub const C_FLAGS: &str = "-Wall -Wextra -pedantic -Werror";
+
+pub fn options(language: Language, name: &str, embed: Embed) -> Options {
+    let text = || crate::sample::AWKWARD.to_string();
+    let provenance = Provenance {
+        model_file: text(),
+        model_hash: text(),
+        metadata: vec![(text(), text().repeat(9))],
+        version: "1.2.3".into(),
+        options: text(),
+    };
+    Options { language, name: name.into(), file_stem: name.into(), embed, provenance, profile: false }
+}
+
+/// Whether the tool is installed.
+pub fn have(tool: &str) -> bool {
+    require(tool, Command::new(tool).arg("--version").stdout(Stdio::null()).stderr(Stdio::null()).status().is_ok())
+}
+
+/// Says so if something is missing, or fails under `MODELC_REQUIRE_ALL=1`.
+pub fn require(what: &str, is_present: bool) -> bool {
+    if !is_present {
+        assert!(std::env::var_os("MODELC_REQUIRE_ALL").is_none_or(|value| value != "1"), "{what} is missing");
+        skip(what);
+    }
+    is_present
+}
+
+/// Goes past the test harness, which would hide the note.
+pub fn skip(what: &str) {
+    writeln!(std::io::stderr(), "skipped: a test of the printers needs {what}").unwrap();
+}
+
+pub struct Folder(tempfile::TempDir);
+
+impl Folder {
+    pub fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    pub fn path(&self) -> &Path {
+        self.0.path()
+    }
+
+    pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
+        let path = self.path().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, bytes).unwrap();
+    }
+
+    /// Into `models/`, so that the compiler's working directory is another.
+    pub fn print(&self, module: &Module, options: &Options) {
+        for file in emit(module, options).unwrap() {
+            self.write(&format!("models/{}", file.name), file.bytes);
+        }
+    }
+
+    /// Gives the output of the command, which is split at spaces, or else its errors.
+    pub fn try_run(&self, command: &str) -> Result<Vec<u8>, String> {
+        let mut words = command.split_whitespace();
+        let program = words.next().unwrap();
+        let program = program.strip_prefix("./").map_or(program.into(), |local| self.path().join(local));
+        let output = Command::new(program).args(words).current_dir(self.path()).output().unwrap();
+        match output.status.success() {
+            true => Ok(output.stdout),
+            false => Err(format!("{command}: {}\n{}", output.status, String::from_utf8_lossy(&output.stderr))),
+        }
+    }
+
+    pub fn run(&self, command: &str) -> Vec<u8> {
+        self.try_run(command).unwrap_or_else(|errors| panic!("{errors}"))
+    }
+}

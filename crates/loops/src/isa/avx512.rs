@@ -1,0 +1,109 @@
+//! AVX-512F and none of its extensions: sixteen lanes, and masks in registers of their own.
+
+use super::entry::{LOAD, STORE, placeholders};
+use super::{Entry, Form, Signature, Spelling};
+use crate::Operation::*;
+use modelc_ir::ElementType::*;
+
+pub(super) const TYPES: [Spelling; 3] =
+    [Spelling::same("__m512"), Spelling::same("__m512i"), Spelling::same("__mmask16")];
+
+pub(super) fn entry(signature: &Signature) -> Option<Entry> {
+    let Signature { operation, stored, number, .. } = *signature;
+    let call = Entry::intrinsics;
+    let unary = |verb: &str, body: &str| Entry::composed(signature, verb, &["a"], body);
+    let (quarter, lane) = (number / 4, number % 4);
+    Some(match (operation, signature.operand.element) {
+        (Add, F32) => call("_mm512_add_ps($0, $1)"),
+        (Sub, F32) => call("_mm512_sub_ps($0, $1)"),
+        (Mul, F32) => call("_mm512_mul_ps($0, $1)"),
+        (Div, F32) => call("_mm512_div_ps($0, $1)"),
+        (MulAdd, F32) => call("_mm512_fmadd_ps($0, $1, $2)"),
+        (Neg, F32) => unary(
+            "neg",
+            "_mm512_castsi512_ps(_mm512_xor_si512(_mm512_castps_si512(a), _mm512_set1_epi32(-0x7fffffff - 1)))",
+        ),
+        (Abs, F32) => call("_mm512_abs_ps($0)"),
+        (Sqrt, F32) => call("_mm512_sqrt_ps($0)"),
+        (Round, F32) => unary("round", "_mm512_roundscale_ps::<8>(a)"),
+        (Floor, F32) => unary("floor", "_mm512_roundscale_ps::<9>(a)"),
+        (Ceil, F32) => unary("ceil", "_mm512_roundscale_ps::<10>(a)"),
+        (Trunc, F32) => unary("trunc", "_mm512_roundscale_ps::<11>(a)"),
+        (Min, F32) => call("_mm512_min_ps($0, $1)"),
+        (Max, F32) => call("_mm512_max_ps($0, $1)"),
+        (Eq, F32) => call("_mm512_cmp_ps_mask::<_CMP_EQ_OQ>($0, $1)"),
+        (Lt, F32) => call("_mm512_cmp_ps_mask::<_CMP_LT_OQ>($0, $1)"),
+        (Le, F32) => call("_mm512_cmp_ps_mask::<_CMP_LE_OQ>($0, $1)"),
+        (Select, F32) => call("_mm512_mask_blend_ps($0, $2, $1)"),
+        (Convert, F32) => call("_mm512_cvttps_epi32($0)"),
+        (Bitcast, F32) => call("_mm512_castps_si512($0)"),
+        (Splat, F32) => call("_mm512_set1_ps($0)"),
+        (Pack, F32) => call(&format!("_mm512_setr_ps({})", placeholders(16))),
+        (Lane, F32) if number == 0 => call("_mm_cvtss_f32(_mm512_castps512_ps128($0))"),
+        (Lane, F32) => {
+            call(&format!("_mm_cvtss_f32(_mm_permute_ps::<{lane}>(_mm512_extractf32x4_ps::<{quarter}>($0)))"))
+        }
+        (Exchange, F32) if number == 1 => call("_mm512_permute_ps::<0xb1>($0)"),
+        (Exchange, F32) if number == 2 => call("_mm512_permute_ps::<0x4e>($0)"),
+        (Exchange, F32) if number == 4 => unary("exchange4", "_mm512_shuffle_f32x4::<0xb1>(a, a)"),
+        (Exchange, F32) if number == 8 => unary("exchange8", "_mm512_shuffle_f32x4::<0x4e>(a, a)"),
+
+        (Add, I32) => call("_mm512_add_epi32($0, $1)"),
+        (Sub, I32) => call("_mm512_sub_epi32($0, $1)"),
+        (Mul, I32) => call("_mm512_mullo_epi32($0, $1)"),
+        (Neg, I32) => unary("neg", "_mm512_sub_epi32(_mm512_setzero_si512(), a)"),
+        (Min, I32) => call("_mm512_min_epi32($0, $1)"),
+        (Max, I32) => call("_mm512_max_epi32($0, $1)"),
+        (And, I32) => call("_mm512_and_si512($0, $1)"),
+        (Or, I32) => call("_mm512_or_si512($0, $1)"),
+        (Xor, I32) => call("_mm512_xor_si512($0, $1)"),
+        (Not, I32) => unary("not", "_mm512_xor_si512(a, _mm512_set1_epi32(-1))"),
+        (Shl, I32) => call(&format!("_mm512_slli_epi32::<{number}>($0)")),
+        (Shr, I32) => call(&format!("_mm512_srai_epi32::<{number}>($0)")),
+        (Eq, I32) => call("_mm512_cmpeq_epi32_mask($0, $1)"),
+        (Lt, I32) => call("_mm512_cmpgt_epi32_mask($1, $0)"),
+        (Select, I32) => call("_mm512_mask_blend_epi32($0, $2, $1)"),
+        (Convert, I32) => call("_mm512_cvtepi32_ps($0)"),
+        (Bitcast, I32) => call("_mm512_castsi512_ps($0)"),
+        (Splat, I32) => call("_mm512_set1_epi32($0)"),
+        (Pack, I32) => call(&format!("_mm512_setr_epi32({})", placeholders(16))),
+        (Lane, I32) => call(&format!("_mm_extract_epi32::<{lane}>(_mm512_extracti32x4_epi32::<{quarter}>($0))")),
+
+        (And, Bool) => call("_mm512_kand($0, $1)"),
+        (Or, Bool) => call("_mm512_kor($0, $1)"),
+        (Xor, Bool) => call("_mm512_kxor($0, $1)"),
+        (Not, Bool) => call("_mm512_knot($0)"),
+
+        (Load, F32) if stored == F32 => Entry::load(signature, Form::call("_mm512_loadu_ps(&$0[$1])")),
+        (Store, F32) if stored == F32 => Entry::store(signature, Form::call("_mm512_storeu_ps(&$0[$1], $2)")),
+        (Load, I32) if stored == I32 => Entry::load(signature, Form::call("_mm512_loadu_si512(&$0[$1])")),
+        (Store, I32) if stored == I32 => Entry::store(signature, Form::call("_mm512_storeu_si512(&$0[$1], $2)")),
+        (Load, I32) if matches!(stored, I8 | U8) => Entry::helpers(
+            signature,
+            &format!("load_{stored}_as"),
+            LOAD,
+            format!("return _mm512_cvtep{stored}_epi32(_mm_loadu_si128((const __m128i *)&from[at]));"),
+            format!("_mm512_cvtep{stored}_epi32(unsafe {{ from.read(at) }})"),
+        ),
+        (Store, I32) if matches!(stored, I8 | U8) => Entry::helpers(
+            signature,
+            &format!("store_{stored}_from"),
+            STORE,
+            "_mm_storeu_si128((__m128i *)&to[at], _mm512_cvtepi32_epi8(v));",
+            "unsafe { to.write(at, _mm512_cvtepi32_epi8(v)) }",
+        ),
+        (LoadFirst, F32) => {
+            let mask = (1u32 << number) - 1;
+            let body = format!("unsafe {{ _mm512_maskz_loadu_ps({mask:#x}, from.span(at, {number})) }}");
+            let rust = Form::helper(signature, &format!("load_first{number}"), LOAD, body);
+            Entry { c: Form::call(format!("_mm512_maskz_loadu_ps({mask:#x}, &$0[$1])")), rust }
+        }
+        (StoreFirst, F32) => {
+            let mask = (1u32 << number) - 1;
+            let body = format!("unsafe {{ _mm512_mask_storeu_ps(to.span(at, {number}), {mask:#x}, v) }}");
+            let rust = Form::helper(signature, &format!("store_first{number}"), STORE, body);
+            Entry { c: Form::call(format!("_mm512_mask_storeu_ps(&$0[$1], {mask:#x}, $2)")), rust }
+        }
+        _ => return None,
+    })
+}

@@ -1,0 +1,149 @@
+//! Operations on scalars, which every instruction set has.
+
+use super::entry::{LOAD, placeholders};
+use super::{Entry, Form, Isa, Precedence, Signature, Spelling};
+use crate::{LibraryFunction, Operation};
+use Operation::*;
+use modelc_ir::ElementType::{self, *};
+
+pub(super) fn entry(isa: Isa, signature: &Signature) -> Option<Entry> {
+    let (element, result) = (signature.operand.element, signature.result.element);
+    let infix = |operator| Entry::same(Form::infix(operator));
+    let is_number = element.is_arithmetic();
+    Some(match signature.operation {
+        Load => Entry { c: Form::call("$0[$1]"), rust: Form::call("$0.get($1)") },
+        Store => Entry { c: Form::call("$0[$1] = $2"), rust: Form::call("$0.set($1, $2)") },
+        Prefetch => prefetch(isa, signature),
+        Select => {
+            // In `a < b ? x : y` nothing needs brackets, but a choice inside a choice reads better with them.
+            let c = Form::new("$0 ? $1 : $2", Precedence::Loose, [Precedence::Comparison; 2]);
+            Entry { c, rust: Form::new("if $0 { $1 } else { $2 }", Precedence::Loose, [Precedence::Loose; 2]) }
+        }
+        Eq if is_number => infix("=="),
+        Lt if is_number => infix("<"),
+        Le if is_number => infix("<="),
+        Min if is_number => pick(signature, "min", '<'),
+        Max if is_number => pick(signature, "max", '>'),
+        Div if is_number => infix("/"),
+        Convert if is_number && result.is_arithmetic() => {
+            let Spelling { c, rust } = Spelling::of_element(result);
+            let rust = Form::new(format!("$0 as {rust}"), Precedence::Loose, [Precedence::Prefix; 2]);
+            Entry { c: Form::new(format!("({c})$0"), Precedence::Prefix, [Precedence::Prefix; 2]), rust }
+        }
+        Bitcast if element.is_float() != result.is_float() && element.bytes() == result.bytes() => bitcast(signature),
+        _ if element == Bool => return logic(signature.operation),
+        _ if element.is_integer() => return integer(signature),
+        _ => return float(isa, signature),
+    })
+}
+
+fn logic(operation: Operation) -> Option<Entry> {
+    // Compilers question a negation or a comparison beside `==`.
+    let bracketed = |operator| Form { needs: [Precedence::Atom; 2], ..Form::infix(operator) };
+    Some(Entry::same(match operation {
+        And => Form::infix("&&"),
+        Or => Form::infix("||"),
+        Xor => bracketed("^"),
+        Eq => bracketed("=="),
+        Not => Form::prefix("!"),
+        _ => return None,
+    }))
+}
+
+fn integer(signature: &Signature) -> Option<Entry> {
+    let element = signature.result.element;
+    let own = Spelling::of_element(element).c;
+    let unsigned = if element.bytes() == 8 { "uint64_t" } else { "uint32_t" };
+    // C promotes narrower types to `int`, and signed overflow is undefined.
+    let wraps = matches!(element, U32 | U64);
+    let wrapping = |verb, operator| {
+        let body = format!("return ({own})(({unsigned})a {operator} ({unsigned})b);");
+        if wraps { Form::infix(operator) } else { Form::helper(signature, verb, &["a", "b"], body) }
+    };
+    let arithmetic =
+        |verb, operator| Entry { c: wrapping(verb, operator), rust: Form::method(format!("$0.wrapping_{verb}($1)")) };
+    let unary = |verb, body| Form::helper(signature, verb, &["a"], format!("return ({own})({body}({unsigned})a);"));
+    Some(match signature.operation {
+        Add => arithmetic("add", "+"),
+        Sub => arithmetic("sub", "-"),
+        Mul => arithmetic("mul", "*"),
+        Neg => Entry { c: unary("neg", "0 - "), rust: Form::method("$0.wrapping_neg()") },
+        Not => Entry { c: unary("not", "~"), rust: Form::prefix("!") },
+        Shl => Entry { c: wrapping("shl", "<<"), rust: Form::infix("<<") },
+        Shr => Entry::same(Form::infix(">>")),
+        Rem => Entry::same(Form::infix("%")),
+        And => Entry::same(Form::infix("&")),
+        Or => Entry::same(Form::infix("|")),
+        Xor => Entry::same(Form::infix("^")),
+        _ => return None,
+    })
+}
+
+fn float(isa: Isa, signature: &Signature) -> Option<Entry> {
+    let suffix = if signature.result.element == F32 { "f" } else { "" };
+    let libm = |name: &str, operands| {
+        let name = format!("{name}{suffix}");
+        Form { library: Some(name.clone()), ..Form::call(format!("{name}({})", placeholders(operands))) }
+    };
+    let unary = |c: &str, rust: &str| Entry { c: libm(c, 1), rust: Form::method(format!("$0.{rust}()")) };
+    Some(match signature.operation {
+        Add => Entry::same(Form::infix("+")),
+        Sub => Entry::same(Form::infix("-")),
+        Mul => Entry::same(Form::infix("*")),
+        Neg => Entry::same(Form::prefix("-")),
+        Rem => Entry { c: libm("fmod", 2), rust: Form::infix("%") },
+        // Elsewhere printers write a product and a sum.
+        MulAdd if isa.has_fused_multiply_add() => Entry { c: libm("fma", 3), rust: Form::method("$0.mul_add($1, $2)") },
+        Abs => unary("fabs", "abs"),
+        Sqrt => unary("sqrt", "sqrt"),
+        Floor => unary("floor", "floor"),
+        Ceil => unary("ceil", "ceil"),
+        Trunc => unary("trunc", "trunc"),
+        Round => unary("rint", "round_ties_even"),
+        Library(LibraryFunction::Pow) => Entry { c: libm("pow", 2), rust: Form::method("$0.powf($1)") },
+        Library(LibraryFunction::Log) => unary("log", "ln"),
+        Library(function) => {
+            let name = format!("{function:?}").to_lowercase();
+            unary(&name, &name)
+        }
+        _ => return None,
+    })
+}
+
+fn pick(signature: &Signature, verb: &str, order: char) -> Entry {
+    let (c, rust) = (format!("return a {order} b ? a : b;"), format!("if a {order} b {{ a }} else {{ b }}"));
+    Entry::helpers(signature, verb, &["a", "b"], c, rust)
+}
+
+fn bitcast(signature: &Signature) -> Entry {
+    let (from, to): (ElementType, _) = (signature.operand.element, signature.result.element);
+    let [from_c, to_c] = [from, to].map(|element| Spelling::of_element(element).c);
+    let body = format!("union {{ {from_c} from; {to_c} to; }} both;\nboth.from = a;\nreturn both.to;");
+    let rust = match (from.is_signed_integer(), to.is_signed_integer()) {
+        (true, _) => {
+            Form { needs: [Precedence::Atom; 2], ..Form::call(format!("{to}::from_bits($0.cast_unsigned())")) }
+        }
+        (_, true) => Form::method("$0.to_bits().cast_signed()"),
+        _ if to.is_float() => Form::call(format!("{to}::from_bits($0)")),
+        _ => Form::method("$0.to_bits()"),
+    };
+    Entry { c: Form::helper(signature, &format!("{from}_bits_as"), &["a"], body), rust }
+}
+
+/// The address may lie outside the buffer, so it is computed as a number.
+fn prefetch(isa: Isa, signature: &Signature) -> Entry {
+    let c = "#ifdef __GNUC__\n\
+             __builtin_prefetch((const void *)((uintptr_t)from + (uintptr_t)at * sizeof *from));\n\
+             #else\n\
+             (void)from, (void)at;\n\
+             #endif";
+    let rust = match isa {
+        Isa::Avx512 | Isa::Avx2 => "unsafe { _mm_prefetch::<_MM_HINT_T0>(from.address(at)) }",
+        Isa::Neon => {
+            "let address = from.address(at);\n\
+             unsafe { core::arch::asm!(\"prfm pldl1keep, [{}]\", in(reg) address, options(nostack, readonly)) }"
+        }
+        Isa::WasmSimd | Isa::Portable => "let _ = (from, at);",
+    };
+    Entry::helpers(signature, "prefetch", LOAD, c, rust)
+}

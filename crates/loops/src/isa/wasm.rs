@@ -1,0 +1,109 @@
+//! WebAssembly's 128-bit SIMD: four lanes, one type for all vectors, and no fused multiply-add.
+
+use super::entry::{LOAD, STORE, immediates_last};
+use super::{Entry, Form, Signature, Spelling};
+use crate::Operation::*;
+use modelc_ir::ElementType::*;
+
+pub(super) const TYPES: [Spelling; 3] = [Spelling { c: "v128_t", rust: "v128" }; 3];
+
+/// One intrinsic, as Rust writes it. Its name in C has a prefix.
+fn call(rust: &str) -> Entry {
+    Entry { c: Form::call(format!("wasm_{}", immediates_last(rust))), rust: Form::call(rust) }
+}
+
+pub(super) fn entry(signature: &Signature) -> Option<Entry> {
+    let Signature { operation, stored, number, .. } = *signature;
+    let element = signature.operand.element;
+    let typed = |rest: &str| call(&format!("{element}x4_{rest}"));
+    let each = |c: String, rust: String| Entry { c: Form::call(c), rust: Form::call(rust) };
+    Some(match (operation, element) {
+        (Add, F32 | I32) => typed("add($0, $1)"),
+        (Sub, F32 | I32) => typed("sub($0, $1)"),
+        (Mul, F32 | I32) => typed("mul($0, $1)"),
+        (Neg, F32 | I32) => typed("neg($0)"),
+        (Eq, F32 | I32) => typed("eq($0, $1)"),
+        (Lt, F32 | I32) => typed("lt($0, $1)"),
+        (Splat, F32 | I32) => typed("splat($0)"),
+        (Lane, F32 | I32) => typed(&format!("extract_lane::<{number}>($0)")),
+        (Select, F32 | I32) => call("v128_bitselect($1, $2, $0)"),
+        (Bitcast, F32 | I32) => Entry::same(Form::method("$0")),
+        (Pack, F32 | I32) => {
+            each(format!("wasm_{element}x4_make($0, $1, $2, $3)"), format!("{element}x4($0, $1, $2, $3)"))
+        }
+
+        (Div, F32) => typed("div($0, $1)"),
+        (Abs, F32) => typed("abs($0)"),
+        (Sqrt, F32) => typed("sqrt($0)"),
+        (Floor, F32) => typed("floor($0)"),
+        (Ceil, F32) => typed("ceil($0)"),
+        (Trunc, F32) => typed("trunc($0)"),
+        (Round, F32) => typed("nearest($0)"),
+        // These give their first operand unless the second is beyond it, and are one instruction on x86.
+        (Min, F32) => typed("pmin($1, $0)"),
+        (Max, F32) => typed("pmax($1, $0)"),
+        (Le, F32) => typed("le($0, $1)"),
+        (Convert, F32) => call("i32x4_trunc_sat_f32x4($0)"),
+        (Exchange, F32) => {
+            let order = [0, 1, 2, 3].map(|lane| (lane ^ number).to_string()).join(", ");
+            let shuffle = call(&format!("i32x4_shuffle::<{order}>(a, a)"));
+            let c = format!("return {};", shuffle.c.text);
+            Entry::helpers(signature, &format!("exchange{number}"), &["a"], c, shuffle.rust.text)
+        }
+
+        (Min, I32) => typed("min($0, $1)"),
+        (Max, I32) => typed("max($0, $1)"),
+        (Shl, I32) => typed(&format!("shl($0, {number})")),
+        (Shr, I32) => typed(&format!("shr($0, {number})")),
+        (Convert, I32) => call("f32x4_convert_i32x4($0)"),
+        (And, I32 | Bool) => call("v128_and($0, $1)"),
+        (Or, I32 | Bool) => call("v128_or($0, $1)"),
+        (Xor, I32 | Bool) => call("v128_xor($0, $1)"),
+        (Not, I32 | Bool) => call("v128_not($0)"),
+
+        (Load, F32 | I32) if stored == element => Entry::load(signature, Form::call("wasm_v128_load(&$0[$1])")),
+        (Store, F32 | I32) if stored == element => Entry::store(signature, Form::call("wasm_v128_store(&$0[$1], $2)")),
+        (Load, I32) if matches!(stored, I8 | U8) => load_bytes(signature),
+        (Store, I32) if matches!(stored, I8 | U8) => store_bytes(signature),
+        (LoadFirst, F32) => load_first(signature),
+        (StoreFirst, F32) => store_first(signature),
+        _ => return None,
+    })
+}
+
+fn load_bytes(signature: &Signature) -> Entry {
+    let sign = if signature.stored == I8 { 'i' } else { 'u' };
+    let (words, lanes) = (format!("{sign}16x8_extend_low_{sign}8x16"), format!("{sign}32x4_extend_low_{sign}16x8"));
+    let c = format!("return wasm_{lanes}(wasm_{words}(wasm_v128_load32_zero(&from[at])));");
+    let rust = format!("{lanes}({words}(u32x4_splat(unsafe {{ from.read(at) }})))");
+    Entry::helpers(signature, &format!("load_{}_as", signature.stored), LOAD, c, rust)
+}
+
+fn store_bytes(signature: &Signature) -> Entry {
+    let narrow = format!("{}x16_narrow_i16x8(words, words)", signature.stored);
+    let c =
+        format!("v128_t words = wasm_i16x8_narrow_i32x4(v, v);\nwasm_v128_store32_lane(&to[at], wasm_{narrow}, 0);");
+    let rust =
+        format!("let words = i16x8_narrow_i32x4(v, v);\nunsafe {{ to.write(at, u32x4_extract_lane::<0>({narrow})) }}");
+    Entry::helpers(signature, &format!("store_{}_from", signature.stored), STORE, c, rust)
+}
+
+fn load_first(signature: &Signature) -> Entry {
+    let count = signature.number;
+    let lanes = |load: fn(usize) -> String| {
+        [0, 1, 2, 3].map(|lane| if lane < count { load(lane) } else { "0.0".into() }).join(", ")
+    };
+    let c = format!("from += at;\nreturn wasm_f32x4_make({});", lanes(|lane| format!("from[{lane}]")));
+    let rust = format!("let from = from.window(at, {count});\nf32x4({})", lanes(|lane| format!("from.get({lane})")));
+    Entry::helpers(signature, &format!("load_first{count}"), LOAD, c, rust)
+}
+
+fn store_first(signature: &Signature) -> Entry {
+    let count = signature.number;
+    let (mut c, mut rust) = ("to += at;".to_string(), format!("let to = to.window(at, {count});"));
+    for lane in 0..count {
+        c += &format!("\nto[{lane}] = wasm_f32x4_extract_lane(v, {lane});");
+        rust += &format!("\nto.set({lane}, f32x4_extract_lane::<{lane}>(v));");
+    }
+    Entry::helpers(signature, &format!("store_first{count}"), STORE, c, rust)
+}
