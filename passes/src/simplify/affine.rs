@@ -82,7 +82,8 @@ fn only_variable(g: &Rewriter, work: &Elementwise) -> Option<ValueId> {
 fn coefficients(g: &mut Rewriter, work: &Elementwise) -> Option<Affine> {
     let x = only_variable(g, work)?;
     let scale = Elementwise::write(|scope| line(g, scope, work, x)?.slope)?;
-    let shift = Elementwise::write(|scope| Some(line(g, scope, work, x)?.offset))?;
+    // Adding zero gives every zero one sign, so that a shift of nothing is seen to be uniform.
+    let shift = Elementwise::write(|scope| Some(line(g, scope, work, x)?.offset + 0.0))?;
     let (scale, shift) = (g.map_operands(&scale)?, g.map_operands(&shift)?);
     let largest = work.inputs.iter().filter(|&&input| input != x).map(|&input| g[input].elements()).max();
     let compact = g[scale].elements().max(g[shift].elements()) <= largest.unwrap_or(1);

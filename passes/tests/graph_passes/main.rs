@@ -1,0 +1,12 @@
+//! Each graph pass gives the graph that is expected of it, and that graph computes what the original did.
+
+mod choose_layouts;
+mod contract;
+mod fold_constants;
+mod fuse;
+mod harness;
+mod net;
+mod random_graphs;
+mod recognize;
+mod simplify;
+mod unfuse;
