@@ -141,6 +141,7 @@ impl<'a> Rewriter<'a> {
     }
 
     fn visit_plain(&mut self, node: &Node) -> Result<Vec<ValueId>> {
+        let first_new = self.builder.values().len();
         if let [old] = node.outputs[..]
             && let Some(new) = self.rules.iter().find_map(|rule| rule(self, node))
         {
@@ -148,9 +149,9 @@ impl<'a> Rewriter<'a> {
             self.changed = true;
             return Ok(vec![new]);
         }
-        let next = self.builder.values().len();
         let outputs = self.node(node.op.clone(), &node.inputs, node.epilogue.clone())?;
-        self.changed |= outputs.first().is_some_and(|output| output.index() != next);
+        self.changed |=
+            outputs.first().is_some_and(|output| output.index() < first_new || self[*output].constant.is_some());
         Ok(outputs)
     }
 
