@@ -67,7 +67,7 @@ impl<'m> Attributes<'m> {
 
     /// One of these words, in any letter case, as it is spelled here. The first is the default.
     pub fn choice(&self, name: &'static str, words: &[&'static str]) -> Result<&'static str> {
-        let given = self.get::<&str>(name)?.filter(|given| !given.is_empty()).unwrap_or(words[0]);
+        let given = self.get(name)?.map(str::trim).filter(|given| !given.is_empty()).unwrap_or(words[0]);
         words.iter().copied().find(|word| word.eq_ignore_ascii_case(given)).ok_or_else(|| {
             Refusal::new(format!("its attribute {name:?} cannot be {given:?}")).suggest(given, words.iter().copied())
         })

@@ -44,7 +44,10 @@ pub(super) fn order<'m>(graph: &'m Subgraph, results: &[&'m str]) -> Order<'m> {
             let names: Vec<_> = cycle.iter().take(8).map(|node| graph.nodes[node.index()].label()).collect();
             let refusal = Refusal::new(format!("it depends on its own result, in a cycle through {names:?}"))
                 .help("to feed a result back on the next call, make it an input and an output, and use --state");
-            faults.extend(cycle.iter().map(|node| (node.index(), refusal.clone())));
+            // A name that is defined twice can make a cycle, and is then the better explanation.
+            for node in cycle {
+                faults.entry(node.index()).or_insert_with(|| refusal.clone());
+            }
         }
     }
 

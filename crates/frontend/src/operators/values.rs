@@ -105,9 +105,9 @@ fn range(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let (start, limit, delta) = (start?, limit?, delta?);
     ensure!(delta.to_f64() != 0.0, "its delta is zero");
     let len = if start.ty().is_float() {
-        // In the inputs' own precision, so that 0 to 0.3 by 0.1 has as many elements as in a runtime.
-        let rounded = |value| Scalar::from_f64(start.ty(), value).to_f64();
-        rounded(rounded(limit.to_f64() - start.to_f64()) / delta.to_f64()).ceil() as usize
+        // Rounded as ONNX's shape inference does it, so that the length is the one that the exporter saw.
+        let span = Scalar::from_f64(start.ty(), limit.to_f64() - start.to_f64());
+        (span.to_f64() / delta.to_f64()).ceil() as usize
     } else {
         let span = limit.to_i128().saturating_sub(start.to_i128()).saturating_mul(delta.to_f64().signum() as i128);
         usize::try_from(span).unwrap_or(0).div_ceil(delta.to_f64().abs().ceil() as usize)
