@@ -122,7 +122,7 @@ fn global_lp_pool(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
 
 fn norm(g: &mut Builder, node: &Node, sum: impl FnOnce(&mut Builder, ValueId) -> Result<ValueId>) -> Result<ValueId> {
     let p = node.float("p", 2.0)?;
-    ensure!(p > 0.0, "its p must be positive");
+    ensure!(p.is_finite() && p > 0.0, "its p must be a positive number");
     let powers = g.map([node.input(0)?], |[x]| if p == 2.0 { x * x } else { x.abs().pow(p) })?;
     let sum = sum(g, powers)?;
     Ok(g.map([sum], |[sum]| if p == 2.0 { sum.sqrt() } else { sum.pow(1.0 / p) })?)
