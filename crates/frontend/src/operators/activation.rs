@@ -8,7 +8,7 @@ pub(super) const OPERATORS: &[Operator] = &[
     Operator::new("Elu", 1, Floats, |g, node| with_alpha(g, node, 1.0, elu)),
     Operator::new("Gelu", 20, Floats, gelu),
     Operator::new("HardSigmoid", 1, Floats, hard_sigmoid),
-    Operator::new("HardSwish", 14, Floats, |g, node| unary(g, node, |x| x * (x * (1.0 / 6.0) + 0.5).clamp(0.0, 1.0))),
+    Operator::new("HardSwish", 14, Floats, |g, node| unary(g, node, hard_swish)),
     Operator::new("LeakyRelu", 1, Floats, |g, node| with_alpha(g, node, 0.01, leaky_relu)),
     Operator::new("Mish", 18, Floats, |g, node| unary(g, node, |x| x * softplus(x).tanh())),
     Operator::new("PRelu", 1, Numbers, prelu),
@@ -53,6 +53,10 @@ pub(super) fn softsign(x: Expr) -> Expr {
 pub(super) fn tanh_gelu(x: Expr) -> Expr {
     let scale = (2.0 / std::f64::consts::PI).sqrt();
     x * 0.5 * ((x * (x * x * (0.044715 * scale) + scale)).tanh() + 1.0)
+}
+
+pub(super) fn hard_swish(x: Expr) -> Expr {
+    x * (x * (1.0 / 6.0) + 0.5).clamp(0.0, 1.0)
 }
 
 pub(super) fn swish(x: Expr, alpha: f64) -> Expr {

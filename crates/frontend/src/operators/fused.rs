@@ -1,6 +1,6 @@
 //! Products and activations that are several operators in one, mostly from ONNX Runtime's optimiser.
 
-use super::activation::{swish, tanh_gelu};
+use super::activation::{hard_swish, swish, tanh_gelu};
 use super::elementwise::unary;
 use super::prelude::*;
 use super::products::{conv, gemm, matmul, transposed};
@@ -34,8 +34,10 @@ pub(super) const OPERATORS: &[Operator] = &[
 /// Applies the node's `activation`, with its alpha and beta where they are given.
 fn activate(g: &mut Builder, node: &Node, x: ValueId, given: [Option<f64>; 2]) -> Result<ValueId> {
     let Some(name) = node.get::<&str>("activation")?.filter(|name| !name.is_empty()) else { return Ok(x) };
-    if let ("Clip", [Some(low), Some(high)]) = (name, given) {
-        return Ok(g.map([x], |[x]| x.clamp(low, high))?);
+    match (name, given) {
+        ("Clip", [Some(low), Some(high)]) => return Ok(g.map([x], |[x]| x.clamp(low, high))?),
+        ("HardSwish", _) => return Ok(g.map([x], |[x]| hard_swish(x))?),
+        _ => {}
     }
     let Some(&(_, defaults, function)) = FUNCTIONS.iter().find(|entry| entry.0 == name) else {
         let known = FUNCTIONS.iter().map(|entry| entry.0);

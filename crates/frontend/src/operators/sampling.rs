@@ -151,7 +151,7 @@ fn affine_grid(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     Ok(g.generate(shape_of(&[&[batch], &size[2..], &[rank]].concat()), &operands, |scope, columns| {
         (0..rank).fold(columns[rank], |sum, n| {
             let (at, len) = (scope.position(rank - n).cast(sum.ty()), size[rank + 1 - n] as f64);
-            let unit = if aligned { 2.0 * at / (len - 1.0).max(1.0) } else { (2.0 * at + 1.0) / len };
+            let unit = if aligned && len > 1.0 { 2.0 * at / (len - 1.0) } else { (2.0 * at + 1.0) / len };
             sum + columns[n] * (unit - 1.0)
         })
     })?)
