@@ -159,7 +159,10 @@ fn attend(
         scores = heads.biased(g, scores, Some(penalty))?;
     }
     if node.flag("unidirectional", false)? {
-        ensure!(earlier + heads.scores[2] == heads.scores[3], "it is unidirectional, so it needs a new key for each query");
+        ensure!(
+            earlier + heads.scores[2] == heads.scores[3],
+            "it is unidirectional, so it needs a new key for each query"
+        );
         let penalty = g.generate(shape_of(&heads.scores[2..]), &[], |scope, _| {
             let is_seen = scope.position(1).less_or_equal(scope.position(0) + earlier as i64);
             is_seen.select(scope.constant(Scalar::zero(ty)), f64::NEG_INFINITY)

@@ -1,0 +1,154 @@
+"""Writes cases.jsonl: small one-node models in net.json, each with ONNX Runtime's answer.
+
+They cover the com.microsoft operators, and the forms of standard ones that ONNX's own cases leave out.
+Needs numpy, onnx and onnxruntime.
+"""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime  # type: ignore[import-untyped]
+from numpy.typing import NDArray
+from onnx import helper
+
+Array = NDArray[Any]
+Case = dict[str, Any]
+
+MICROSOFT = "com.microsoft"
+RANDOM = np.random.default_rng(1)
+
+
+def floats(*shape: int) -> Array:
+    return (RANDOM.integers(-8, 9, shape) / 4).astype(np.float32)
+
+
+def u8(*shape: int) -> Array:
+    return RANDOM.integers(64, 192, shape).astype(np.uint8)
+
+
+def i8(*shape: int) -> Array:
+    return RANDOM.integers(-60, 60, shape).astype(np.int8)
+
+
+def scale(*shape: int) -> Array:
+    return RANDOM.uniform(0.02, 0.05, shape).astype(np.float32)
+
+
+def described(array: Array) -> Case:
+    ty = "bool" if array.dtype == bool else f"{array.dtype.kind}{array.itemsize * 8}"
+    values = [float(str(x)) for x in array.flat] if ty == "f32" else array.ravel().tolist()
+    return {"type": ty, "shape": array.shape, "values": values}
+
+
+def case(name: str, inputs: list[Array | None], outputs: str = "y", version: int = 22, **attributes: Any) -> Case:
+    """`name` may start with a domain. Each letter of `outputs` names one, and a dash leaves one out."""
+    domain, _, op = name.rpartition(".")
+    names = ["" if x is None else f"x{n}" for n, x in enumerate(inputs)]
+    feeds = {key: x for key, x in zip(names, inputs) if x is not None}
+    slots, results = [letter.strip("-") for letter in outputs], list(outputs.replace("-", ""))
+    graph = helper.make_graph(
+        [helper.make_node(op, names, slots, domain=domain, **attributes)],
+        op,
+        [helper.make_tensor_value_info(k, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape) for k, x in feeds.items()],
+        [helper.make_empty_tensor_value_info(result) for result in results],
+    )
+    opsets = [helper.make_opsetid("", version), helper.make_opsetid(MICROSOFT, 1)]
+    proto = helper.make_model(graph, opset_imports=opsets, ir_version=10)
+    expected = onnxruntime.InferenceSession(proto.SerializeToString()).run(None, feeds)
+    node = {"op": op, "domain": domain, "inputs": names, "outputs": slots, "attributes": attributes}
+    weights = {key: described(x) for key, x in feeds.items()}
+    model = {"modelc": 1, "opset": version, "nodes": [node], "inputs": [], "weights": weights, "outputs": results}
+    return {"model": model, "expected": [described(y) for y in expected]}
+
+
+def contrib(op: str, inputs: list[Array | None], outputs: str = "y", **attributes: Any) -> Case:
+    return case(f"{MICROSOFT}.{op}", inputs, outputs, **attributes)
+
+
+def standard() -> Iterator[Case]:
+    for size, stride, dilation, pads in [(4, 2, 1, [1, 1]), (3, 2, 1, [3, 0]), (1, 3, 1, [0, 0]), (3, 4, 2, [1, 2])]:
+        for group in (1, 2):
+            operands: list[Array | None] = [floats(1, 2, 4), floats(2, 2, size), floats(2 * group)]
+            window = {"strides": [stride], "dilations": [dilation], "pads": pads, "output_padding": [1]}
+            yield case("ConvTranspose", operands, "y", 22, group=group, **window)
+    yield case("ConvTranspose", [floats(1, 2, 2, 2), floats(2, 2, 2, 3), floats(2)], strides=[2, 3])
+    yield case("ConvTranspose", [floats(1, 1, 2), floats(1, 1, 40)], strides=[30], pads=[31, 5])
+    yield case("Resize", [floats(10), None, np.array([0.7], np.float32)], nearest_mode="floor")
+    yield case("Resize", [floats(5), np.array([0.6], np.float32)], version=10)
+    yield case("Upsample", [floats(2, 3)], version=7, mode="linear", scales=[1.5, 2.0])
+    for padding in ("zeros", "border", "reflection"):
+        yield case("GridSample", [floats(2, 1, 2, 3), floats(2, 1, 4, 2)], mode="cubic", padding_mode=padding)
+    boxes = np.array([[-2, 0.5, 6, 3.2], [1, 1, 1.4, 2], [2, 2, 2, 2]], np.float32)
+    for mode in ("avg", "max"):
+        yield case("RoiAlign", [floats(2, 1, 4, 4), boxes, np.array([1, 0, 1])], version=16, mode=mode, output_width=2)
+    yield case("DFT", [floats(1, 256, 1)], version=17, onesided=1)
+    yield case("Einsum", [floats(3, 2, 3), floats(2, 1), floats(4, 2)], equation="iji,jk,kl->lj")
+    yield case("Einsum", [floats(2, 1, 2, 3), floats(1, 2, 3, 2)], equation="...ij,...jk")
+    yield case("Det", [floats(2, 5, 5)])
+    yield case("Det", [np.array([[0, 1, 2], [0, 3, 4], [0, 5, 7]], np.float32)])
+    yield case("Hardmax", [floats(2, 2, 3)], version=11)
+    yield case("MatMulInteger", [u8(2, 2, 3), u8(3, 4), u8(), u8(4)])
+    yield case("QuantizeLinear", [floats(2, 5), scale(2, 3), u8(2, 3)], block_size=2)
+    filters, bias = [i8(2, 1, 2), scale(2) / 9, np.zeros(2, np.int8)], np.array([900, -500], np.int32)
+    yield case("QLinearConv", [u8(1, 2, 3), scale(), u8(), *filters, scale(), u8(), bias], group=2, pads=[1, 1])
+
+
+def fused() -> Iterator[Case]:
+    operands: list[Array | None] = [floats(1, 2, 3, 3), floats(2, 2, 2, 2), floats(2), floats(1, 2, 2, 2)]
+    yield contrib("FusedConv", operands, activation="Relu")
+    for activation in ("Clip", "HardSigmoid"):
+        yield contrib("FusedConv", operands, activation=activation, activation_params=[0.125, 0.75])
+    yield contrib("FusedGemm", [floats(2, 3), floats(3, 4), floats(4)], activation="LeakyRelu", activation_alpha=0.25)
+    yield contrib(
+        "FusedMatMul", [floats(3, 2, 2), floats(4, 2, 3)], alpha=0.5, transA=1, transB=1, transBatchA=1, transBatchB=1
+    )
+    for op in ("Gelu", "QuickGelu"):
+        yield contrib(op, [floats(6)])
+    for op in ("BiasGelu", "FastGelu"):
+        yield contrib(op, [floats(2, 3), floats(3)])
+
+
+def transformer() -> Iterator[Case]:
+    yield contrib("SkipLayerNormalization", [floats(2, 2, 3), floats(2, 3), floats(3), floats(3), floats(3)], "ymvs")
+    yield contrib("SkipSimplifiedLayerNormalization", [floats(1, 2, 3), floats(1, 2, 3), floats(3), floats(3)], "y--s")
+    ids, flags = np.array([[2, 0, 1], [1, 1, 2]], np.int32), np.array([[1, 1, 0], [0, 1, 0]], np.int32)
+    tables = [floats(3, 4), floats(5, 4), floats(2, 4), floats(4), floats(4)]
+    yield contrib("EmbedLayerNormalization", [ids, flags, *tables, flags], "yms")
+    layer = [floats(2, 3, 2), floats(2, 12), floats(12)]
+    for mask in (flags, np.array([2, 3], np.int32), np.array([2, 3, 0, 1], np.int32)):
+        yield contrib("Attention", [*layer, mask, None, floats(1, 2, 3, 3)], num_heads=2)
+    yield contrib("Attention", [*layer, None, floats(2, 2, 2, 1, 2)], "yp", num_heads=2, unidirectional=1)
+    yield contrib("Attention", [*layer], num_heads=1, qkv_hidden_sizes=[5, 5, 2], scale=0.25)
+    yield contrib(
+        "MultiHeadAttention", [floats(2, 1, 4), floats(2, 3, 4), floats(2, 3, 2), floats(10), flags], num_heads=2
+    )
+    yield contrib("QAttention", [u8(2, 3, 2), i8(2, 12), floats(12), scale(), scale(), flags, u8(), i8()], num_heads=2)
+
+
+def quantized() -> Iterator[Case]:
+    def tensor(*shape: int) -> list[Array | None]:
+        return [u8(*shape), scale(), u8()]
+
+    unit: list[Array | None] = [np.array(1 / 256, np.float32), np.array(0, np.uint8)]
+    for op in ("QLinearAdd", "QLinearMul"):
+        yield contrib(op, [*tensor(2, 3), *tensor(3), scale(), u8()])
+    yield contrib("QLinearSigmoid", tensor(6) + unit)
+    yield contrib("QLinearSoftmax", tensor(2, 2, 3) + unit, axis=1, opset=13)
+    yield contrib("QLinearLeakyRelu", [*tensor(6), scale(), u8()], alpha=0.25)
+    yield contrib("QLinearGlobalAveragePool", [*tensor(1, 2, 2, 3), scale(), u8()], channels_last=1)
+    yield contrib("QLinearAveragePool", [*tensor(1, 1, 2, 3), scale(), u8()], kernel_shape=[2, 2], pads=[1, 0, 0, 1])
+    yield contrib("QLinearConcat", [scale(), u8(), *tensor(2, 1), *tensor(2, 2)], axis=-1)
+    yield contrib("QLinearWhere", [floats(6) > 0, *tensor(6), *tensor(6), scale(), u8()])
+    bias = np.array([900, -500], np.int32)
+    yield contrib("QGemm", [*tensor(2, 3), i8(2, 3), scale(2) / 9, i8(2), bias, scale(), u8()], transB=1, alpha=0.5)
+    yield contrib("DynamicQuantizeMatMul", [floats(2, 3), i8(3, 2), scale(2), i8(2), floats(2)])
+    yield contrib("MatMulIntegerToFloat", [u8(2, 3), i8(3, 2), scale(1), scale(2), u8(1), i8(2), floats(2)])
+
+
+if __name__ == "__main__":
+    cases = [*standard(), *fused(), *transformer(), *quantized()]
+    lines = [json.dumps(one, separators=(",", ":")) + "\n" for one in cases]
+    Path(__file__).with_name("cases.jsonl").write_text("".join(lines))
