@@ -55,3 +55,20 @@ pub(crate) fn view_before_broadcast(g: &mut Rewriter, node: &Node) -> Option<Val
     };
     g.broadcast(viewed, &g.result(node).shape)
 }
+
+/// Only a constant can be packed for a kernel, so repeated weights become one: without the repeats where a
+/// `MatMul` broadcasts by itself, and else spelled out.
+pub(crate) fn unbroadcast_weights(g: &mut Rewriter, node: &Node) -> Option<ValueId> {
+    const MAX_ELEMENTS: usize = 1 << 24;
+    let (Op::Conv { .. } | Op::MatMul, &[x, weights]) = (&node.op, &node.inputs[..]) else { return None };
+    let small = g.viewed_by(weights, is_broadcast)?;
+    let tensor = g[small].constant.clone()?;
+    if node.op == Op::MatMul
+        && let Some(product) = g.op(Op::MatMul, &[x, small]).filter(|&y| g[y].shape == g.result(node).shape)
+    {
+        return Some(product);
+    }
+    let broadcast = &g.producer(weights).filter(|_| g[weights].elements() <= MAX_ELEMENTS)?.op;
+    let weights = g.constant(modelc_eval::apply(broadcast, &[tensor]).ok()?.pop()?);
+    g.op(node.op.clone(), &[x, weights])
+}

@@ -5,12 +5,12 @@
 mod broadcasts;
 mod control;
 
-pub(crate) use broadcasts::{narrow_map, view_before_broadcast};
+pub(crate) use broadcasts::{narrow_map, unbroadcast_weights, view_before_broadcast};
 pub(crate) use control::RULES as CONTROL_RULES;
 
 use crate::rewrite::rewrite;
 use modelc_ir::{Graph, Result};
 
 pub fn run(graph: Graph) -> Result<Graph> {
-    rewrite(graph, &[narrow_map, view_before_broadcast], CONTROL_RULES)
+    rewrite(graph, &[narrow_map, view_before_broadcast, unbroadcast_weights], CONTROL_RULES)
 }

@@ -68,3 +68,46 @@ fn scaled(g: &Rewriter, value: ValueId) -> Option<(ValueId, f64)> {
     };
     (g[map.inputs[0]].shape == g[value].shape).then(|| (map.inputs[0], factor))
 }
+
+/// Grouped-query attention repeats each key and value head for several query heads. With the groups as an axis
+/// of their own, the products broadcast over it and nothing is copied.
+pub(super) fn share_repeated_heads(g: &mut Rewriter, node: &Node) -> Option<ValueId> {
+    let (Op::Attention(_), None, &[q, k, v, ref masks @ ..]) = (&node.op, &node.epilogue, &node.inputs[..]) else {
+        return None;
+    };
+    let (k_dims, result) = (g.dims(k)?, g.result(node));
+    let (heads, &[_, keys]) = k_dims.split_last_chunk()?;
+    let ((k, groups), (v, v_groups)) = (unrepeated(g, k)?, unrepeated(g, v)?);
+    let q_dims = g.dims(q)?;
+    let (q_heads, &[queries, depth]) = q_dims.split_last_chunk()?;
+    if groups != v_groups || q_heads != heads || result.shape[..result.rank() - 2] != *heads {
+        return None;
+    }
+    let mut inputs = vec![g.reshape_to(q, &[&groups[..], &[queries, depth]].concat())?, k, v];
+    let [from, to] = [heads, &groups].map(|batch| [batch, &[queries, keys]].concat());
+    for &mask in masks {
+        inputs.push(g.reshape_operand(mask, &from, &to)?);
+    }
+    let attended = g.op(node.op.clone(), &inputs)?;
+    g.reshape(attended, &result.shape)
+}
+
+/// Matrices that were repeated and then merged into fewer leading axes: what was repeated, and the axes that
+/// the repeats had.
+fn unrepeated(g: &mut Rewriter, matrices: ValueId) -> Option<(ValueId, Vec<usize>)> {
+    let swapping = |rank: usize| (0..rank - 2).chain([rank - 1, rank - 2]).collect::<Vec<_>>();
+    let swap = Op::Transpose { axes: swapping(g[matrices].rank()) };
+    let unswapped = g.viewed_by(matrices, |op| *op == swap);
+    let merged = unswapped.unwrap_or(matrices);
+    let repeated = g.viewed_by(merged, |op| matches!(op, Op::Reshape { .. }))?;
+    let mut small = g.viewed_by(repeated, |op| matches!(op, Op::Broadcast { .. }))?;
+    let dims = g.dims(repeated)?;
+    let (groups, matrix) = dims.split_last_chunk::<2>()?;
+    if !g.dims(merged)?.ends_with(matrix) || !g.dims(small)?.ends_with(matrix) {
+        return None;
+    }
+    if unswapped.is_some() {
+        small = g.transpose(small, &swapping(g[small].rank()))?;
+    }
+    Some((small, groups.to_vec()))
+}

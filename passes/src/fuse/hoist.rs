@@ -1,7 +1,7 @@
 //! Moves elementwise work above the reshapes and transposes of one of its operands.
 
 use crate::rewrite::{Elementwise, Rewriter, aligned};
-use modelc_ir::{Op, ValueId, shape_of};
+use modelc_ir::{Layout, Op, Strided, ValueId, shape_of};
 
 /// Depth-to-space takes three views, and window partitions a few more.
 const MAX_VIEWS: usize = 6;
@@ -48,6 +48,13 @@ impl Views {
     }
 
     fn undo(&self, g: &mut Rewriter, mut value: ValueId) -> Option<ValueId> {
+        // Layouts are not chosen yet, so the two usual ones stand in: an operand that needs a copy under both
+        // would cost as much as the fusion saves.
+        let (is_constant, dims) = (g[value].constant.is_some(), g.dims(self.steps.first()?.1)?);
+        let own = aligned(&g.dims(value)?, dims.len());
+        let usual =
+            [Layout::row_major(own.len())].into_iter().chain((own.len() > 2).then(|| Layout::channels_last(own.len())));
+        let mut viewable: Vec<_> = usual.map(|layout| Strided::dense(&own, &layout).broadcast(&dims)).collect();
         let inputs = self.steps.iter().skip(1).map(|step| step.1).chain([self.base]);
         for ((op, output), input) in self.steps.iter().zip(inputs) {
             let (from, to) = (g.dims(*output)?, g.dims(input)?);
@@ -55,12 +62,14 @@ impl Views {
                 let mut back: Vec<usize> = (0..axes.len()).collect();
                 back.sort_by_key(|&axis| axes[axis]);
                 let ranked = g.reshape_to(value, &aligned(&g.dims(value)?, axes.len()))?;
+                viewable.iter_mut().for_each(|strided| *strided = strided.transposed(&back));
                 g.transpose(ranked, &back)?
             } else {
+                viewable = viewable.iter().filter_map(|strided| strided.reshaped(&to)).collect();
                 g.reshape_operand(value, &from, &to).or_else(|| repeated_for_reshape(g, value, &from, &to))?
             };
         }
-        Some(value)
+        (is_constant || !viewable.is_empty()).then_some(value)
     }
 }
 

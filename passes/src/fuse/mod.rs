@@ -6,7 +6,7 @@ mod hoist;
 mod maps;
 
 use crate::rewrite::{Elementwise, rewrite};
-use crate::simplify::compose_views;
+use crate::simplify::{compose_views, softmax_before_reshape};
 use modelc_ir::{Graph, Result};
 
 /// A larger formula would spill registers in the kernel that runs it.
@@ -16,8 +16,14 @@ const MAX_TERMS: usize = 96;
 pub fn run(graph: Graph) -> Result<Graph> {
     // Chains come first: a producer whose result a diamond reads twice has one reader once the diamond is one Map.
     let graph = rewrite(graph, &[maps::merge_producers, maps::merge_across_views, compose_views], &[])?;
-    let graph = rewrite(graph, &[epilogues::map_the_table, epilogues::into_producer, compose_views], &[])?;
-    rewrite(graph, &[attention::form, attention::absorb_scales, maps::read_repeats_in_place, compose_views], &[])
+    let graph = rewrite(
+        graph,
+        &[epilogues::map_the_table, epilogues::into_producer, softmax_before_reshape, compose_views],
+        &[],
+    )?;
+    let graph = rewrite(graph, &[attention::form, attention::absorb_scales], &[])?;
+    // These add reshapes, which would hide the patterns above.
+    rewrite(graph, &[attention::share_repeated_heads, maps::read_repeats_in_place, compose_views], &[])
 }
 
 fn is_small_enough(work: &Elementwise) -> bool {

@@ -9,9 +9,9 @@ mod reciprocals;
 mod views;
 mod windows;
 
-pub(crate) use views::compose_views;
+pub(crate) use views::{compose_views, softmax_before_reshape};
 
-use crate::fold_constants::{CONTROL_RULES, narrow_map, view_before_broadcast};
+use crate::fold_constants::{CONTROL_RULES, narrow_map, unbroadcast_weights, view_before_broadcast};
 use crate::rewrite::{Rule, rewrite};
 use modelc_ir::{Graph, Result};
 
@@ -23,11 +23,13 @@ const RULES: &[Rule] = &[
     views::compose_views,
     views::cancel_views,
     view_before_broadcast,
+    unbroadcast_weights,
     views::slice_for_gather,
     views::slice_from_concat,
     views::softmax_before_reshape,
     windows::pad_into_window,
     windows::reduce_for_whole_pool,
+    windows::trim_idle_taps,
     windows::slice_for_strided_point,
     one_hot::gather_for_one_hot,
     affine::fold_into_weights,

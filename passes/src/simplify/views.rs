@@ -65,10 +65,10 @@ pub(super) fn slice_from_concat(g: &mut Rewriter, node: &Node) -> Option<ValueId
 }
 
 /// Brings a softmax over rows next to what computes them, where attention looks for it.
-pub(super) fn softmax_before_reshape(g: &mut Rewriter, node: &Node) -> Option<ValueId> {
+pub(crate) fn softmax_before_reshape(g: &mut Rewriter, node: &Node) -> Option<ValueId> {
     let (Op::Softmax { axis }, shape) = (&node.op, &g.result(node).shape) else { return None };
     let x = g.viewed_by(node.inputs[0], |op| matches!(op, Op::Reshape { .. }))?;
-    if axis + 1 != shape.len() || g[x].shape.last() != shape.last() {
+    if axis + 1 != shape.len() || g[x].shape.last() != shape.last() || node.epilogue.is_some() {
         return None;
     }
     let softmax = g.op(Op::Softmax { axis: g[x].rank() - 1 }, &[x])?;

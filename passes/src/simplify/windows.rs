@@ -1,8 +1,9 @@
 //! Gives convolutions and pools the form that is cheapest to run.
 
+use super::affine::is_finite;
 use super::degenerate::identity_of;
 use crate::rewrite::Rewriter;
-use modelc_ir::{Dim, Node, Op, Reduction, ValueId, WindowAxis};
+use modelc_ir::{Dim, Node, Op, Reduction, ValueId, WindowAxis, fixed_shape};
 
 /// A `Pad` of the image with what the window's own padding counts as.
 pub(super) fn pad_into_window(g: &mut Rewriter, node: &Node) -> Option<ValueId> {
@@ -36,6 +37,27 @@ pub(super) fn reduce_for_whole_pool(g: &mut Rewriter, node: &Node) -> Option<Val
         .zip(&shape[2..])
         .all(covers)
         .then(|| g.op(Op::Reduce { reduction: *reduction, axes }, &node.inputs))?
+}
+
+/// On a small image, the outer taps of a filter may meet nothing but padding.
+pub(super) fn trim_idle_taps(g: &mut Rewriter, node: &Node) -> Option<ValueId> {
+    let (Op::Conv { window, groups }, &[x, all_weights]) = (&node.op, &node.inputs[..]) else { return None };
+    let (inputs, outputs) = (g.dims(x)?, fixed_shape(&g.result(node).shape).ok()?);
+    let (mut window, mut weights) = (window.clone(), all_weights);
+    for (place, axis) in (2..).zip(&mut window) {
+        // How far into the padding the first tap of the last window lies, and the last tap of the first.
+        let travel = (outputs[place] - 1) * axis.stride;
+        let leading = axis.before.saturating_sub(travel).div_ceil(axis.dilation).min(axis.before / axis.dilation);
+        let beyond = axis.reach().saturating_sub(axis.before + inputs[place]);
+        let trailing = beyond.div_ceil(axis.dilation).min(axis.after / axis.dilation);
+        if (1..axis.size).contains(&(leading + trailing)) && is_finite(g, all_weights) {
+            axis.size -= leading + trailing;
+            axis.before -= leading * axis.dilation;
+            axis.after -= trailing * axis.dilation;
+            weights = g.slice_axis(weights, place, leading, axis.size, 1)?;
+        }
+    }
+    if weights == all_weights { None } else { g.op(Op::Conv { window, groups: *groups }, &[x, weights]) }
 }
 
 /// A strided 1x1 convolution is a plain one over the pixels that it reads.

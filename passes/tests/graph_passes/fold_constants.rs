@@ -45,6 +45,27 @@ fn broadcasts_stay_small() {
 }
 
 #[test]
+fn repeated_weights_become_constants() {
+    check(
+        PASS,
+        &[
+            (
+                "conv",
+                steps!(n: x = input(&[1, 4, 3, 3]), w = weights(&[2, 2]), b = broadcast(w, &[4, 1, 2, 2]) => n.conv_with(x, b, 1)),
+            ),
+            (
+                "matmul",
+                steps!(n: x = input(&[3, 4, 2]), w = weights(&[2, 2]), b = broadcast(w, &[3, 2, 2]) => n.matmul(x, b)),
+            ),
+            (
+                "matmul",
+                steps!(n: x = input(&[4, 2]), w = weights(&[2, 1]), b = broadcast(w, &[3, 2, 2]) => n.matmul(x, b)),
+            ),
+        ],
+    );
+}
+
+#[test]
 fn a_large_outer_product_is_folded_only_where_little_of_it_is_used() {
     check(
         PASS,

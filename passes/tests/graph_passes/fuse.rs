@@ -51,6 +51,12 @@ fn epilogues() {
                 "conv+ reshape transpose reshape",
                 steps!(n: y = features(), s = depth_to_space(y), b = batch_norm(s) => n.relu(b)),
             ),
+            // The other operand would have to be copied to match.
+            (
+                "conv reshape transpose reshape map",
+                steps!(n:
+                y = features(), s = depth_to_space(y), skip = input(&[1, 2, 8, 8]) => n.add(s, skip)),
+            ),
             ("matmul loop[map]", |n| {
                 let (x, rows) = (n.input(&[1, 3]), n.input(&[4, 1, 3]));
                 let y = n.dense(x, 3);
@@ -129,6 +135,13 @@ fn attention() {
                 let heads = n.reshape(scores, &[2, 3, 3]);
                 vec![attend(n, heads, 2, &[2, 3, 5])[0]]
             }),
+            ("reshape attention reshape", |n| {
+                let scores = masked_scores(n);
+                let windows = n.reshape(scores, &[2, 1, 1, 3, 3]);
+                let masked = n.biased(windows, &[2, 1, 1, 3, 3]);
+                let heads = n.reshape(masked, &[2, 3, 3]);
+                vec![attend(n, heads, 2, &[2, 3, 5])[0]]
+            }),
             ("map map matmul+ softmax+ matmul", |n| {
                 let scores = masked_scores(n);
                 vec![attend(n, scores, 2, &[1, 2, 3, 5])[0]]
@@ -137,6 +150,33 @@ fn attention() {
                 let scores = masked_scores(n);
                 attend(n, scores, 3, &[1, 2, 3, 5]).to_vec()
             }),
+        ],
+    );
+}
+
+fn grouped_attention(n: &mut Net, repeated_dims: &[usize], mask_dims: &[usize]) -> Vec<ValueId> {
+    let q = n.input(&[1, 6, 2, 4]);
+    let [k, v] = [(); 2].map(|()| {
+        let shared = n.input(repeated_dims);
+        let repeated = n.broadcast(shared, &[1, 2, 3, 5, 4]);
+        n.reshape(repeated, &[1, 6, 5, 4])
+    });
+    let k = n.transpose(k, &[0, 1, 3, 2]);
+    let scores = n.matmul(q, k);
+    let scores = n.biased(scores, mask_dims);
+    let weights = n.op(Op::Softmax { axis: 3 }, &[scores]);
+    vec![n.matmul(weights, v)]
+}
+
+#[test]
+fn grouped_queries_share_keys_and_values() {
+    let shared = "transpose reshape attention reshape";
+    check(
+        PASS,
+        &[
+            (shared, |n| grouped_attention(n, &[1, 2, 1, 5, 4], &[2, 5])),
+            (shared, |n| grouped_attention(n, &[3, 5, 4], &[6, 1, 5])),
+            ("broadcast reshape broadcast reshape transpose attention", |n| grouped_attention(n, &[2, 1, 1, 4], &[5])),
         ],
     );
 }

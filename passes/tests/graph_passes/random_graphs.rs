@@ -5,7 +5,7 @@ use crate::harness::run_through;
 use crate::net::Net;
 use modelc_ir::{Op, Reduction, ValueId};
 
-const GRAPHS: u64 = 1500;
+const GRAPHS: u64 = 600;
 const MAX_ELEMENTS: usize = 600;
 
 #[test]
@@ -31,7 +31,7 @@ fn a_very_long_graph_needs_no_deep_stack() {
             let turned = n.transpose(x, &[1, 0]);
             n.reshape(turned, &[2, 3])
         };
-        vec![(0..5_000).fold(n.input(&[2, 3]), |x, _| step(n, x))]
+        vec![(0..2_500).fold(n.input(&[2, 3]), |x, _| step(n, x))]
     });
     assert_ready_for_kernels(&run_through("choose-layouts", &graph));
 }

@@ -1,10 +1,10 @@
 //! Each rewrite of `simplify`, beside the cases that it must leave alone.
 
-use crate::harness::{check, snapshot};
-use crate::net::{Net, steps};
+use crate::harness::{check, run_through, snapshot};
+use crate::net::{Net, Random, steps};
 use modelc_ir::ElementType::{self, F16, F32, F64, I8, I32, I64, U8};
 use modelc_ir::Reduction::{Max, Product, Sum};
-use modelc_ir::{Expr, Op, Scalar, Tensor, ValueId};
+use modelc_ir::{Expr, Op, Scalar, Tensor, ValueId, WindowAxis};
 
 const PASS: &str = "simplify";
 
@@ -154,6 +154,27 @@ fn windows() {
             ("slice conv", steps!(n: x = input(&[1, 2, 5, 4]), w = weights(&[3, 2, 1, 1]) => n.conv_with(x, w, 2))),
         ],
     );
+}
+
+#[test]
+fn taps_that_meet_only_padding_are_dropped() {
+    let padded = |n: &mut Net, len: usize, axis: WindowAxis| {
+        let (x, weights) = (n.input(&[1, 2, len]), n.weights(&[3, 2, axis.size]));
+        vec![n.op(Op::Conv { window: vec![axis], groups: 1 }, &[x, weights])]
+    };
+    let centred = WindowAxis { size: 3, stride: 1, dilation: 1, before: 1, after: 1 };
+    for (len, stride, left) in [(1, 1, "conv{1}"), (2, 2, "conv{2 stride 2 pad 0+1}"), (2, 1, "conv{3 pad 1+1}")] {
+        let graph = run_through(PASS, &Net::graph(|n| padded(n, len, WindowAxis { stride, ..centred })));
+        assert_eq!(graph.body.nodes[0].op.to_string(), left);
+    }
+    let mut random = Random(0);
+    for _ in 0..300 {
+        let [len, size, stride, dilation] = [(); 4].map(|()| 1 + random.below(3));
+        let axis = WindowAxis { size, stride, dilation, before: random.below(5), after: random.below(5) };
+        if axis.reach() <= axis.before + len + axis.after {
+            run_through(PASS, &Net::graph(|n| padded(n, len, axis)));
+        }
+    }
 }
 
 fn embedding(n: &mut Net, ty: ElementType, ids_dims: &[usize], first: usize) -> Vec<ValueId> {
