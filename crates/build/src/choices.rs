@@ -103,7 +103,7 @@ fn runs_here(isa: Isa) -> bool {
     use std::arch::is_x86_feature_detected as has;
     match isa {
         #[cfg(target_arch = "x86_64")]
-        Isa::Avx512 => has!("avx512f") && has!("avx512vl") && has!("avx512bw") && has!("avx512dq"),
+        Isa::Avx512 => has!("avx512f"),
         #[cfg(target_arch = "x86_64")]
         Isa::Avx2 => has!("avx2") && has!("fma"),
         Isa::Neon => cfg!(target_arch = "aarch64"),

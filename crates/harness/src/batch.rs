@@ -57,10 +57,12 @@ impl Batch<'_> {
         let (executable, messages) = self.run_compiler(members)?;
         let (named, others): (Vec<_>, Vec<_>) =
             members.iter().partition(|&&position| !lines_about(&messages, position).is_empty());
+        if executable.is_none() && named.is_empty() {
+            self.require_working_compiler()?;
+        }
         match (executable, members) {
             (None, &[only]) => self.results[only] = Some(Err(Failure::DoesNotCompile(messages))),
             (None, _) if named.is_empty() => {
-                self.require_working_compiler()?;
                 let (first, second) = members.split_at(members.len() / 2);
                 self.build(first)?;
                 self.build(second)?;

@@ -5,7 +5,8 @@ mod verdict;
 
 use crate::arguments::{Lang, ModelOptions, seconds};
 use crate::case;
-use anyhow::{Result, ensure};
+use anyhow::Result;
+use clap::error::ErrorKind;
 use clap::{Args, ValueEnum};
 use indicatif::{ProgressBar, ProgressStyle};
 use modelc_build::driver::Options;
@@ -60,7 +61,9 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
     let (options, harness) = arguments.options.for_harness(arguments.lang)?;
     let subjects = expand(arguments.subjects)?;
     let writes_about_one = options.report.is_some() || !options.dump_after.is_empty();
-    ensure!(subjects.len() == 1 || !writes_about_one, "--report and --dump-after take one model at a time");
+    if writes_about_one && subjects.len() > 1 {
+        clap::Error::raw(ErrorKind::ArgumentConflict, "--report and --dump-after take one model at a time\n").exit();
+    }
     let jobs = arguments.jobs.or(thread::available_parallelism().ok()).map_or(1, NonZero::get).min(subjects.len());
     let work = Work {
         queue: Mutex::new(subjects.iter().enumerate()),

@@ -1,0 +1,12 @@
+//! Tests of the `modelc` binary and of the code that it writes, as users run them.
+
+mod bad_input;
+mod build_script;
+mod check;
+mod commands;
+mod digits;
+mod options;
+mod snapshots;
+mod suites;
+mod user_programs;
+mod workbench;

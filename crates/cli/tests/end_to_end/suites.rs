@@ -1,0 +1,125 @@
+//! The public suites in `../shared/data`. Without that folder they are skipped, unless `MODELC_REQUIRE_ALL=1`.
+//!
+//! The ignored tests are too slow for every run, or need a cross compiler; `.ci/run` runs them.
+
+use crate::workbench::{Ran, repository};
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::OnceLock;
+use std::{env, fs};
+
+/// Every run takes one in this many of ONNX's cases.
+const SAMPLING: usize = 12;
+const LEAST_CORE_CASES_RIGHT: usize = 1510;
+
+fn shared_data() -> PathBuf {
+    repository().join("../shared/data")
+}
+
+fn unpack(suite: &str) -> Option<PathBuf> {
+    let archive = shared_data().join(format!("{suite}.tar.xz"));
+    if !archive.exists() {
+        assert!(env::var("MODELC_REQUIRE_ALL").as_deref() != Ok("1"), "{} is missing", archive.display());
+        // Unlike `eprintln!`, this is not hidden when the test passes.
+        writeln!(std::io::stderr(), "skipped the {suite} suite: ../shared/data/{suite}.tar.xz is missing").unwrap();
+        return None;
+    }
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{suite}-{}", archive.metadata().unwrap().len()));
+    if !folder.exists() {
+        let partial = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        Ran::with_status(0, Command::new("tar").arg("xf").arg(&archive).current_dir(&partial));
+        // Another test process may have got there first.
+        assert!(fs::rename(partial.path().join(suite), &folder).is_ok() || folder.exists());
+    }
+    Some(folder)
+}
+
+fn check(folder: &Path, language: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_modelc"));
+    command.current_dir(folder).args(["check", "--tolerance", "element", "--lang", language]);
+    command
+}
+
+fn traps(language: &str, arguments: &[&str], variables: &[(&str, &str)]) {
+    static FOLDER: OnceLock<Option<PathBuf>> = OnceLock::new();
+    let Some(folder) = FOLDER.get_or_init(|| unpack("traps")) else { return };
+    Ran::with_status(0, check(folder, language).arg(".").args(arguments).envs(variables.iter().copied()))
+        .prints("22 right, 0 refused, 0 wrong, 0 crashed\n");
+}
+
+#[test]
+fn traps_in_c() {
+    traps("c", &[], &[]);
+}
+
+#[test]
+fn traps_in_rust() {
+    traps("rust", &[], &[]);
+}
+
+#[test]
+fn traps_in_portable_c() {
+    traps("c", &["--target", "portable"], &[]);
+}
+
+#[test]
+#[ignore = "needs aarch64-linux-gnu-gcc and qemu-aarch64"]
+fn traps_on_neon() {
+    let tools = [("CC", "aarch64-linux-gnu-gcc"), ("CFLAGS", "-static"), ("MODELC_RUNNER", "qemu-aarch64")];
+    traps("c", &["--target", "neon"], &tools);
+}
+
+/// A case is right unless `known_refusals.txt` lists it. Of the disputed ones, only a crash counts.
+fn node_cases(language: &str, first: usize, step: usize) {
+    static FOLDER: OnceLock<Option<PathBuf>> = OnceLock::new();
+    let Some(folder) = FOLDER.get_or_init(|| unpack("onnx-node")) else { return };
+    let table = fs::read_to_string(shared_data().join("onnx-node.tsv")).unwrap();
+    let rows = table.lines().skip(1).map(|line| line.split('\t').collect::<Vec<_>>());
+    let kinds: BTreeMap<_, _> = rows.map(|row| (row[0], row[1])).collect();
+    let refusals: BTreeSet<_> =
+        include_str!("known_refusals.txt").lines().filter(|line| !line.starts_with('#')).collect();
+    let core = kinds.iter().filter(|&(case, &kind)| kind == "core" && !refusals.contains(case));
+    assert!(core.count() >= LEAST_CORE_CASES_RIGHT, "too many core cases are known refusals");
+
+    let cases: Vec<_> = kinds.keys().skip(first).step_by(step).collect();
+    let output = check(folder, language).args(&cases).output().unwrap();
+    let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    let mut lines = stdout.lines().peekable();
+    let mut surprises = String::new();
+    for case in cases {
+        let line = lines.next().unwrap_or_else(|| panic!("no verdict on {case}\n{stderr}"));
+        let details: Vec<_> = std::iter::from_fn(|| lines.next_if(|line| line.starts_with(' '))).collect();
+        let words: Vec<_> = line.split_whitespace().collect();
+        assert_eq!(words[1], *case);
+        let expected = if refusals.contains(case) { "refused" } else { "right" };
+        if words[0] != expected && (kinds[case] != "disputed" || words[0] == "crashed") {
+            surprises += &format!("{line}, expected {expected}\n{}\n", details.join("\n"));
+        }
+    }
+    assert!(surprises.is_empty(), "{surprises}");
+    assert!(!lines.next().unwrap().contains("compiler warnings"), "{stderr}");
+}
+
+#[test]
+fn some_node_cases_in_c() {
+    node_cases("c", 0, SAMPLING);
+}
+
+#[test]
+fn some_node_cases_in_rust() {
+    node_cases("rust", SAMPLING / 2, SAMPLING);
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn all_node_cases_in_c() {
+    node_cases("c", 0, 1);
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn all_node_cases_in_rust() {
+    node_cases("rust", 0, 1);
+}
