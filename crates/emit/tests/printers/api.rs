@@ -2,7 +2,7 @@
 
 use crate::tools::{C_FLAGS, Folder, have, options};
 use crate::{modules, sample};
-use modelc_emit::{Embed, Language, Options};
+use modelc_emit::{Embed, Language, Options, emit};
 use modelc_loops::Isa;
 
 fn models(language: Language) -> Folder {
@@ -26,7 +26,7 @@ fn check_c(compiler: &str, emulator: &str) {
 
 #[test]
 fn c_api() {
-    check_c("cc -std=c99 -O2", "");
+    check_c("cc -std=c99 -O2 -fsanitize=address,undefined -fno-sanitize-recover=all", "");
 }
 
 #[test]
@@ -52,4 +52,50 @@ fn rust_api() {
     if have("clippy-driver") {
         folder.run("clippy-driver --edition 2024 -D warnings --emit metadata api.rs");
     }
+}
+
+fn portable(language: Language, threads: usize, embed: Embed) -> Folder {
+    let folder = Folder::new();
+    folder.print(&sample::module(&[Isa::Portable], threads, false), &options(language, "net", embed));
+    folder
+}
+
+#[test]
+fn c_threads_sleep_end_and_may_fail_to_start() {
+    let folder = portable(Language::C, 3, Embed::Inline);
+    folder.write("threads.c", include_str!("programs/threads.c"));
+    folder.run(&format!("cc {C_FLAGS} threads.c -o threads -pthread"));
+    folder.run("./threads");
+}
+
+#[test]
+fn c_builds_without_threads_or_a_library() {
+    if have("clang-19") {
+        let folder = portable(Language::C, 3, Embed::File);
+        folder.run(&format!("clang-19 --target=wasm32 {C_FLAGS} -c models/net.c"));
+        folder.run(&format!("clang-19 --target=thumbv7em-none-eabi -ffreestanding {C_FLAGS} -c models/net.c"));
+        folder.run(&format!(
+            "clang-19 --target=arm64-apple-macos -ffreestanding -DNET_NO_THREADS {C_FLAGS} -c models/net.c"
+        ));
+        let errors = folder.try_run("clang-19 --target=s390x -ffreestanding -fsyntax-only models/net.c").unwrap_err();
+        assert!(errors.contains("little-endian"), "{errors}");
+    }
+}
+
+#[test]
+fn the_side_file_of_other_weights_is_refused() {
+    let mut retrained = sample::module(&[Isa::Portable], 1, false);
+    retrained.data[retrained.metadata_bytes] ^= 1;
+    let [c, rust] = [Language::C, Language::Rust].map(|language| {
+        let folder = portable(language, 1, Embed::File);
+        let files = emit(&retrained, &options(language, "net", Embed::File)).unwrap();
+        let side_file = files.last().unwrap();
+        folder.write(&format!("models/{}", side_file.name), &side_file.bytes);
+        folder
+    });
+    c.write("main.c", "#include \"models/net.c\"\nchar arena[999];\nint main(void) { return net_init(arena, 999); }");
+    c.run("cc main.c -o main");
+    assert!(c.try_run("./main").unwrap_err().contains("exit status: 5"));
+    let errors = rust.try_run("rustc --edition 2021 --crate-type lib --emit metadata models/net.rs").unwrap_err();
+    assert!(errors.contains("does not belong"), "{errors}");
 }

@@ -1,3 +1,44 @@
 /* AVX-512 through SIMDe. */
 #define SIMDE_ENABLE_NATIVE_ALIASES
 #include <simde/x86/avx512.h>
+
+/* What older releases of SIMDe lack, lane by lane as Intel's manual gives it. */
+#define LANES(type, element, value)                           \
+    ({                                                        \
+        union { type all; element lanes[16]; } result_;       \
+        for (int i = 0; i < 16; i++) result_.lanes[i] = value; \
+        result_.all;                                          \
+    })
+#define LANE(vector, element, lane) \
+    ({ union { __typeof__(vector) all; element lanes[16]; } from_ = {vector}; from_.lanes[lane]; })
+
+#undef _mm512_cvtepi32_epi8
+#undef _mm512_cvtepi32_ps
+#undef _mm512_cvtepi8_epi32
+#undef _mm512_cvtepu8_epi32
+#undef _mm512_cvttps_epi32
+#undef _mm512_kand
+#undef _mm512_knot
+#undef _mm512_kor
+#undef _mm512_kxor
+#undef _mm512_mask_storeu_ps
+#undef _mm512_maskz_loadu_ps
+#undef _mm512_permute_ps
+#undef _mm512_shuffle_f32x4
+#undef _mm512_srai_epi32
+#define _mm512_cvtepi32_epi8(a) LANES(__m128i, int8_t, (int8_t)LANE(a, int32_t, i))
+#define _mm512_cvtepi32_ps(a) LANES(__m512, float, (float)LANE(a, int32_t, i))
+#define _mm512_cvtepi8_epi32(a) LANES(__m512i, int32_t, LANE(a, int8_t, i))
+#define _mm512_cvtepu8_epi32(a) LANES(__m512i, int32_t, LANE(a, uint8_t, i))
+#define _mm512_cvttps_epi32(a) LANES(__m512i, int32_t, (int32_t)LANE(a, float, i))
+#define _mm512_kand(a, b) (__mmask16)((a) & (b))
+#define _mm512_knot(a) (__mmask16)(~(a))
+#define _mm512_kor(a, b) (__mmask16)((a) | (b))
+#define _mm512_kxor(a, b) (__mmask16)((a) ^ (b))
+#define _mm512_mask_storeu_ps(to, mask, a) \
+    for (int i = 0; i < 16; i++) if ((mask) >> i & 1) (to)[i] = LANE(a, float, i)
+#define _mm512_maskz_loadu_ps(mask, from) LANES(__m512, float, (mask) >> i & 1 ? (from)[i] : 0)
+#define _mm512_permute_ps(a, order) LANES(__m512, float, LANE(a, float, i / 4 * 4 + ((order) >> i % 4 * 2 & 3)))
+#define _mm512_shuffle_f32x4(a, b, order) \
+    LANES(__m512, float, LANE((i < 8 ? a : b), float, ((order) >> i / 4 * 2 & 3) * 4 + i % 4))
+#define _mm512_srai_epi32(a, count) LANES(__m512i, int32_t, LANE(a, int32_t, i) >> (count))
