@@ -23,7 +23,9 @@ pub(super) fn entry(signature: &Signature) -> Option<Entry> {
             "neg",
             "_mm512_castsi512_ps(_mm512_xor_si512(_mm512_castps_si512(a), _mm512_set1_epi32(-0x7fffffff - 1)))",
         ),
-        (Abs, F32) => call("_mm512_abs_ps($0)"),
+        (Abs, F32) => {
+            unary("abs", "_mm512_castsi512_ps(_mm512_and_si512(_mm512_castps_si512(a), _mm512_set1_epi32(0x7fffffff)))")
+        }
         (Sqrt, F32) => call("_mm512_sqrt_ps($0)"),
         (Round, F32) => unary("round", "_mm512_roundscale_ps::<8>(a)"),
         (Floor, F32) => unary("floor", "_mm512_roundscale_ps::<9>(a)"),
