@@ -30,7 +30,7 @@ pub fn link(program: Program, options: &Options) -> Compiled {
     };
     let (inputs, outputs) = (program.inputs.iter().map(port).collect(), program.outputs.iter().map(port).collect());
     let states = program.states.iter().map(|state| (port(state), program.plan.offsets[&state.view.bag])).collect();
-    let macs = macs(&program, &program.run).round() as u64;
+    let (macs, executed_macs) = (total(&run, |call| call.macs), total(&run, |call| call.executed_macs));
     let module = Module {
         isas: options.isas.clone(),
         threads: most_parts(&run),
@@ -46,7 +46,7 @@ pub fn link(program: Program, options: &Options) -> Compiled {
         data: program.data.bytes,
         metadata_bytes: program.data.metadata_bytes,
     };
-    Compiled { module, arena_lower_bound_bytes: program.plan.lower_bound_bytes, macs, data: program.data.entries }
+    Compiled { module, arena_lower_bound_bytes: program.plan.lower_bound_bytes, macs, executed_macs, data: program.data.entries }
 }
 
 /// Work that is too small to divide starts no threads.
@@ -60,18 +60,19 @@ fn most_parts(actions: &[Action]) -> usize {
     most
 }
 
-fn macs(program: &Program, steps: &[Step]) -> f64 {
-    let of_step = |step: &Step| match step {
-        Step::Compute(compute) => {
-            compute.kernel.map_or(0.0, |id| program.kernels[id].problem.macs() as f64 * compute.share)
+/// The sum over a run of a figure that each call has.
+fn total(actions: &[Action], figure: fn(&Call) -> u64) -> u64 {
+    let of_action = |action: &Action| match action {
+        Action::Call(call) => figure(call),
+        Action::Extern(_) => 0,
+        Action::If { yes, no, .. } => total(yes, figure).max(total(no, figure)),
+        Action::Repeat { trips: Trips::Fixed(trips), while_true: None, body, .. } => {
+            total(body, figure).saturating_mul(*trips as u64)
         }
-        Step::If { yes, no, .. } => macs(program, yes).max(macs(program, no)),
-        Step::Loop { trips: program::Trips::Fixed(trips), while_true: None, body, .. } => {
-            macs(program, body) * *trips as f64
-        }
-        _ => step.sequences().into_iter().map(|inner| macs(program, inner)).sum(),
+        Action::Repeat { body, .. } => total(body, figure),
+        Action::Parallel(parts) => parts.iter().map(|part| total(part, figure)).sum(),
     };
-    steps.iter().map(of_step).sum()
+    actions.iter().map(of_action).fold(0, u64::saturating_add)
 }
 
 impl Linker<'_> {

@@ -30,6 +30,8 @@ pub struct Compiled {
     pub arena_lower_bound_bytes: usize,
     /// A branch counts as its larger side, and a loop whose trips are not fixed as one trip.
     pub macs: u64,
+    /// Fewer where an algorithm saves some, as Winograd's does.
+    pub executed_macs: u64,
     pub data: Vec<DataEntry>,
 }
 

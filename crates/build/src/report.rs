@@ -16,6 +16,7 @@ pub fn json(compiled: &Compiled) -> String {
         "arena_lower_bound_bytes": compiled.arena_lower_bound_bytes,
         "data_bytes": module.data.len(),
         "macs": compiled.macs,
+        "executed_macs": compiled.executed_macs,
         "passes": modelc_passes::pass_names(),
         "inputs": module.inputs.iter().map(port).collect::<Value>(),
         "outputs": module.outputs.iter().map(port).collect::<Value>(),
