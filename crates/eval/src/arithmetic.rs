@@ -40,6 +40,8 @@ pub fn float_unary(op: Unary, x: f64) -> f64 {
         Unary::Sinh => libm::sinh(x),
         Unary::Cosh => libm::cosh(x),
         Unary::Asinh => libm::asinh(x),
+        // libm gives minus infinity for some negative numbers.
+        Unary::Acosh if x < 1.0 => f64::NAN,
         Unary::Acosh => libm::acosh(x),
         Unary::Atanh => libm::atanh(x),
         Unary::Not => unreachable!("formulas are well typed"),
