@@ -8,6 +8,7 @@ use std::time::Instant;
 const STATUS_EXIT: i32 = 64;
 
 type Run<'a> = &'a mut dyn FnMut(&[Buffer], &mut [Buffer]);
+type Serve<'a> = &'a mut dyn FnMut(Run);
 
 struct Model {
     id: usize,
@@ -15,7 +16,7 @@ struct Model {
     inputs: &'static [usize],
     /// The size of each, and a byte that is valid in its type.
     outputs: &'static [(usize, u8)],
-    start: fn(&mut dyn FnMut(Run)),
+    start: fn(Serve),
 }
 
 #[derive(Clone)]

@@ -73,12 +73,12 @@ fn rust_entry(position: usize, module: &Module, calls: usize) -> (String, String
     let pattern: String = (0..module.outputs.len()).map(|output| format!("output{output},")).collect();
     let definition = format!(
         "mod {name};
-        fn start{position}(serve: &mut dyn FnMut(Run)) {{
+        fn start{position}(serve: Serve) {{
             let mut arena = garbage({name}::ARENA_BYTES);
             let mut model = {name}::Model::with_arena(&mut arena[1..]);
             serve(&mut |_inputs, outputs| {{
                 let [{pattern}] = outputs else {{ unreachable!() }};
-                model.run({arguments}).unwrap_or_else(|error| fail(error.code() as i32, &error))
+                model.run({arguments}).unwrap_or_else(|error| fail(error.code(), &error))
             }})
         }}\n"
     );
