@@ -143,10 +143,27 @@ pub(crate) fn unary(b: &mut Builder, op: Unary, x: Expr) -> Expr {
         Unary::Atan => call(Library::Atan),
         Unary::Sinh => call(Library::Sinh),
         Unary::Cosh => call(Library::Cosh),
-        Unary::Asinh => call(Library::Asinh),
-        Unary::Acosh => call(Library::Acosh),
-        Unary::Atanh => call(Library::Atanh),
+        Unary::Asinh => odd(b, x, |b, size| like_a_logarithm(b, Library::Asinh, size)),
+        Unary::Acosh => like_a_logarithm(b, Library::Acosh, x),
+        // Rust's loses most of its digits near -1, and none near 1.
+        Unary::Atanh => odd(b, x, |_, size| library(Library::Atanh, vec![size])),
     }
+}
+
+/// A function with `f(-x) = -f(x)`, from its positive half.
+fn odd(b: &mut Builder, x: Expr, positive: impl FnOnce(&mut Builder, Expr) -> Expr) -> Expr {
+    let x = b.bind("t", x);
+    let result = positive(b, x.less(0.0).select(-&x, &x));
+    let result = b.bind("positive", result);
+    x.less(0.0).select(-&result, &result)
+}
+
+/// Rust's `asinh` and `acosh` overflow for the largest floats, where a quarter of `x` gives `ln 4` less.
+fn like_a_logarithm(b: &mut Builder, function: LibraryFunction, x: Expr) -> Expr {
+    let x = b.bind("t", x);
+    let huge = b.bind("huge", x.like(1e30).less(&x));
+    let result = b.bind("reduced", library(function, vec![huge.select(&x * 0.25, &x)]));
+    huge.select(&result + 2.0 * std::f64::consts::LN_2, &result)
 }
 
 fn binary(b: &mut Builder, op: Binary, x: Expr, y: Expr) -> Expr {
