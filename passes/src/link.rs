@@ -46,7 +46,13 @@ pub fn link(program: Program, options: &Options) -> Compiled {
         data: program.data.bytes,
         metadata_bytes: program.data.metadata_bytes,
     };
-    Compiled { module, arena_lower_bound_bytes: program.plan.lower_bound_bytes, macs, executed_macs, data: program.data.entries }
+    Compiled {
+        module,
+        arena_lower_bound_bytes: program.plan.lower_bound_bytes,
+        macs,
+        executed_macs,
+        data: program.data.entries,
+    }
 }
 
 /// Work that is too small to divide starts no threads.

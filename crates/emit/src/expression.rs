@@ -129,7 +129,8 @@ impl Table {
                 Argument::Index(_) => Some(Parameter::Index),
                 Argument::Number(_) => None,
             });
-            let result = (!written && signature.operation != Operation::Prefetch).then_some(signature.result);
+            let hint = matches!(signature.operation, Operation::Prefetch | Operation::Reload);
+            let result = (!written && !hint).then_some(signature.result);
             let used =
                 UsedHelper { helper, parameters: parameters.collect(), result, is_vector: signature.is_vector() };
             self.helpers.insert(used.helper.name.clone(), used);

@@ -128,9 +128,10 @@ pub(crate) fn unary(b: &mut Builder, op: Unary, x: Expr) -> Expr {
             let power = if ty == F32 { math::exp_coarse_ends(b, -&x) } else { library(Library::Exp, vec![-&x]) };
             (if op == Unary::Silu { x } else { x.like(1.0) }) / (power + 1.0)
         }
+        Unary::Gelu if ty == F32 => math::gelu(b, x),
         Unary::Gelu => {
             let x = b.bind("t", x);
-            unary(b, Unary::Erf, &x * std::f64::consts::FRAC_1_SQRT_2).mul_add(0.5, 0.5) * x
+            math::erf_f64(b, &x * std::f64::consts::FRAC_1_SQRT_2).mul_add(0.5, 0.5) * x
         }
         Unary::Exp => call(Library::Exp),
         Unary::Log => call(Library::Log),

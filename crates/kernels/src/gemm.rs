@@ -4,13 +4,15 @@ use crate::Optimize;
 use crate::context::Context;
 use crate::microkernel::{DepthAxis, Microkernel, Prefetch, Start};
 use crate::pack::{PANEL, column_offset};
-use crate::place::{At, Place, Span, coalesce, groups};
+use crate::place::{At, Place, Span, coalesce, groups, vectors};
 use crate::sink::Sink;
 use crate::tiling::{Extent, Tiling};
-use modelc_loops::{Builder, Index, LoopKind, Type};
+use modelc_loops::{Builder, Expr, Index, LoopKind, Type};
 
 /// What an operand may take of the second-level cache while it is being reused.
 const RESIDENT_BYTES: usize = 192 << 10;
+/// With fewer row tiles to a block, the right operand would be streamed too often.
+const LEAST_BLOCK: usize = 16;
 /// An epilogue with more instructions is a loop over the stored tile: written out, it would spill and bloat.
 const LIGHT_EPILOGUE: usize = 7;
 
@@ -42,9 +44,23 @@ struct Gemm<'a> {
     extent: Extent,
     tiling: Tiling,
     lanes: usize,
-    unroll: usize,
+    /// The right operand is small and stays in the cache, so rows are the outer loop.
+    rows_outside: bool,
+    /// Row tiles that stay in the cache while the right operand streams past them.
+    per_block: usize,
+    most_unroll: usize,
     /// Holds a tile for a heavy epilogue.
     parked: Option<Place>,
+}
+
+/// One register tile.
+struct Site {
+    row: Index,
+    rows: usize,
+    column: Index,
+    columns: usize,
+    /// Its number among the row tiles of its block.
+    number: Index,
 }
 
 pub(crate) fn multiply(b: &mut Builder, cx: &Context, product: Product) {
@@ -61,8 +77,14 @@ pub(crate) fn multiply(b: &mut Builder, cx: &Context, product: Product) {
     let (small, width) = (cx.optimize == Optimize::Size, tiling.tile.vectors * lanes);
     let heavy = small || product.sink.instructions(product.column_axis, lanes) > LIGHT_EPILOGUE;
     let parked = heavy.then(|| cx.scratch(tiling.tile.rows * width, vec![width as isize, 1]));
-    let product = Product { dims: &dims, row_axes: &row_axes, depth: merged(&product.depth), ..product };
-    Gemm { product, extent, tiling, lanes, unroll: if small || lanes == 1 { 1 } else { 2 }, parked }.generate(b);
+    let (depth, tiles, bytes) = (merged(&product.depth), tiling.count(), product.left.ty.bytes());
+    let rows_outside = extent.depth * extent.columns * bytes <= RESIDENT_BYTES && tiles > LEAST_BLOCK;
+    let tile_bytes = depth.last().map_or(1, |axis| axis.len) * tiling.tile.rows * bytes;
+    let per_block = tiles.div_ceil(tiles.div_ceil((RESIDENT_BYTES / tile_bytes).max(LEAST_BLOCK)));
+    // A step of a large tile is long enough to hide the loop's own instructions.
+    let most_unroll = if small || lanes == 1 || tiling.tile.rows * tiling.tile.vectors > 14 { 1 } else { 4 };
+    let product = Product { dims: &dims, row_axes: &row_axes, depth, ..product };
+    Gemm { product, extent, tiling, lanes, rows_outside, per_block, most_unroll, parked }.generate(b);
 }
 
 fn merged(axes: &[DepthAxis]) -> Vec<DepthAxis> {
@@ -80,37 +102,37 @@ fn merged(axes: &[DepthAxis]) -> Vec<DepthAxis> {
 
 impl Gemm<'_> {
     fn generate(&self, b: &mut Builder) {
-        let (Extent { columns, depth, .. }, Tiling { tile, .. }) = (self.extent, self.tiling);
-        let (width, tiles, bytes) = (tile.vectors * self.lanes, self.tiling.count(), self.product.left.ty.bytes());
-        let streamed = self.product.form == Right::Packed { streamed: true };
-        if depth * columns * bytes <= RESIDENT_BYTES && tiles > 16 {
-            // The right operand stays in the cache, and the rest is read and written once, in order.
-            self.row_tiles(b, 0.into(), tiles.into(), &mut |b, _, row, rows| {
-                groups(b, "column", columns, width, &mut |b, column, count| {
-                    self.tile(b, (&row, rows), (&column, count), None)
+        let (width, tiles, per_block) = (self.tiling.tile.vectors * self.lanes, self.tiling.count(), self.per_block);
+        if self.rows_outside {
+            return self.row_tiles(b, 0.into(), tiles.into(), &mut |b, number, row, rows| {
+                groups(b, "column", self.extent.columns, width, &mut |b, column, columns| {
+                    self.tile(b, &Site { row: row.clone(), rows, column, columns, number: number.clone() });
                 });
             });
-            return;
         }
-        // A block of rows stays in the cache, and each panel is used for all of it while the next is fetched.
-        let row_bytes = self.product.depth.last().map_or(1, |axis| axis.len) * bytes;
-        let blocks = tiles.div_ceil((RESIDENT_BYTES / (row_bytes * tile.rows)).max(12));
-        let per_block = tiles.div_ceil(blocks);
         b.parallel("block", tiles.div_ceil(per_block), |b, block| {
             let first = block * per_block;
             let end =
                 if tiles.is_multiple_of(per_block) { &first + per_block } else { (&first + per_block).at_most(tiles) };
-            groups(b, "column", columns, width, &mut |b, column, count| {
+            groups(b, "column", self.extent.columns, width, &mut |b, column, columns| {
                 self.row_tiles(b, first.clone(), end.clone(), &mut |b, number, row, rows| {
-                    let share = (width.next_multiple_of(PANEL) * depth).div_ceil(per_block);
-                    let next = (&column + (count + PANEL - 1)) / PANEL * (PANEL * depth);
-                    let offset = &self.product.right.offset + next + (number - &first) * share;
-                    let start = Start { buffer: self.product.right.buffer, offset };
-                    let prefetch = (streamed && self.lanes > 1 && tiles > 1).then_some(Prefetch { start, len: share });
-                    self.tile(b, (&row, rows), (&column, count), prefetch);
+                    self.tile(b, &Site { row, rows, column: column.clone(), columns, number: number - &first });
                 });
             });
         });
+    }
+
+    /// While a panel is used for the tiles of a block, each of them fetches its share of the next.
+    fn prefetch(&self, site: &Site) -> Option<Prefetch> {
+        let panels = (self.tiling.tile.vectors * self.lanes).div_ceil(PANEL);
+        let streamed = self.product.form == Right::Packed { streamed: true } && !self.rows_outside;
+        if !streamed || self.lanes == 1 || self.per_block == 1 {
+            return None;
+        }
+        let len = (panels * PANEL * self.extent.depth).div_ceil(self.per_block);
+        let next = (&site.column + (site.columns + PANEL - 1)) / PANEL * self.extent.depth;
+        let offset = &self.product.right.offset + next * PANEL + &site.number * len;
+        Some(Prefetch { start: Start { buffer: self.product.right.buffer, offset }, len })
     }
 
     /// Gives the body the number, first row and height of each tile in a range.
@@ -148,7 +170,7 @@ impl Gemm<'_> {
         at
     }
 
-    fn right_vectors(&self, b: &mut Builder, column: &Index, count: usize) -> Vec<(Start, Span)> {
+    fn right_vectors(&self, b: &mut Builder, Site { column, columns, .. }: &Site) -> Vec<(Start, Span)> {
         let Product { right, form, .. } = &self.product;
         let whole_panels = PANEL.is_multiple_of(self.tiling.tile.vectors * self.lanes);
         let mut opened: Option<(Index, Start)> = None;
@@ -170,66 +192,72 @@ impl Gemm<'_> {
             opened = Some((offset, start.clone()));
             (start, span)
         };
-        Span::covering(0, count, self.lanes).into_iter().map(vector).collect()
+        Span::covering(0, *columns, self.lanes).into_iter().map(vector).collect()
     }
 
-    fn tile(
-        &self,
-        b: &mut Builder,
-        (row, rows): (&Index, usize),
-        (column, count): (&Index, usize),
-        prefetch: Option<Prefetch>,
-    ) {
-        let Product { left, depth, sink, column_axis, row_axes, form, .. } = &self.product;
-        let along = row_axes.last().copied().unwrap_or(*column_axis);
+    /// The axis along which the rows of a run lie.
+    fn along(&self) -> usize {
+        self.product.row_axes.last().copied().unwrap_or(self.product.column_axis)
+    }
+
+    fn tile(&self, b: &mut Builder, site: &Site) {
+        let Product { left, depth, .. } = &self.product;
         // Runs of rows that share one address: each its position and its length.
         let runs: Vec<(At, usize)> = match self.tiling.straddles {
-            true => (0..rows).map(|r| (self.locate(b, &(row + r)), 1)).collect(),
-            false => vec![(self.locate(b, row), rows)],
+            true => (0..site.rows).map(|r| (self.locate(b, &(&site.row + r)), 1)).collect(),
+            false => vec![(self.locate(b, &site.row), site.rows)],
         };
-        let mut starts = Vec::new();
+        let mut rows = Vec::new();
         for (at, len) in &runs {
-            let forward = depth.iter().all(|axis| axis.stride >= 0);
-            let run = if forward { left.open(b, "left", at) } else { left.moved(at) };
-            starts
-                .extend((0..*len).map(|r| Start { buffer: run.buffer, offset: run.index(&At::ORIGIN.plus(along, r)) }));
+            let run = if depth.iter().all(|axis| axis.stride >= 0) { left.open(b, "left", at) } else { left.moved(at) };
+            rows.extend(
+                (0..*len).map(|r| Start { buffer: run.buffer, offset: run.index(&At::ORIGIN.plus(self.along(), r)) }),
+            );
         }
+        let apart = left.stride(self.along());
+        let reaches_next_row =
+            |axis: &DepthAxis| axis.stride != 0 && (1..axis.len as isize).contains(&(apart / axis.stride));
         let sums = Microkernel {
             accumulator: Type { element: left.ty, lanes: self.lanes },
-            rows: starts,
-            vectors: self.right_vectors(b, column, count),
+            rows,
+            vectors: self.right_vectors(b, site),
             depth,
-            step: if let Right::Rows(stride) = form { *stride } else { PANEL as isize },
-            unroll: self.unroll,
-            prefetch,
+            step: if let Right::Rows(stride) = self.product.form { stride } else { PANEL as isize },
+            most_unroll: self.most_unroll,
+            overlapping: depth.iter().any(reaches_next_row),
+            prefetch: self.prefetch(site),
         }
         .generate(b);
-        let spans = Span::covering(*column_axis, count, self.lanes);
-        let mut sums = sums.into_iter();
+        self.finish(b, site, &runs, sums);
+    }
+
+    fn finish(&self, b: &mut Builder, site: &Site, runs: &[(At, usize)], sums: Vec<Expr>) {
+        let (sink, across) = (&self.product.sink, self.product.column_axis);
         let Some(parked) = &self.parked else {
-            for (at, len) in &runs {
-                let mut sink = sink.open(b, &at.plus(*column_axis, column));
+            let (spans, mut sums) = (Span::covering(across, site.columns, self.lanes), sums.into_iter());
+            for (at, len) in runs {
+                let mut sink = sink.open(b, &at.plus(across, &site.column));
                 for r in 0..*len {
                     for ((start, span), sum) in spans.iter().zip(&mut sums) {
-                        sink.store(b, &At::ORIGIN.plus(along, r).plus(*column_axis, *start), *span, sum);
+                        sink.store(b, &At::ORIGIN.plus(self.along(), r).plus(across, *start), *span, sum);
                     }
                 }
             }
             return;
         };
-        let slot = |r: Index, start: Index| At::ORIGIN.plus(0, r).plus(1, start);
         let whole = Span { axis: 1, count: self.lanes, lanes: self.lanes };
-        for r in 0..rows {
-            spans
-                .iter()
-                .zip(&mut sums)
-                .for_each(|((start, _), sum)| parked.store(b, &slot(r.into(), (*start).into()), whole, sum));
-        }
-        b.parallel("r", rows, |b, r| {
-            let at = if self.tiling.straddles { self.locate(b, &(row + &r)) } else { runs[0].0.plus(along, &r) };
-            let sink = sink.open(b, &at.plus(*column_axis, column));
-            crate::place::vectors(b, *column_axis, count, self.lanes, &mut |b, at, span| {
-                let sum = parked.load(b, &slot(r.clone(), at.get(*column_axis)), whole);
+        let slot = |r: Index, start: Index| At::ORIGIN.plus(0, r).plus(1, start);
+        let slots = (0..site.rows).flat_map(|r| (0..site.columns).step_by(self.lanes).map(move |start| (r, start)));
+        slots.zip(sums).for_each(|((r, start), sum)| parked.store(b, &slot(r.into(), start.into()), whole, sum));
+        b.parallel("r", site.rows, |b, r| {
+            let at = if self.tiling.straddles {
+                self.locate(b, &(&site.row + &r))
+            } else {
+                runs[0].0.plus(self.along(), &r)
+            };
+            let sink = sink.open(b, &at.plus(across, &site.column));
+            vectors(b, across, site.columns, self.lanes, &mut |b, at, span| {
+                let sum = parked.load(b, &slot(r.clone(), at.get(across)), whole);
                 sink.put(b, at, span, sum);
             });
         });

@@ -2,13 +2,10 @@
 
 use crate::context::Context;
 use crate::formula::evaluate;
-use crate::place::{At, Place, Span, coalesce, groups, nest, vectors};
+use crate::place::{At, LINE, Place, Span, coalesce, groups, nest, vectors};
 use crate::vectorize::vectorizes_where;
 use modelc_ir::{Formula, Scalar, Strided, Term};
 use modelc_loops::{Builder, Expr, LoopKind};
-
-/// Elements of four bytes in a cache line.
-const LINE: usize = 16;
 
 pub(crate) fn generate(b: &mut Builder, cx: &Context, formula: &Formula) {
     let dims = cx.problem.dims();

@@ -4,7 +4,7 @@
 
 use modelc_ir::ElementType::{F32, I32};
 use modelc_loops::{Builder, Expr, LibraryFunction, Operation};
-use std::f64::consts::{FRAC_2_SQRT_PI, LN_2, LOG2_E};
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2, LOG2_E};
 
 /// `ln 2` in two parts, the first so short that its product with an exponent is exact.
 const LN_2_HIGH: f64 = 0.693359375;
@@ -73,24 +73,52 @@ pub(crate) fn log(b: &mut Builder, x: Expr) -> Expr {
     x.like(0.0).less(&x).select(x.less(f64::INFINITY).select(finite, &x), not_positive)
 }
 
-/// `x P(x²) / Q(x²)`. At `end` the fit has passed one, so the result is exactly one from there on.
-fn saturating_rational(b: &mut Builder, x: Expr, end: f64, p: &[f64], q: &[f64]) -> Expr {
-    let x = b.bind("bounded", clamp(x, -end, end));
-    let square = b.bind("square", &x * &x);
-    let (p, q) = (polynomial(b, "p", &square, p), polynomial(b, "q", &square, q));
-    clamp(x * p / q, -1.0, 1.0)
+/// `x P(x²) / Q(x²)` for a function that levels off at one. At `end` the fit has passed that, so clamping
+/// the result makes it exact from there on.
+struct OddRational<'a> {
+    end: f64,
+    p: &'a [f64],
+    q: &'a [f64],
+}
+
+const TANH: OddRational = OddRational {
+    end: 10.0,
+    p: &[1.0, 0.13413246, 0.0035340264, 2.1251039e-5, 1.4269222e-8],
+    q: &[1.0, 0.4674657, 0.026022749, 0.00033488643, 8.145121e-7],
+};
+
+const ERF: OddRational = OddRational {
+    end: 4.5,
+    p: &[FRAC_2_SQRT_PI, 0.1896676, 0.052668188, 0.00373838, 0.0002850631, 2.0664693e-6],
+    q: &[1.0, 0.50142133, 0.11381928, 0.014914345, 0.0011573846, 3.8270027e-5],
+};
+
+impl OddRational<'_> {
+    /// `height * f(x * scale)`, with both factors folded into the coefficients.
+    fn evaluate(&self, b: &mut Builder, x: Expr, scale: f64, height: f64) -> Expr {
+        let scaled = |coefficients: &[f64], first: f64| -> Vec<f64> {
+            let factors = std::iter::successors(Some(first), |factor| Some(factor * scale * scale));
+            coefficients.iter().zip(factors).map(|(coefficient, factor)| coefficient * factor).collect()
+        };
+        let x = b.bind("bounded", clamp(x, -self.end / scale, self.end / scale));
+        let square = b.bind("square", &x * &x);
+        let p = polynomial(b, "p", &square, &scaled(self.p, scale * height));
+        let q = polynomial(b, "q", &square, &scaled(self.q, 1.0));
+        clamp(x * p / q, -height, height)
+    }
 }
 
 pub(crate) fn tanh(b: &mut Builder, x: Expr) -> Expr {
-    let p = [1.0, 0.13413246, 0.0035340264, 2.1251039e-5, 1.4269222e-8];
-    let q = [1.0, 0.4674657, 0.026022749, 0.00033488643, 8.145121e-7];
-    saturating_rational(b, x, 10.0, &p, &q)
+    TANH.evaluate(b, x, 1.0, 1.0)
 }
 
 pub(crate) fn erf(b: &mut Builder, x: Expr) -> Expr {
-    let p = [FRAC_2_SQRT_PI, 0.1896676, 0.052668188, 0.00373838, 0.0002850631, 2.0664693e-6];
-    let q = [1.0, 0.50142133, 0.11381928, 0.014914345, 0.0011573846, 3.8270027e-5];
-    saturating_rational(b, x, 4.5, &p, &q)
+    ERF.evaluate(b, x, 1.0, 1.0)
+}
+
+pub(crate) fn gelu(b: &mut Builder, x: Expr) -> Expr {
+    let x = b.bind("t", x);
+    (ERF.evaluate(b, x.clone(), FRAC_1_SQRT_2, 0.5) + 0.5) * x
 }
 
 /// Rust's library has no `erf`. This series has terms of one sign, so nothing cancels; past 6 the result is one.

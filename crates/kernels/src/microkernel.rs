@@ -1,6 +1,6 @@
 //! The register tile that every product is made of: accumulators summed over a list of operand blocks.
 
-use crate::place::Span;
+use crate::place::{LINE, Span};
 use crate::tiling::BUSY;
 use modelc_loops::{BufferId, Builder, Expr, Index, Type, Variable};
 
@@ -31,74 +31,58 @@ pub(crate) struct Microkernel<'a> {
     pub depth: &'a [DepthAxis],
     /// How far the right operand moves with each step.
     pub step: isize,
-    pub unroll: usize,
+    /// Rows read the same elements at different steps, as neighbouring windows do.
+    pub overlapping: bool,
+    pub most_unroll: usize,
     pub prefetch: Option<Prefetch>,
 }
-
-/// Inner loops of up to this many steps in all are written out.
-const WRITTEN_OUT: usize = 9;
-const LINE: usize = 16;
 
 /// Where one step reads: the offset in the left operand, and the number of the step.
 type Step = (Index, Index);
 
 impl Microkernel<'_> {
     /// The sums, row by row.
+    ///
+    /// A trip of the innermost loop adds to each accumulator once. Given more, gcc spills a full tile; asked to
+    /// unroll the loop itself, it does not.
     pub fn generate(&self, b: &mut Builder) -> Vec<Expr> {
-        let (sums, steps) = (self.rows.len() * self.vectors.len(), self.steps());
+        let sums = self.rows.len() * self.vectors.len();
         // A small tile alternates between two sets of accumulators, so that it does not wait for its own sums.
-        let sets = if sums * 2 <= BUSY && steps >= 16 && self.unroll > 1 { 2 } else { 1 };
+        let sets = if sums * 2 <= BUSY && self.depth.last().is_some_and(|axis| axis.len >= 16) { 2 } else { 1 };
         let zero = Expr::number(self.accumulator, 0);
         let totals: Vec<_> = (0..sets * sums).map(|n| b.variable(&format!("acc{n}"), zero.clone())).collect();
-        self.descend(b, &totals, self.depth, (Index::ZERO, Index::ZERO));
+        self.descend(b, &totals.chunks(sums).collect::<Vec<_>>(), self.depth, (Index::ZERO, Index::ZERO));
         let total =
             |n: usize| totals.iter().skip(n).step_by(sums).map(|total| total.get()).reduce(|sum, next| sum + next);
         (0..sums).filter_map(total).collect()
     }
 
-    fn steps(&self) -> usize {
-        self.depth.iter().map(|axis| axis.len).product()
+    fn descend(&self, b: &mut Builder, sets: &[&[Variable]], axes: &[DepthAxis], origin: Step) {
+        let Some((axis, inner)) = axes.split_first() else { return self.take(b, sets[0], &origin) };
+        let within: usize = inner.iter().map(|axis| axis.len).product();
+        let moved = |by: Index| (&origin.0 + &by * axis.stride, &origin.1 + by * within);
+        if !inner.is_empty() {
+            return b.reduction("tap", axis.len, |b, k| self.descend(b, sets, inner, moved(k)));
+        }
+        let run = |b: &mut Builder, first: Index, len: usize| {
+            sets[..len].iter().enumerate().for_each(|(n, totals)| self.take(b, totals, &moved(&first + n)));
+        };
+        let trips = axis.len / sets.len();
+        let unroll = [4, 3, 2].into_iter().find(|by| trips.is_multiple_of(*by) && *by <= self.most_unroll);
+        b.unrolled("k", trips, unroll.unwrap_or(1), |b, k| run(b, k * sets.len(), sets.len()));
+        run(b, (axis.len - axis.len % sets.len()).into(), axis.len % sets.len());
     }
 
-    fn descend(&self, b: &mut Builder, totals: &[Variable], axes: &[DepthAxis], origin: Step) {
-        let inner: usize = axes.iter().skip(1).map(|axis| axis.len).product();
-        let moved = |(left, step): &Step, axis: &DepthAxis, by: Index, steps: usize| {
-            (left + &by * axis.stride, step + by * steps)
-        };
-        let written_out = |axes: &[DepthAxis], origin: Step| {
-            (0..axes.len()).fold(vec![origin], |steps, n| {
-                let within = axes[n + 1..].iter().map(|axis| axis.len).product();
-                steps
-                    .iter()
-                    .flat_map(|step| (0..axes[n].len).map(move |k| moved(step, &axes[n], k.into(), within)))
-                    .collect()
-            })
-        };
-        let most = if self.unroll > 1 { WRITTEN_OUT } else { 1 };
-        match axes {
-            [axis] if axis.len > most => {
-                let (trips, rest) = (axis.len / self.unroll, axis.len % self.unroll);
-                let run =
-                    |first: Index, len| written_out(&[DepthAxis { len, ..*axis }], moved(&origin, axis, first, 1));
-                b.reduction("k", trips, |b, k| self.block(b, totals, &run(k * self.unroll, self.unroll)));
-                self.block(b, totals, &run((trips * self.unroll).into(), rest));
-            }
-            [axis, rest @ ..] if axis.len * inner > most => {
-                b.reduction("tap", axis.len, |b, k| self.descend(b, totals, rest, moved(&origin, axis, k, inner)));
-            }
-            _ => self.block(b, totals, &written_out(axes, origin)),
+    fn take(&self, b: &mut Builder, totals: &[Variable], step: &Step) {
+        if let Some(Prefetch { start, len }) = &self.prefetch {
+            let pace = len.div_ceil(self.depth.iter().map(|axis| axis.len).product());
+            (0..pace).step_by(LINE).for_each(|ahead| b.prefetch(start.buffer, &start.offset + &step.1 * pace + ahead));
         }
-    }
-
-    fn block(&self, b: &mut Builder, totals: &[Variable], steps: &[Step]) {
-        if let (Some(Prefetch { start, len }), Some((_, first))) = (&self.prefetch, steps.first()) {
-            let pace = len.div_ceil(self.steps());
-            for ahead in (0..pace * steps.len()).step_by(LINE) {
-                b.prefetch(start.buffer, &start.offset + first * pace + ahead);
-            }
+        if self.overlapping && self.accumulator.is_vector() {
+            // Or compilers keep scalars for a later step, on the stack, when loading them again is free.
+            b.reload(self.rows[0].buffer);
         }
-        let sets = totals.chunks(self.rows.len() * self.vectors.len()).cycle();
-        steps.iter().zip(sets).for_each(|(step, totals)| self.multiply(b, totals, step));
+        self.multiply(b, totals, step);
     }
 
     /// Keeps the shorter side of the tile in registers, and streams the other past it.

@@ -5,6 +5,9 @@ use crate::problem::ROW_AXIS;
 use modelc_ir::ElementType;
 use modelc_loops::{BufferId, Builder, Expr, Index, LoopKind};
 
+/// Elements of four bytes in a cache line.
+pub(crate) const LINE: usize = 16;
+
 /// The type of a buffer that holds these elements.
 pub(crate) fn stored_as(ty: ElementType) -> ElementType {
     match ty {

@@ -82,11 +82,21 @@ impl Problem {
         }
     }
 
-    /// The multiply-adds that the algorithm spends on them.
+    /// The multiply-adds that the algorithm spends on them, without those for padding or for a tile's overhang.
     pub fn executed_macs(&self, algorithm: Algorithm) -> u64 {
-        match algorithm {
-            Algorithm::Direct => self.macs(),
-            Algorithm::Winograd { tile } => winograd::Plan::new(self, tile).macs(),
-        }
+        let inside = |(axis, window): (usize, &WindowAxis)| {
+            let (input, outputs) = (window.before..window.before + self.inputs[0].dims()[axis], self.dims()[axis]);
+            let of_tap = |tap: usize| {
+                let outputs_before =
+                    |limit: usize| limit.saturating_sub(tap * window.dilation).div_ceil(window.stride).min(outputs);
+                outputs_before(input.end) - outputs_before(input.start)
+            };
+            (0..window.size).map(of_tap).sum::<usize>() as f64 / (outputs * window.size) as f64
+        };
+        let share: f64 = match algorithm {
+            Algorithm::Direct => (2..).zip(self.window().into_iter().flatten()).map(inside).product(),
+            Algorithm::Winograd { tile } => winograd::Plan::new(self, tile).share_of_macs(),
+        };
+        (self.macs() as f64 * share).round() as u64
     }
 }

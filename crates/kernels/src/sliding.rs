@@ -6,7 +6,7 @@ use crate::Optimize;
 use crate::context::Context;
 use crate::formula::{combine, identity};
 use crate::pack::{self, PANEL, column_offset};
-use crate::place::{At, Place, Span, vectors};
+use crate::place::{At, LINE, Place, Span, vectors};
 use crate::problem::ROW_AXIS;
 use modelc_ir::{Reduction, Window, WindowAxis};
 use modelc_loops::{Builder, Expr, Index, LoopKind, Type, Variable};
@@ -14,6 +14,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 const CHANNEL_AXIS: usize = 1;
+/// A tensor of up to this size is likely to be in the second-level cache.
+const NEAR_BYTES: usize = 256 << 10;
 /// A longer last axis is a loop like the others.
 const MOST_TAPS: usize = 15;
 /// Borders that need more different tiles than this are clipped in loops too.
@@ -120,6 +122,7 @@ impl<'a> Sliding<'a> {
             Expr::number(Type { element: x.ty, lanes: self.lanes }, Expr::constant(identity(self.reduction, x.ty)));
         vectors(b, CHANNEL_AXIS, dims[CHANNEL_AXIS], self.lanes, &mut |b, channel, span| {
             let channel = channel.get(CHANNEL_AXIS);
+            self.fetch_next_tile(b, at, &corner, &channel, reads.len());
             let totals: Vec<_> = (0..reads.len()).map(|n| b.variable(&format!("acc{n}"), nothing.clone())).collect();
             self.taps(b, &corner.plus(CHANNEL_AXIS, &channel), taps, 0, Index::ZERO, &mut |b, from, tap| {
                 self.accumulate(b, (from, tap), span, &totals, reads);
@@ -129,6 +132,31 @@ impl<'a> Sliding<'a> {
                 sink.store(b, &At::ORIGIN.plus(dims.len() - 1, n), span, total.get());
             }
         });
+    }
+
+    /// A tile jumps from pixel to pixel for each vector of channels, which hides from the processor that it reads
+    /// in order. So each vector fetches its share of what is new to the next tile.
+    fn fetch_next_tile(&self, b: &mut Builder, at: &At, corner: &At, channel: &Index, width: usize) {
+        let (x, y, last) = (&self.cx.inputs[0], &self.cx.sink.output, self.window.len() + 1);
+        let ([down, across], true) =
+            (self.window.as_slice().try_into().unwrap_or([WindowAxis::POINT; 2]), self.lanes > 1 && width > 1)
+        else {
+            return;
+        };
+        let mut fetch = |place: &Place, from: At, pixels: usize| {
+            let first = place.index(&from) + channel * pixels;
+            (0..pixels * self.lanes).step_by(LINE).for_each(|ahead| b.prefetch(place.buffer, &first + ahead));
+        };
+        let far = |operand: &crate::Operand| operand.span() * operand.ty.bytes() > NEAR_BYTES;
+        if far(&self.cx.problem.inputs[0]) {
+            for row in down.reach().saturating_sub(down.stride)..down.reach() {
+                let from = corner.plus(ROW_AXIS, row).plus(last, width * across.stride + across.reach() - 1);
+                fetch(x, from, width * across.stride);
+            }
+        }
+        if far(&self.cx.problem.outputs[0]) {
+            fetch(y, at.plus(last, width), width);
+        }
     }
 
     /// Gives the body the input position and the number of each tap of the axes that are loops.

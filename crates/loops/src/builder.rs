@@ -202,10 +202,15 @@ impl Builder {
     }
 
     pub fn prefetch(&mut self, buffer: BufferId, index: impl Into<Index>) {
-        self.push(Statement::Effect(
-            Operation::Prefetch,
-            vec![Argument::Buffer(buffer), Argument::Index(index.into())],
-        ));
+        self.hint(Operation::Prefetch, buffer, index.into());
+    }
+
+    pub fn reload(&mut self, buffer: BufferId) {
+        self.hint(Operation::Reload, buffer, Index::ZERO);
+    }
+
+    fn hint(&mut self, operation: Operation, buffer: BufferId, index: Index) {
+        self.push(Statement::Effect(operation, vec![Argument::Buffer(buffer), Argument::Index(index)]));
     }
 
     /// A loop over `start..end`. One that runs once is just its body.
@@ -224,7 +229,7 @@ impl Builder {
             _ => {
                 let counter = self.var(name, None, (self.bounds(&start).0, self.bounds(&end).1 - 1));
                 let body = self.block(|b| body(b, Index::var(counter)));
-                self.push(Statement::For { counter, kind, start, end, body });
+                self.push(Statement::For { counter, kind, unroll: 1, start, end, body });
             }
         }
     }
@@ -235,6 +240,15 @@ impl Builder {
 
     pub fn reduction(&mut self, name: &str, count: impl Into<Index>, body: impl FnOnce(&mut Self, Index)) {
         self.range(LoopKind::Reduction, name, 0, count, body);
+    }
+
+    /// A reduction whose count is a multiple of `by`.
+    pub fn unrolled(&mut self, name: &str, count: usize, by: usize, body: impl FnOnce(&mut Self, Index)) {
+        assert!(count.is_multiple_of(by));
+        self.reduction(name, count, body);
+        if let (Some(Statement::For { unroll, .. }), true) = (self.function.body.last_mut(), count > by) {
+            *unroll = by;
+        }
     }
 
     pub fn serial(&mut self, name: &str, count: impl Into<Index>, body: impl FnOnce(&mut Self, Index)) {

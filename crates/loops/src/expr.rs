@@ -108,6 +108,8 @@ pub enum Operation {
     StoreFirst,
     /// A buffer and an index that may be outside it, as a statement: a hint to bring that line to the cache.
     Prefetch,
+    /// A buffer and an index, as a statement: a hint to load from there on afresh, and not from saved values.
+    Reload,
 
     /// A scalar in every lane. `F32` and `I32` vectors, like `Pack` and `Lane`.
     Splat,

@@ -55,11 +55,13 @@ pub enum Statement {
         base: BufferId,
         offset: Index,
     },
-    /// `Store`, `StoreFirst` or `Prefetch`.
+    /// `Store`, `StoreFirst`, `Prefetch` or `Reload`.
     Effect(Operation, Vec<Argument>),
     For {
         counter: VarId,
         kind: LoopKind,
+        /// A hint to take this many trips at a time. If it is not 1, the loop runs from zero to a multiple of it.
+        unroll: usize,
         start: Index,
         end: Index,
         body: Vec<Statement>,

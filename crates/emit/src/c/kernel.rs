@@ -115,11 +115,13 @@ impl Printer<'_> {
                 format!("{} = {start};", self.declare(*buffer))
             }
             Statement::Effect(operation, arguments) => e.effect(*operation, arguments)? + ";",
-            Statement::For { counter, start, end, body, .. } => {
+            Statement::For { counter, unroll, start, end, body, .. } => {
                 let (name, [start, end]) =
                     (&e.indices.vars[counter.0], [start, end].map(|at| e.indices.index(at).text));
                 let opening = format!("for (ptrdiff_t {name} = {start}; {name} < {end}; {name}++)");
-                self.block(&opening, body)?;
+                let hint = (*unroll > 1)
+                    .then(|| format!("{}_UNROLL({unroll}) ", e.indices.prefix.to_uppercase().trim_end_matches('_')));
+                self.block(&(hint.unwrap_or_default() + &opening), body)?;
                 "}".into()
             }
             Statement::If { condition, yes, no } => {

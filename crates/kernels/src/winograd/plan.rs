@@ -12,7 +12,7 @@ use modelc_loops::Isa;
 
 const LANES: usize = 8;
 /// Weights are taken to come from main memory, once in a run.
-const MEMORY_BYTES_PER_CYCLE: f64 = 5.0;
+const MEMORY_BYTES_PER_CYCLE: f64 = 3.5;
 /// What a block's transformed inputs may take of the cache.
 const BLOCK_BYTES: usize = 256 << 10;
 /// Fewer tiles to a block would read the weights too often.
@@ -114,8 +114,9 @@ impl Plan {
         self.tiles().div_ceil(blocks)
     }
 
-    pub fn macs(&self) -> u64 {
-        (self.tiles() * self.filters.points() * self.filters.view.dims[0] * self.filters.view.dims[1]) as u64
+    /// Of the direct convolution's multiplications.
+    pub fn share_of_macs(&self) -> f64 {
+        self.filters.transforms.iter().map(|axis| axis.points() as f64 / (axis.outputs * axis.taps) as f64).product()
     }
 
     pub fn cycles(&self) -> f64 {
@@ -125,7 +126,7 @@ impl Plan {
         let products = (blocks * points * filters / block) as f64 * product_cycles(rows, *block, channels);
         let passes = self.filters.transforms.iter().filter(|transform| transform.points() > 1).count();
         let vectors = self.tiles() * points * (channels.div_ceil(LANES) + filters.div_ceil(LANES));
-        let transforms = vectors as f64 * (1.0 + 1.5 * passes as f64) + (self.tiles() * points * 6) as f64;
+        let transforms = vectors as f64 * (2.0 + 2.0 * passes as f64) + (self.tiles() * points * 10) as f64;
         overlapped(products, self.filters.packed_len()) + transforms
     }
 }

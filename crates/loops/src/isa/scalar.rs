@@ -14,6 +14,11 @@ pub(super) fn entry(isa: Isa, signature: &Signature) -> Option<Entry> {
         Load => Entry { c: Form::call("$0[$1]"), rust: Form::call("$0.get($1)") },
         Store => Entry { c: Form::call("$0[$1] = $2"), rust: Form::call("$0.set($1, $2)") },
         Prefetch => prefetch(isa, signature),
+        Reload => {
+            let c = "(void)from, (void)at;\n#ifdef __GNUC__\n__asm__ __volatile__(\"\" ::: \"memory\");\n#endif";
+            let rust = "let _ = (from, at);\ncore::sync::atomic::compiler_fence(core::sync::atomic::Ordering::SeqCst)";
+            Entry::helpers(signature, "reload", LOAD, c, rust)
+        }
         Select => {
             // In `a < b ? x : y` nothing needs brackets, but a choice inside a choice reads better with them.
             let c = Form::new("$0 ? $1 : $2", Precedence::Loose, [Precedence::Comparison; 2]);
