@@ -73,14 +73,14 @@ def race(model: str, names: list[str], threads: int, rounds: int) -> Race:
     times: dict[str, list[float]] = {name: [] for name in pipes}
     peaks = []
     for _ in range(rounds):
-        peaks.append(contestants.native().peak())
+        peaks += [contestants.native().peak() for _ in range(5)]
         for name, pipe in pipes.items():
             pipe.send(True)
             times[name].append(pipe.recv())
             time.sleep(IDLE_SECONDS if threads > 1 else 0)
     for pipe in pipes.values():
         pipe.send(False)
-    outcome.peak = statistics.median(peaks)
+    outcome.peak = max(peaks)  # a busy neighbour can only lower it
     outcome.results = {name: Result(statistics.median(times[name]), facts[name]) for name in pipes}
     print(outcome.summary(), flush=True)
     return outcome

@@ -119,8 +119,7 @@ impl Printer<'_> {
                 let (name, [start, end]) =
                     (&e.indices.vars[counter.0], [start, end].map(|at| e.indices.index(at).text));
                 let opening = format!("for (ptrdiff_t {name} = {start}; {name} < {end}; {name}++)");
-                let hint = (*unroll > 1)
-                    .then(|| format!("{}_UNROLL({unroll}) ", e.indices.prefix.to_uppercase().trim_end_matches('_')));
+                let hint = (*unroll > 1).then(|| format!("{}UNROLL({unroll}) ", e.indices.prefix.to_uppercase()));
                 self.block(&(hint.unwrap_or_default() + &opening), body)?;
                 "}".into()
             }

@@ -118,12 +118,7 @@ impl Printer<'_> {
                 let effect = tokens(&self.0.effect(*operation, arguments)?);
                 quote!(#effect;)
             }
-            // Rust has no such hint, but LLVM writes out a short inner loop.
-            Statement::For { counter, unroll: unroll @ 2.., end, body, .. } => {
-                let (name, groups, by) = (self.var(*counter), self.index(&(end / *unroll)), number(*unroll));
-                let body = self.statements(body)?;
-                quote!(for #name in 0..#groups { for #name in #name * #by..#name * #by + #by { #(#body)* } })
-            }
+            // The hint to unroll is left out: LLVM then reorders the steps of a register tile, and spills.
             Statement::For { counter, start, end, body, .. } => {
                 let (name, start, end) = (self.var(*counter), self.index(start), self.index(end));
                 let body = self.statements(body)?;
