@@ -6,7 +6,7 @@
 #define LANES(type, element, value)                           \
     ({                                                        \
         union { type all; element lanes[16]; } result_;       \
-        for (int i = 0; i < 16; i++) result_.lanes[i] = value; \
+        for (int i_ = 0; i_ < 16; i_++) result_.lanes[i_] = value; \
         result_.all;                                          \
     })
 #define LANE(vector, element, lane) \
@@ -26,19 +26,19 @@
 #undef _mm512_permute_ps
 #undef _mm512_shuffle_f32x4
 #undef _mm512_srai_epi32
-#define _mm512_cvtepi32_epi8(a) LANES(__m128i, int8_t, (int8_t)LANE(a, int32_t, i))
-#define _mm512_cvtepi32_ps(a) LANES(__m512, float, (float)LANE(a, int32_t, i))
-#define _mm512_cvtepi8_epi32(a) LANES(__m512i, int32_t, LANE(a, int8_t, i))
-#define _mm512_cvtepu8_epi32(a) LANES(__m512i, int32_t, LANE(a, uint8_t, i))
-#define _mm512_cvttps_epi32(a) LANES(__m512i, int32_t, (int32_t)LANE(a, float, i))
+#define _mm512_cvtepi32_epi8(a) LANES(__m128i, int8_t, (int8_t)LANE(a, int32_t, i_))
+#define _mm512_cvtepi32_ps(a) LANES(__m512, float, (float)LANE(a, int32_t, i_))
+#define _mm512_cvtepi8_epi32(a) LANES(__m512i, int32_t, LANE(a, int8_t, i_))
+#define _mm512_cvtepu8_epi32(a) LANES(__m512i, int32_t, LANE(a, uint8_t, i_))
+#define _mm512_cvttps_epi32(a) LANES(__m512i, int32_t, (int32_t)LANE(a, float, i_))
 #define _mm512_kand(a, b) (__mmask16)((a) & (b))
 #define _mm512_knot(a) (__mmask16)(~(a))
 #define _mm512_kor(a, b) (__mmask16)((a) | (b))
 #define _mm512_kxor(a, b) (__mmask16)((a) ^ (b))
 #define _mm512_mask_storeu_ps(to, mask, a) \
-    for (int i = 0; i < 16; i++) if ((mask) >> i & 1) (to)[i] = LANE(a, float, i)
-#define _mm512_maskz_loadu_ps(mask, from) LANES(__m512, float, (mask) >> i & 1 ? (from)[i] : 0)
-#define _mm512_permute_ps(a, order) LANES(__m512, float, LANE(a, float, i / 4 * 4 + ((order) >> i % 4 * 2 & 3)))
+    for (int i_ = 0; i_ < 16; i_++) if ((mask) >> i_ & 1) (to)[i_] = LANE(a, float, i_)
+#define _mm512_maskz_loadu_ps(mask, from) LANES(__m512, float, (mask) >> i_ & 1 ? (from)[i_] : 0)
+#define _mm512_permute_ps(a, order) LANES(__m512, float, LANE(a, float, i_ / 4 * 4 + ((order) >> i_ % 4 * 2 & 3)))
 #define _mm512_shuffle_f32x4(a, b, order) \
-    LANES(__m512, float, LANE((i < 8 ? a : b), float, ((order) >> i / 4 * 2 & 3) * 4 + i % 4))
-#define _mm512_srai_epi32(a, count) LANES(__m512i, int32_t, LANE(a, int32_t, i) >> (count))
+    LANES(__m512, float, LANE((i_ < 8 ? a : b), float, ((order) >> i_ / 4 * 2 & 3) * 4 + i_ % 4))
+#define _mm512_srai_epi32(a, count) LANES(__m512i, int32_t, LANE(a, int32_t, i_) >> (count))
