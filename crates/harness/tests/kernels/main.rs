@@ -1,0 +1,71 @@
+//! Seeded graphs for each kernel generator go through the whole compiler, run, and are compared with the interpreter.
+//!
+//! `MODELC_SWEEP=N` runs N rounds of other cases, and `MODELC_SEED` moves them all. `MODELC_ONLY` keeps the
+//! cases whose names start with it, such as `MODELC_ONLY='pools case 7:'`.
+
+mod accuracy;
+mod attention;
+mod bands;
+mod case;
+mod control;
+mod convolution;
+mod elementwise;
+mod indexing;
+mod lines;
+mod machines;
+mod matmul;
+mod networks;
+mod suite;
+
+use machines::Machine;
+use suite::Family;
+
+/// Each group is a test on this machine, with one run of each compiler. Each family has its cases in a round.
+macro_rules! groups {
+    ($($test:ident: [$($module:ident::$name:ident $count:literal),*],)*) => {
+        const FAMILIES: &[Family] = &[$($(family!($module::$name $count)),*),*];
+        $(#[test]
+        fn $test() {
+            let trials: Vec<_> = [$(family!($module::$name $count)),*].iter().flat_map(Family::trials).collect();
+            suite::check(&trials, &[Machine::c(), Machine::rust()]);
+        })*
+    };
+}
+
+macro_rules! family {
+    ($module:ident::$name:ident $count:literal) => {
+        Family { name: stringify!($name), count: $count, build: $module::$name }
+    };
+}
+
+groups!(
+    products: [matmul::small 9, matmul::beyond_the_cache 2, matmul::residual 1, attention::masked 4],
+    windows: [convolution::direct 6, convolution::staged 1, convolution::depthwise 3, convolution::pools 3],
+    large_windows: [convolution::winograd 3, convolution::divided 2, bands::chains 3],
+    maps: [elementwise::strided 4, elementwise::edge_values 13],
+    folds: [lines::reductions 5, lines::normalizations 5, lines::orderings 3],
+    memory: [indexing::gathers_and_scatters 8, indexing::joins 2, control::branches_and_loops 3, networks::tangled 2],
+);
+
+fn check_a_share(machine: Option<Machine>) {
+    if let Some(machine) = machine {
+        let step = if suite::sweep().is_some() { 1 } else { 2 };
+        let trials: Vec<_> = FAMILIES.iter().step_by(step).flat_map(Family::share).collect();
+        suite::check(&trials, &[machine]);
+    }
+}
+
+#[test]
+fn avx512() {
+    check_a_share(Machine::avx512());
+}
+
+#[test]
+fn neon() {
+    check_a_share(Machine::neon());
+}
+
+#[test]
+fn optimized_rust() {
+    check_a_share(Some(Machine::optimized_rust()));
+}
