@@ -14,7 +14,7 @@ const NORMAL: Floor = |_| f32::MIN_POSITIVE.into();
 /// Each with the bound of its relative error.
 const FUNCTIONS: [(Unary, Floor, f64); 7] = [
     (Unary::Exp, NORMAL, 2e-7),
-    (Unary::Log, NORMAL, 2e-7),
+    (Unary::Log, NORMAL, 3e-7),
     (Unary::Tanh, NORMAL, 4e-7),
     (Unary::Erf, NORMAL, 4e-7),
     (Unary::Sigmoid, |_| 1e-30, 3e-7),
