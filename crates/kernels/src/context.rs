@@ -3,19 +3,24 @@
 use crate::place::{Place, stored_as};
 use crate::problem::ROW_AXIS;
 use crate::sink::Sink;
+use crate::tiling::{Extent, Tiling};
 use crate::{Algorithm, Choice, Operand, Optimize, Problem, Tile};
 use crate::{attention, conv, indexing, map, matmul, normalize, ordering, reduce, sliding, winograd};
 use modelc_ir::{ElementType, Op};
 use modelc_loops::{BufferId, Builder, Expr, Function, Index, Isa};
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::ops::Range;
+
+/// The extent and the vector width of each product in a kernel.
+pub(crate) type Products = Vec<(Extent, usize)>;
 
 /// What a generator knows of its surroundings.
 pub(crate) struct Context<'a> {
     pub problem: &'a Problem,
     pub isa: Isa,
     pub optimize: Optimize,
-    pub tile: Option<Tile>,
+    tile: Option<Tile>,
+    products: RefCell<Products>,
     pub inputs: Vec<Place>,
     pub outputs: Vec<Place>,
     /// The first output, behind the epilogue.
@@ -30,6 +35,12 @@ impl Context<'_> {
     /// The vector width for arithmetic on this type.
     pub fn lanes(&self, ty: ElementType) -> usize {
         if matches!(ty, ElementType::F32 | ElementType::I32) { self.isa.lanes() } else { 1 }
+    }
+
+    /// With the chosen tile if that suits the product, and else by the cost model.
+    pub fn tiling(&self, extent: &Extent, lanes: usize) -> Tiling {
+        self.products.borrow_mut().push((*extent, lanes));
+        Tiling::choose(extent, self.isa, lanes, self.tile)
     }
 
     /// Reserves elements of the first input's type, which start on a cache line.
@@ -47,9 +58,9 @@ pub struct Generated {
 }
 
 pub fn generate(problem: &Problem, choice: &Choice, isas: &[Isa], optimize: Optimize) -> Generated {
-    let mut variants: Vec<_> = isas.iter().map(|&isa| (isa, variant(problem, choice, isa, optimize))).collect();
+    let mut variants: Vec<_> = isas.iter().map(|&isa| (isa, variant(problem, choice, isa, optimize).0)).collect();
     if !variants.iter().any(|(_, function)| function.uses_vectors()) {
-        variants = vec![(Isa::Portable, variant(problem, choice, Isa::Portable, optimize))];
+        variants = vec![(Isa::Portable, variant(problem, choice, Isa::Portable, optimize).0)];
     }
     let workspaces = variants.iter().map(|(_, function)| &function.buffers[function.buffer_params - 1]);
     let workspace_bytes = workspaces.map(|buffer| buffer.len * buffer.element.bytes()).max().unwrap_or(0);
@@ -80,7 +91,7 @@ fn input_name(problem: &Problem, number: usize) -> String {
     names.get(number).map_or(format!("x{number}"), |name| name.to_string())
 }
 
-fn variant(problem: &Problem, choice: &Choice, isa: Isa, optimize: Optimize) -> Function {
+pub(crate) fn variant(problem: &Problem, choice: &Choice, isa: Isa, optimize: Optimize) -> (Function, Products) {
     let mut builder = Builder::default();
     let b = &mut builder;
     let packed = problem.packing(choice.algorithm).map(|packing| packing.elements());
@@ -102,6 +113,7 @@ fn variant(problem: &Problem, choice: &Choice, isa: Isa, optimize: Optimize) -> 
         isa,
         optimize,
         tile: choice.tile.filter(|(tuned, _)| *tuned == isa).map(|(_, tile)| tile),
+        products: RefCell::default(),
         sink: Sink::new(problem.epilogue.clone(), extras, outputs[0].clone()),
         inputs,
         outputs,
@@ -134,5 +146,5 @@ fn variant(problem: &Problem, choice: &Choice, isa: Isa, optimize: Optimize) -> 
     }
     let mut function = builder.finish();
     function.buffers[workspace.0].len = context.workspace_len.get();
-    function
+    (function, context.products.take())
 }

@@ -73,7 +73,7 @@ pub(crate) fn multiply(b: &mut Builder, cx: &Context, product: Product) {
         depth: product.depth.iter().map(|axis| axis.len).product(),
     };
     let lanes = cx.lanes(product.left.ty);
-    let tiling = Tiling::choose(&extent, cx.isa, lanes, cx.tile);
+    let tiling = cx.tiling(&extent, lanes);
     let (small, width) = (cx.optimize == Optimize::Size, tiling.tile.vectors * lanes);
     let heavy = small || product.sink.instructions(product.column_axis, lanes) > LIGHT_EPILOGUE;
     let parked = heavy.then(|| cx.scratch(tiling.tile.rows * width, vec![width as isize, 1]));

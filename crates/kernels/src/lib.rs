@@ -28,7 +28,7 @@ mod tiling;
 mod vectorize;
 mod winograd;
 
-pub use choice::{Algorithm, Choice, Optimize, Tile, candidates};
+pub use choice::{Algorithm, Choice, Optimize, Tile, candidates, tiles};
 pub use context::{Generated, generate, trip_number};
 pub use pack::Packing;
 pub use problem::{Operand, Problem};

@@ -39,16 +39,21 @@ impl Tiling {
         Self { tile, tall: count - short, short_rows, short, straddles }
     }
 
-    pub fn choose(extent: &Extent, isa: Isa, lanes: usize, wanted: Option<Tile>) -> Self {
-        let fits = |tile: &Tile| {
+    /// Every tiling that the registers can hold.
+    pub fn all(extent: &Extent, isa: Isa, lanes: usize) -> impl Iterator<Item = Self> {
+        let fits = move |tile: &Tile| {
             let operands = if tile.rows == 1 { 2 } else { tile.rows.min(tile.vectors) + 1 };
             tile.rows * tile.vectors + operands + usize::from(!isa.has_fused_multiply_add()) <= isa.registers()
         };
         let (most_rows, most_vectors) = (extent.rows.min(14), extent.columns.div_ceil(lanes).min(BUSY));
-        let tiles = (1..=most_rows).flat_map(|rows| (1..=most_vectors).map(move |vectors| Tile { rows, vectors }));
-        let tilings = tiles.filter(fits).map(|tile| Self::new(extent, tile));
+        let tiles = (1..=most_rows).flat_map(move |rows| (1..=most_vectors).map(move |vectors| Tile { rows, vectors }));
+        let tilings = tiles.filter(fits).map(move |tile| Self::new(extent, tile));
         // Row addresses must stay in the general registers.
-        let tilings = tilings.filter(|tiling| tiling.tall > 0 && !(tiling.straddles && tiling.tile.rows > 8));
+        tilings.filter(|tiling| tiling.tall > 0 && !(tiling.straddles && tiling.tile.rows > 8))
+    }
+
+    pub fn choose(extent: &Extent, isa: Isa, lanes: usize, wanted: Option<Tile>) -> Self {
+        let tilings = Self::all(extent, isa, lanes);
         let rank = |tiling: &Self| if Some(tiling.tile) == wanted { 0.0 } else { tiling.cycles(extent, lanes) };
         tilings.min_by(|a, b| rank(a).total_cmp(&rank(b))).expect("one row by one vector fits")
     }
