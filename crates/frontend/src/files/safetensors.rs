@@ -1,34 +1,74 @@
 //! Finds a tensor in a safetensors file, without copying it.
+//!
+//! The file is a length, a JSON index of that length, and the data. The `safetensors` crate would bring serde's derive
+//! macros and a second `syn` into every user's build.
 
 use crate::problem::{Refusal, Result};
 use bytes::Bytes;
 use modelc_ir::Tensor;
-use safetensors::SafeTensors;
-use safetensors::tensor::Metadata;
+use serde_json::{Map, Value};
+use std::ops::Range;
 
 pub(super) struct Archive {
-    index: Metadata,
+    /// In the order of their data.
+    entries: Vec<Entry>,
     data: Bytes,
+}
+
+struct Entry {
+    key: String,
+    dtype: String,
+    shape: Vec<usize>,
+    bytes: Range<usize>,
+}
+
+impl Entry {
+    fn parse(key: &str, entry: &Value) -> Option<Self> {
+        let sizes = |field: &str| -> Option<Vec<usize>> {
+            entry[field].as_array()?.iter().map(|size| size.as_u64()?.try_into().ok()).collect()
+        };
+        let [start, end] = sizes("data_offsets")?.try_into().ok().filter(|[start, end]: &[usize; 2]| start <= end)?;
+        Some(Self {
+            key: key.into(),
+            dtype: entry["dtype"].as_str()?.into(),
+            shape: sizes("shape")?,
+            bytes: start..end,
+        })
+    }
 }
 
 impl Archive {
     pub fn open(bytes: &Bytes) -> Result<Self> {
-        let (header_len, index) = SafeTensors::read_metadata(bytes).map_err(|error| {
+        Self::parse(bytes).map_err(|error| {
             super::foreign_format(bytes).filter(|_| bytes.get(8) != Some(&b'{')).unwrap_or_else(|| {
                 Refusal::new(format!("it is neither a .npy file nor a whole safetensors file ({error})"))
                     .help("if it was cut short or changed on the way, save or download it again")
             })
-        })?;
-        Ok(Self { index, data: bytes.slice(8 + header_len..) })
+        })
+    }
+
+    fn parse(bytes: &Bytes) -> std::result::Result<Self, String> {
+        let split =
+            |(len, rest): (&[u8; 8], _)| <[u8]>::split_at_checked(rest, u64::from_le_bytes(*len).try_into().ok()?);
+        let (index, data) = bytes.split_first_chunk().and_then(split).ok_or("it ends inside its index")?;
+        let mut index: Map<String, Value> = serde_json::from_slice(index).map_err(|error| format!("index: {error}"))?;
+        index.remove("__metadata__");
+        let entries = index.iter().map(|(key, entry)| Entry::parse(key, entry).ok_or(format!("{key:?} is damaged")));
+        let mut entries = entries.collect::<std::result::Result<Vec<_>, _>>()?;
+        entries.sort_by_key(|entry| (entry.bytes.start, entry.bytes.end));
+        let end = entries.iter().try_fold(0, |end, entry| (entry.bytes.start == end).then_some(entry.bytes.end));
+        match end.ok_or("its tensors overlap or leave gaps")? {
+            end if end == data.len() => Ok(Self { entries, data: bytes.slice(bytes.len() - end..) }),
+            end => Err(format!("its tensors take {end} bytes, and it has {}", data.len())),
+        }
     }
 
     pub fn tensor(&self, key: &str) -> Result<Tensor> {
-        let info = self.index.info(key).ok_or_else(|| {
-            let keys = self.index.offset_keys();
-            Refusal::new(format!("it has no tensor {key:?}")).suggest(key, keys.iter().map(String::as_str))
+        let entry = self.entries.iter().find(|entry| entry.key == key).ok_or_else(|| {
+            let keys = self.entries.iter().map(|entry| entry.key.as_str());
+            Refusal::new(format!("it has no tensor {key:?}")).suggest(key, keys)
         })?;
-        let ty = crate::numbers::element_type(&info.dtype.to_string())?;
-        let (start, end) = info.data_offsets;
-        Ok(Tensor::from_bytes(ty, info.shape.clone(), self.data.slice(start..end))?)
+        let ty = crate::numbers::element_type(&entry.dtype)?;
+        Ok(Tensor::from_bytes(ty, entry.shape.clone(), self.data.slice(entry.bytes.clone()))?)
     }
 }

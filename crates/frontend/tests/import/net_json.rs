@@ -25,7 +25,12 @@ fn npy(descr: &str, fortran_order: &str, data: impl IntoIterator<Item = u8>) -> 
 }
 
 fn safetensors(key: &str) -> Vec<u8> {
-    let header = format!(r#"{{"{key}": {{"dtype": "F32", "shape": [2, 3], "data_offsets": [0, 24]}}}}"#);
+    safetensors_at(key, "[0, 24]")
+}
+
+fn safetensors_at(key: &str, offsets: &str) -> Vec<u8> {
+    let entry = format!(r#"{{"dtype": "F32", "shape": [2, 3], "data_offsets": {offsets}}}"#);
+    let header = format!(r#"{{"__metadata__": {{"format": "pt"}}, "{key}": {entry}}}  "#);
     [&(header.len() as u64).to_le_bytes(), header.as_bytes(), &WEIGHTS.map(f32::to_le_bytes).concat()].concat()
 }
 
@@ -59,6 +64,10 @@ fn faulty_weights_name_their_cause() {
         (r#"{"type": "i32", "values": [1.5]}"#, &[], "1.5 does not fit the type i32"),
         (r#"{"file": "w", "key": "fc.wieght"}"#, &whole, "did you mean \"fc.weight\"?"),
         (r#"{"file": "w", "key": "fc.weight"}"#, &whole[..whole.len() - 1], "nor a whole safetensors file"),
+        (r#"{"file": "w"}"#, &whole[..20], "it ends inside its index"),
+        (r#"{"file": "w"}"#, &safetensors_at("w", "[0, 48]"), "take 48 bytes, and it has 24"),
+        (r#"{"file": "w"}"#, &safetensors_at("w", "[4, 24]"), "overlap or leave gaps"),
+        (r#"{"file": "w"}"#, &safetensors_at("w", "[24, 0]"), "\"w\" is damaged"),
         (r#"{"file": "w"}"#, &npy("<f4", "False", 0..5), "5 bytes of data do not make f32[2, 3]"),
         (r#"{"file": "w"}"#, &npy("|O", "False", 0..5), "not plain numbers"),
         (r#"{"file": "w"}"#, b"version https://git-lfs.github.com/spec/v1", "git lfs pull"),
