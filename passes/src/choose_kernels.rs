@@ -1,7 +1,7 @@
 //! Gives each step its algorithm, its kernel and its workspace, through a cache: equal problems share one function.
 
-use crate::Options;
 use crate::program::{Bag, Compute, Home, Program, View};
+use crate::{Key, Options};
 use modelc_ir::{ElementType, Result, Role, Strided};
 use modelc_kernels::{Choice, Problem, candidates, generate};
 use modelc_loops::{Isa, Kernel, KernelId};
@@ -28,7 +28,9 @@ impl KernelCache {
 
     fn kernel(&mut self, problem: Problem, isas: &[Isa], options: &Options) -> KernelId {
         *self.known.entry((problem, isas.to_vec())).or_insert_with_key(|(problem, _)| {
-            let choice = Choice { algorithm: candidates(problem, options.optimize)[0], tile: None };
+            let tuned = options.choices.get(&Key::of(problem)).filter(|choice| choice.suits(problem, options.optimize));
+            let estimated = || Choice { algorithm: candidates(problem, options.optimize)[0], tile: None };
+            let choice = tuned.copied().unwrap_or_else(estimated);
             let generated = generate(problem, &choice, isas, options.optimize);
             let stem = problem.name(&choice);
             let number = self.namesakes.entry(stem.clone()).and_modify(|count| *count += 1).or_insert(1);

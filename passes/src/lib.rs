@@ -18,7 +18,9 @@ mod rewrite;
 mod schedule;
 pub mod simplify;
 mod split;
+mod tuning;
 
 pub use global_data::DataEntry;
 pub use modelc_kernels::Optimize;
 pub use pipeline::{Compiled, Options, compile, pass_names};
+pub use tuning::{Choices, Chosen, Key};

@@ -1,8 +1,8 @@
 //! Resolves a finished program to the module that printers take: views become addresses, steps become actions.
 
 use crate::program::{self, Compute, Home, Program, Step, View};
-use crate::{Compiled, Options};
-use modelc_ir::{Attribute, Extern};
+use crate::{Chosen, Compiled, Options};
+use modelc_ir::{Attribute, Extern, Op};
 use modelc_loops::{
     Action, Address, Call, ExternAttribute, ExternCall, ExternTensor, Index, Isa, Kernel, KernelId, Module, Port,
     Space, Trips,
@@ -11,7 +11,7 @@ use std::collections::HashMap;
 
 struct Linker<'a> {
     program: &'a Program,
-    kernels: Vec<Kernel>,
+    kernels: Vec<(Kernel, Option<Chosen>)>,
     /// For each kernel of the cache that is called, its number in the module. None stands for the trip counter's.
     numbers: HashMap<Option<KernelId>, KernelId>,
     externs: Vec<String>,
@@ -21,6 +21,7 @@ pub fn link(program: Program, options: &Options) -> Compiled {
     let mut linker = Linker { program: &program, kernels: Vec::new(), numbers: HashMap::new(), externs: Vec::new() };
     let (run, reset) = (linker.actions(&program.run), linker.actions(&program.reset));
     let Linker { kernels, externs, .. } = linker;
+    let (kernels, chosen) = kernels.into_iter().unzip();
     let port = |program::Port { name, view }: &program::Port| Port {
         name: name.clone(),
         ty: view.ty,
@@ -52,6 +53,7 @@ pub fn link(program: Program, options: &Options) -> Compiled {
         macs,
         executed_macs,
         data: program.data.entries,
+        chosen,
     }
 }
 
@@ -81,6 +83,18 @@ fn total(actions: &[Action], figure: fn(&Call) -> u64) -> u64 {
     actions.iter().map(of_action).fold(0, u64::saturating_add)
 }
 
+/// Each operand and result counts once, but a table only for the rows that its indices name.
+fn bytes_moved(compute: &Compute) -> usize {
+    let distinct = |view: &View| view.at.len().min(view.at.span().len()) * view.ty.bytes();
+    let whole: usize = compute.inputs.iter().chain(&compute.extras).chain(&compute.outputs).map(distinct).sum();
+    let (table, rows) = match compute.op {
+        Op::Gather { .. } => (&compute.inputs[0], &compute.outputs[0]),
+        Op::Scatter { .. } => (&compute.outputs[0], &compute.inputs[1]),
+        _ => return whole,
+    };
+    whole - distinct(table).saturating_sub(rows.at.len() * table.ty.bytes())
+}
+
 impl Linker<'_> {
     fn address(&self, view: &View) -> Address {
         let (space, base) = match self.program.bags[&view.bag].home {
@@ -94,14 +108,17 @@ impl Linker<'_> {
 
     fn kernel(&mut self, cached: Option<KernelId>) -> KernelId {
         *self.numbers.entry(cached).or_insert_with(|| {
-            self.kernels.push(cached.map_or_else(
+            let kernel = cached.map_or_else(
                 || Kernel {
                     name: "trip_number".into(),
                     about: "The number of a loop's trip, as a tensor".into(),
                     variants: vec![(Isa::Portable, modelc_kernels::trip_number())],
                 },
                 |id| self.program.kernels[id].kernel.clone(),
-            ));
+            );
+            let entry = cached.map(|id| &self.program.kernels[id]);
+            self.kernels
+                .push((kernel, entry.map(|entry| Chosen { problem: entry.problem.clone(), choice: entry.choice })));
             KernelId(self.kernels.len() - 1)
         })
     }
@@ -142,8 +159,6 @@ impl Linker<'_> {
     fn call(&mut self, compute: &Compute) -> Call {
         let entry = &self.program.kernels[compute.kernel.expect("kernels are chosen")];
         let per_call = |whole: u64| (whole as f64 * compute.share).round() as u64;
-        let distinct = |view: &View| view.at.len().min(view.at.span().len()) * view.ty.bytes();
-        let tensors = compute.inputs.iter().chain(&compute.extras).chain(&compute.outputs);
         Call {
             kernel: self.kernel(compute.kernel),
             buffers: compute.arguments().map(|view| self.address(view)).collect(),
@@ -151,7 +166,7 @@ impl Linker<'_> {
             layers: compute.origin.0.iter().map(|name| name.to_string()).collect(),
             macs: per_call(entry.problem.macs()),
             executed_macs: per_call(entry.problem.executed_macs(entry.choice.algorithm)),
-            bytes_moved: per_call(tensors.map(distinct).sum::<usize>() as u64),
+            bytes_moved: per_call(bytes_moved(compute) as u64),
         }
     }
 

@@ -1,7 +1,7 @@
 //! The passes in their order.
 
 use crate::program::Program;
-use crate::{DataEntry, Optimize};
+use crate::{Choices, Chosen, DataEntry, Optimize};
 use crate::{
     assign_bags, choose_kernels, dead_bags, global_data, link, pack_weights, plan_memory, reuse_bags, schedule,
 };
@@ -16,11 +16,12 @@ pub struct Options {
     pub isas: Vec<Isa>,
     pub optimize: Optimize,
     pub threads: usize,
+    pub choices: Choices,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { isas: Isa::ALL.to_vec(), optimize: Optimize::Speed, threads: 1 }
+        Self { isas: Isa::ALL.to_vec(), optimize: Optimize::Speed, threads: 1, choices: Choices::new() }
     }
 }
 
@@ -33,6 +34,8 @@ pub struct Compiled {
     /// Fewer where an algorithm saves some, as Winograd's does.
     pub executed_macs: u64,
     pub data: Vec<DataEntry>,
+    /// One for each of the module's kernels. None for those that no generator made.
+    pub chosen: Vec<Option<Chosen>>,
 }
 
 type GraphPass = fn(Graph) -> Result<Graph>;

@@ -89,6 +89,12 @@ impl Builder {
         self
     }
 
+    /// Uses the kernel choices that `modelc tune` saved. A stale or foreign file gives a Cargo warning.
+    pub fn tuning(mut self, file: impl AsRef<Path>) -> Self {
+        self.options.tuning = Some(file.as_ref().into());
+        self
+    }
+
     /// Writes the JSON report to this file.
     pub fn report(mut self, file: impl AsRef<Path>) -> Self {
         self.options.report = Some(file.as_ref().into());

@@ -23,6 +23,7 @@ pub fn compile(model: &Path, options: &Options) -> Result<()> {
         warn(&format!("{}: {note}", model.display()));
     }
     let compiled = source.lower(imported.graph, isas, &mut std::io::stderr())?;
+    source.tuning_warnings(&compiled).iter().for_each(|warning| warn(warning));
     let name = options.name.clone().unwrap_or_else(|| model.file_stem().unwrap_or_default().to_string_lossy().into());
     claim(&name, model)?;
     source.write(&compiled, &Path::new(&folder).join(format!("{name}.rs")))?;

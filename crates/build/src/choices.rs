@@ -119,3 +119,12 @@ impl From<Embed> for modelc_emit::Embed {
         }
     }
 }
+
+impl From<Optimize> for modelc_passes::Optimize {
+    fn from(optimize: Optimize) -> Self {
+        match optimize {
+            Optimize::Speed => Self::Speed,
+            Optimize::Size => Self::Size,
+        }
+    }
+}

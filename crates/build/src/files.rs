@@ -41,8 +41,23 @@ fn unique_tag() -> String {
 /// Missing folders are made. A file that already has its contents is left alone, so that nothing is rebuilt for it.
 /// `inputs` are files that must not be replaced.
 pub fn write_all_or_nothing(files: &[(PathBuf, Vec<u8>)], inputs: &[PathBuf]) -> Result<()> {
-    let failure =
-        |path: &Path, why: &dyn std::fmt::Display| Error::new(format!("cannot write {}: {why}", path.display()));
+    // The first file is the source. It goes last, so that whatever watches it finds the others in place.
+    stage(files, inputs)?
+        .iter()
+        .rev()
+        .try_for_each(|file| file.commit().map_err(|error| failure(&file.destination, &error)))
+}
+
+/// Fails as writing the file would, for use before long work.
+pub fn require_writable(path: &Path, inputs: &[PathBuf]) -> Result<()> {
+    stage(&[(path.into(), Vec::new())], inputs).map(drop)
+}
+
+fn failure(path: &Path, why: &dyn std::fmt::Display) -> Error {
+    Error::new(format!("cannot write {}: {why}", path.display()))
+}
+
+fn stage(files: &[(PathBuf, Vec<u8>)], inputs: &[PathBuf]) -> Result<Vec<Staged>> {
     let inputs: Vec<_> = inputs.iter().filter_map(|input| input.canonicalize().ok()).collect();
     let (mut destinations, mut staged) = (Vec::new(), Vec::new());
     for (path, bytes) in files {
@@ -58,8 +73,7 @@ pub fn write_all_or_nothing(files: &[(PathBuf, Vec<u8>)], inputs: &[PathBuf]) ->
         }
         destinations.push(destination);
     }
-    // The first file is the source. It goes last, so that whatever watches it finds the others in place.
-    staged.iter().rev().try_for_each(|file| file.commit().map_err(|error| failure(&file.destination, &error)))
+    Ok(staged)
 }
 
 /// The real place of a file that may not exist yet, with links followed.

@@ -12,11 +12,13 @@
 mod builder;
 mod cargo;
 mod choices;
+mod cpu;
 mod error;
 mod files;
 mod options;
 mod report;
 mod source;
+mod tuning;
 
 pub use builder::Builder;
 pub use choices::{Embed, Optimize, Target};
@@ -25,9 +27,11 @@ pub use error::Error;
 /// What the `modelc` command is made of. It may change with any release.
 #[doc(hidden)]
 pub mod driver {
-    pub use crate::files::write_all_or_nothing;
+    pub use crate::cpu::this_cpu;
+    pub use crate::files::{require_writable, write_all_or_nothing};
     pub use crate::options::Options;
     pub use crate::source::{Built, Source, language_of};
+    pub use crate::tuning::{Tuning, describe};
 }
 
 /// Writes `STEM.rs` and its weights to Cargo's `OUT_DIR`, with the default options.

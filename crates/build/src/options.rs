@@ -17,6 +17,7 @@ pub struct Options {
     pub embed: Embed,
     pub optimize: Optimize,
     pub threads: usize,
+    pub tuning: Option<PathBuf>,
     pub report: Option<PathBuf>,
     /// Names of passes, or `all`.
     pub dump_after: Vec<String>,
@@ -36,6 +37,7 @@ impl Default for Options {
             embed: Embed::Inline,
             optimize: Optimize::default(),
             threads: 1,
+            tuning: None,
             report: None,
             dump_after: Vec::new(),
         }
@@ -64,6 +66,7 @@ impl Options {
         words.extend(self.states.iter().map(|(input, output)| format!("--state {input}={output}")));
         words.extend(self.externs.iter().map(|operator| format!("--extern {operator}")));
         words.push(format!("--embed {} --optimize {} --threads {}", self.embed, self.optimize, self.threads));
+        words.extend(self.tuning.iter().filter_map(|file| Some(format!("--tuning {}", file.file_name()?.display()))));
         words.join(" ")
     }
 }

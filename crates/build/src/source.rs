@@ -3,12 +3,13 @@
 use crate::error::{Error, Result};
 use crate::files::write_all_or_nothing;
 use crate::options::Options;
-use crate::{Optimize, report};
+use crate::tuning::Tuning;
+use crate::{Target, cpu, report};
 use modelc_emit::{Language, Provenance};
 use modelc_frontend::{Constant, ImportOptions, Imported, Model};
 use modelc_ir::{Graph, Tensor};
 use modelc_loops::Isa;
-use modelc_passes::Compiled;
+use modelc_passes::{Choices, Compiled};
 use std::fmt::Display;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -20,6 +21,7 @@ pub struct Source {
     pub files: Vec<PathBuf>,
     options: Options,
     constants: Vec<(String, Constant)>,
+    tuning: Option<Tuning>,
 }
 
 pub struct Built {
@@ -61,7 +63,9 @@ impl Source {
             };
             constants.push((input.clone(), constant));
         }
-        Ok(Self { model, files, options: options.clone(), constants })
+        let tuning = options.tuning.as_deref().map(Tuning::read).transpose()?;
+        files.extend(options.tuning.clone());
+        Ok(Self { model, files, options: options.clone(), constants, tuning })
     }
 
     /// Each sample pins its input's shape, and becomes a constant if it decides a shape.
@@ -76,11 +80,20 @@ impl Source {
 
     /// Runs the passes, and writes to `dumps` what `--dump-after` asks for.
     pub fn lower(&self, graph: Graph, isas: Vec<Isa>, dumps: &mut dyn Write) -> Result<Compiled> {
-        let optimize = match self.options.optimize {
-            Optimize::Speed => modelc_passes::Optimize::Speed,
-            Optimize::Size => modelc_passes::Optimize::Size,
-        };
-        let options = modelc_passes::Options { isas, optimize, threads: self.options.threads, ..Default::default() };
+        let choices = self.tuning.as_ref().map(|tuning| tuning.choices_for(&isas)).unwrap_or_default();
+        self.lower_with(graph, isas, choices, dumps)
+    }
+
+    /// With these choices in place of the tuning file's.
+    pub fn lower_with(
+        &self,
+        graph: Graph,
+        isas: Vec<Isa>,
+        choices: Choices,
+        dumps: &mut dyn Write,
+    ) -> Result<Compiled> {
+        let Options { optimize, threads, .. } = self.options;
+        let options = modelc_passes::Options { isas, optimize: optimize.into(), threads, choices };
         let mut failure = None;
         let mut dump = |pass: &str, text: &dyn Display| {
             if failure.is_none() && self.options.dump_after.iter().any(|wanted| wanted == pass || wanted == "all") {
@@ -89,6 +102,15 @@ impl Source {
         };
         let compiled = modelc_passes::compile(graph, &options, &mut dump).map_err(|error| self.refusal(error))?;
         failure.map_or(Ok(compiled), |error| Err(Error::new(format!("cannot write the dump: {error}"))))
+    }
+
+    /// How the tuning file is stale or foreign, if it is.
+    pub fn tuning_warnings(&self, compiled: &Compiled) -> Vec<String> {
+        let Some((tuning, path)) = self.tuning.as_ref().zip(self.options.tuning.as_ref()) else { return Vec::new() };
+        // Any other target may be meant for another machine than this one.
+        let cpu = (self.options.target == Target::Native).then(cpu::this_cpu).flatten();
+        let warning = |fault| format!("{} {fault}\n  help: make it again with `modelc tune`", path.display());
+        tuning.faults(compiled, cpu.as_deref()).into_iter().map(warning).collect()
     }
 
     /// Writes the source file, those that go beside it, and the report.

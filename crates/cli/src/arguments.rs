@@ -45,6 +45,9 @@ pub struct ModelOptions {
     /// Threads that a run may use
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..))]
     threads: u8,
+    /// Use the kernel choices that `modelc tune` saved
+    #[arg(long, value_name = "FILE")]
+    tuning: Option<PathBuf>,
     /// Write memory, MACs and the constant array's entries as JSON
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
@@ -87,6 +90,7 @@ impl ModelOptions {
             embed,
             optimize,
             threads,
+            tuning: self.tuning,
             report,
             dump_after,
         }

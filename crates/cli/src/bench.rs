@@ -3,8 +3,7 @@
 use crate::arguments::{Lang, ModelOptions, seconds};
 use crate::display::{duration, table};
 use crate::inputs::Inputs;
-use crate::seeded;
-use crate::subject::{Subject, find};
+use crate::subject::Subject;
 use anyhow::Result;
 use clap::Args;
 use indicatif::BinaryBytes;
@@ -43,11 +42,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
     let (options, harness) = arguments.options.for_harness(arguments.lang)?;
     let harness = Harness { profile: arguments.profile, ..harness };
     let subject = Subject::open(&arguments.model, &options)?;
-    let samples = arguments.inputs.read(&subject)?;
-    let graph = subject.import(&samples)?;
-    arguments.inputs.require_used(&subject, &graph)?;
-    let inputs = graph.input_names.iter().zip(seeded::inputs(&graph, 0));
-    let inputs: Vec<_> = inputs.map(|(name, seeded)| find(&samples, name).cloned().unwrap_or(seeded)).collect();
+    let (graph, inputs) = arguments.inputs.import_for_timing(&subject)?;
     let compiled = subject.lower(graph)?;
     let timing = subject.compile(&compiled, &harness)?.time(&inputs, arguments.seconds)?;
     let calls = calls(&compiled.module, &timing);

@@ -1,5 +1,6 @@
 //! `--input NAME=FILE`: reads the tensors, and fits them to what the model declares.
 
+use crate::seeded;
 use crate::subject::{Named, Subject, find};
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
@@ -30,6 +31,16 @@ impl Inputs {
         samples.retain(|(name, _)| find(&given, name).is_none());
         samples.extend(given);
         Ok(samples)
+    }
+
+    /// The graph and its inputs in order, of which those that have no data are seeded.
+    pub fn import_for_timing(&self, subject: &Subject) -> Result<(Graph, Vec<Tensor>)> {
+        let samples = self.read(subject)?;
+        let graph = subject.import(&samples)?;
+        self.require_used(subject, &graph)?;
+        let inputs = graph.input_names.iter().zip(seeded::inputs(&graph, 0));
+        let inputs = inputs.map(|(name, seeded)| find(&samples, name).cloned().unwrap_or(seeded)).collect();
+        Ok((graph, inputs))
     }
 
     pub fn paths(&self, subject: &Subject) -> Result<Vec<PathBuf>> {

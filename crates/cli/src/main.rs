@@ -11,6 +11,7 @@ mod ops;
 mod run;
 mod seeded;
 mod subject;
+mod tune;
 
 use clap::{Parser, Subcommand};
 use std::process::ExitCode;
@@ -33,6 +34,8 @@ enum Command {
     Check(check::Arguments),
     /// Time the generated code
     Bench(bench::Arguments),
+    /// Time the kernels' alternatives on this machine, and save the fastest for --tuning
+    Tune(tune::Arguments),
     /// List the supported operators, opsets and types
     Ops(ops::Arguments),
 }
@@ -45,6 +48,7 @@ fn main() -> ExitCode {
         Command::Run(arguments) => run::main(arguments),
         Command::Check(arguments) => check::main(arguments),
         Command::Bench(arguments) => bench::main(arguments),
+        Command::Tune(arguments) => tune::main(arguments),
         Command::Ops(arguments) => ops::main(arguments),
     };
     outcome.unwrap_or_else(|error| {

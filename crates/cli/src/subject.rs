@@ -68,8 +68,11 @@ impl<'a> Subject<'a> {
         Ok(imported.graph)
     }
 
+    /// Prints what is amiss with the tuning file.
     pub fn lower(&self, graph: Graph) -> Result<Compiled> {
-        Ok(self.source.lower(graph, self.options.target.isas(), &mut std::io::stdout())?)
+        let compiled = self.source.lower(graph, self.options.target.isas(), &mut std::io::stdout())?;
+        self.source.tuning_warnings(&compiled).iter().for_each(|warning| eprintln!("warning: {warning}"));
+        Ok(compiled)
     }
 
     /// For the commands that write no source file.

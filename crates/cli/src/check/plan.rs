@@ -59,7 +59,8 @@ impl Plan {
     }
 
     fn add_variant(&mut self, subject: &Subject, graph: Graph, trial: Trial) -> Result<()> {
-        let compiled = subject.lower(graph)?;
+        let compiled = subject.source.lower(graph, subject.options.target.isas(), &mut std::io::stdout())?;
+        subject.source.tuning_warnings(&compiled).into_iter().for_each(|warning| self.note(warning));
         if self.variants.is_empty() {
             subject.write_report(&compiled)?;
         }

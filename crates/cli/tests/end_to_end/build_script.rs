@@ -25,6 +25,14 @@ fn the_example_builds_runs_and_follows_its_weights() {
     assert!(!first.stderr.contains("warning: digits") && !first.stderr.contains("`digits`"), "{}", first.stderr);
     assert!(!cargo_run(0).stderr.contains("Compiling"));
 
+    let tuned = r#"fn main() { modelc_build::Builder::new("../../fixtures/digits/net.json").tuning("t.json").compile().unwrap() }"#;
+    let tuning = bench.text("tuning/format-1.json");
+    bench.write("examples/digits/build.rs", tuned);
+    bench.write("examples/digits/t.json", &tuning);
+    cargo_run(0).prints("is a 3");
+    bench.write("examples/digits/t.json", tuning.replace("portable", "wasm_simd"));
+    cargo_run(0).prints("is a 3").says("t.json is foreign");
+
     // With all weights zero the digits tie, and the last wins.
     let mut weights = bench.read("fixtures/digits/digits.safetensors");
     let header_bytes = 8 + u64::from_le_bytes(weights[..8].try_into().unwrap()) as usize;

@@ -25,6 +25,18 @@ fn a_profile_accounts_for_every_layer_and_multiply_add() {
 }
 
 #[test]
+fn a_gather_moves_only_the_rows_that_it_reads() {
+    let bench = Workbench::new();
+    let model = r#"{"modelc": 1, "nodes": [{"op": "Gather", "inputs": ["table", "ids"], "outputs": ["y"]}], "outputs": ["y"],
+        "inputs": [{"name": "table", "shape": [1000, 8]}, {"name": "ids", "type": "i64", "shape": [3]}]}"#;
+    bench.write("gather.json", model);
+    let ran = bench.succeeds("modelc bench gather.json --profile --json --seconds 0");
+    let result: Value = serde_json::from_str(&ran.stdout).unwrap();
+    let (indices, rows) = (3 * 8, 3 * 8 * 4);
+    assert_eq!(result["calls"][0]["bytes_moved"], indices + 2 * rows);
+}
+
+#[test]
 fn bench_takes_a_case() {
     let bench = Workbench::new();
     bench.digits_case("case", &[("two", "two")]);

@@ -8,5 +8,6 @@ mod digits;
 mod options;
 mod snapshots;
 mod suites;
+mod tuning;
 mod user_programs;
 mod workbench;
