@@ -4,7 +4,7 @@ use crate::Optimize;
 use crate::context::Context;
 use crate::microkernel::{DepthAxis, Microkernel, Prefetch, Start};
 use crate::pack::{PANEL, column_offset};
-use crate::place::{At, Place, Span, coalesce, groups, vectors};
+use crate::place::{At, LINE, Place, Span, coalesce, groups, vectors};
 use crate::sink::Sink;
 use crate::tiling::{Extent, Tiling};
 use modelc_loops::{Builder, Expr, Index, LoopKind, Type};
@@ -214,6 +214,9 @@ impl Gemm<'_> {
                 (0..*len).map(|r| Start { buffer: run.buffer, offset: run.index(&At::ORIGIN.plus(self.along(), r)) }),
             );
         }
+        if !self.rows_outside && self.lanes > 1 {
+            self.fetch_destinations(b, site, &runs);
+        }
         let apart = left.stride(self.along());
         let reaches_next_row =
             |axis: &DepthAxis| axis.stride != 0 && (1..axis.len as isize).contains(&(apart / axis.stride));
@@ -229,6 +232,18 @@ impl Gemm<'_> {
         }
         .generate(b);
         self.finish(b, site, &runs, sums);
+    }
+
+    /// A column of tiles writes a line here and a line there, in no pattern that the processor would follow.
+    fn fetch_destinations(&self, b: &mut Builder, site: &Site, runs: &[(At, usize)]) {
+        let (sink, across) = (&self.product.sink, self.product.column_axis);
+        let far = self.extent.rows * self.extent.columns * sink.output.ty.bytes() > RESIDENT_BYTES;
+        for place in sink.places().filter(|place| far && place.stride(self.along()) != 0 && place.stride(across) == 1) {
+            for at in runs.iter().flat_map(|(at, len)| (0..*len).map(|r| at.plus(self.along(), r))) {
+                let row = place.index(&at.plus(across, &site.column));
+                (0..site.columns).step_by(LINE).for_each(|start| b.prefetch(place.buffer, &row + start));
+            }
+        }
     }
 
     fn finish(&self, b: &mut Builder, site: &Site, runs: &[(At, usize)], sums: Vec<Expr>) {

@@ -37,6 +37,9 @@ pub(crate) struct Microkernel<'a> {
     pub prefetch: Option<Prefetch>,
 }
 
+/// Steps between one prefetch and the next.
+const STRETCH: usize = 16;
+
 /// Where one step reads: the offset in the left operand, and the number of the step.
 type Step = (Index, Index);
 
@@ -58,35 +61,43 @@ impl Microkernel<'_> {
     }
 
     fn descend(&self, b: &mut Builder, sets: &[&[Variable]], axes: &[DepthAxis], origin: Step) {
-        let Some((axis, inner)) = axes.split_first() else { return self.take(b, sets[0], &origin) };
+        let (axis, inner) = axes.split_first().unwrap_or((&DepthAxis { len: 1, stride: 0 }, &[]));
         let within: usize = inner.iter().map(|axis| axis.len).product();
         let moved = |by: Index| (&origin.0 + &by * axis.stride, &origin.1 + by * within);
         if !inner.is_empty() {
             return b.reduction("tap", axis.len, |b, k| self.descend(b, sets, inner, moved(k)));
         }
+        // Fetching between stretches of steps keeps it out of the innermost loop.
+        let stretch = if self.prefetch.is_some() && axis.len >= 2 * STRETCH { STRETCH } else { axis.len };
         let run = |b: &mut Builder, first: Index, len: usize| {
-            sets[..len].iter().enumerate().for_each(|(n, totals)| self.take(b, totals, &moved(&first + n)));
+            self.fetch(b, &moved(first.clone()).1, len);
+            let take = |b: &mut Builder, from: Index, count: usize| {
+                (0..count).for_each(|n| self.multiply(b, sets[n], &moved(&first + &from + n)));
+            };
+            let trips = len / sets.len();
+            let unroll = [4, 3, 2].into_iter().find(|by| trips.is_multiple_of(*by) && *by <= self.most_unroll);
+            b.unrolled("k", trips, unroll.unwrap_or(1), |b, k| take(b, k * sets.len(), sets.len()));
+            take(b, (trips * sets.len()).into(), len % sets.len());
         };
-        let trips = axis.len / sets.len();
-        let unroll = [4, 3, 2].into_iter().find(|by| trips.is_multiple_of(*by) && *by <= self.most_unroll);
-        b.unrolled("k", trips, unroll.unwrap_or(1), |b, k| run(b, k * sets.len(), sets.len()));
-        run(b, (axis.len - axis.len % sets.len()).into(), axis.len % sets.len());
+        b.reduction("stretch", axis.len / stretch, |b, n| run(b, n * stretch, stretch));
+        run(b, (axis.len - axis.len % stretch).into(), axis.len % stretch);
     }
 
-    fn take(&self, b: &mut Builder, totals: &[Variable], step: &Step) {
-        if let Some(Prefetch { start, len }) = &self.prefetch {
-            let pace = len.div_ceil(self.depth.iter().map(|axis| axis.len).product());
-            (0..pace).step_by(LINE).for_each(|ahead| b.prefetch(start.buffer, &start.offset + &step.1 * pace + ahead));
-        }
-        if self.overlapping && self.accumulator.is_vector() {
-            // Or compilers keep scalars for a later step, on the stack, when loading them again is free.
-            b.reload(self.rows[0].buffer);
-        }
-        self.multiply(b, totals, step);
+    /// The share of the prefetch that goes with `count` steps from `first` on.
+    fn fetch(&self, b: &mut Builder, first: &Index, count: usize) {
+        let Some(Prefetch { start, len }) = &self.prefetch else { return };
+        let pace = len.div_ceil(self.depth.iter().map(|axis| axis.len).product());
+        (0..pace * count)
+            .step_by(LINE)
+            .for_each(|ahead| b.prefetch(start.buffer, &start.offset + first * pace + ahead));
     }
 
     /// Keeps the shorter side of the tile in registers, and streams the other past it.
     fn multiply(&self, b: &mut Builder, totals: &[Variable], (left, step): &Step) {
+        if self.overlapping && self.accumulator.is_vector() {
+            // Or compilers keep scalars for a later step, on the stack, when loading them again is free.
+            b.reload(self.rows[0].buffer);
+        }
         let (lanes, height, width) = (self.accumulator.lanes, self.rows.len(), self.vectors.len());
         let row = |b: &mut Builder, r: usize| {
             let value = b.load(self.rows[r].buffer, &self.rows[r].offset + left).splat(lanes);
