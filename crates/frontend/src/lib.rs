@@ -1,4 +1,4 @@
-//! Reads net.json and ONNX models, and writes their operators in the graph's primitives.
+//! Reads net.json, ONNX and TFLite models, and writes their operators in the graph's primitives.
 //!
 //! Each reader gives the same [`network`] form, so there is one importer behind all formats.
 //! This crate knows no target.
@@ -13,6 +13,7 @@ mod onnx;
 mod operators;
 mod options;
 mod problem;
+mod tflite;
 
 pub use files::{read_tensor, write_npy};
 pub use model::Model;

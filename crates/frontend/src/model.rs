@@ -3,7 +3,7 @@
 use crate::files::{Folder, foreign_format, read_bytes};
 use crate::network::{Declared, Network};
 use crate::problem::{Problem, Problems};
-use crate::{ImportOptions, Imported, import, json, onnx};
+use crate::{ImportOptions, Imported, import, json, onnx, tflite};
 use bytes::Bytes;
 use sha2::{Digest, Sha256};
 use std::path::{Path, PathBuf};
@@ -25,6 +25,7 @@ impl Model {
         let bytes = read_bytes(path).map_err(|refusal| vec![refusal.at("")])?;
         let mut folder = Folder::of(path);
         let network = match onnx::read(bytes.clone(), &mut folder) {
+            _ if tflite::recognises(&bytes) => tflite::read(&bytes).map_err(|refusal| vec![refusal.at("")])?,
             Ok(network) => network,
             Err(damage) => match foreign_format(&bytes) {
                 None if json::recognises(&bytes) => json::read(&bytes, &mut folder)?,

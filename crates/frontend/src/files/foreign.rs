@@ -25,7 +25,6 @@ pub(crate) fn foreign_format(bytes: &[u8]) -> Option<Refusal> {
         [0x80, 2..=5, ..] => ("a Python pickle, such as a PyTorch checkpoint", TORCH),
         [0x89, b'H', b'D', b'F', ..] => ("an HDF5 file, such as a Keras model", KERAS),
         [b'G', b'G', b'U', b'F', ..] => ("a GGUF model", "export the original model to ONNX"),
-        [_, _, _, _, b'T', b'F', b'L', b'3', ..] => ("a TFLite model", "convert it to ONNX with tf2onnx"),
         [_, _, _, _, b'O', b'R', b'T', b'M', ..] => ("in ONNX Runtime's own format", "use the .onnx it was made from"),
         [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => ("a NumPy array, which holds no network", WEIGHTS),
         [_, _, _, _, 0, 0, 0, 0, b'{', ..] => ("a safetensors file, which holds weights but no network", WEIGHTS),

@@ -4,7 +4,7 @@
 
 use super::attributes::Attributes;
 use super::walk::{Importer, Slot};
-use crate::network::{Call, Subgraph};
+use crate::network::{Call, Declared, Subgraph};
 use crate::operators::{Import, Operator};
 use crate::problem::{Refusal, Result, ensure, refuse};
 use modelc_ir::{Builder, ElementType, Scalar, Tensor, ValueId};
@@ -138,6 +138,19 @@ impl<'a, 'm> Node<'a, 'm> {
             Refusal::new(format!("it lacks input {} (counting from 1)", input + 1))
                 .help("see the operator's definition in ONNX for its inputs and their order")
         })
+    }
+
+    /// What the model says about an input, such as its scale.
+    pub fn declared_input(&self, input: usize) -> Option<&'m Declared> {
+        self.declared(self.call.inputs.get(input)?)
+    }
+
+    pub fn declared_output(&self, output: usize) -> Option<&'m Declared> {
+        self.declared(self.call.outputs.get(output)?)
+    }
+
+    fn declared(&self, name: &str) -> Option<&'m Declared> {
+        self.importer.frame.scopes.iter().rev().find_map(|scope| scope.declared.get(name)).copied()
     }
 
     /// Every input from this one on.

@@ -27,7 +27,7 @@ pub(super) fn block(g: &mut Builder, build: impl FnOnce(&mut Builder) -> Result<
     Ok(Block { results: results?, ..block })
 }
 
-fn params_like(g: &mut Builder, values: &[ValueId], dropped_axes: usize) -> Result<Vec<ValueId>> {
+pub(super) fn params_like(g: &mut Builder, values: &[ValueId], dropped_axes: usize) -> Result<Vec<ValueId>> {
     values.iter().map(|&value| Ok(g.param(g[value].ty, g[value].shape[dropped_axes..].to_vec())?)).collect()
 }
 
@@ -57,12 +57,12 @@ pub(super) fn scan_rows(
 }
 
 /// One value of this type, at rank 0.
-fn single(g: &mut Builder, value: ValueId, ty: ElementType, what: &str) -> Result<ValueId> {
+pub(super) fn single(g: &mut Builder, value: ValueId, ty: ElementType, what: &str) -> Result<ValueId> {
     ensure!(g[value].ty == ty && g[value].elements() == 1, "its {what} must be one {ty}");
     Ok(g.reshape(value, Shape::new())?)
 }
 
-fn known_number(g: &Builder, node: &mut Node, value: ValueId) -> Result<Option<i128>> {
+pub(super) fn known_number(g: &Builder, node: &mut Node, value: ValueId) -> Result<Option<i128>> {
     Ok(node.known(g, value)?.map(|tensor| tensor.get(0).to_i128()))
 }
 

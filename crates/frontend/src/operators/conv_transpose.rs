@@ -15,9 +15,9 @@ const MAX_SEPARATE_PHASES: usize = 1 << 14;
 
 /// One spatial axis. The output is `len` positions from `before` on.
 #[derive(Clone, Copy)]
-struct Axis {
-    window: WindowAxis,
-    len: usize,
+pub(super) struct Axis {
+    pub window: WindowAxis,
+    pub len: usize,
 }
 
 fn conv_transpose(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
@@ -34,7 +34,18 @@ fn conv_transpose(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let filters = groups * given[1];
     let weights = reshape(g, weights, &[&[filters, channels / groups], &kernel[..]].concat())?;
     let bias = node.optional(2).map(|bias| reshape(g, bias, &[filters])).transpose()?;
+    spread(g, [x, weights], bias, groups, axes)
+}
 
+/// The weights are `[filters, channels / groups, kernel..]`, as for an ordinary convolution.
+pub(super) fn spread(
+    g: &mut Builder,
+    [x, weights]: [ValueId; 2],
+    bias: Option<ValueId>,
+    groups: usize,
+    axes: Vec<Axis>,
+) -> Result<ValueId> {
+    let filters = dims(g, weights)?[0];
     let phases = axes.iter().fold(1usize, |phases, axis| phases.saturating_mul(axis.window.stride));
     let is_even = axes.iter().all(|axis| axis.window.size % axis.window.stride == 0);
     let is_dense = groups == 1 && axes.iter().all(|axis| axis.window.dilation == 1);

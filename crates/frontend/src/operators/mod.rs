@@ -34,11 +34,12 @@ mod signal;
 mod slicing;
 mod streaming;
 mod table;
+mod tflite;
 mod values;
 mod window;
 
 pub(crate) use axes::axis_of;
-pub(crate) use table::{Import, NEWEST_OPSET, find};
+pub(crate) use table::{Import, NEWEST_OPSET, TFLITE, find};
 pub use table::{Operator, Types, operators};
 
 const FAMILIES: &[&[Operator]] = &[
@@ -72,6 +73,16 @@ const FAMILIES: &[&[Operator]] = &[
     signal::OPERATORS,
     slicing::OPERATORS,
     streaming::OPERATORS,
+    tflite::activation::OPERATORS,
+    tflite::arithmetic::OPERATORS,
+    tflite::control::OPERATORS,
+    tflite::images::OPERATORS,
+    tflite::layers::OPERATORS,
+    tflite::movement::OPERATORS,
+    tflite::recurrent::OPERATORS,
+    tflite::reduction::OPERATORS,
+    tflite::slicing::OPERATORS,
+    tflite::softmax::OPERATORS,
     values::OPERATORS,
 ];
 

@@ -1,6 +1,6 @@
 //! Why an operator is not in the table, and a way round.
 
-use super::Operator;
+use super::{Operator, TFLITE};
 use crate::problem::{Refusal, nearest};
 
 /// Operators, the reason, and the way round.
@@ -42,12 +42,14 @@ pub(super) fn explain(domain: &str, name: &str, known: impl Iterator<Item = &'st
     let shown = name.escape_debug();
     let refusal = Refusal::new(match domain {
         "" => format!("the operator {shown} is unknown"),
+        TFLITE => format!("TFLite's operator {shown} is not supported"),
         _ => format!("the operator {shown} of domain {domain:?} is unknown"),
     });
     let known: Vec<_> = known.collect();
     let ways = format!("supply it yourself with --extern {shown}, or {stop}");
     let similar = nearest(name, known.iter().map(|operator| operator.name));
     match known.iter().find(|operator| Some(operator.name) == similar) {
+        _ if domain == TFLITE => refusal.help(ways),
         Some(other) if other.domain == domain => refusal.help(format!("did you mean {}? If not, {ways}", other.name)),
         Some(other) if other.name == name => {
             refusal.help(format!("it is known in the domain {:?}; or {ways}", other.domain))

@@ -13,6 +13,9 @@ pub(crate) const NEWEST_OPSET: i64 = 29;
 /// The domain of ONNX Runtime's own operators.
 pub(crate) const MICROSOFT: &str = "com.microsoft";
 
+/// The domain of TFLite's operators.
+pub(crate) const TFLITE: &str = "tflite";
+
 type Importer<T> = fn(&mut Builder, &mut Node) -> Result<T>;
 
 #[derive(Clone, Copy)]
@@ -77,6 +80,8 @@ pub enum Types {
     Floats,
     Integers,
     Bools,
+    /// Floats, and the integers that TFLite quantizes to.
+    Quantizable,
 }
 
 impl Types {
@@ -86,6 +91,7 @@ impl Types {
             Self::Numbers => ty != ElementType::Bool,
             Self::Floats => ty.is_float(),
             Self::Integers => ty.is_integer(),
+            Self::Quantizable => ty.is_float() || matches!(ty, ElementType::I8 | ElementType::U8 | ElementType::I16),
             Self::Bools => ty == ElementType::Bool,
         }
     }
@@ -106,6 +112,7 @@ impl fmt::Display for Types {
             Self::Floats => "floats",
             Self::Integers => "integers",
             Self::Bools => "bool",
+            Self::Quantizable => "floats, i8, u8 and i16",
         })
     }
 }

@@ -1,0 +1,130 @@
+//! Elementwise operators with several operands.
+
+use super::prelude::*;
+
+pub(crate) const OPERATORS: &[Operator] = &[
+    builtin("ADD", Numbers, |g, node| add(g, node, |a, b| a + b)),
+    builtin("ADD_N", Floats, |g, node| {
+        node.inputs_from(1)?.into_iter().try_fold(node.input(0)?, |sum, x| add_optional(g, sum, Some(x)))
+    }),
+    builtin("DIV", Numbers, |g, node| plain(g, node, |a, b| a / b)).limited(UNQUANTIZED),
+    builtin("EQUAL", Any, |g, node| compare(g, node, |a, b| a.equals(b))),
+    builtin("FLOOR_DIV", Numbers, |g, node| plain(g, node, floor_div)).limited(UNQUANTIZED),
+    builtin("FLOOR_MOD", Numbers, |g, node| plain(g, node, floor_mod)).limited(UNQUANTIZED),
+    builtin("GREATER", Numbers, |g, node| compare(g, node, |a, b| a.greater(b))),
+    builtin("GREATER_EQUAL", Numbers, |g, node| compare(g, node, |a, b| a.greater_or_equal(b))),
+    builtin("LESS", Numbers, |g, node| compare(g, node, |a, b| a.less(b))),
+    builtin("LESS_EQUAL", Numbers, |g, node| compare(g, node, |a, b| a.less_or_equal(b))),
+    builtin("LOGICAL_AND", Bools, |g, node| raw(g, node, |a, b| a & b)),
+    builtin("LOGICAL_OR", Bools, |g, node| raw(g, node, |a, b| a | b)),
+    builtin("MAXIMUM", Numbers, |g, node| raw(g, node, |a, b| a.max(b))),
+    builtin("MINIMUM", Numbers, |g, node| raw(g, node, |a, b| a.min(b))),
+    builtin("MUL", Numbers, mul),
+    builtin("NOT_EQUAL", Any, |g, node| compare(g, node, |a, b| !a.equals(b))),
+    builtin("POW", Floats, |g, node| raw(g, node, |a, b| a.pow(b))),
+    builtin("PRELU", Quantizable, prelu),
+    builtin("SELECT_V2", Bools, |g, node| {
+        Ok(g.map([node.input(0)?, node.input(1)?, node.input(2)?], |[condition, yes, no]| condition.select(yes, no))?)
+    }),
+    builtin("SQUARED_DIFFERENCE", Numbers, squared_difference),
+    builtin("SUB", Numbers, |g, node| add(g, node, |a, b| a - b)),
+];
+
+const UNQUANTIZED: &str = "not quantized";
+
+type Binary = for<'a> fn(Expr<'a>, Expr<'a>) -> Expr<'a>;
+
+/// A formula of the elements as they are stored.
+fn raw(g: &mut Builder, node: &Node, write: impl for<'a> FnOnce(Expr<'a>, Expr<'a>) -> Expr<'a>) -> Result<ValueId> {
+    Ok(g.map([node.input(0)?, node.input(1)?], |[a, b]| write(a, b))?)
+}
+
+/// A formula of numbers that stand for themselves, and the fused activation.
+fn plain(g: &mut Builder, node: &Node, write: Binary) -> Result<ValueId> {
+    let (ty, activation) = (g[node.input(0)?].ty, Activation::fused(node)?);
+    ensure!(!is_quantized(ty), "it does not take {ty}");
+    raw(g, node, |a, b| activation.apply(write(a, b)))
+}
+
+fn operands(g: &Builder, node: &Node) -> Result<Option<[Affine; 2]>> {
+    is_quantized(g[node.input(0)?].ty).then(|| Ok([Affine::input(g, node, 0)?, Affine::input(g, node, 1)?])).transpose()
+}
+
+fn floor_mod<'a>(a: Expr<'a>, b: Expr<'a>) -> Expr<'a> {
+    let rest = a % b;
+    (!rest.equals(0) & (rest.less(0) ^ b.less(0))).select(rest + b, rest)
+}
+
+fn floor_div<'a>(a: Expr<'a>, b: Expr<'a>) -> Expr<'a> {
+    if a.ty().is_float() { (a / b).floor() } else { (a - floor_mod(a, b)) / b }
+}
+
+/// Brings two operands to one unit: twice the greater scale, with `bits` further fractional bits.
+struct Aligned {
+    operands: [(Affine, Multiplier); 2],
+    bits: i64,
+    unit: f64,
+}
+
+impl Aligned {
+    fn new([a, b]: [Affine; 2], bits: i64) -> Result<Self> {
+        let shared = 2.0 * a.wide_scale().max(b.wide_scale());
+        let operand = |affine: Affine| Multiplier::new(affine.wide_scale() / shared).map(|factor| (affine, factor));
+        Ok(Self { operands: [operand(a)?, operand(b)?], bits, unit: shared / f64::from(1 << bits) })
+    }
+
+    fn operand<'a>(&self, n: usize, q: Expr<'a>) -> Expr<'a> {
+        let (affine, factor) = self.operands[n];
+        factor.apply(affine.centre(q) * (1i64 << self.bits))
+    }
+}
+
+fn add(g: &mut Builder, node: &Node, combine: Binary) -> Result<ValueId> {
+    let Some(operands) = operands(g, node)? else { return plain(g, node, combine) };
+    let (output, activation) = (Affine::output(node)?, Activation::fused(node)?);
+    let aligned = Aligned::new(operands, if output.ty == I16 { 15 } else { 20 })?;
+    let factor = Multiplier::new(aligned.unit / output.wide_scale())?;
+    raw(g, node, |a, b| output.store(factor.apply(combine(aligned.operand(0, a), aligned.operand(1, b))), activation))
+}
+
+fn squared_difference(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
+    let Some(operands) = operands(g, node)? else { return plain(g, node, |a, b| (a - b) * (a - b)) };
+    let output = Affine::output(node)?;
+    let aligned = Aligned::new(operands, if output.ty == I16 { 0 } else { 7 })?;
+    let factor = Multiplier::new(aligned.unit * aligned.unit / output.wide_scale())?;
+    raw(g, node, |a, b| {
+        let difference = aligned.operand(0, a) - aligned.operand(1, b);
+        output.store(factor.apply(difference * difference), Activation::NONE)
+    })
+}
+
+fn mul(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
+    let Some([left, right]) = operands(g, node)? else { return plain(g, node, |a, b| a * b) };
+    let (output, activation) = (Affine::output(node)?, Activation::fused(node)?);
+    let factor = Multiplier::new(left.wide_scale() * right.wide_scale() / output.wide_scale())?;
+    raw(g, node, |a, b| output.store(factor.apply(left.centre(a) * right.centre(b)), activation))
+}
+
+fn prelu(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
+    let Some([input, slopes]) = operands(g, node)? else {
+        return raw(g, node, |x, slope| x.less(0.0).select(x * slope, x));
+    };
+    let output = Affine::output(node)?;
+    let above = Multiplier::new(input.wide_scale() / output.wide_scale())?;
+    let below = Multiplier::new(input.wide_scale() * slopes.wide_scale() / output.wide_scale())?;
+    raw(g, node, |q, slope| {
+        let x = input.centre(q);
+        output.store(x.less(0).select(below.apply(x * slopes.centre(slope)), above.apply(x)), Activation::NONE)
+    })
+}
+
+/// Quantized operands of 8 bits are compared as real numbers with 8 fractional bits.
+fn compare(g: &mut Builder, node: &Node, test: Binary) -> Result<ValueId> {
+    if quantization(node.declared_input(0)).is_err() {
+        return raw(g, node, test);
+    }
+    let Some([left, right]) = operands(g, node)? else { return raw(g, node, test) };
+    ensure!(left.ty != I16, "it does not take quantized i16");
+    let factors = [Multiplier::new(left.wide_scale())?, Multiplier::new(right.wide_scale())?];
+    raw(g, node, |a, b| test(factors[0].apply(left.centre(a) * 256), factors[1].apply(right.centre(b) * 256)))
+}

@@ -1,0 +1,111 @@
+//! Fixed-point arithmetic that rounds where TensorFlow Lite Micro does. Values have 32 bits and are held in `I64`.
+
+use super::prelude::*;
+
+/// One, as near as a number with 31 fractional bits comes to it.
+pub(super) const ONE: i64 = i32::MAX as i64;
+
+/// A real factor, as `mantissa * 2^(exponent - 31)`.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Multiplier {
+    pub mantissa: i64,
+    pub exponent: i64,
+}
+
+impl Multiplier {
+    pub fn new(real: f64) -> Result<Self> {
+        ensure!(real.abs() < 2f64.powi(31), "its scales give the factor {real}, which is out of range");
+        let mut exponent = (real.to_bits() >> 52 & 0x7ff) as i64 - 1022;
+        if exponent < -32 {
+            return Ok(Self { mantissa: 0, exponent: 0 });
+        }
+        let mut mantissa = (real * (1u64 << (31 - exponent)) as f64).round() as i64;
+        if mantissa == 1 << 31 {
+            (mantissa, exponent) = (1 << 30, exponent + 1);
+        }
+        Ok(if exponent < -31 { Self { mantissa: 0, exponent: 0 } } else { Self { mantissa, exponent } })
+    }
+
+    /// The mantissa, rounded to 15 bits.
+    pub fn short_mantissa(self) -> i64 {
+        ((self.mantissa + (1 << 15)) >> 16).min(i16::MAX.into())
+    }
+
+    /// Rounds twice: after the product, and after the shift to the right.
+    pub fn apply(self, x: Expr<'_>) -> Expr<'_> {
+        let x = if self.exponent > 0 { x.cast(I32) << self.exponent } else { x };
+        shift_rounding(multiply(x.cast(I64), self.mantissa), (-self.exponent).max(0))
+    }
+}
+
+/// The product with a number that has 31 fractional bits. Ties round up.
+pub(super) fn multiply<'a>(a: Expr<'a>, b: impl modelc_ir::IntoExpr<'a>) -> Expr<'a> {
+    (a * b + (1i64 << 30)) >> 31
+}
+
+/// Divides by `2^bits`. Ties round away from zero.
+pub(super) fn shift_rounding(x: Expr<'_>, bits: i64) -> Expr<'_> {
+    if bits == 0 { x } else { (x + (1i64 << (bits - 1)) + (x >> 63)) >> bits }
+}
+
+/// The same for a number of bits that varies.
+pub(super) fn shift_rounding_by<'a>(x: Expr<'a>, bits: Expr<'a>) -> Expr<'a> {
+    (x + (((x.like(1) << bits) >> 1) + (x >> 63)).max(0)) >> bits
+}
+
+/// The nearest whole float. Ties round away from zero.
+pub(super) fn round_away(x: Expr<'_>) -> Expr<'_> {
+    x.trunc() + ((x - x.trunc()) * 2.0).trunc()
+}
+
+/// The place of the highest bit that is set in a positive number.
+pub(super) fn highest_bit(x: Expr<'_>) -> Expr<'_> {
+    [16i64, 8, 4, 2, 1].into_iter().fold(x.like(0), |bit, step| (x >> (bit + step)).greater(0).select(bit + step, bit))
+}
+
+fn fraction(real: f64) -> i64 {
+    (real * 2f64.powi(31)).round() as i64
+}
+
+/// `e^x` with 31 fractional bits, for `x <= 0` with at most 5 integer bits.
+///
+/// `x` is split into whole quarters, each bit of which is a constant factor, and a rest between -1/4 and 0, for which
+/// five terms of the series around -1/8 do.
+pub(super) fn exp_of_negative(x: Expr<'_>, integer_bits: i64) -> Expr<'_> {
+    let quarter = 1i64 << (29 - integer_bits);
+    let rest = (x & (quarter - 1)) - quarter;
+    let t = rest * (1i64 << integer_bits) + fraction(0.125);
+    let square = multiply(t, t);
+    let higher = multiply(shift_rounding(multiply(square, square), 2) + multiply(square, t), fraction(1.0 / 3.0));
+    let centre = fraction((-0.125f64).exp());
+    let mut power = multiply(t + shift_rounding(higher + square, 1), centre) + centre;
+    for bit in 0..integer_bits + 2 {
+        let factor = fraction((-0.25 * f64::from(1 << bit)).exp());
+        power = ((rest - x) & (quarter << bit)).equals(0).select(power, multiply(power, factor));
+    }
+    x.equals(0).select(x.like(ONE), power)
+}
+
+/// `2 / (1 + x)` with 29 fractional bits, for `x` from 0 to 1 with 31, by three of Newton's steps.
+fn two_over_one_plus(x: Expr<'_>) -> Expr<'_> {
+    let half = (x + (ONE + 1)) >> 1;
+    let guess = multiply(half, fraction(-8.0 / 17.0)) + fraction(12.0 / 17.0);
+    (0..3).fold(guess, |y, _| y + multiply(y, x.like(1i64 << 29) - multiply(half, y)) * 4)
+}
+
+/// `1 / (1 + x)`, with 31 fractional bits in both.
+pub(super) fn one_over_one_plus(x: Expr<'_>) -> Expr<'_> {
+    (two_over_one_plus(x) * 2).min(ONE)
+}
+
+/// From 27 fractional bits to 31.
+pub(super) fn logistic(x: Expr<'_>) -> Expr<'_> {
+    let upper = one_over_one_plus(exp_of_negative(-x.abs(), 4));
+    x.equals(0).select(x.like(1i64 << 30), x.greater(0).select(upper, x.like(ONE) - upper))
+}
+
+/// From 27 fractional bits to 31. Read with one fractional bit fewer, `x` is the `2x` of `(1 - e^-2x) / (1 + e^-2x)`.
+pub(super) fn tanh(x: Expr<'_>) -> Expr<'_> {
+    let size = ((two_over_one_plus(exp_of_negative(-x.abs(), 5)) - (1i64 << 29)) * 4).min(ONE);
+    x.equals(0).select(x, x.less(0).select(-size, size))
+}

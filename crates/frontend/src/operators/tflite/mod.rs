@@ -1,0 +1,47 @@
+//! TFLite's builtin operators. Their integer arithmetic is TensorFlow Lite Micro's, bit for bit.
+
+pub(super) mod activation;
+mod affine;
+pub(super) mod arithmetic;
+pub(super) mod control;
+mod fixed_point;
+pub(super) mod images;
+pub(super) mod layers;
+pub(super) mod movement;
+mod products;
+pub(super) mod recurrent;
+pub(super) mod reduction;
+mod sigmoid;
+pub(super) mod slicing;
+pub(super) mod softmax;
+
+/// What every family's file uses.
+mod prelude {
+    pub(super) use super::affine::*;
+    pub(super) use super::fixed_point::{Multiplier, round_away, shift_rounding};
+    pub(super) use crate::operators::prelude::*;
+    use crate::operators::{TFLITE, Types};
+    pub(super) use ElementType::{F32, I8, I16, I32, I64, U8};
+
+    type Importer<T> = fn(&mut Builder, &mut Node) -> Result<T>;
+
+    pub(super) const fn builtin(name: &'static str, types: Types, import: Importer<ValueId>) -> Operator {
+        Operator::new(name, 1, types, import).in_domain(TFLITE)
+    }
+
+    pub(super) const fn builtin_many(name: &'static str, types: Types, import: Importer<Vec<ValueId>>) -> Operator {
+        Operator::many(name, 1, types, import).in_domain(TFLITE)
+    }
+
+    /// A constant input with exactly `N` sizes.
+    pub(super) fn constant_sizes<const N: usize>(g: &Builder, node: &mut Node, input: usize) -> Result<[usize; N]> {
+        let sizes = sizes_of(&node.constant_ints(g, input)?)?;
+        ensure!(sizes.iter().all(|&size| size < 1 << 31), "{sizes:?} are out of range");
+        sizes.try_into().map_err(|sizes| Refusal::new(format!("{sizes:?} must be {N} numbers")))
+    }
+
+    /// A constant input that names one axis of a tensor of this rank.
+    pub(super) fn constant_axis(g: &Builder, node: &mut Node, input: usize, rank: usize) -> Result<usize> {
+        axis_of(node.constant_scalar(g, input)?.to_i128() as i64, rank)
+    }
+}

@@ -1,0 +1,148 @@
+//! What layers with weights share: operands in the type of their sums, and the way from the sums to the result.
+
+use super::fixed_point::{multiply, shift_rounding_by};
+use super::prelude::*;
+
+/// Where a layer has its operands, and how TensorFlow Lite treats it.
+pub(super) struct Layer {
+    /// The node's inputs that are the data and the weights.
+    pub operands: [usize; 2],
+    pub bias: Option<ValueId>,
+    /// The axis of the weights that becomes the result's last.
+    pub channel_axis: usize,
+    /// Whether 16-bit data is summed in 64 bits even with a bias of 32.
+    pub always_wide: bool,
+    /// Whether `U8` results are rounded once. Micro has no such kernels, so they are LiteRT's.
+    pub rounds_u8_once: bool,
+    /// For float data and 8-bit weights: whether each sample is quantized with a zero point. None refuses them.
+    pub asymmetric: Option<bool>,
+}
+
+/// An input of the node less its zero points, as `ty`, and its scales.
+pub(super) fn centred_weights(
+    g: &mut Builder,
+    node: &Node,
+    (input, channel_axis): (usize, usize),
+    ty: ElementType,
+) -> Result<(ValueId, Vec<f32>)> {
+    let weights = node.input(input)?;
+    ensure!(is_quantized(g[weights].ty), "its weights are {}, which does not fit its input", g[weights].ty);
+    let given = quantization(node.declared_input(input))?;
+    ensure!(given.axis.is_none_or(|axis| axis == channel_axis), "its weights' scales must follow axis {channel_axis}");
+    let zero = given.zero_points[0];
+    ensure!(given.zero_points.iter().all(|&other| other == zero), "its weights' zero points differ");
+    Ok((centred(g, weights, zero.into(), ty)?, given.scales.clone()))
+}
+
+pub(super) fn centred(g: &mut Builder, x: ValueId, zero: i64, ty: ElementType) -> Result<ValueId> {
+    Ok(if zero == 0 { g.cast(x, ty)? } else { g.map([x], |[x]| x.cast(ty) - zero)? })
+}
+
+/// Adds one value for each element of the last axis.
+pub(super) fn add_bias(g: &mut Builder, sums: ValueId, bias: Option<ValueId>) -> Result<ValueId> {
+    let Some(bias) = bias else { return Ok(sums) };
+    ensure!(g[bias].ty.is_float() == g[sums].ty.is_float(), "its bias is {}, which does not fit its input", g[bias].ty);
+    let bias = reshape(g, bias, &[g[bias].elements()])?;
+    let bias = g.cast(bias, g[sums].ty)?;
+    add_optional(g, sums, Some(bias))
+}
+
+/// Scales sums by one factor, or one for each element of their last axis, and stores them.
+///
+/// Sums of 32 bits are rounded twice. Those of 64 are rounded once, and their factors keep only 15 bits.
+pub(super) fn requantize(
+    g: &mut Builder,
+    sums: ValueId,
+    factors: &[f64],
+    output: Affine,
+    activation: Activation,
+) -> Result<ValueId> {
+    let mut factors = factors.iter().map(|&real| Multiplier::new(real)).collect::<Result<Vec<_>>>()?;
+    if factors.iter().all(|&factor| factor == factors[0]) {
+        factors.truncate(1);
+    }
+    let mut list = |part: fn(Multiplier) -> i64, ty| {
+        g.constant(Tensor::from_fn(ty, [factors.len()], |n| Scalar::from_i128(ty, part(factors[n]).into())))
+    };
+    let (long, short) = (list(|factor| factor.mantissa, I32), list(Multiplier::short_mantissa, I16));
+    let exponents = list(|factor| factor.exponent, I8);
+    let grows = factors.iter().any(|factor| factor.exponent > 0);
+    Ok(match (g[sums].ty, &factors[..]) {
+        (I64, _) => {
+            ensure!(factors.iter().all(|factor| factor.exponent < 15), "its output's scale is too small");
+            g.map([sums, short, exponents], |[sum, mantissa, exponent]| {
+                let bits = sum.like(15) - exponent.cast(I64);
+                output.store((sum * mantissa.cast(I64) + (sum.like(1) << (bits - 1))) >> bits, activation)
+            })?
+        }
+        (_, &[factor]) => g.map([sums], |[sum]| output.store(factor.apply(sum), activation))?,
+        _ => g.map([sums, long, exponents], |[sum, mantissa, exponent]| {
+            let sum = if grows { sum << exponent.cast(I32).max(0) } else { sum };
+            let product = multiply(sum.cast(I64), mantissa.cast(I64));
+            output.store(shift_rounding_by(product, (-exponent.cast(I64)).max(0)), activation)
+        })?,
+    })
+}
+
+impl Layer {
+    /// `product` takes the data and the weights, and gives sums whose first axis is the data's.
+    pub fn apply(
+        &self,
+        g: &mut Builder,
+        node: &Node,
+        x: ValueId,
+        product: impl FnOnce(&mut Builder, ValueId, ValueId) -> Result<ValueId>,
+    ) -> Result<ValueId> {
+        let (activation, weights) = (Activation::fused(node)?, node.input(self.operands[1])?);
+        let place = (self.operands[1], self.channel_axis);
+        if g[x].ty.is_float() {
+            let sums = match self.asymmetric.filter(|_| g[weights].ty == I8) {
+                None => product(g, x, weights)?,
+                Some(asymmetric) => {
+                    let (weights, scales) = centred_weights(g, node, place, F32)?;
+                    let (steps, step) = quantize_samples(g, x, asymmetric)?;
+                    let (sums, scales) = (product(g, steps, weights)?, g.constant(Tensor::new([scales.len()], scales)));
+                    g.map([sums, step, scales], |[sum, step, scale]| sum * scale * step)?
+                }
+            };
+            let y = add_bias(g, sums, self.bias)?;
+            return Ok(g.map([y], |[y]| activation.apply(y))?);
+        }
+        let (input, output) = (Affine::input(g, node, self.operands[0])?, Affine::output(node)?);
+        let is_wide = input.ty == I16 && (self.always_wide || self.bias.is_none_or(|bias| g[bias].ty != I32));
+        let ty = if is_wide { I64 } else { I32 };
+        let (weights, scales) = centred_weights(g, node, place, ty)?;
+        let x = centred(g, x, input.zero, ty)?;
+        let sums = product(g, x, weights)?;
+        let sums = add_bias(g, sums, self.bias)?;
+        let factor = |&scale: &f32| input.wide_scale() * f64::from(scale) / output.wide_scale();
+        let factors: Vec<_> = scales.iter().map(factor).collect();
+        if let (true, U8, &[factor]) = (self.rounds_u8_once, input.ty, &factors[..]) {
+            let Multiplier { mantissa, exponent } = Multiplier::new(factor)?;
+            let bits = (31 - exponent).max(1);
+            return Ok(g.map([sums], |[sum]| {
+                output.store((sum.cast(I64) * mantissa + (1i64 << (bits - 1))) >> bits, activation)
+            })?);
+        }
+        requantize(g, sums, &factors, output, activation)
+    }
+}
+
+/// Rounds each sample to 8 bits of its own range. Gives the steps from zero, as floats, and the size of a step.
+fn quantize_samples(g: &mut Builder, x: ValueId, asymmetric: bool) -> Result<(ValueId, ValueId)> {
+    let axes: Vec<_> = (1..g[x].rank()).collect();
+    let (least, most) = (g.reduce(x, Reduction::Min, &axes)?, g.reduce(x, Reduction::Max, &axes)?);
+    let step = g.map([least, most], |[least, most]| {
+        let step = if asymmetric { (most.max(0.0) - least.min(0.0)) / 255.0 } else { most.max(-least) / 127.0 };
+        step.equals(0.0).select(step.like(1.0), step)
+    })?;
+    let steps = g.map([x, least, step], |[x, least, step]| {
+        let steps = x * (1.0 / step);
+        if !asymmetric {
+            return round_away(steps).clamp(-127.0, 127.0);
+        }
+        let zero = round_away(-128.0 - least.min(0.0) / step);
+        round_away(zero + steps).clamp(-128.0, 127.0) - zero
+    })?;
+    Ok((steps, step))
+}

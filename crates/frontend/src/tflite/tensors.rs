@@ -1,0 +1,99 @@
+//! The tensors of a TFLite subgraph: names, declarations and stored values.
+
+use super::flatbuffer::{Table, damaged, entry};
+use super::schema;
+use crate::network::{Declared, DeclaredDim};
+use crate::problem::{Refusal, Result, ensure, refuse};
+use bytes::Bytes;
+use modelc_ir::{ElementType, Quantization, Scalar, Tensor};
+use std::collections::HashSet;
+
+/// A variable has no data in the file to vouch for its size.
+const MAX_VARIABLE_ELEMENTS: usize = 1 << 24;
+
+pub(super) struct Entry {
+    pub declared: Declared,
+    /// The sizes in the file, where open dimensions have a placeholder.
+    dims: Vec<usize>,
+    pub stored: Option<Result<Tensor>>,
+    pub is_variable: bool,
+}
+
+impl Entry {
+    /// Real zeros, as a variable holds them before the first call.
+    pub fn zeros(&self) -> Result<Tensor> {
+        let len = self.dims.iter().fold(1usize, |len, &dim| len.saturating_mul(dim.max(1)));
+        ensure!(len <= MAX_VARIABLE_ELEMENTS, "a variable of {:?} is too large", self.dims);
+        let zero = self.declared.quantization.as_ref().map_or(0, |quantization| quantization.zero_points[0]);
+        let ty = element_type(&self.declared)?;
+        Ok(Tensor::from_fn(ty, self.dims.clone(), |_| Scalar::from_i128(ty, zero.into())))
+    }
+}
+
+/// Names may be missing or repeat in a file, since it refers to tensors by number.
+#[derive(Default)]
+pub(super) struct Names(HashSet<String>);
+
+impl Names {
+    pub fn unique(&mut self, mut name: String) -> String {
+        while !self.0.insert(name.clone()) {
+            name = format!("{name}_{}", self.0.len());
+        }
+        name
+    }
+}
+
+pub(super) fn read(file: &Bytes, buffers: &[Table], graph: Table, names: &mut Names) -> Result<Vec<Entry>> {
+    let tensor = |(number, table): (usize, Table)| {
+        let name = Some(table.text(3)?).filter(|name| !name.is_empty()).unwrap_or_else(|| format!("tensor_{number}"));
+        let (shape, signature) = (table.numbers::<i32>(0)?, table.numbers::<i32>(7)?);
+        let dims: Vec<_> = shape.iter().map(|&size| size.max(0) as usize).collect();
+        let sizes = if signature.len() == shape.len() { signature } else { shape };
+        let ty = schema::element_type(table.number(1, 0)?);
+        let parameters = table.table(4)?.filter(|_| ty.as_ref().is_ok_and(|ty| ty.is_integer()));
+        let declared = Declared {
+            name: names.unique(name),
+            ty: ty.as_ref().ok().copied(),
+            dims: Some(sizes.into_iter().map(|size| DeclaredDim::from_size(size.into())).collect()),
+            foreign_type: ty.err(),
+            quantization: parameters.map(|table| quantization(table, dims.len())).transpose()?.flatten(),
+        };
+        let data = match table.number(2, 0u32)? {
+            0 => &[],
+            buffer => entry(buffers, buffer, "buffer")?.data(0, 1)?,
+        };
+        let (is_sparse, is_external) = (table.table(6)?.is_some(), table.number(10, 0u32)? != 0);
+        let stored = (!data.is_empty() || is_external).then(|| {
+            if is_sparse || is_external {
+                refuse!("sparse weights, and weights in another file, are not supported");
+            }
+            Ok(Tensor::from_bytes(element_type(&declared)?, dims.clone(), file.slice_ref(data))?)
+        });
+        Ok(Entry { declared, dims, stored, is_variable: table.number(5, 0u8)? != 0 })
+    };
+    graph.tables(0)?.into_iter().enumerate().map(tensor).collect()
+}
+
+fn element_type(declared: &Declared) -> Result<ElementType> {
+    let foreign = declared.foreign_type.as_deref().unwrap_or_default();
+    declared.ty.ok_or_else(|| Refusal::new(format!("its type, {foreign}, is not supported")))
+}
+
+fn quantization(table: Table, rank: usize) -> Result<Option<Quantization>> {
+    let (scales, zero_points) = (table.numbers::<f32>(2)?, table.numbers::<i64>(3)?);
+    if scales.is_empty() {
+        return Ok(None);
+    }
+    let zero_points = match zero_points[..] {
+        [] => vec![0; scales.len()],
+        [shared] => vec![shared; scales.len()],
+        _ => zero_points,
+    };
+    let zero_points: Vec<_> = zero_points.into_iter().filter_map(|point| i32::try_from(point).ok()).collect();
+    if zero_points.len() != scales.len() {
+        return Err(damaged("a tensor's zero points do not fit its scales"));
+    }
+    // Some converters gave a bias the axis of its filter.
+    let axis = if rank == 1 { 0 } else { table.number(6, 0u32)? as usize };
+    Ok(Some(Quantization { axis: (scales.len() > 1).then_some(axis), scales, zero_points }))
+}
