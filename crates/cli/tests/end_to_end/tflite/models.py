@@ -1,0 +1,117 @@
+"""Writes small TFLite models, and runs them in TensorFlow Lite Micro or in LiteRT's reference kernels."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import flatbuffers
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+from numpy.typing import NDArray
+from tflite_micro import runtime
+
+Array = NDArray[Any]
+
+
+@dataclass(eq=False)
+class Tensor:
+    type: str
+    shape: list[int]
+    scale: list[float] = field(default_factory=list)
+    zero: int = 0
+    axis: int = 0
+    data: Array | None = None
+    is_variable: bool = False
+
+
+@dataclass
+class Node:
+    """`options` names a table of the schema, less its ending, and `fields` are that table's."""
+
+    operator: str
+    inputs: list[Tensor | None]
+    outputs: list[Tensor]
+    options: str = ""
+    fields: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass
+class Graph:
+    inputs: list[Tensor]
+    nodes: list[Node]
+    outputs: list[Tensor]
+
+
+def _tensor(model: Any, tensor: Tensor, name: str) -> Any:
+    stored = schema.TensorT()
+    stored.name, stored.shape, stored.isVariable = name, tensor.shape, tensor.is_variable
+    stored.type = getattr(schema.TensorType, tensor.type.upper())
+    if tensor.data is not None:
+        stored.buffer = len(model.buffers)
+        model.buffers.append(schema.BufferT())
+        model.buffers[-1].data = np.frombuffer(tensor.data.tobytes(), np.uint8)
+    if tensor.scale:
+        stored.quantization = schema.QuantizationParametersT()
+        stored.quantization.scale, stored.quantization.quantizedDimension = tensor.scale, tensor.axis
+        stored.quantization.zeroPoint = [tensor.zero] * len(tensor.scale)
+    return stored
+
+
+def _subgraph(model: Any, graph: Graph) -> Any:
+    operands = [tensor for node in graph.nodes for tensor in node.inputs + node.outputs if tensor]
+    tensors = list(dict.fromkeys(graph.inputs + operands))
+    stored = schema.SubGraphT()
+    stored.tensors = [_tensor(model, tensor, f"t{n}") for n, tensor in enumerate(tensors)]
+    stored.inputs, stored.outputs = ([tensors.index(t) for t in ends] for ends in (graph.inputs, graph.outputs))
+    stored.operators = []
+    for node in graph.nodes:
+        code, operator = schema.OperatorCodeT(), schema.OperatorT()
+        code.builtinCode = getattr(schema.BuiltinOperator, node.operator, schema.BuiltinOperator.CUSTOM)
+        code.deprecatedBuiltinCode = min(code.builtinCode, 127)
+        code.version = 2 if node.operator == "BROADCAST_TO" else 1
+        if code.builtinCode == schema.BuiltinOperator.CUSTOM:
+            code.customCode, operator.customOptions = node.operator, list(node.fields["bytes"])
+        operator.opcodeIndex = len(model.operatorCodes)
+        model.operatorCodes.append(code)
+        operator.inputs = [tensors.index(tensor) if tensor else -1 for tensor in node.inputs]
+        operator.outputs = [tensors.index(tensor) for tensor in node.outputs]
+        if node.options:
+            operator.builtinOptionsType = getattr(schema.BuiltinOptions, f"{node.options}Options")
+            operator.builtinOptions = getattr(schema, f"{node.options}OptionsT")(**node.fields)
+        stored.operators.append(operator)
+    return stored
+
+
+def serialize(graphs: list[Graph]) -> bytes:
+    model = schema.ModelT()
+    model.version, model.buffers, model.operatorCodes = 3, [schema.BufferT()], []
+    model.subgraphs = [_subgraph(model, graph) for graph in graphs]
+    builder = flatbuffers.Builder()
+    builder.Finish(model.Pack(builder), b"TFL3")
+    return bytes(builder.Output())
+
+
+def _litert(model: bytes) -> Any:
+    interpreter = Interpreter(model_content=model, experimental_op_resolver_type=OpResolverType.BUILTIN_REF)
+    interpreter.allocate_tensors()
+    return interpreter
+
+
+def run_litert(model: bytes, calls: list[list[Array]]) -> list[list[Array]]:
+    interpreter, answers = _litert(model), []
+    for inputs in calls:
+        for detail, value in zip(interpreter.get_input_details(), inputs, strict=True):
+            interpreter.set_tensor(detail["index"], value)
+        interpreter.invoke()
+        answers.append([interpreter.get_tensor(detail["index"]) for detail in interpreter.get_output_details()])
+    return answers
+
+
+def run_micro(model: bytes, calls: list[list[Array]], outputs: int) -> list[list[Array]]:
+    interpreter, answers = runtime.Interpreter.from_bytes(model, arena_size=1 << 24), []
+    for inputs in calls:
+        for n, value in enumerate(inputs):
+            interpreter.set_input(value, n)
+        interpreter.invoke()
+        answers.append([interpreter.get_output(n).copy() for n in range(outputs)])
+    return answers
