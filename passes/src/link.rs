@@ -28,6 +28,7 @@ pub fn link(program: Program, options: &Options) -> Compiled {
         dims: view.at.dims.clone(),
         name_data: program.data.text(name.as_bytes()),
         dims_data: program.data.dims(&view.at.dims),
+        quantization: None,
     };
     let (inputs, outputs) = (program.inputs.iter().map(port).collect(), program.outputs.iter().map(port).collect());
     let states = program.states.iter().map(|state| (port(state), program.plan.offsets[&state.view.bag])).collect();

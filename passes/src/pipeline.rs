@@ -6,7 +6,7 @@ use crate::{
     assign_bags, choose_kernels, dead_bags, global_data, link, pack_weights, plan_memory, reuse_bags, schedule,
 };
 use crate::{choose_layouts, fold_constants, fuse, recognize, simplify, split};
-use modelc_ir::{Error, Graph, Result, verify};
+use modelc_ir::{Error, Graph, Result, Value, verify};
 use modelc_loops::{Isa, Module};
 use std::fmt::Display;
 
@@ -70,6 +70,8 @@ pub fn pass_names() -> Vec<&'static str> {
 /// `dump` sees the IR after each pass.
 pub fn compile(mut graph: Graph, options: &Options, dump: &mut dyn FnMut(&str, &dyn Display)) -> Result<Compiled> {
     let fault = |pass: &str, error: Error| Error(format!("modelc has a fault in its pass {pass}: {error}"));
+    // Passes may merge values that hold the same integers and stand for different numbers.
+    let scales: Vec<_> = graph.inputs().iter().chain(graph.outputs()).map(|&port| only_scale(&graph[port])).collect();
     for (name, pass) in GRAPH_PASSES {
         graph = pass(graph)?;
         if name == SPLIT {
@@ -91,5 +93,17 @@ pub fn compile(mut graph: Graph, options: &Options, dump: &mut dyn FnMut(&str, &
             program.verify().map_err(|error| fault(name, error))?;
         }
     }
-    Ok(link::link(program, options))
+    let mut compiled = link::link(program, options);
+    let ports = compiled.module.inputs.iter_mut().chain(&mut compiled.module.outputs);
+    ports.zip(scales).for_each(|(port, scale)| port.quantization = scale);
+    Ok(compiled)
+}
+
+/// The scale and the zero point, if one usable pair holds for the whole tensor.
+fn only_scale(value: &Value) -> Option<(f32, i32)> {
+    let quantization = value.quantization.as_ref().filter(|_| value.ty.is_integer() && value.ty.bits() <= 32)?;
+    match (&quantization.scales[..], &quantization.zero_points[..]) {
+        (&[scale], &[zero_point]) if scale > 0.0 && scale.is_finite() => Some((scale, zero_point)),
+        _ => None,
+    }
 }

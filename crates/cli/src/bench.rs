@@ -18,7 +18,7 @@ const JSON_FORMAT: u32 = 1;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// A net.json or ONNX file, or a case. Inputs that have no data are seeded
+    /// A net.json, ONNX or TFLite file, or a case. Inputs that have no data are seeded
     model: PathBuf,
     #[command(flatten)]
     inputs: Inputs,

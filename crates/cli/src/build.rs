@@ -11,7 +11,7 @@ use std::process::ExitCode;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// A net.json or ONNX file, or a case whose data pins the shapes
+    /// A net.json, ONNX or TFLite file, or a case whose data pins the shapes
     model: PathBuf,
     /// OUT.rs, or OUT.c for OUT.c and OUT.h
     #[arg(short, value_name = "OUT", value_parser = source_file)]

@@ -21,6 +21,8 @@ and `modelc ops --markdown` writes this page.
 
 `types` are those of the first input. Floats are f32, f64, f16 and bf16; integers are signed or unsigned, from 8 to 64
 bits. A model's own functions are compiled too, and your program can supply any other operator with `--extern`.
+
+Those marked `(tflite)` are the builtin operators of [TFLite files](tflite.md).
 ";
 
 pub fn main(arguments: Arguments) -> Result<ExitCode> {

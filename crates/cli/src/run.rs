@@ -13,7 +13,7 @@ use std::process::ExitCode;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// A net.json or ONNX file, or a case whose first data set gives the inputs
+    /// A net.json, ONNX or TFLite file, or a case whose first data set gives the inputs
     model: PathBuf,
     #[command(flatten)]
     inputs: Inputs,

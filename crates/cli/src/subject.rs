@@ -25,7 +25,10 @@ impl<'a> Subject<'a> {
             return Ok(Self { source: Source::read(path, options)?, options, data_sets: Vec::new() });
         }
         let model = case::model_in(path).with_context(|| {
-            format!("{} is a folder without model.json or model.onnx\n  help: name the model's file", path.display())
+            format!(
+                "{} is a folder without model.json, model.onnx or model.tflite\n  help: name the model's file",
+                path.display()
+            )
         })?;
         Ok(Self { source: Source::read(&model, options)?, options, data_sets: case::data_sets(path)? })
     }

@@ -8,6 +8,7 @@ mod constants;
 mod expression;
 mod names;
 mod options;
+mod quantization;
 mod rust;
 mod status;
 mod template;

@@ -65,6 +65,8 @@ pub struct Port {
     pub name_data: DataRange,
     /// Aligned little-endian `u32`s.
     pub dims_data: DataRange,
+    /// The scale and the zero point of an input or output that has one of each.
+    pub quantization: Option<(f32, i32)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -8,6 +8,7 @@ mod digits;
 mod options;
 mod snapshots;
 mod suites;
+mod tflite;
 mod tuning;
 mod user_programs;
 mod workbench;

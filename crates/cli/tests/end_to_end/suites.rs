@@ -2,7 +2,7 @@
 //!
 //! The ignored tests are too slow for every run, or need a cross compiler; `.ci/run` runs them.
 
-use crate::workbench::{Ran, repository};
+use crate::workbench::{LANGUAGES, Ran, repository};
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -122,4 +122,35 @@ fn all_node_cases_in_c() {
 #[ignore = "takes minutes"]
 fn all_node_cases_in_rust() {
     node_cases("rust", 0, 1);
+}
+
+/// Checks one in `step` of a TFLite suite's cases. Integers must be equal.
+fn tflite_cases(suite: &str, total: usize, language: &str, first: usize, step: usize) {
+    let Some(folder) = unpack(suite) else { return };
+    let all: BTreeSet<_> = fs::read_dir(&folder).unwrap().map(|entry| entry.unwrap().file_name()).collect();
+    assert_eq!(all.len(), total);
+    let cases: Vec<_> = all.into_iter().skip(first).step_by(step).collect();
+    Ran::with_status(0, check(&folder, language).args(&cases))
+        .prints(&format!("\n{} right, 0 refused, 0 wrong, 0 crashed\n", cases.len()));
+}
+
+#[test]
+fn some_tflite_cases_in_c() {
+    tflite_cases("tflite", 14, "c", 1, 5);
+    tflite_cases("tflite-int16", 127, "c", 0, 14);
+}
+
+#[test]
+fn some_tflite_cases_in_rust() {
+    tflite_cases("tflite", 14, "rust", 3, 9);
+    tflite_cases("tflite-int16", 127, "rust", 7, 14);
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn all_tflite_cases() {
+    for language in LANGUAGES {
+        tflite_cases("tflite", 14, language, 0, 1);
+        tflite_cases("tflite-int16", 127, language, 0, 1);
+    }
 }

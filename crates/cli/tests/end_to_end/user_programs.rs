@@ -5,7 +5,7 @@ use std::path::Path;
 
 const STRICT_C: &str = "-O2 -Wall -Wextra -Werror -pedantic";
 
-fn workbench() -> Workbench {
+pub fn workbench() -> Workbench {
     let bench = Workbench::new();
     copy_folder(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/end_to_end/programs"), &bench.path(""));
     bench

@@ -147,8 +147,9 @@ fn describe_ports(template: &mut Template, module: &Module, names: &Names) {
     template.set("first_state", inputs.len() + outputs.len());
     template.set("lengths", lengths);
     template.set("port_rows", rows);
-    template.set("port_functions", accessors);
-    template.set("port_declarations", declarations);
+    let conversions = |text| crate::quantization::describe(module, prefix, text);
+    template.set("port_functions", accessors + &conversions(include_str!("templates/quantization.c.in")));
+    template.set("port_declarations", declarations + &conversions(include_str!("templates/quantization.h.in")));
     let prototype = |function| format!("int {function}(void *user, const {prefix}call *call);\n");
     template.set("extern_declarations", names.externs.iter().map(prototype).collect::<String>());
 }

@@ -106,6 +106,8 @@ fn describe_ports(template: &mut Template, module: &Module, names: &Names) {
         template.set(rows, ports.iter().map(row).collect::<String>());
         template.set(bytes, format!("{:?}", ports.iter().map(|port| len(port) * port.ty.bytes()).collect::<Vec<_>>()));
     }
+    template
+        .set("conversions", crate::quantization::describe(module, "", include_str!("templates/quantization.rs.in")));
     template.set("state_offsets", format!("{:?}", module.states.iter().map(|(_, offset)| offset).collect::<Vec<_>>()));
 }
 

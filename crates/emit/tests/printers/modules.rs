@@ -35,7 +35,7 @@ pub fn dims(module: &mut Module, dims: &[usize]) -> DataRange {
 
 pub fn port(module: &mut Module, name: &str, ty: ElementType, shape: &[usize]) -> Port {
     let (name_data, dims_data) = (constant(module, name.as_bytes()), dims(module, shape));
-    Port { name: name.into(), ty, dims: shape.to_vec(), name_data, dims_data }
+    Port { name: name.into(), ty, dims: shape.to_vec(), name_data, dims_data, quantization: None }
 }
 
 pub fn end_metadata(module: &mut Module) {

@@ -115,7 +115,6 @@ def layers() -> Iterator[Case]:
 
 
 def activations() -> Iterator[Case]:
-    shape = [4, 32]
     for operator in "CEIL COS FLOOR LOG NEG ROUND RSQRT SIN SQRT SQUARE LOG_SOFTMAX".split():
         case = one(operator, [data(F32, [2, 8])], data(F32, [2, 8]))
         yield replace(case, least=0.1 if operator in ("LOG", "RSQRT", "SQRT") else -4)
@@ -219,9 +218,10 @@ def movement() -> Iterator[Case]:
     yield moved("GATHER_ND", [[1, 3], [0, 2], [1, 0]])
     yield moved("SPACE_TO_DEPTH", options="SpaceToDepth", blockSize=2)
     yield moved("DEPTH_TO_SPACE", options="DepthToSpace", blockSize=2)
-    yield moved("SPACE_TO_BATCH_ND", [3, 2], [[1, 1], [0, 2]])
+    # Micro pads this one with 0 in place of the zero point.
+    yield moved("SPACE_TO_BATCH_ND", [3, 2], [[1, 1], [0, 2]], litert=True)
     yield moved("BATCH_TO_SPACE_ND", [2, 1], [[1, 2], [0, 1]])
-    yield one("SPACE_TO_BATCH_ND", [small, constant([2]), constant([[1, 0]])], like(x))
+    yield one("SPACE_TO_BATCH_ND", [small, constant([2]), constant([[1, 0]])], like(x), litert=True)
     for mode in (0, 1):
         yield moved("MIRROR_PAD", borders, options="MirrorPad", mode=mode)
     for ranges, fields in [

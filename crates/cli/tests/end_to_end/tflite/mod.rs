@@ -1,0 +1,183 @@
+//! Small TFLite models against the answers that `record.py` wrote down, and files that are damaged.
+
+use modelc_eval::{Tolerance, compare};
+use modelc_frontend::{ImportOptions, Model, Problems};
+use modelc_harness::{Harness, Language};
+use modelc_ir::{Graph, Tensor, ValueId, fixed_shape};
+use serde_json::Value;
+use std::collections::BTreeSet;
+
+/// Every run compiles the models that take several calls, and one in this many of the others.
+const SAMPLING: usize = 16;
+
+struct Case {
+    name: String,
+    graph: Graph,
+    /// For each call.
+    inputs: Vec<Vec<Tensor>>,
+    outputs: Vec<Vec<Tensor>>,
+}
+
+fn records() -> impl Iterator<Item = Value> {
+    include_str!("cases.jsonl").lines().map(|line| serde_json::from_str(line).unwrap())
+}
+
+fn bytes(hexadecimal: &Value) -> Vec<u8> {
+    let text = hexadecimal.as_str().unwrap();
+    (0..text.len()).step_by(2).map(|at| u8::from_str_radix(&text[at..at + 2], 16).unwrap()).collect()
+}
+
+fn model(name: &str) -> Vec<u8> {
+    bytes(&records().find(|record| record["name"] == name).unwrap()["model"])
+}
+
+fn import(model: &[u8]) -> Result<Graph, Problems> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, model).unwrap();
+    Ok(Model::read(file.path())?.import(&ImportOptions::default())?.graph)
+}
+
+fn case((line, record): (usize, Value)) -> Case {
+    let name = format!("line {}, {}", line + 1, record["name"]);
+    let graph = import(&bytes(&record["model"])).unwrap_or_else(|problems| panic!("{name}: {problems}"));
+    let calls = |key: &str, ports: &[ValueId]| {
+        assert_eq!(record[key].as_array().unwrap().len(), ports.len(), "{name}");
+        let mut calls = vec![Vec::new(); record["calls"].as_u64().unwrap() as usize];
+        for (n, port) in ports.iter().map(|&port| &graph[port]).enumerate() {
+            let all = bytes(&record[key][n]);
+            assert_eq!(all.len(), calls.len() * port.bytes(), "{name}");
+            for (call, part) in calls.iter_mut().zip(all.chunks(port.bytes())) {
+                call.push(Tensor::from_bytes(port.ty, fixed_shape(&port.shape).unwrap(), part.to_vec()).unwrap());
+            }
+        }
+        calls
+    };
+    Case { inputs: calls("inputs", graph.inputs()), outputs: calls("outputs", graph.outputs()), name, graph }
+}
+
+impl Case {
+    fn first_mismatch(&self, got: &[Vec<Tensor>]) -> Option<String> {
+        assert_eq!(got.concat().len(), self.outputs.concat().len());
+        got.iter().zip(&self.outputs).enumerate().find_map(|(call, (got, want))| {
+            let mismatch = got.iter().zip(want).find_map(|(got, want)| compare(got, want, Tolerance::Element).err())?;
+            Some(format!("{}, call {call}: {mismatch}\n", self.name))
+        })
+    }
+
+    fn interpret(&self) -> Vec<Vec<Tensor>> {
+        let mut states: Vec<_> = self.graph.states.iter().map(|state| state.initial.clone().unwrap()).collect();
+        let call = |inputs: &Vec<Tensor>| {
+            let mut results = modelc_eval::run(&self.graph, &[&inputs[..], &states].concat()).unwrap();
+            states = results.split_off(self.graph.output_names.len());
+            results
+        };
+        self.inputs.iter().map(call).collect()
+    }
+}
+
+#[test]
+fn the_interpreter_gives_every_recorded_answer() {
+    let cases = records().enumerate().map(case);
+    let mismatches: String = cases.filter_map(|case| case.first_mismatch(&case.interpret())).collect();
+    assert!(mismatches.is_empty(), "{mismatches}");
+}
+
+#[test]
+fn every_operator_has_a_recorded_answer() {
+    let names = records().map(|record| record["name"].as_str().unwrap().split(' ').next().unwrap().to_owned());
+    let recorded: BTreeSet<_> = names.collect();
+    let supported = modelc_frontend::operators().into_iter().filter(|operator| operator.domain == "tflite");
+    assert_eq!(recorded, supported.map(|operator| operator.name.to_owned()).collect());
+}
+
+fn compiled(language: Language, first: usize, step: usize) {
+    let chosen = records().enumerate().filter(|(line, record)| line % step == first || record["calls"] != 1);
+    let cases: Vec<_> = chosen.map(case).collect();
+    let options = modelc_passes::Options { isas: modelc_build::Target::Native.isas(), ..Default::default() };
+    let lower = |case: &Case| modelc_passes::compile(case.graph.clone(), &options, &mut |_, _| ()).unwrap().module;
+    let modules: Vec<_> = cases.iter().map(lower).collect();
+    let programs = Harness::new(language).unwrap().compile(&Vec::from_iter(&modules)).unwrap();
+    let mut mismatches = String::new();
+    for (case, program) in cases.iter().zip(programs) {
+        let program = program.unwrap_or_else(|failure| panic!("{}: {failure:?}", case.name));
+        assert_eq!(program.warnings(), "");
+        mismatches.extend(case.first_mismatch(&program.run_frames(&case.inputs).unwrap()));
+    }
+    assert!(mismatches.is_empty(), "{mismatches}");
+}
+
+#[test]
+fn some_recorded_answers_in_c() {
+    compiled(Language::C, 0, SAMPLING);
+}
+
+#[test]
+fn some_recorded_answers_in_rust() {
+    compiled(Language::Rust, SAMPLING / 2, SAMPLING);
+}
+
+#[test]
+#[ignore = "takes a minute"]
+fn all_recorded_answers_in_c() {
+    compiled(Language::C, 0, 1);
+}
+
+#[test]
+#[ignore = "takes a minute"]
+fn all_recorded_answers_in_rust() {
+    compiled(Language::Rust, 0, 1);
+}
+
+#[test]
+fn a_file_that_is_cut_short_is_called_damaged() {
+    let whole = model("CONV_2D int8 int32");
+    for len in (8..whole.len() - 8).step_by(3) {
+        let message = import(&whole[..len]).expect_err("it is refused").to_string();
+        assert!(message.contains("damaged TFLite model"), "{len}: {message}");
+    }
+}
+
+#[test]
+fn a_changed_byte_gives_an_error_or_a_sound_graph() {
+    let names = ["CONV_2D int8 int32", "SVDF int8 int32", "READ_VARIABLE float32", "WHILE float32"];
+    for whole in names.map(model) {
+        for at in 0..whole.len() {
+            let mut changed = whole.clone();
+            changed[at] ^= [0x01, 0x80, 0xff][at % 3];
+            if let Ok(graph) = import(&changed) {
+                modelc_ir::verify(&graph).unwrap();
+            }
+        }
+    }
+}
+
+#[test]
+fn a_custom_operator_is_refused_by_name_or_gets_its_option_bytes() {
+    let bench = crate::user_programs::workbench();
+    bench.write("custom.tflite", include_bytes!("custom.tflite"));
+    bench.exits(1, "modelc build custom.tflite -o net.c").says("operator Shift is not").says("--extern Shift");
+    bench.succeeds("modelc build custom.tflite -o net.c --target portable --extern Shift");
+    bench.succeeds("cc custom.c net.c -lm -o in-c");
+    assert_eq!(bench.succeeds("./in-c").stdout, "custom_options: 8 2 258\n");
+}
+
+#[test]
+fn net_json_takes_tflite_operators_and_the_api_converts_their_numbers() {
+    let bench = crate::user_programs::workbench();
+    bench.write(
+        "net.json",
+        r#"{"modelc": 1,
+            "inputs": [{"name": "x", "type": "i8", "shape": [5], "quantization": {"scale": 0.5, "zero_point": -3}}],
+            "tensors": {"y": {"type": "u8", "quantization": {"scale": 0.25, "zero_point": 100}}},
+            "nodes": [{"op": "QUANTIZE", "domain": "tflite", "inputs": ["x"], "outputs": ["y"]}]}"#,
+    );
+    for extension in ["c", "rs"] {
+        bench.succeeds(&format!("modelc build net.json --target portable -o net.{extension}"));
+    }
+    bench.succeeds("cc -std=c99 -Wall -Wextra -Werror -pedantic quantized.c net.c -lm -o in-c");
+    bench.succeeds("clippy-driver --edition 2024 -D warnings quantized.rs -o in-rust");
+    // The reals are 1.25, -1.25, 1e30, -1e30 and NaN. Ties go away from zero, and both types saturate.
+    let expected = "0.5 -3 0.25 100\n0 1.5\n-6 -1.5\n127 38.75\n-128 -25\n-3 0\n";
+    assert_eq!(bench.succeeds("./in-c").stdout, expected);
+    assert_eq!(bench.succeeds("./in-rust").stdout, expected);
+}

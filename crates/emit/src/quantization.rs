@@ -1,0 +1,30 @@
+//! The part of the generated API that converts between real numbers and quantized inputs and outputs.
+
+use crate::template::Template;
+use modelc_loops::Module;
+use modelc_loops::isa::Spelling;
+
+/// Fills in the text once for each input and output that has a scale and a zero point. `prefix` is C's.
+pub fn describe(module: &Module, prefix: &str, text: &str) -> String {
+    let mut described = String::new();
+    for (kind, ports) in [("input", &module.inputs), ("output", &module.outputs)] {
+        for (position, port) in ports.iter().enumerate() {
+            let Some((scale, zero_point)) = port.quantization else { continue };
+            let mut template = Template::default();
+            template.flag("input", kind == "input");
+            template.set("net_", prefix);
+            template.set("NET_", prefix.to_uppercase());
+            template.set("port", format!("{kind}_{position}"));
+            template.set("PORT", format!("{}_{position}", kind.to_uppercase()));
+            template.set("about", format!("{kind} {position}"));
+            template.set("scale", format!("{scale:?}"));
+            template.set("zero_point", zero_point);
+            template.set("c_type", Spelling::of_element(port.ty).c);
+            template.set("rust_type", Spelling::of_element(port.ty).rust);
+            template.set("lowest", port.ty.lowest());
+            template.set("highest", port.ty.highest());
+            described += &template.fill(text);
+        }
+    }
+    described
+}
