@@ -92,7 +92,7 @@ fn succeeds(command: &str) -> bool {
 fn require(what: &str, is_present: bool) -> bool {
     if !is_present {
         assert!(std::env::var_os("MODELC_REQUIRE_ALL").is_none_or(|value| value != "1"), "missing: {what}");
-        writeln!(std::io::stderr(), "skipped: a test of the kernels needs {what}").unwrap();
+        std::io::stderr().write_all(format!("skipped: a test of the kernels needs {what}\n").as_bytes()).unwrap();
     }
     is_present
 }
