@@ -13,8 +13,6 @@ use modelc_loops::{Builder, Expr, Index, LoopKind, Type};
 const RESIDENT_BYTES: usize = 192 << 10;
 /// With fewer row tiles to a block, the right operand would be streamed too often.
 const LEAST_BLOCK: usize = 16;
-/// An epilogue with more instructions is a loop over the stored tile: written out, it would spill and bloat.
-const LIGHT_EPILOGUE: usize = 7;
 
 /// How the right operand lies.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -75,7 +73,7 @@ pub(crate) fn multiply(b: &mut Builder, cx: &Context, product: Product) {
     let lanes = cx.lanes(product.left.ty);
     let tiling = cx.tiling(&extent, lanes);
     let (small, width) = (cx.optimize == Optimize::Size, tiling.tile.vectors * lanes);
-    let heavy = small || product.sink.instructions(product.column_axis, lanes) > LIGHT_EPILOGUE;
+    let heavy = small || product.sink.is_heavy(product.column_axis, lanes);
     let parked = heavy.then(|| cx.scratch(tiling.tile.rows * width, vec![width as isize, 1]));
     let (depth, tiles, bytes) = (merged(&product.depth), tiling.count(), product.left.ty.bytes());
     let rows_outside = extent.depth * extent.columns * bytes <= RESIDENT_BYTES && tiles > LEAST_BLOCK;

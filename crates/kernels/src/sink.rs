@@ -28,10 +28,11 @@ impl Sink {
         self.extras.iter().chain([&self.output])
     }
 
-    /// Roughly how many instructions the epilogue takes for each vector.
-    pub fn instructions(&self, axis: usize, lanes: usize) -> usize {
+    /// Whether the epilogue should loop over a stored tile: written out for each register, it would spill and bloat.
+    pub fn is_heavy(&self, axis: usize, lanes: usize) -> bool {
+        const MOST_INSTRUCTIONS: usize = 7;
         let scattered = self.places().filter(|place| !matches!(place.stride(axis), 0 | 1)).count();
-        self.formula.as_ref().map_or(0, instructions) + scattered * lanes * 2
+        self.formula.as_ref().map_or(0, instructions) + scattered * lanes * 2 > MOST_INSTRUCTIONS
     }
 
     /// The same epilogue with every place changed.

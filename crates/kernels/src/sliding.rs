@@ -52,7 +52,7 @@ impl<'a> Sliding<'a> {
         let (last, axis) = (window.len() + 1, &window[window.len() - 1]);
         let (input, output) = (cx.problem.inputs[0].dims()[last], cx.problem.dims()[last]);
         let lanes = if cx.problem.dims()[CHANNEL_AXIS] > 1 { cx.lanes(cx.inputs[0].ty) } else { 1 };
-        let most = match lanes == 1 || cx.sink.instructions(CHANNEL_AXIS, lanes) > 8 {
+        let most = match lanes == 1 || cx.sink.is_heavy(CHANNEL_AXIS, lanes) {
             true => 4,
             false => cx.isa.registers().saturating_sub(axis.size + 2).clamp(7, 8),
         };

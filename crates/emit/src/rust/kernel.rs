@@ -6,9 +6,12 @@ use crate::expression::{Expressions, Parameter, Table, UsedHelper};
 use crate::template::indent;
 use modelc_ir::Result;
 use modelc_loops::isa::Precedence;
-use modelc_loops::{Expr, Index, Isa, Statement, VarId};
+use modelc_loops::{LoopKind, Expr, Index, Isa, Statement, VarId};
 use proc_macro2::TokenStream;
 use quote::quote;
+
+/// LLVM writes out loops of up to about this many trips, with all that is inside them.
+const SHORT_LOOP: isize = 16;
 
 /// The attribute under which the instruction set's intrinsics are safe to call, as a line.
 pub fn target_feature(isa: Isa) -> String {
@@ -119,10 +122,14 @@ impl Printer<'_> {
                 quote!(#effect;)
             }
             // The hint to unroll is left out: LLVM then reorders the steps of a register tile, and spills.
-            Statement::For { counter, start, end, body, .. } => {
+            Statement::For { counter, kind, start, end, body, .. } => {
+                let is_loop = |statement: &Statement| matches!(statement, Statement::For { .. });
+                let is_short = start.as_constant() == Some(0) && end.as_constant().is_some_and(|end| end <= SHORT_LOOP);
+                let is_bulky = body.iter().any(is_loop) || *kind == LoopKind::Parallel && body.len() > 3;
                 let (name, start, end) = (self.var(*counter), self.index(start), self.index(end));
+                let range = if is_short && is_bulky { quote!(rolled(#end)) } else { quote!(#start..#end) };
                 let body = self.statements(body)?;
-                quote!(for #name in #start..#end { #(#body)* })
+                quote!(for #name in #range { #(#body)* })
             }
             Statement::If { condition, yes, no } => {
                 let (condition, yes, no) = if yes.is_empty() { (&!condition, no, yes) } else { (condition, yes, no) };
