@@ -125,7 +125,8 @@ def modelc(case: Any, threads: int, language: str, target: str = "auto", embed: 
         (folder / "lib.rs").write_text(rust_wrapper(case))
         run("rustc", "--edition=2024", "-Copt-level=3", "--crate-type=cdylib", folder / "lib.rs", "-o", library)
     facts["build_seconds"] = time.perf_counter() - start
-    facts["code_bytes"] = int(re.findall(r"^\.text\s+(\d+)", run("size", "-A", library), re.MULTILINE)[0])
+    functions = re.findall(r"^\d+ (\d+) [tT] (?:net_|.*lib::net::)", run("nm", "-CS", "-td", library), re.MULTILINE)
+    facts["code_bytes"] = sum(map(int, functions))
     net = ctypes.CDLL(str(library))
     if language == "c":
         size = int(facts["arena_bytes"])

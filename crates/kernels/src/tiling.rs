@@ -43,7 +43,8 @@ impl Tiling {
     pub fn all(extent: &Extent, isa: Isa, lanes: usize) -> impl Iterator<Item = Self> {
         let fits = move |tile: &Tile| {
             let operands = if tile.rows == 1 { 2 } else { tile.rows.min(tile.vectors) + 1 };
-            tile.rows * tile.vectors + operands + usize::from(!isa.has_fused_multiply_add()) <= isa.registers()
+            // One register stays free: LLVM spills a tile that needs them all.
+            tile.rows * tile.vectors + operands + usize::from(!isa.has_fused_multiply_add()) < isa.registers()
         };
         let (most_rows, most_vectors) = (extent.rows.min(14), extent.columns.div_ceil(lanes).min(BUSY));
         let tiles = (1..=most_rows).flat_map(move |rows| (1..=most_vectors).map(move |vectors| Tile { rows, vectors }));
