@@ -38,6 +38,9 @@ pub(super) fn operator_name(code: i32) -> String {
     name.map_or_else(|| format!("BUILTIN_{code}"), str::to_owned)
 }
 
+/// Weights of this type hold two values in a byte, the low half first. They are read as `I8`.
+pub(super) const INT4: u8 = 17;
+
 /// The type, or the name of one that modelc lacks.
 pub(super) fn element_type(code: u8) -> Result<ElementType, String> {
     Ok(match code {
@@ -48,7 +51,7 @@ pub(super) fn element_type(code: u8) -> Result<ElementType, String> {
         4 => I64,
         6 => Bool,
         7 => I16,
-        9 => I8,
+        9 | INT4 => I8,
         10 => F64,
         12 => U64,
         15 => U32,
@@ -58,7 +61,6 @@ pub(super) fn element_type(code: u8) -> Result<ElementType, String> {
         8 | 11 => return Err("complex".into()),
         13 => return Err("resource".into()),
         14 => return Err("variant".into()),
-        17 => return Err("int4".into()),
         _ => return Err(format!("TFLite's type {code}")),
     })
 }

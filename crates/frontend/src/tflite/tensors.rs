@@ -49,7 +49,8 @@ pub(super) fn read(file: &Bytes, buffers: &[Table], graph: Table, names: &mut Na
         let (shape, signature) = (table.numbers::<i32>(0)?, table.numbers::<i32>(7)?);
         let dims: Vec<_> = shape.iter().map(|&size| size.max(0) as usize).collect();
         let sizes = if signature.len() == shape.len() { signature } else { shape };
-        let ty = schema::element_type(table.number(1, 0)?);
+        let code = table.number(1, 0)?;
+        let ty = schema::element_type(code);
         let parameters = table.table(4)?.filter(|_| ty.as_ref().is_ok_and(|ty| ty.is_integer()));
         let declared = Declared {
             name: names.unique(name),
@@ -67,11 +68,18 @@ pub(super) fn read(file: &Bytes, buffers: &[Table], graph: Table, names: &mut Na
             if is_sparse || is_external {
                 refuse!("sparse weights, and weights in another file, are not supported");
             }
-            Ok(Tensor::from_bytes(element_type(&declared)?, dims.clone(), file.slice_ref(data))?)
+            let bytes = if code == schema::INT4 { unpack_int4(data, &dims) } else { file.slice_ref(data) };
+            Ok(Tensor::from_bytes(element_type(&declared)?, dims.clone(), bytes)?)
         });
+        ensure!(code != schema::INT4 || stored.is_some(), "only weights may be int4, not {:?}", declared.name);
         Ok(Entry { declared, dims, stored, is_variable: table.number(5, 0u8)? != 0 })
     };
     graph.tables(0)?.into_iter().enumerate().map(tensor).collect()
+}
+
+fn unpack_int4(data: &[u8], dims: &[usize]) -> Bytes {
+    let len = dims.iter().fold(1usize, |len, &dim| len.saturating_mul(dim));
+    data.iter().flat_map(|&byte| [byte << 4, byte]).map(|high| (high as i8 >> 4) as u8).take(len).collect()
 }
 
 fn element_type(declared: &Declared) -> Result<ElementType> {

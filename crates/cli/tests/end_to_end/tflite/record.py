@@ -34,6 +34,7 @@ def values(tensor: Tensor, least: float = -4) -> Array:
     if tensor.type.startswith("float"):
         return np.asarray(RANDOM.uniform(least, 4, tensor.shape), tensor.type)
     low, high = (-500, 500) if tensor.type == I32 else (np.iinfo(tensor.type).min, np.iinfo(tensor.type).max)
+    low = tensor.zero if least >= 0 else low
     return np.asarray(RANDOM.integers(low, high + 1, tensor.shape), tensor.type)
 
 
@@ -84,19 +85,21 @@ def layers() -> Iterator[Case]:
     for ty, kind in [(F32, F32), (I8, I8), (U8, U8), (I16, I8), (F32, I8)]:
         hybrid = (ty, kind) == (F32, I8)
         for per_channel in [False, True] if kind == I8 else [False]:
-            slide = dict(strideH=2, strideW=1, padding=int(per_channel), dilationWFactor=1 if hybrid else 2)
+            slide = {"strideH": 2, "strideW": 1, "padding": int(per_channel), "dilationWFactor": 1 if hybrid else 2}
             x, w = data(ty, [2, 6, 5, 3]), weights(kind, [4, 3, 2, 3], 0 if per_channel else None)
             yield one("CONV_2D", [x, w, bias(x, w, 4)], data(ty, [], 8), "Conv2D", hybrid, **slide)
             if per_channel or not hybrid:
                 w = weights(kind, [1, 3, 2, 6], 3 if per_channel else None)
                 slide.update(depthMultiplier=2, fusedActivationFunction=3 * per_channel)
-                yield one("DEPTHWISE_CONV_2D", [x, w, bias(x, w, 6)], data(ty, [], 8), "DepthwiseConv2D", hybrid, **slide)
+                yield one(
+                    "DEPTHWISE_CONV_2D", [x, w, bias(x, w, 6)], data(ty, [], 8), "DepthwiseConv2D", hybrid, **slide
+                )
             x, w = data(ty, [2, 3, 7]), weights(kind, [5, 7], 0 if per_channel else None)
-            fields = dict(keepNumDims=per_channel, asymmetricQuantizeInputs=hybrid and per_channel)
+            fields = {"keepNumDims": per_channel, "asymmetricQuantizeInputs": hybrid and per_channel}
             yield one("FULLY_CONNECTED", [x, w, bias(x, w, 5)], data(ty, []), "FullyConnected", hybrid, **fields)
     for ty in (F32, I8, I16):
         kind = F32 if ty == F32 else I8
-        x, w, unit = data(ty, [1, 4, 3, 4]), weights(kind, [6, 3, 3, 2], 0), dict(strideH=1, strideW=1)
+        x, w, unit = data(ty, [1, 4, 3, 4]), weights(kind, [6, 3, 3, 2], 0), {"strideH": 1, "strideW": 1}
         yield one("CONV_2D", [x, w, bias(x, w, 6, I32)], data(ty, []), "Conv2D", fusedActivationFunction=2, **unit)
         w = weights(kind, [3, 3, 4, 4], 0)
         yield one("CONV_2D", [x, w, None], data(ty, [1, 4, 3, 3]), "Conv2D", **unit)
@@ -110,12 +113,12 @@ def layers() -> Iterator[Case]:
         yield one("BATCH_MATMUL", [a, b], data(ty, [], 32), "BatchMatMul", adjX=True, adjY=True)
     pools = [*product(["AVERAGE_POOL_2D", "MAX_POOL_2D"], [F32, I8, U8, I16]), ("L2_POOL_2D", F32)]
     for operator, ty in pools:
-        x, fields = data(ty, [1, 7, 6, 3]), dict(strideH=2, strideW=1, filterHeight=3, filterWidth=2)
+        x, fields = data(ty, [1, 7, 6, 3]), {"strideH": 2, "strideW": 1, "filterHeight": 3, "filterWidth": 2}
         yield one(operator, [x], like(x), "Pool2D", fusedActivationFunction=int(ty == I16), **fields)
 
 
 def activations() -> Iterator[Case]:
-    for operator in "CEIL COS FLOOR LOG NEG ROUND RSQRT SIN SQRT SQUARE LOG_SOFTMAX".split():
+    for operator in ["CEIL", "COS", "FLOOR", "LOG", "NEG", "ROUND", "RSQRT", "SIN", "SQRT", "SQUARE", "LOG_SOFTMAX"]:
         case = one(operator, [data(F32, [2, 8])], data(F32, [2, 8]))
         yield replace(case, least=0.1 if operator in ("LOG", "RSQRT", "SQRT") else -4)
     for ty in (F32, I8, U8, I16):
@@ -156,7 +159,7 @@ def arithmetic() -> Iterator[Case]:
         return one(operator, [data(ty, [2, 4, 6]), data(ty, [4, 1], 3)], like(output, [2, 4, 6]), options, **fields)
 
     for operator, ty in product(["ADD", "SUB", "MUL"], [F32, I8, U8, I16, I32]):
-        fields = dict(litert=ty == I32, fusedActivationFunction=int(operator == "SUB"))
+        fields = {"litert": ty == I32, "fusedActivationFunction": int(operator == "SUB")}
         yield binary(operator, ty, data(ty, [], 8), operator.title(), **fields)
     for ty in (F32, I8, I16, I32):
         yield binary("SQUARED_DIFFERENCE", ty, data(ty, [], 40))
@@ -167,7 +170,7 @@ def arithmetic() -> Iterator[Case]:
         yield binary("DIV", ty, data(ty, []), "Div", litert=ty == I32)
         yield binary("FLOOR_DIV", ty, data(ty, []), litert=ty == I32)
         yield binary("FLOOR_MOD", ty, data(ty, []), litert=ty == I32)
-    for operator, ty in product("EQUAL NOT_EQUAL LESS LESS_EQUAL GREATER GREATER_EQUAL".split(), [F32, I8]):
+    for operator, ty in product(["EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL"], [F32, I8]):
         yield one(operator, [data(ty, [8, 1], 0.2), data(ty, [8], 0.3)], data("bool", [8, 8]))
     for operator in ("LOGICAL_AND", "LOGICAL_OR"):
         yield binary(operator, "bool", data("bool", []))
@@ -225,9 +228,9 @@ def movement() -> Iterator[Case]:
     for mode in (0, 1):
         yield moved("MIRROR_PAD", borders, options="MirrorPad", mode=mode)
     for ranges, fields in [
-        (([1, -1, 0, 9], [2, 0, 5, -9], [1, -2, 1, -1]), dict(shrinkAxisMask=1, endMask=2)),
-        (([0, 1, 0, 1], [1, 2, 2, 3], [1, 1, 1, 2]), dict(offset=True, litert=True)),
-        (([0, 0, 1], [0, 0, 3], [1, 1, 1]), dict(newAxisMask=1, ellipsisMask=2, litert=True)),
+        (([1, -1, 0, 9], [2, 0, 5, -9], [1, -2, 1, -1]), {"shrinkAxisMask": 1, "endMask": 2}),
+        (([0, 1, 0, 1], [1, 2, 2, 3], [1, 1, 1, 2]), {"offset": True, "litert": True}),
+        (([0, 0, 1], [0, 0, 3], [1, 1, 1]), {"newAxisMask": 1, "ellipsisMask": 2, "litert": True}),
     ]:
         yield moved("STRIDED_SLICE", *ranges, options="StridedSlice", **fields)
     yield one("SQUEEZE", [small], like(x), "Squeeze", squeezeDims=[-1])
@@ -242,10 +245,12 @@ def movement() -> Iterator[Case]:
     yield one("SPLIT", [constant(1), x], [like(x), like(x)], "Split", numSplits=2)
     yield one("SPLIT_V", [x, constant([1, -1]), constant(3)], [like(x), like(x)], "SplitV", numSplits=2)
     for ty, (corners, centres) in product([F32, I8], [(False, False), (True, False), (False, True)]):
-        image, fields = data(ty, [1, 3, 7, 2]), dict(alignCorners=corners, halfPixelCenters=centres)
+        image, fields = data(ty, [1, 3, 7, 2]), {"alignCorners": corners, "halfPixelCenters": centres}
         yield one("RESIZE_BILINEAR", [image, constant([7, 4])], like(image), "ResizeBilinear", **fields)
         if ty == I8:
-            yield one("RESIZE_NEAREST_NEIGHBOR", [image, constant([7, 4])], like(image), "ResizeNearestNeighbor", **fields)
+            yield one(
+                "RESIZE_NEAREST_NEIGHBOR", [image, constant([7, 4])], like(image), "ResizeNearestNeighbor", **fields
+            )
 
 
 def stateful() -> Iterator[Case]:
@@ -257,15 +262,15 @@ def stateful() -> Iterator[Case]:
         inputs = [x, *w, *r, *[None] * 3, *(bias(x, gate, 3) for gate in w), None, None]
         inputs += [hidden, replace(cell, is_variable=True), *[None] * 4]
         y = replace(hidden, shape=[*steps, 3], is_variable=False)
-        fields = dict(fusedActivationFunction=4, cellClip=0.0 if time_major else 0.9, timeMajor=time_major)
+        fields = {"fusedActivationFunction": 4, "cellClip": 0.0 if time_major else 0.9, "timeMajor": time_major}
         yield one("UNIDIRECTIONAL_SEQUENCE_LSTM", inputs, y, "UnidirectionalSequenceLSTM", **fields)
     for ty, kept in [(F32, F32), (I8, I8), (I8, I16)]:
         x, state, time = data(ty, [2, 3]), replace(data(kept, [2, 30], 2), is_variable=True), weights(kept, [6, 5])
         inputs = [x, weights(ty, [6, 3]), time, bias(state, time, 3, I32), state]
         yield one("SVDF", inputs, data(ty, [2, 3]), "SVDF", rank=2, fusedActivationFunction=1)
     x, old, y, handle = data(F32, [2]), data(F32, [2]), data(F32, [2]), Tensor("resource", [])
-    named = Node("VAR_HANDLE", [], [handle], "VarHandle", dict(container="", sharedName="total"))
-    nodes = [Node("CALL_ONCE", [], [], "CallOnce", dict(initSubgraphIndex=1)), named]
+    named = Node("VAR_HANDLE", [], [handle], "VarHandle", {"container": "", "sharedName": "total"})
+    nodes = [Node("CALL_ONCE", [], [], "CallOnce", {"initSubgraphIndex": 1}), named]
     nodes += [Node("READ_VARIABLE", [handle], [old]), Node("ADD", [old, x], [y], "Add")]
     nodes += [Node("ASSIGN_VARIABLE", [handle, y], [])]
     first = Graph([], [named, Node("ASSIGN_VARIABLE", [handle, constant([5, -7], F32)], [])], [])
@@ -274,13 +279,34 @@ def stateful() -> Iterator[Case]:
 
 def control() -> Iterator[Case]:
     x, y, condition = data(F32, [1]), data(F32, [1]), data("bool", [1])
-    branch = Node("IF", [condition, x], [y], "If", dict(thenSubgraphIndex=1, elseSubgraphIndex=2))
+    branch = Node("IF", [condition, x], [y], "If", {"thenSubgraphIndex": 1, "elseSubgraphIndex": 2})
     branches = [Graph([x], [Node(operator, [x], [y])], [y]) for operator in ("NEG", "SQUARE")]
     yield Case("IF float32", [Graph([condition, x], [branch], [y]), *branches], calls=8)
-    repeat = Node("WHILE", [x], [y], "While", dict(condSubgraphIndex=1, bodySubgraphIndex=2))
+    repeat = Node("WHILE", [x], [y], "While", {"condSubgraphIndex": 1, "bodySubgraphIndex": 2})
     test = Graph([x], [Node("LESS", [x, constant([2], F32)], [condition])], [condition])
     body = Graph([x], [Node("ADD", [x, constant([0.75], F32)], [y], "Add")], [y])
     yield Case("WHILE float32", [Graph([x], [repeat], [y]), test, body], calls=8)
+
+
+def further() -> Iterator[Case]:
+    """Cases whose inputs cannot be any numbers at all."""
+    for ty in (I8, I16):
+        x = Tensor(ty, [128], [0.02 if ty == I8 else 1e-4], -128 * (ty == I8))
+        yield replace(one("RSQRT", [x], replace(x, scale=[0.013 if ty == I8 else 2e-4])), least=0)
+        divisors = replace(
+            data(ty, [6]), data=(np.array([-100, -50, 30, 47, 90, 127]) * (201 if ty == I16 else 1)).astype(ty)
+        )
+        yield one("DIV", [data(ty, [16, 6]), divisors], data(ty, [16, 6]), "Div")
+    yield one("L2_NORMALIZATION", [data(I8, [20, 5])], Tensor(I8, [20, 5], [1 / 128]), "L2Norm")
+    yield one("REDUCE_ALL", [data("bool", [9, 2]), constant([1])], data("bool", []), "Reducer")
+    yield one("BROADCAST_ARGS", [constant([3, 1, 2]), constant([5, 1])], data(I32, [3]))
+    x = data(I8, [4, 5, 2])
+    for starts in (constant([1, 2, 0]), data(I32, [3])):
+        yield one("DYNAMIC_UPDATE_SLICE", [x, like(x, [2, 2, 2]), starts], like(x, x.shape))
+    for table, y in [(weights(F32, [4, 3]), data(F32, [3, 3])), (weights(I8, [4, 3]), data(F32, [3, 3]))]:
+        yield one("EMBEDDING_LOOKUP", [constant([3, 0, 3]), table], y)
+    x, w = data(I8, [4, 5]), Tensor("int4", [3, 5], [0.05], data=values(Tensor(U8, [8])))
+    yield one("FULLY_CONNECTED", [x, w, bias(x, w, 3)], data(I8, [4, 3]), "FullyConnected")
 
 
 def record(case: Case) -> dict[str, Any]:
@@ -294,11 +320,18 @@ def record(case: Case) -> dict[str, Any]:
     answers = run_litert(model, calls) if case.litert else run_micro(model, calls, len(main.outputs))
     inputs, outputs = ([np.stack(port).tobytes().hex() for port in zip(*all, strict=True)] for all in (calls, answers))
     source = "LiteRT" if case.litert else "Micro"
-    return dict(name=case.name, source=source, calls=case.calls, model=model.hex(), inputs=inputs, outputs=outputs)
+    return {
+        "name": case.name,
+        "source": source,
+        "calls": case.calls,
+        "model": model.hex(),
+        "inputs": inputs,
+        "outputs": outputs,
+    }
 
 
 def cases() -> Iterator[Case]:
-    for family in (layers, activations, arithmetic, reductions, movement, stateful, control):
+    for family in (layers, activations, arithmetic, reductions, movement, stateful, control, further):
         yield from family()
 
 
@@ -306,7 +339,7 @@ def main() -> None:
     folder = Path(__file__).parent
     (folder / "cases.jsonl").write_text("".join(json.dumps(record(case)) + "\n" for case in cases()))
     x, y = data(F32, [3]), data(F32, [3])
-    custom = Graph([x], [Node("Shift", [x], [y], fields=dict(bytes=bytes([7, 0, 255])))], [y])
+    custom = Graph([x], [Node("Shift", [x], [y], fields={"bytes": bytes([7, 0, 255])})], [y])
     (folder / "custom.tflite").write_bytes(serialize([custom]))
 
 

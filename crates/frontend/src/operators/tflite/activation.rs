@@ -5,7 +5,7 @@ use super::prelude::*;
 use super::sigmoid::{self, Curve};
 
 pub(crate) const OPERATORS: &[Operator] = &[
-    builtin("ABS", Numbers, abs),
+    builtin("ABS", Quantizable, abs),
     builtin("CAST", Any, |g, node| Ok(g.cast(node.input(0)?, output_type(node)?)?)).moves_data(),
     builtin("CEIL", Floats, |g, node| plain(g, node, |x| x.ceil())),
     builtin("COS", Floats, |g, node| plain(g, node, |x| x.cos())),
@@ -26,7 +26,7 @@ pub(crate) const OPERATORS: &[Operator] = &[
     builtin("RELU_0_TO_1", Quantizable, |g, node| rectify(g, node, Activation(0.0, 1.0))),
     builtin("RELU_N1_TO_1", Quantizable, |g, node| rectify(g, node, Activation(-1.0, 1.0))),
     builtin("ROUND", Floats, |g, node| plain(g, node, |x| x.round())),
-    builtin("RSQRT", Floats, |g, node| plain(g, node, |x| 1.0 / x.sqrt())),
+    builtin("RSQRT", Quantizable, rsqrt),
     builtin("SIN", Floats, |g, node| plain(g, node, |x| x.sin())),
     builtin("SQRT", Floats, |g, node| plain(g, node, |x| x.sqrt())),
     builtin("SQUARE", Floats, |g, node| plain(g, node, |x| x * x)),
@@ -71,10 +71,12 @@ fn quantize(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
 
 fn dequantize(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let x = node.input(0)?;
-    if g[x].ty.is_float() {
-        return Ok(g.cast(x, F32)?);
-    }
-    let given = quantization(node.declared_input(0))?;
+    if g[x].ty.is_float() { Ok(g.cast(x, F32)?) } else { real_values(g, node, 0) }
+}
+
+/// What an input's integers stand for, with one scale or one for each channel.
+pub(super) fn real_values(g: &mut Builder, node: &Node, input: usize) -> Result<ValueId> {
+    let (x, given) = (node.input(input)?, quantization(node.declared_input(input))?);
     let mut lists = [
         Tensor::new([given.scales.len()], given.scales.clone()),
         Tensor::new([given.scales.len()], given.zero_points.clone()),
@@ -93,6 +95,20 @@ fn abs(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let Some((input, output)) = scales(g, node)? else { return plain(g, node, |x| x.abs()) };
     let factor = Multiplier::new(input.wide_scale() / output.wide_scale())?;
     plain(g, node, |q| output.store(factor.apply(input.centre(q).abs()), Activation::NONE))
+}
+
+/// Integers that stand for zero or less give the greatest result.
+fn rsqrt(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
+    const BITS: i64 = 20;
+    let Some((input, output)) = scales(g, node)? else { return plain(g, node, |x| 1.0 / x.sqrt()) };
+    let factor = Multiplier::new(1.0 / (input.wide_scale().sqrt() * output.wide_scale()))?;
+    let factor = Multiplier { exponent: factor.exponent - BITS, ..factor };
+    tabulate(g, node.input(0)?, |q| {
+        let x = input.centre(q);
+        let (mantissa, exponent) = fixed_point::inverse_root(x);
+        let steps = factor.apply(fixed_point::scale_by(x.like(1), mantissa, exponent + BITS));
+        output.store(x.greater(0).select(steps, fixed_point::ONE), Activation::NONE)
+    })
 }
 
 fn rectify(g: &mut Builder, node: &Node, bounds: Activation) -> Result<ValueId> {

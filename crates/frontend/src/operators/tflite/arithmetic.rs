@@ -1,5 +1,6 @@
 //! Elementwise operators with several operands.
 
+use super::fixed_point::{highest_bit, multiply, reciprocal, scale_by};
 use super::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[
@@ -7,7 +8,7 @@ pub(crate) const OPERATORS: &[Operator] = &[
     builtin("ADD_N", Floats, |g, node| {
         node.inputs_from(1)?.into_iter().try_fold(node.input(0)?, |sum, x| add_optional(g, sum, Some(x)))
     }),
-    builtin("DIV", Numbers, |g, node| plain(g, node, |a, b| a / b)).limited(UNQUANTIZED),
+    builtin("DIV", Numbers, div),
     builtin("EQUAL", Any, |g, node| compare(g, node, |a, b| a.equals(b))),
     builtin("FLOOR_DIV", Numbers, |g, node| plain(g, node, floor_div)).limited(UNQUANTIZED),
     builtin("FLOOR_MOD", Numbers, |g, node| plain(g, node, floor_mod)).limited(UNQUANTIZED),
@@ -103,6 +104,20 @@ fn mul(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let (output, activation) = (Affine::output(node)?, Activation::fused(node)?);
     let factor = Multiplier::new(left.wide_scale() * right.wide_scale() / output.wide_scale())?;
     raw(g, node, |a, b| output.store(factor.apply(left.centre(a) * right.centre(b)), activation))
+}
+
+/// Integers multiply the dividend, shifted as far left as it goes, by the divisor's reciprocal.
+fn div(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
+    let Some([left, right]) = operands(g, node)? else { return plain(g, node, |a, b| a / b) };
+    let (output, activation) = (Affine::output(node)?, Activation::fused(node)?);
+    let factor = Multiplier::new(left.wide_scale() / (right.wide_scale() * output.wide_scale()))?;
+    raw(g, node, |a, b| {
+        let (a, b) = (left.centre(a), right.centre(b));
+        let (a, b) = (b.less(0).select(-a, a), b.abs().max(1));
+        let (room, top) = (a.like(31) - highest_bit((a ^ (a >> 63)) * 2 + 1), highest_bit(b));
+        let quotient = multiply(a << room, reciprocal(b, top));
+        output.store(scale_by(quotient, a.like(factor.mantissa), a.like(factor.exponent) - top - room), activation)
+    })
 }
 
 fn prelu(g: &mut Builder, node: &mut Node) -> Result<ValueId> {

@@ -109,3 +109,27 @@ pub(super) fn tanh(x: Expr<'_>) -> Expr<'_> {
     let size = ((two_over_one_plus(exp_of_negative(-x.abs(), 5)) - (1i64 << 29)) * 4).min(ONE);
     x.equals(0).select(x, x.less(0).select(-size, size))
 }
+
+/// `x * mantissa * 2^(exponent - 31)` for a factor that varies, rounded as in [`Multiplier::apply`].
+pub(super) fn scale_by<'a>(x: Expr<'a>, mantissa: Expr<'a>, exponent: Expr<'a>) -> Expr<'a> {
+    shift_rounding_by(multiply(x << exponent.max(0), mantissa), (-exponent).max(0))
+}
+
+/// `1 / x` for a positive integer whose highest bit is `top`, as the mantissa for the exponent `-top`.
+pub(super) fn reciprocal<'a>(x: Expr<'a>, top: Expr<'a>) -> Expr<'a> {
+    one_over_one_plus((x << (top.like(31) - top)) - (1i64 << 31))
+}
+
+/// `1 / sqrt(x)` for an integer, as a mantissa and an exponent. Anything below 1 counts as 1.
+pub(super) fn inverse_root(x: Expr<'_>) -> (Expr<'_>, Expr<'_>) {
+    // Pairs of bits bring x between 1/4 and 1, with 28 fractional bits, where five of Newton's steps from 1 do.
+    let pairs = ((x.like(30) - highest_bit(x)) >> 1) - 1;
+    let half = shift_rounding(pairs.less(0).select(x >> 2, x << (pairs * 2)) >> 1, 1);
+    let root = (0..5).fold(x.like(1i64 << 28), |y, _| {
+        let cube = saturate(multiply(multiply(y, y), y) * 64, I32);
+        saturate((multiply(y, 3i64 << 27) - multiply(half, cube)) * 8, I32)
+    });
+    let (mantissa, exponent) = (multiply(root, fraction(std::f64::consts::FRAC_1_SQRT_2)), pairs - 11);
+    let is_large = x.greater(1);
+    (is_large.select(mantissa << exponent.max(0), ONE), is_large.select(exponent.min(0), 0))
+}

@@ -4,6 +4,7 @@ use super::prelude::*;
 use modelc_ir::shape_of;
 
 pub(crate) const OPERATORS: &[Operator] = &[
+    builtin("BROADCAST_ARGS", Integers, broadcast_args),
     builtin("BROADCAST_TO", Any, |g, node| {
         let shape = shape_of(&sizes_of(&node.constant_ints(g, 1)?)?);
         Ok(g.broadcast(node.input(0)?, shape)?)
@@ -47,6 +48,15 @@ pub(crate) const OPERATORS: &[Operator] = &[
 
 const SHAPE: &str = "the shape must be constant";
 const PADDINGS: &str = "the paddings must be constant";
+
+/// The shape to which two shapes broadcast.
+fn broadcast_args(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
+    let (a, b) = (node.input(0)?, node.input(1)?);
+    let ([first], [second]) = (dims_of_rank(g, a)?, dims_of_rank(g, b)?);
+    let a = pad_axis(g, a, 0, [second.saturating_sub(first), 0], 1.0)?;
+    let b = pad_axis(g, b, 0, [first.saturating_sub(second), 0], 1.0)?;
+    Ok(g.map([a, b], |[a, b]| a.equals(1).select(b, a))?)
+}
 
 fn reshape_to(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let (x, option) = (node.input(0)?, node.get::<Vec<i64>>("new_shape")?);

@@ -1,5 +1,6 @@
 //! Operators that reduce or accumulate along axes.
 
+use super::fixed_point::{inverse_root, scale_by};
 use super::prelude::*;
 use super::products::centred;
 
@@ -7,8 +8,14 @@ pub(crate) const OPERATORS: &[Operator] = &[
     builtin("ARG_MAX", Numbers, |g, node| arg_extreme(g, node, true)).limited(AXES),
     builtin("ARG_MIN", Numbers, |g, node| arg_extreme(g, node, false)).limited(AXES),
     builtin("CUMSUM", Floats, cumsum).limited(AXES),
-    builtin("L2_NORMALIZATION", Floats, l2_normalization),
+    builtin("L2_NORMALIZATION", Quantizable, l2_normalization).limited("floats or i8"),
     builtin("MEAN", Quantizable, |g, node| sum(g, node, true)).limited(AXES),
+    builtin("REDUCE_ALL", Bools, |g, node| {
+        let bits = g.cast(node.input(0)?, U8)?;
+        let (least, _) = reduce(g, node, bits, Reduction::Min)?;
+        Ok(g.cast(least, ElementType::Bool)?)
+    })
+    .limited(AXES),
     builtin("REDUCE_MAX", Numbers, |g, node| extreme(g, node, Reduction::Max)).limited(AXES),
     builtin("REDUCE_MIN", Numbers, |g, node| extreme(g, node, Reduction::Min)).limited(AXES),
     builtin("SUM", Numbers, |g, node| sum(g, node, false)).limited(AXES),
@@ -75,8 +82,21 @@ fn cumsum(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
 
 fn l2_normalization(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     node.choice("fused_activation_function", &["NONE"])?;
-    let x = node.input(0)?;
+    let mut x = node.input(0)?;
+    if g[x].ty.is_integer() {
+        let input = Affine::input(g, node, 0)?;
+        ensure!(input.ty == I8, "it does not take {}", input.ty);
+        x = centred(g, x, input.zero, I64)?;
+    }
     let squares = g.map([x], |[x]| x * x)?;
     let sum = g.reduce(squares, Reduction::Sum, &[axis_of(-1, g[x].rank())?])?;
-    Ok(g.map([x, sum], |[x, sum]| x / sum.sqrt().max(1e-6))?)
+    if g[x].ty.is_float() {
+        return Ok(g.map([x, sum], |[x, sum]| x / sum.sqrt().max(1e-6))?);
+    }
+    // The result has 7 fractional bits.
+    let (mantissa, exponent) =
+        (g.map([sum], |[sum]| inverse_root(sum).0)?, g.map([sum], |[sum]| inverse_root(sum).1 + 7)?);
+    Ok(g.map([x, mantissa, exponent], |[x, mantissa, exponent]| {
+        saturate(scale_by(x, mantissa, exponent), I8).cast(I8)
+    })?)
 }

@@ -1,8 +1,12 @@
 //! Operators that take parts of a tensor.
 
+use super::activation::real_values;
 use super::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[
+    builtin("DYNAMIC_UPDATE_SLICE", Any, update_slice),
+    builtin("EMBEDDING_LOOKUP", Integers, embedding_lookup)
+        .limited("a quantized table with float results is stored as floats"),
     builtin("GATHER", Any, gather).limited("no batch_dims"),
     builtin("GATHER_ND", Any, gather_nd),
     builtin("REVERSE_V2", Any, |g, node| {
@@ -18,6 +22,32 @@ pub(crate) const OPERATORS: &[Operator] = &[
 ];
 
 const RANGES: &str = "the ranges must be constant";
+
+/// A start that would put part of the update outside is moved in.
+fn update_slice(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
+    let (x, mut update, starts) = (node.input(0)?, node.input(1)?, node.input(2)?);
+    let (sizes, lens) = (dims(g, x)?, dims(g, update)?);
+    let fits = lens.len() == sizes.len() && lens.iter().zip(&sizes).all(|(len, size)| (1..=*size).contains(len));
+    ensure!(fits && dims(g, starts)? == [sizes.len()], "its update {lens:?} or its starts do not fit {sizes:?}");
+    let mut inside = g.scalar(true);
+    for axis in (0..sizes.len()).filter(|&axis| lens[axis] < sizes[axis]) {
+        let (start, size, len) = (narrow(g, starts, 0, axis, 1)?, sizes[axis] as i64, lens[axis] as i64);
+        let offsets = g.generate(vec![sizes[axis].into()], &[start], |scope, start| {
+            scope.position(0) - start[0].cast(I64).clamp(0, size - len)
+        })?;
+        let places = g.map([offsets], |[offset]| offset.clamp(0, len - 1))?;
+        update = g.op(Op::Gather { axis }, &[update, places])?;
+        let offsets = along_axis(g, offsets, axis, sizes.len())?;
+        inside = g.map([inside, offsets], |[inside, offset]| inside & offset.greater_or_equal(0) & offset.less(len))?;
+    }
+    Ok(g.map([inside, update, x], |[inside, new, old]| inside.select(new, old))?)
+}
+
+fn embedding_lookup(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
+    let table = node.input(1)?;
+    let table = if g[table].ty.is_integer() && output_type(node)? == F32 { real_values(g, node, 1)? } else { table };
+    look_up(g, table, node.input(0)?)
+}
 
 fn gather(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     ensure!(node.int("batch_dims", 0)? == 0, "its batch_dims is not supported");

@@ -1,6 +1,6 @@
 //! Softmax along the last axis, in floats and in fixed point.
 
-use super::fixed_point::{exp_of_negative, highest_bit, multiply, one_over_one_plus, shift_rounding_by};
+use super::fixed_point::{exp_of_negative, highest_bit, multiply, reciprocal, shift_rounding_by};
 use super::prelude::*;
 use crate::operators::reduction::log_softmax;
 
@@ -40,7 +40,7 @@ fn of_8_bits(g: &mut Builder, below: ValueId, axis: usize, step: f64, ty: Elemen
     let sum = g.reduce(terms, Reduction::Sum, &[axis])?;
     // The sum has 19 fractional bits, and is divided by as a power of two times a number from 1 to 2.
     let top = g.map([sum], |[sum]| highest_bit(sum))?;
-    let share = g.map([sum, top], |[sum, top]| one_over_one_plus((sum << (top.like(31) - top)) - (1i64 << 31)))?;
+    let share = g.map([sum, top], |[sum, top]| reciprocal(sum, top))?;
     Ok(g.map([powers, share, top], |[power, share, top]| {
         let steps = shift_rounding_by(multiply(power.cast(I64), share), top + (12 - i64::from(ty.bits())));
         saturate(steps + limits(ty).0, ty).cast(ty)
