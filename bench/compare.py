@@ -88,12 +88,17 @@ def race(model: str, names: list[str], threads: int, rounds: int) -> Race:
 
 def programme() -> list[tuple[str, list[str], int]]:
     everyone = ["c", "rust", *report.PEERS]
-    extras = {"mlp-policy": ["emx"], "mobilenetv2": ["c:auto:inline", "rust:auto:inline"],
-              "resnet18": ["c:auto:inline", "rust:auto:inline"]}
+    extras = {
+        "mlp-policy": ["emx"],
+        "mobilenetv2": ["c:auto:inline", "rust:auto:inline"],
+        "resnet18": ["c:auto:inline", "rust:auto:inline"],
+    }
     narrower = ["c:avx2"] if "avx512f" in Path("/proc/cpuinfo").read_text() else []
-    return [*((model, [*everyone, *narrower, *extras.get(model, [])], 1) for model in report.SMALL + report.LARGE),
-            *((model, [name for name in everyone if name != "tract"], 2) for model in report.THREADED),
-            *((model, ["wasm:wasm-simd", "wasm:portable"], 1) for model in report.IN_BROWSER)]
+    return [
+        *((model, [*everyone, *narrower, *extras.get(model, [])], 1) for model in report.SMALL + report.LARGE),
+        *((model, [name for name in everyone if name != "tract"], 2) for model in report.THREADED),
+        *((model, ["wasm:wasm-simd", "wasm:portable"], 1) for model in report.IN_BROWSER),
+    ]
 
 
 def main() -> None:

@@ -60,6 +60,7 @@ def native() -> ctypes.CDLL:
 
 def words(values: Sequence[Any]) -> Any:
     """An array of machine words, which keeps alive what they point to."""
+
     def word(value: Any) -> int | None:
         if isinstance(value, np.ndarray):
             return int(value.ctypes.data)
@@ -99,8 +100,10 @@ def build(case: Any, source: Path, *flags: object) -> dict[str, float]:
 
 def rust_wrapper(case: Any) -> str:
     def slices(kind: str, arrays: dict[str, np.ndarray], make: str) -> list[str]:
-        return [f"std::slice::{make}(*{kind}.add({n}) as *mut {RUST_TYPES[x.dtype.name]}, {x.size})"
-                for n, x in enumerate(arrays.values())]
+        return [
+            f"std::slice::{make}(*{kind}.add({n}) as *mut {RUST_TYPES[x.dtype.name]}, {x.size})"
+            for n, x in enumerate(arrays.values())
+        ]
 
     arguments = slices("inputs", case.inputs, "from_raw_parts") + slices("outputs", case.outputs, "from_raw_parts_mut")
     return f"""mod net;
@@ -148,13 +151,30 @@ def wasm(case: Any, target: str) -> Contestant:
     facts = build(case, folder / "net.c", "--target", target, "--embed", "file")
     exports = [f"-Wl,--export={name}" for name in ("net_init", "net_invoke", "net_arena_bytes", "__heap_base")]
     simd = ["-msimd128"] if target == "wasm-simd" else []
-    run("clang-19", "--target=wasm32", "-O2", *simd, "-mbulk-memory", "-nostdlib", "-Wl,--no-entry", *exports,
-        "net.c", "-o", "net.wasm", cwd=folder)
+    run(
+        "clang-19",
+        "--target=wasm32",
+        "-O2",
+        *simd,
+        "-mbulk-memory",
+        "-nostdlib",
+        "-Wl,--no-entry",
+        *exports,
+        "net.c",
+        "-o",
+        "net.wasm",
+        cwd=folder,
+    )
     for n, x in enumerate(case.inputs.values()):
         x.tofile(folder / f"input{n}")
     sizes = [str(y.nbytes) for y in case.outputs.values()]
-    node = subprocess.Popen(["node", "--no-liftoff", ROOT / "bench" / "wasm.mjs", str(len(case.inputs)), *sizes],
-                            cwd=folder, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    node = subprocess.Popen(
+        ["node", "--no-liftoff", ROOT / "bench" / "wasm.mjs", str(len(case.inputs)), *sizes],
+        cwd=folder,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    )
 
     def seconds(calls: int) -> float:
         assert node.stdin and node.stdout
@@ -194,13 +214,33 @@ def ort(case: Any, threads: int) -> Contestant:
     session = create(create_session, create(create_env, errors_only, b"bench"), case.pinned().encode(), options)
 
     def tensors(arrays: Sequence[np.ndarray]) -> Any:
-        return words([create(wrap_tensor, memory, x, x.nbytes, np.array(x.shape, np.int64), x.ndim,
-                             int(onnx.helper.np_dtype_to_tensor_dtype(x.dtype))) for x in arrays])
+        return words(
+            [
+                create(
+                    wrap_tensor,
+                    memory,
+                    x,
+                    x.nbytes,
+                    np.array(x.shape, np.int64),
+                    x.ndim,
+                    int(onnx.helper.np_dtype_to_tensor_dtype(x.dtype)),
+                )
+                for x in arrays
+            ]
+        )
 
     outputs = empty_outputs(case)
     names = [words([name.encode() for name in group]) for group in (case.inputs, case.outputs)]
-    arguments = [session, None, names[0], tensors(list(case.inputs.values())), len(case.inputs),
-                 names[1], len(outputs), tensors(outputs)]
+    arguments = [
+        session,
+        None,
+        names[0],
+        tensors(list(case.inputs.values())),
+        len(case.inputs),
+        names[1],
+        len(outputs),
+        tensors(outputs),
+    ]
     return from_function(ctypes.c_void_p(api[run_session]), arguments, outputs)
 
 
@@ -208,9 +248,18 @@ def emx(case: Any) -> Contestant:
     """emx-onnx-cgen's C, with every advantage that the compiler can give it."""
     folder = WORK / f"{case.folder.name}-emx"
     folder.mkdir(parents=True, exist_ok=True)
-    run(Path(sys.executable).with_name("emx-onnx-cgen"), "compile", case.pinned(), "model.c", "--model-name", "model",
-        cwd=folder)
-    run("gcc", "-O3", "-march=native", "-ffast-math", "-shared", "-fPIC", "model.c", "-o", "model.so", "-lm", cwd=folder)
+    run(
+        Path(sys.executable).with_name("emx-onnx-cgen"),
+        "compile",
+        case.pinned(),
+        "model.c",
+        "--model-name",
+        "model",
+        cwd=folder,
+    )
+    run(
+        "gcc", "-O3", "-march=native", "-ffast-math", "-shared", "-fPIC", "model.c", "-o", "model.so", "-lm", cwd=folder
+    )
     library, outputs = ctypes.CDLL(str(folder / "model.so")), empty_outputs(case)
     library.model_load(str(folder / "model.bin").encode())
     return from_function(library.model, [*case.inputs.values(), *outputs], outputs)

@@ -17,7 +17,7 @@ struct Linker<'a> {
     externs: Vec<String>,
 }
 
-pub fn link(program: Program, options: &Options) -> Compiled {
+pub fn link(program: Program, options: &Options, macs: u64) -> Compiled {
     let mut linker = Linker { program: &program, kernels: Vec::new(), numbers: HashMap::new(), externs: Vec::new() };
     let (run, reset) = (linker.actions(&program.run), linker.actions(&program.reset));
     let Linker { kernels, externs, .. } = linker;
@@ -31,7 +31,10 @@ pub fn link(program: Program, options: &Options) -> Compiled {
     };
     let (inputs, outputs) = (program.inputs.iter().map(port).collect(), program.outputs.iter().map(port).collect());
     let states = program.states.iter().map(|state| (port(state), program.plan.offsets[&state.view.bag])).collect();
-    let (macs, executed_macs) = (total(&run, |call| call.macs), total(&run, |call| call.executed_macs));
+    let executed_macs = program.sum(&|compute| {
+        let entry = &program.kernels[compute.kernel.expect("kernels are chosen")];
+        entry.problem.executed_macs(entry.choice.algorithm)
+    });
     let module = Module {
         isas: options.isas.clone(),
         threads: most_parts(&run),
@@ -66,21 +69,6 @@ fn most_parts(actions: &[Action]) -> usize {
         }
     });
     most
-}
-
-/// The sum over a run of a figure that each call has.
-fn total(actions: &[Action], figure: fn(&Call) -> u64) -> u64 {
-    let of_action = |action: &Action| match action {
-        Action::Call(call) => figure(call),
-        Action::Extern(_) => 0,
-        Action::If { yes, no, .. } => total(yes, figure).max(total(no, figure)),
-        Action::Repeat { trips: Trips::Fixed(trips), while_true: None, body, .. } => {
-            total(body, figure).saturating_mul(*trips as u64)
-        }
-        Action::Repeat { body, .. } => total(body, figure),
-        Action::Parallel(parts) => parts.iter().map(|part| total(part, figure)).sum(),
-    };
-    actions.iter().map(of_action).fold(0, u64::saturating_add)
 }
 
 /// Each operand and result counts once, but a table only for the rows that its indices name.

@@ -83,6 +83,8 @@ pub fn compile(mut graph: Graph, options: &Options, dump: &mut dyn FnMut(&str, &
     }
     let mut program = assign_bags::run(&graph)?;
     drop(graph);
+    // Counted before threads come to compute some rows twice.
+    let macs = program.sum(&|compute| compute.problem(&program).macs());
     dump(ASSIGN_BAGS, &program);
     for (name, pass) in PROGRAM_PASSES {
         pass(&mut program, options)?;
@@ -91,5 +93,5 @@ pub fn compile(mut graph: Graph, options: &Options, dump: &mut dyn FnMut(&str, &
             program.verify().map_err(|error| fault(name, error))?;
         }
     }
-    Ok(link::link(program, options))
+    Ok(link::link(program, options, macs))
 }

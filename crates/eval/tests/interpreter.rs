@@ -14,7 +14,8 @@ fn binary(op: Binary, a: Tensor, b: Tensor) -> Result<Tensor, Error> {
 
 #[test]
 fn integer_arithmetic_is_defined_everywhere() {
-    let cases: [(Binary, [i8; 4], [i8; 4], [i8; 4]); 5] = [
+    type Row = [i8; 4];
+    let cases: [(Binary, Row, Row, Row); 5] = [
         (Binary::Div, [-7, 7, -128, 5], [2, -2, -1, 0], [-3, -3, -128, 0]),
         (Binary::Rem, [-7, 7, -128, 5], [2, -2, -1, 0], [-1, 1, 0, 0]),
         (Binary::Pow, [3, -1, 2, 0], [5, -3, -1, 0], [-13, -1, 0, 1]),

@@ -42,7 +42,11 @@ impl Tiling {
     /// Every tiling that the registers can hold.
     pub fn all(extent: &Extent, isa: Isa, lanes: usize) -> impl Iterator<Item = Self> {
         let fits = move |tile: &Tile| {
-            let operands = if tile.rows == 1 { 2 } else { tile.rows.min(tile.vectors) + 1 };
+            let operands = match tile.rows {
+                _ if isa.loads_early() => tile.rows + tile.vectors,
+                1 => 2,
+                _ => tile.rows.min(tile.vectors) + 1,
+            };
             // One register stays free: LLVM spills a tile that needs them all.
             tile.rows * tile.vectors + operands + usize::from(!isa.has_fused_multiply_add()) < isa.registers()
         };

@@ -108,6 +108,23 @@ impl Program {
         }
     }
 
+    /// The sum over a run of a figure for each whole operator. A branch counts as its larger side, and a loop whose
+    /// trips are not fixed as one trip.
+    pub fn sum(&self, figure: &dyn Fn(&Compute) -> u64) -> u64 {
+        fn total(steps: &[Step], figure: &dyn Fn(&Compute) -> u64) -> f64 {
+            let of_step = |step: &Step| match step {
+                Step::Compute(compute) => figure(compute) as f64 * compute.share,
+                Step::If { yes, no, .. } => total(yes, figure).max(total(no, figure)),
+                Step::Loop { trips: Trips::Fixed(trips), while_true: None, body, .. } => {
+                    total(body, figure) * *trips as f64
+                }
+                _ => step.sequences().into_iter().map(|inner| total(inner, figure)).sum(),
+            };
+            steps.iter().map(of_step).sum()
+        }
+        total(&self.run, figure).round() as u64
+    }
+
     /// Checks that every view lies in a bag that exists, and that nothing writes an input or a constant.
     pub fn verify(&self) -> Result<()> {
         let mut fault = None;

@@ -5,6 +5,7 @@ mod build_script;
 mod check;
 mod commands;
 mod digits;
+mod machine_code;
 mod options;
 mod snapshots;
 mod suites;

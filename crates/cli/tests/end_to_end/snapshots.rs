@@ -21,13 +21,45 @@ fn emitted_source() {
     }
 }
 
+/// Has a chain worth running row by row, a step that can work in place, twin layers, and a concatenation.
+const BLOCK: &str = r#"{
+  "modelc": 1,
+  "inputs": [{"name": "x", "shape": [1, 2, 96, 96]}],
+  "weights": {
+    "tap": {"shape": [1], "values": [0.5]},
+    "wide": {"type": "i64", "values": [16, 2, 1, 1]},
+    "each": {"type": "i64", "values": [16, 1, 3, 3]}
+  },
+  "nodes": [
+    {"op": "Expand", "inputs": ["tap", "wide"], "outputs": ["expand.w"]},
+    {"op": "Expand", "inputs": ["tap", "each"], "outputs": ["depthwise.w"]},
+    {"op": "Conv", "name": "expand", "inputs": ["x", "expand.w"]},
+    {"op": "Conv", "name": "depthwise", "weights": ["depthwise.w"],
+     "attributes": {"group": 16, "strides": [2, 2], "pads": [1, 1, 1, 1]}},
+    {"op": "Softmax", "name": "softmax", "attributes": {"axis": 1}},
+    {"op": "MaxPool", "name": "pool", "attributes": {"kernel_shape": [8, 8], "strides": [8, 8]}, "outputs": ["small"]},
+    {"op": "MaxPool", "name": "twin1", "attributes": {"kernel_shape": [3, 3], "pads": [1, 1, 1, 1]}},
+    {"op": "MaxPool", "name": "twin2", "attributes": {"kernel_shape": [3, 3], "pads": [1, 1, 1, 1]}},
+    {"op": "MaxPool", "name": "twin3", "attributes": {"kernel_shape": [3, 3], "pads": [1, 1, 1, 1]}},
+    {"op": "MaxPool", "name": "last", "attributes": {"kernel_shape": [1, 3], "pads": [0, 1, 0, 1]}, "outputs": ["blurred"]},
+    {"op": "Concat", "name": "join", "inputs": ["small", "blurred"], "attributes": {"axis": 1}},
+    {"op": "GlobalMaxPool", "name": "peak", "outputs": ["y"]}
+  ],
+  "outputs": ["y"]
+}"#;
+
 #[test]
 fn dumps_from_split_on() {
     let bench = Workbench::new();
+    bench.write("block/net.json", BLOCK);
     for pass in modelc_passes::pass_names().into_iter().skip_while(|&pass| pass != "split") {
-        let (fixture, options) = if pass == "split" { ("extern", "--extern Affine") } else { ("digits", "") };
-        let ran = bench
-            .succeeds(&format!("modelc build {fixture}/net.json {options} --target avx2 -o net.c --dump-after {pass}"));
-        assert_snapshot(&format!("{fixture}-{pass}"), ran.stdout.split("\nwrote ").next().unwrap());
+        let (model, options) = match pass {
+            "split" => ("extern", "--extern Affine"),
+            "schedule" => ("block", "--threads 2"),
+            "assign-bags" | "reuse-bags" | "choose-kernels" => ("block", ""),
+            _ => ("digits", ""),
+        };
+        let line = format!("modelc build {model}/net.json {options} --target avx2 -o net.c --dump-after {pass}");
+        assert_snapshot(&format!("{model}-{pass}"), bench.succeeds(&line).stdout.split("\nwrote ").next().unwrap());
     }
 }

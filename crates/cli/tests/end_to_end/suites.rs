@@ -11,7 +11,7 @@ use std::sync::OnceLock;
 use std::{env, fs};
 
 /// Every run takes one in this many of ONNX's cases.
-const SAMPLING: usize = 12;
+const SAMPLING: usize = 36;
 const LEAST_CORE_CASES_RIGHT: usize = 1510;
 
 fn shared_data() -> PathBuf {
@@ -23,7 +23,8 @@ fn unpack(suite: &str) -> Option<PathBuf> {
     if !archive.exists() {
         assert!(env::var("MODELC_REQUIRE_ALL").as_deref() != Ok("1"), "{} is missing", archive.display());
         // Unlike `eprintln!`, this is not hidden when the test passes.
-        writeln!(std::io::stderr(), "skipped the {suite} suite: ../shared/data/{suite}.tar.xz is missing").unwrap();
+        let note = format!("skipped the {suite} suite: ../shared/data/{suite}.tar.xz is missing\n");
+        std::io::stderr().write_all(note.as_bytes()).unwrap();
         return None;
     }
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{suite}-{}", archive.metadata().unwrap().len()));

@@ -6,7 +6,7 @@ use crate::expression::{Expressions, Parameter, Table, UsedHelper};
 use crate::template::indent;
 use modelc_ir::Result;
 use modelc_loops::isa::Precedence;
-use modelc_loops::{LoopKind, Expr, Index, Isa, Statement, VarId};
+use modelc_loops::{Expr, Index, Isa, LoopKind, Statement, VarId};
 use proc_macro2::TokenStream;
 use quote::quote;
 

@@ -47,7 +47,7 @@ def case(name: str, inputs: list[Array | None], outputs: str = "y", version: int
     """`name` may start with a domain. Each letter of `outputs` names one, and a dash leaves one out."""
     domain, _, op = name.rpartition(".")
     names = ["" if x is None else f"x{n}" for n, x in enumerate(inputs)]
-    feeds = {key: x for key, x in zip(names, inputs) if x is not None}
+    feeds = {key: x for key, x in zip(names, inputs, strict=True) if x is not None}
     slots, results = [letter.strip("-") for letter in outputs], list(outputs.replace("-", ""))
     graph = helper.make_graph(
         [helper.make_node(op, names, slots, domain=domain, **attributes)],

@@ -44,6 +44,11 @@ impl Isa {
         }
     }
 
+    /// Whether compilers move all the loads of a step to its start, so that each needs a register of its own.
+    pub fn loads_early(self) -> bool {
+        self == Isa::Neon
+    }
+
     /// Without it, each product needs a register of its own before it is added.
     pub fn has_fused_multiply_add(self) -> bool {
         matches!(self, Isa::Avx512 | Isa::Avx2 | Isa::Neon)
