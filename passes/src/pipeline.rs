@@ -85,6 +85,8 @@ pub fn compile(mut graph: Graph, options: &Options, dump: &mut dyn FnMut(&str, &
     }
     let mut program = assign_bags::run(&graph)?;
     drop(graph);
+    // Counted before threads come to compute some rows twice.
+    let macs = program.sum(&|compute| compute.problem(&program).macs());
     dump(ASSIGN_BAGS, &program);
     for (name, pass) in PROGRAM_PASSES {
         pass(&mut program, options)?;
@@ -93,7 +95,7 @@ pub fn compile(mut graph: Graph, options: &Options, dump: &mut dyn FnMut(&str, &
             program.verify().map_err(|error| fault(name, error))?;
         }
     }
-    let mut compiled = link::link(program, options);
+    let mut compiled = link::link(program, options, macs);
     let ports = compiled.module.inputs.iter_mut().chain(&mut compiled.module.outputs);
     ports.zip(scales).for_each(|(port, scale)| port.quantization = scale);
     Ok(compiled)

@@ -80,8 +80,7 @@ pub enum Types {
     Floats,
     Integers,
     Bools,
-    /// Floats, and the integers that TFLite quantizes to.
-    Quantizable,
+    FloatsAnd(&'static [ElementType]),
 }
 
 impl Types {
@@ -91,7 +90,7 @@ impl Types {
             Self::Numbers => ty != ElementType::Bool,
             Self::Floats => ty.is_float(),
             Self::Integers => ty.is_integer(),
-            Self::Quantizable => ty.is_float() || matches!(ty, ElementType::I8 | ElementType::U8 | ElementType::I16),
+            Self::FloatsAnd(others) => ty.is_float() || others.contains(&ty),
             Self::Bools => ty == ElementType::Bool,
         }
     }
@@ -112,7 +111,9 @@ impl fmt::Display for Types {
             Self::Floats => "floats",
             Self::Integers => "integers",
             Self::Bools => "bool",
-            Self::Quantizable => "floats, i8, u8 and i16",
+            Self::FloatsAnd(others) => {
+                return write!(f, "floats{}", others.iter().map(|ty| format!(", {ty}")).collect::<String>());
+            }
         })
     }
 }

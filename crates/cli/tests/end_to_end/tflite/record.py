@@ -288,15 +288,22 @@ def control() -> Iterator[Case]:
     yield Case("WHILE float32", [Graph([x], [repeat], [y]), test, body], calls=8)
 
 
-def further() -> Iterator[Case]:
-    """Cases whose inputs cannot be any numbers at all."""
+def special() -> Iterator[Case]:
+    """Operators and types that need operands of their own."""
     for ty in (I8, I16):
         x = Tensor(ty, [128], [0.02 if ty == I8 else 1e-4], -128 * (ty == I8))
         yield replace(one("RSQRT", [x], replace(x, scale=[0.013 if ty == I8 else 2e-4])), least=0)
-        divisors = replace(
-            data(ty, [6]), data=(np.array([-100, -50, 30, 47, 90, 127]) * (201 if ty == I16 else 1)).astype(ty)
-        )
-        yield one("DIV", [data(ty, [16, 6]), divisors], data(ty, [16, 6]), "Div")
+    for ty in (I8, U8):
+        divisors = data(ty, [6])
+        divisors.data = (np.array([-100, -50, 30, 47, 90, 100]) + divisors.zero).astype(ty)
+        yield one("DIV", [data(ty, [8, 6]), divisors], data(ty, [8, 6], 2), "Div")
+    x, w = data(U8, [1, 3, 3, 2]), weights(U8, [3, 3, 3, 2])
+    inputs = [constant([1, 6, 6, 3]), w, x, bias(x, w, 3)]
+    yield one("TRANSPOSE_CONV", inputs, data(U8, [1, 6, 6, 3]), "TransposeConv", strideH=2, strideW=2)
+    yield one("PRELU", [x, data(U8, [2])], data(U8, x.shape))
+    yield one("LESS", [x, data(U8, [2])], data("bool", x.shape))
+    for operator in ("MEAN", "SUM"):
+        yield one(operator, [x, constant([1])], data(U8, []), "Reducer")
     yield one("L2_NORMALIZATION", [data(I8, [20, 5])], Tensor(I8, [20, 5], [1 / 128]), "L2Norm")
     yield one("REDUCE_ALL", [data("bool", [9, 2]), constant([1])], data("bool", []), "Reducer")
     yield one("BROADCAST_ARGS", [constant([3, 1, 2]), constant([5, 1])], data(I32, [3]))
@@ -331,7 +338,7 @@ def record(case: Case) -> dict[str, Any]:
 
 
 def cases() -> Iterator[Case]:
-    for family in (layers, activations, arithmetic, reductions, movement, stateful, control, further):
+    for family in (layers, activations, arithmetic, reductions, movement, stateful, control, special):
         yield from family()
 
 

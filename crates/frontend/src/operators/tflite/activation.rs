@@ -5,35 +5,33 @@ use super::prelude::*;
 use super::sigmoid::{self, Curve};
 
 pub(crate) const OPERATORS: &[Operator] = &[
-    builtin("ABS", Quantizable, abs),
+    builtin("ABS", SIGNED, abs),
     builtin("CAST", Any, |g, node| Ok(g.cast(node.input(0)?, output_type(node)?)?)).moves_data(),
     builtin("CEIL", Floats, |g, node| plain(g, node, |x| x.ceil())),
     builtin("COS", Floats, |g, node| plain(g, node, |x| x.cos())),
     builtin("DEQUANTIZE", Numbers, dequantize).moves_data(),
-    builtin("ELU", Quantizable, |g, node| real(g, node, |x| x.less(0.0).select(x.exp() - 1.0, x))).limited(NO_16),
-    builtin("EXP", Quantizable, |g, node| real(g, node, |x| x.exp())).limited(NO_16),
+    builtin("ELU", SIGNED_BYTES, |g, node| real(g, node, |x| x.less(0.0).select(x.exp() - 1.0, x))),
+    builtin("EXP", SIGNED_BYTES, |g, node| real(g, node, |x| x.exp())),
     builtin("FLOOR", Floats, |g, node| plain(g, node, |x| x.floor())),
-    builtin("GELU", Quantizable, gelu).limited(NO_16),
-    builtin("HARD_SWISH", Quantizable, hard_swish).limited(NO_16),
-    builtin("LEAKY_RELU", Quantizable, leaky_relu),
+    builtin("GELU", BYTES, gelu),
+    builtin("HARD_SWISH", BYTES, hard_swish),
+    builtin("LEAKY_RELU", QUANTIZED, leaky_relu),
     builtin("LOG", Floats, |g, node| plain(g, node, |x| x.log())),
     builtin("LOGICAL_NOT", Bools, |g, node| plain(g, node, |x| !x)),
-    builtin("LOGISTIC", Quantizable, |g, node| s_curve(g, node, Curve::Logistic)),
+    builtin("LOGISTIC", QUANTIZED, |g, node| s_curve(g, node, Curve::Logistic)),
     builtin("NEG", Floats, |g, node| plain(g, node, |x| -x)),
     builtin("QUANTIZE", Numbers, quantize),
-    builtin("RELU", Quantizable, |g, node| rectify(g, node, Activation::RELU)),
-    builtin("RELU6", Quantizable, relu6),
-    builtin("RELU_0_TO_1", Quantizable, |g, node| rectify(g, node, Activation(0.0, 1.0))),
-    builtin("RELU_N1_TO_1", Quantizable, |g, node| rectify(g, node, Activation(-1.0, 1.0))),
+    builtin("RELU", QUANTIZED, |g, node| rectify(g, node, Activation::RELU)),
+    builtin("RELU6", QUANTIZED, relu6),
+    builtin("RELU_0_TO_1", BYTES, |g, node| rectify(g, node, Activation(0.0, 1.0))),
+    builtin("RELU_N1_TO_1", BYTES, |g, node| rectify(g, node, Activation(-1.0, 1.0))),
     builtin("ROUND", Floats, |g, node| plain(g, node, |x| x.round())),
-    builtin("RSQRT", Quantizable, rsqrt),
+    builtin("RSQRT", SIGNED, rsqrt),
     builtin("SIN", Floats, |g, node| plain(g, node, |x| x.sin())),
     builtin("SQRT", Floats, |g, node| plain(g, node, |x| x.sqrt())),
     builtin("SQUARE", Floats, |g, node| plain(g, node, |x| x * x)),
-    builtin("TANH", Quantizable, |g, node| s_curve(g, node, Curve::Tanh)),
+    builtin("TANH", QUANTIZED, |g, node| s_curve(g, node, Curve::Tanh)),
 ];
-
-const NO_16: &str = "not i16";
 
 fn plain(g: &mut Builder, node: &Node, write: impl for<'a> FnOnce(Expr<'a>) -> Expr<'a>) -> Result<ValueId> {
     Ok(g.map([node.input(0)?], |[x]| write(x))?)
@@ -47,7 +45,6 @@ fn scales(g: &Builder, node: &Node) -> Result<Option<(Affine, Affine)>> {
 /// A function whose table for 8 bits is worked out in floats.
 fn real(g: &mut Builder, node: &Node, write: impl for<'a> FnOnce(Expr<'a>) -> Expr<'a>) -> Result<ValueId> {
     let Some((input, output)) = scales(g, node)? else { return plain(g, node, write) };
-    ensure!(input.ty != I16, "it does not take i16");
     tabulate(g, node.input(0)?, |q| output.nearest(write(input.real(q)) * f64::from(1.0 / output.scale)))
 }
 
@@ -144,7 +141,6 @@ fn hard_swish(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let Some((input, output)) = scales(g, node)? else {
         return plain(g, node, |x| x * (x + 3.0).clamp(0.0, 6.0) / 6.0);
     };
-    ensure!(input.ty != I16, "it does not take i16");
     let fine = input.scale / 128.0;
     let (to_output, to_gate) =
         (Multiplier::new((fine / output.scale).into())?, Multiplier::new((fine / (3.0 / 32768.0)).into())?);

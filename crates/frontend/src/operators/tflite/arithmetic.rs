@@ -8,10 +8,10 @@ pub(crate) const OPERATORS: &[Operator] = &[
     builtin("ADD_N", Floats, |g, node| {
         node.inputs_from(1)?.into_iter().try_fold(node.input(0)?, |sum, x| add_optional(g, sum, Some(x)))
     }),
-    builtin("DIV", Numbers, div),
+    builtin("DIV", FloatsAnd(&[I8, U8, I32]), div),
     builtin("EQUAL", Any, |g, node| compare(g, node, |a, b| a.equals(b))),
-    builtin("FLOOR_DIV", Numbers, |g, node| plain(g, node, floor_div)).limited(UNQUANTIZED),
-    builtin("FLOOR_MOD", Numbers, |g, node| plain(g, node, floor_mod)).limited(UNQUANTIZED),
+    builtin("FLOOR_DIV", FloatsAnd(&[I32]), |g, node| plain(g, node, floor_div)),
+    builtin("FLOOR_MOD", FloatsAnd(&[I32]), |g, node| plain(g, node, floor_mod)),
     builtin("GREATER", Numbers, |g, node| compare(g, node, |a, b| a.greater(b))),
     builtin("GREATER_EQUAL", Numbers, |g, node| compare(g, node, |a, b| a.greater_or_equal(b))),
     builtin("LESS", Numbers, |g, node| compare(g, node, |a, b| a.less(b))),
@@ -23,15 +23,13 @@ pub(crate) const OPERATORS: &[Operator] = &[
     builtin("MUL", Numbers, mul),
     builtin("NOT_EQUAL", Any, |g, node| compare(g, node, |a, b| !a.equals(b))),
     builtin("POW", Floats, |g, node| raw(g, node, |a, b| a.pow(b))),
-    builtin("PRELU", Quantizable, prelu),
+    builtin("PRELU", BYTES, prelu),
     builtin("SELECT_V2", Bools, |g, node| {
         Ok(g.map([node.input(0)?, node.input(1)?, node.input(2)?], |[condition, yes, no]| condition.select(yes, no))?)
     }),
-    builtin("SQUARED_DIFFERENCE", Numbers, squared_difference),
+    builtin("SQUARED_DIFFERENCE", FloatsAnd(&[I8, I16, I32]), squared_difference),
     builtin("SUB", Numbers, |g, node| add(g, node, |a, b| a - b)),
 ];
-
-const UNQUANTIZED: &str = "not quantized";
 
 type Binary = for<'a> fn(Expr<'a>, Expr<'a>) -> Expr<'a>;
 
@@ -42,8 +40,7 @@ fn raw(g: &mut Builder, node: &Node, write: impl for<'a> FnOnce(Expr<'a>, Expr<'
 
 /// A formula of numbers that stand for themselves, and the fused activation.
 fn plain(g: &mut Builder, node: &Node, write: Binary) -> Result<ValueId> {
-    let (ty, activation) = (g[node.input(0)?].ty, Activation::fused(node)?);
-    ensure!(!is_quantized(ty), "it does not take {ty}");
+    let activation = Activation::fused(node)?;
     raw(g, node, |a, b| activation.apply(write(a, b)))
 }
 

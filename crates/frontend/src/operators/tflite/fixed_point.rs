@@ -14,7 +14,7 @@ pub(super) struct Multiplier {
 
 impl Multiplier {
     pub fn new(real: f64) -> Result<Self> {
-        ensure!(real.abs() < 2f64.powi(31), "its scales give the factor {real}, which is out of range");
+        ensure!((0.0..2f64.powi(31)).contains(&real.abs()), "its scales give the factor {real}, which is out of range");
         let mut exponent = (real.to_bits() >> 52 & 0x7ff) as i64 - 1022;
         if exponent < -32 {
             return Ok(Self { mantissa: 0, exponent: 0 });

@@ -6,7 +6,7 @@ use super::prelude::*;
 pub(crate) const OPERATORS: &[Operator] = &[
     builtin("BATCH_TO_SPACE_ND", Any, batch_to_space).limited(BLOCKS),
     builtin("DEPTH_TO_SPACE", Any, depth_to_space),
-    builtin("RESIZE_BILINEAR", Quantizable, resize_bilinear).limited("the size must be constant; not u8"),
+    builtin("RESIZE_BILINEAR", SIGNED_BYTES, resize_bilinear).limited("the size must be constant"),
     builtin("RESIZE_NEAREST_NEIGHBOR", Any, resize_nearest).limited("the size must be constant"),
     builtin("SPACE_TO_BATCH_ND", Any, space_to_batch).limited(BLOCKS),
     builtin("SPACE_TO_DEPTH", Any, space_to_depth),
@@ -124,7 +124,6 @@ fn resize_nearest(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
 fn resize_bilinear(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let mut x = node.input(0)?;
     let ty = g[x].ty;
-    ensure!(ty != U8, "it does not take u8");
     let (wide, one) = if ty.is_float() { (ty, 1.0) } else { (I64, 1024.0) };
     for stretch in Stretch::read(g, node)? {
         let step = (1024 * stretch.from + stretch.to / 2) / stretch.to;

@@ -8,13 +8,13 @@ use crate::operators::products::transposed;
 use modelc_ir::{Window, WindowAxis, shape_of};
 
 pub(crate) const OPERATORS: &[Operator] = &[
-    builtin("AVERAGE_POOL_2D", Quantizable, average_pool),
-    builtin("BATCH_MATMUL", Quantizable, batch_matmul).limited("no hybrid weights"),
-    builtin("CONV_2D", Quantizable, |g, node| conv(g, node, false)),
-    builtin("DEPTHWISE_CONV_2D", Quantizable, |g, node| conv(g, node, true)),
-    builtin("FULLY_CONNECTED", Quantizable, fully_connected),
+    builtin("AVERAGE_POOL_2D", QUANTIZED, average_pool),
+    builtin("BATCH_MATMUL", SIGNED, batch_matmul).limited("no hybrid weights"),
+    builtin("CONV_2D", QUANTIZED, |g, node| conv(g, node, false)),
+    builtin("DEPTHWISE_CONV_2D", QUANTIZED, |g, node| conv(g, node, true)),
+    builtin("FULLY_CONNECTED", QUANTIZED, fully_connected),
     builtin("L2_POOL_2D", Floats, l2_pool),
-    builtin("MAX_POOL_2D", Quantizable, |g, node| {
+    builtin("MAX_POOL_2D", QUANTIZED, |g, node| {
         let y = pool(g, node, node.input(0)?, Reduction::Max)?;
         bounded(g, node, y)
     }),

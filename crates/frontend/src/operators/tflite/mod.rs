@@ -23,6 +23,11 @@ mod prelude {
     use crate::operators::{TFLITE, Types};
     pub(super) use ElementType::{F32, I8, I16, I32, I64, U8};
 
+    pub(super) const QUANTIZED: Types = FloatsAnd(&[I8, U8, I16]);
+    pub(super) const SIGNED: Types = FloatsAnd(&[I8, I16]);
+    pub(super) const BYTES: Types = FloatsAnd(&[I8, U8]);
+    pub(super) const SIGNED_BYTES: Types = FloatsAnd(&[I8]);
+
     type Importer<T> = fn(&mut Builder, &mut Node) -> Result<T>;
 
     pub(super) const fn builtin(name: &'static str, types: Types, import: Importer<ValueId>) -> Operator {

@@ -7,8 +7,8 @@ use crate::operators::control::scan_rows;
 use crate::operators::products::transposed;
 
 pub(crate) const OPERATORS: &[Operator] = &[
-    builtin_many("SVDF", Quantizable, svdf).limited("floats or i8; no hybrid weights"),
-    builtin_many("UNIDIRECTIONAL_SEQUENCE_LSTM", Quantizable, lstm)
+    builtin_many("SVDF", SIGNED_BYTES, svdf).limited("no hybrid weights"),
+    builtin_many("UNIDIRECTIONAL_SEQUENCE_LSTM", SIGNED, lstm)
         .limited("four gates and tanh; no peepholes, projection, layer normalization or hybrid weights"),
 ];
 
@@ -177,7 +177,6 @@ fn svdf(g: &mut Builder, node: &mut Node) -> Result<Vec<ValueId>> {
         let affine = |input| Affine::input(g, node, input);
         let (input, features, time, kept) = (affine(0)?, affine(1)?, affine(2)?, affine(4)?);
         let output = Affine::output(node)?;
-        ensure!(input.ty == I8, "it does not take {}", input.ty);
         let (x, weights) = (centred(g, x, input.zero, I32)?, g.cast(node.input(1)?, I32)?);
         let sums = times_transposed(g, x, weights)?;
         let factor = input.wide_scale() * features.wide_scale() / kept.wide_scale();

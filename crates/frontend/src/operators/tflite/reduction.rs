@@ -8,8 +8,8 @@ pub(crate) const OPERATORS: &[Operator] = &[
     builtin("ARG_MAX", Numbers, |g, node| arg_extreme(g, node, true)).limited(AXES),
     builtin("ARG_MIN", Numbers, |g, node| arg_extreme(g, node, false)).limited(AXES),
     builtin("CUMSUM", Floats, cumsum).limited(AXES),
-    builtin("L2_NORMALIZATION", Quantizable, l2_normalization).limited("floats or i8"),
-    builtin("MEAN", Quantizable, |g, node| sum(g, node, true)).limited(AXES),
+    builtin("L2_NORMALIZATION", SIGNED_BYTES, l2_normalization),
+    builtin("MEAN", QUANTIZED, |g, node| sum(g, node, true)).limited(AXES),
     builtin("REDUCE_ALL", Bools, |g, node| {
         let bits = g.cast(node.input(0)?, U8)?;
         let (least, _) = reduce(g, node, bits, Reduction::Min)?;
@@ -84,9 +84,7 @@ fn l2_normalization(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     node.choice("fused_activation_function", &["NONE"])?;
     let mut x = node.input(0)?;
     if g[x].ty.is_integer() {
-        let input = Affine::input(g, node, 0)?;
-        ensure!(input.ty == I8, "it does not take {}", input.ty);
-        x = centred(g, x, input.zero, I64)?;
+        x = centred(g, x, Affine::input(g, node, 0)?.zero, I64)?;
     }
     let squares = g.map([x], |[x]| x * x)?;
     let sum = g.reduce(squares, Reduction::Sum, &[axis_of(-1, g[x].rank())?])?;

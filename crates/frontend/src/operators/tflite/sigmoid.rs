@@ -23,7 +23,7 @@ pub(super) fn apply(g: &mut Builder, curve: Curve, x: ValueId, scale: f64) -> Re
     while factor <= 32767.0 / 2.0 && shift <= 30 {
         (factor, shift) = (factor * 2.0, shift + 1);
     }
-    ensure!(factor < 32768.0, "its input's scale {scale} is too large");
+    ensure!((0.0..32768.0).contains(&factor), "its input's scale {scale} is too large");
     let x = g.map([x], |[x]| (x.cast(I32) * factor as i64 + ((1i64 << shift) >> 1)) >> shift)?;
     let bits: i64 = if curve == Curve::Tanh { 8 } else { 9 };
     let places = g.map([x], |[x]| (x.abs() >> bits).min(254))?;

@@ -9,7 +9,7 @@ pub(crate) const OPERATORS: &[Operator] = &[
         let x = node.input(0)?;
         log_softmax(g, x, axis_of(-1, g[x].rank())?)
     }),
-    builtin("SOFTMAX", Quantizable, softmax),
+    builtin("SOFTMAX", QUANTIZED, softmax),
 ];
 
 fn softmax(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
