@@ -45,7 +45,8 @@ pub(super) fn explain(domain: &str, name: &str, known: impl Iterator<Item = &'st
         TFLITE => format!("TFLite's operator {shown} is not supported"),
         _ => format!("the operator {shown} of domain {domain:?} is unknown"),
     });
-    let known: Vec<_> = known.collect();
+    // TFLite's names differ from ONNX's mostly in case, and would crowd out the one that was meant.
+    let known: Vec<_> = known.filter(|operator| operator.domain != TFLITE || operator.name == name).collect();
     let ways = format!("supply it yourself with --extern {shown}, or {stop}");
     let similar = nearest(name, known.iter().map(|operator| operator.name));
     match known.iter().find(|operator| Some(operator.name) == similar) {

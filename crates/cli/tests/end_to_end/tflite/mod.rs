@@ -117,13 +117,13 @@ fn some_recorded_answers_in_rust() {
 }
 
 #[test]
-#[ignore = "takes a minute"]
+#[ignore = "takes minutes"]
 fn all_recorded_answers_in_c() {
     compiled(Language::C, 0, 1);
 }
 
 #[test]
-#[ignore = "takes a minute"]
+#[ignore = "takes minutes"]
 fn all_recorded_answers_in_rust() {
     compiled(Language::Rust, 0, 1);
 }
