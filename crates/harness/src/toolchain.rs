@@ -34,7 +34,8 @@ impl Toolchain {
     pub(crate) fn compile_command(&self, source: &Path, program: &Path) -> Command {
         let (before, after): (&[&str], &[&str]) = match self.language {
             Language::C => (&["-O2", "-Wall", "-Wextra"], &["-lm", "-pthread"]),
-            Language::Rust => (&["-O", "--edition=2021", "--error-format=short"], &[]),
+            // One unit spares LLVM from writing the weights out as bitcode, which takes twelve times their size.
+            Language::Rust => (&["-O", "-Ccodegen-units=1", "--edition=2021", "--error-format=short"], &[]),
         };
         let mut command = Command::new(&self.compiler[0]);
         command.args(&self.compiler[1..]).args(before).args(&self.flags).arg(source).arg("-o").arg(program).args(after);
