@@ -26,8 +26,8 @@ from report import Race, Result
 
 ZOO = Path(os.environ.get("MODELC_ZOO", "~/.cache/modelc-zoo")).expanduser()
 TOLERANCE = 1e-3
-TURN_SECONDS = 0.08
-IDLE_SECONDS = 0.25  # lets a contestant's threads stop spinning before the next one's turn
+TURN_SECONDS = 0.05
+IDLE_SECONDS = 0.15  # lets a contestant's threads stop spinning before the next one's turn
 
 
 def serve(pipe: Connection, name: str, folder: Path, threads: int) -> None:
@@ -106,7 +106,7 @@ def main() -> None:
     parser.add_argument("models", nargs="*", help="names in the zoo, or case folders")
     parser.add_argument("--with", dest="names", default=",".join(["c", "rust", *report.PEERS]))
     parser.add_argument("--threads", type=int, default=1)
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=13)
     args = parser.parse_args()
     if "MODELC" not in os.environ:
         contestants.run("cargo", "build", "--release", "-p", "modelc-cli")
