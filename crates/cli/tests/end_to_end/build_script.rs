@@ -25,7 +25,9 @@ fn the_example_builds_runs_and_follows_its_weights() {
     assert!(!first.stderr.contains("warning: digits") && !first.stderr.contains("`digits`"), "{}", first.stderr);
     assert!(!cargo_run(0).stderr.contains("Compiling"));
 
-    let tuned = r#"fn main() { modelc_build::Builder::new("../../fixtures/digits/net.json").tuning("t.json").compile().unwrap() }"#;
+    let tuned = r#"fn main() -> Result<(), modelc_build::Error> {
+        modelc_build::Builder::new("../../fixtures/digits/net.json").tuning("t.json").compile()
+    }"#;
     let tuning = bench.text("tuning/format-1.json");
     bench.write("examples/digits/build.rs", tuned);
     bench.write("examples/digits/t.json", &tuning);
