@@ -77,6 +77,18 @@ impl Builder {
         self
     }
 
+    /// Rust for `core` alone. It is chosen for you where Cargo's target has no operating system.
+    pub fn no_std(mut self) -> Self {
+        self.options.no_std = true;
+        self
+    }
+
+    /// Puts the weights in this linker section.
+    pub fn section(mut self, name: impl Into<String>) -> Self {
+        self.options.section = Some(name.into());
+        self
+    }
+
     /// The default is [`Optimize::Speed`].
     pub fn optimize(mut self, optimize: Optimize) -> Self {
         self.options.optimize = optimize;

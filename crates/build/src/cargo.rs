@@ -14,6 +14,7 @@ pub fn compile(model: &Path, options: &Options) -> Result<()> {
         Error::new("OUT_DIR is not set").help("call modelc-build from build.rs, or use the `modelc build` command")
     })?;
     let isas = Platform::from_env().isas(options.target)?;
+    let options = &Options { no_std: options.no_std || variable("CARGO_CFG_TARGET_OS") == "none", ..options.clone() };
     let source = Source::read(model, options)?;
     for file in &source.files {
         println!("cargo::rerun-if-changed={}", file.display());

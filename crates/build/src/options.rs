@@ -15,6 +15,8 @@ pub struct Options {
     pub states: Vec<(String, String)>,
     pub externs: Vec<String>,
     pub embed: Embed,
+    pub no_std: bool,
+    pub section: Option<String>,
     pub optimize: Optimize,
     pub threads: usize,
     pub tuning: Option<PathBuf>,
@@ -35,6 +37,8 @@ impl Default for Options {
             states: Vec::new(),
             externs: Vec::new(),
             embed: Embed::Inline,
+            no_std: false,
+            section: None,
             optimize: Optimize::default(),
             threads: 1,
             tuning: None,
@@ -66,6 +70,8 @@ impl Options {
         words.extend(self.states.iter().map(|(input, output)| format!("--state {input}={output}")));
         words.extend(self.externs.iter().map(|operator| format!("--extern {operator}")));
         words.push(format!("--embed {} --optimize {} --threads {}", self.embed, self.optimize, self.threads));
+        words.extend(self.no_std.then(|| "--no-std".into()));
+        words.extend(self.section.iter().map(|section| format!("--section {section}")));
         words.extend(self.tuning.iter().filter_map(|file| Some(format!("--tuning {}", file.file_name()?.display()))));
         words.join(" ")
     }

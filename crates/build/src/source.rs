@@ -41,6 +41,10 @@ pub fn language_of(output: &Path) -> Result<Language> {
     }
 }
 
+fn is_section_name(name: &str) -> bool {
+    !name.is_empty() && name.chars().all(|letter| letter.is_ascii_alphanumeric() || "._-$,".contains(letter))
+}
+
 impl Source {
     pub fn read(path: &Path, options: &Options) -> Result<Self> {
         let passes = modelc_passes::pass_names();
@@ -50,6 +54,10 @@ impl Source {
         }
         if options.threads == 0 {
             return Err(Error::new("a model needs at least one thread"));
+        }
+        if let Some(section) = options.section.as_deref().filter(|section| !is_section_name(section)) {
+            return Err(Error::new(format!("{section:?} cannot name a linker section"))
+                .help("use letters, digits and . _ - $ , as in .rodata.model"));
         }
         let model = Model::read(path).map_err(Error::new)?;
         let (mut files, mut constants) = (model.files().to_vec(), Vec::new());
@@ -122,6 +130,8 @@ impl Source {
             name: modelc_emit::symbol_prefix(self.options.name.as_deref().unwrap_or(file_stem)),
             file_stem: file_stem.into(),
             embed: self.options.embed.into(),
+            no_std: self.options.no_std,
+            section: self.options.section.clone(),
             provenance: Provenance {
                 model_file: self.files[0].file_name().unwrap_or_default().to_string_lossy().into(),
                 model_hash: format!("sha256:{}", self.model.hash()),

@@ -39,6 +39,12 @@ pub struct ModelOptions {
     /// Where the weights go [default: inline for build, file otherwise]
     #[arg(long, value_parser = one_of::<Embed>(Embed::NAMES))]
     embed: Option<Embed>,
+    /// Rust for `core` alone; C that calls no operating system
+    #[arg(long)]
+    no_std: bool,
+    /// The linker section of the weights
+    #[arg(long, value_name = "NAME")]
+    section: Option<String>,
     /// `size` trades time for small code, and never enlarges weights
     #[arg(long, default_value = "speed", value_parser = one_of::<Optimize>(Optimize::NAMES))]
     optimize: Optimize,
@@ -63,15 +69,19 @@ impl ModelOptions {
 
     /// For code that is compiled and run at once. Of `auto`'s paths, only this machine's is worth compiling.
     pub fn for_harness(self, lang: Lang) -> anyhow::Result<(Options, Harness)> {
-        let harness = Harness::new(match lang {
+        let mut harness = Harness::new(match lang {
             Lang::C => Language::C,
             Lang::Rust => Language::Rust,
         })?;
         let target = if harness.toolchain.runner.is_empty() { Target::Native } else { Target::Auto };
         let options = self.with_defaults(target, Embed::File);
         let name = options.name.clone().unwrap_or(harness.name);
-        let embed = options.embed.into();
-        Ok((options, Harness { name, embed, timeout: None, ..harness }))
+        let (embed, no_std) = (options.embed.into(), options.no_std);
+        if no_std && matches!(lang, Lang::Rust) && options.target == Target::Native {
+            // Without std, the compiler's flags decide which instruction sets a model may use.
+            harness.toolchain.flags.insert(0, "-Ctarget-cpu=native".into());
+        }
+        Ok((options, Harness { name, embed, no_std, timeout: None, ..harness }))
     }
 
     fn with_defaults(self, target: Target, embed: Embed) -> Options {
@@ -88,6 +98,8 @@ impl ModelOptions {
             states,
             externs,
             embed,
+            no_std: self.no_std,
+            section: self.section,
             optimize,
             threads,
             tuning: self.tuning,

@@ -100,6 +100,8 @@ pub struct UsedHelper {
 pub struct Table {
     pub language: Language,
     pub isa: Isa,
+    /// Whether Rust takes float functions from the generated `math` module, as `core` has none.
+    pub no_std: bool,
     forms: HashMap<Signature, Rc<Form>>,
     pub helpers: BTreeMap<String, UsedHelper>,
     pub library: BTreeSet<String>,
@@ -107,7 +109,7 @@ pub struct Table {
 
 impl Table {
     pub fn new(language: Language, isa: Isa) -> Self {
-        Self { language, isa, forms: HashMap::new(), helpers: BTreeMap::new(), library: BTreeSet::new() }
+        Self { language, isa, no_std: false, forms: HashMap::new(), helpers: BTreeMap::new(), library: BTreeSet::new() }
     }
 
     pub fn type_name(&self, ty: Type) -> Result<&'static str> {
@@ -120,7 +122,12 @@ impl Table {
             return Ok(form.clone());
         }
         let entry = self.isa.entry(&signature).ok_or_else(|| Error(format!("{:?} has no {signature:?}", self.isa)))?;
-        let form = Rc::new(if self.language == Language::C { entry.c } else { entry.rust });
+        let is_in_core = entry.c.library.is_none() || matches!(signature.operation, Operation::Abs | Operation::Rem);
+        let form = Rc::new(match self.language {
+            Language::C => entry.c,
+            Language::Rust if self.no_std && !is_in_core => Form { text: format!("math::{}", entry.c.text), ..entry.c },
+            Language::Rust => entry.rust,
+        });
         if let Some(helper) = form.helper.clone() {
             let written = matches!(signature.operation, Operation::Store | Operation::StoreFirst);
             let parameters = arguments.iter().filter_map(|argument| match argument {

@@ -37,6 +37,10 @@ pub struct Options {
     /// The files' name without a folder or an extension: `net` gives `net.rs`, or `net.c` and `net.h`.
     pub file_stem: String,
     pub embed: Embed,
+    /// Rust for `core` alone, and C that calls no operating system.
+    pub no_std: bool,
+    /// The linker section of the weights. It must need no escaping in a string.
+    pub section: Option<String>,
     pub provenance: Provenance,
     /// Calls two functions of the harness around each of [`profiled_calls`](crate::profiled_calls), with its
     /// position in that list. In C they are `void NAME_profile_begin(unsigned)` and `NAME_profile_end`; in Rust,

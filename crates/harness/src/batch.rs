@@ -43,6 +43,8 @@ impl Batch<'_> {
             name: host::prefix(self.harness, position),
             file_stem: host::file_stem(position),
             embed: self.harness.embed,
+            no_std: self.harness.no_std,
+            section: None,
             provenance: Provenance::default(),
             profile: self.harness.profile,
         };

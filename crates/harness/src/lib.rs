@@ -30,6 +30,7 @@ pub struct Harness {
     /// Each model's C symbols start with this and its position.
     pub name: String,
     pub embed: Embed,
+    pub no_std: bool,
     /// Whether [`Program::time`] times each call too.
     pub profile: bool,
     /// A program that runs for longer is ended and counts as crashed.
@@ -47,7 +48,7 @@ impl Harness {
     /// With the toolchain that the environment names, and weights in a side file.
     pub fn new(language: Language) -> io::Result<Self> {
         let (toolchain, timeout) = (Toolchain::from_env(language)?, Some(Duration::from_secs(120)));
-        Ok(Self { toolchain, name: "net".into(), embed: Embed::File, profile: false, timeout })
+        Ok(Self { toolchain, name: "net".into(), embed: Embed::File, no_std: false, profile: false, timeout })
     }
 
     /// One result for each module. It is one compiler run, unless some do not compile: they are then set apart.

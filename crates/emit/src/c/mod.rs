@@ -63,6 +63,8 @@ pub fn files(module: &Module, options: &Options, constants: &Constants) -> Resul
     }
     template.flag("counts_trips", counts_trips);
     template.flag("threads", module.threads > 1);
+    template.flag("no_std", options.no_std);
+    template.flag("own_threads", module.threads > 1 && !options.no_std);
     template.flag("profile", options.profile);
     template.flag("externs", !module.externs.is_empty());
     template.flag("avx512", module.isas.contains(&Isa::Avx512));
@@ -73,6 +75,7 @@ pub fn files(module: &Module, options: &Options, constants: &Constants) -> Resul
     describe_errors(&mut template, &names.upper);
     describe_ports(&mut template, module, &names);
     describe_constants(&mut template, module, constants);
+    describe_section(&mut template, options.section.as_deref(), &names);
     describe_kernels(&mut template, module, &names)?;
 
     let parts = [
@@ -162,6 +165,15 @@ fn describe_constants(template: &mut Template, module: &Module, constants: &Cons
     template.set("file_bytes", module.data.len() + constants.trailer().len());
     template.set("trailer", literal_text(&constants.trailer(), Language::C));
     template.set("fingerprint", format!("{:016x}", constants.fingerprint.unwrap_or_default()));
+}
+
+fn describe_section(template: &mut Template, section: Option<&str>, names: &Names) {
+    template.flag("section", section.is_some());
+    template.set("section", section.unwrap_or_default());
+    template.set("SECTION", section.map_or(String::new(), |_| format!("{}SECTION ", names.upper)));
+    template.set("mach_section", section.unwrap_or("__TEXT,__const"));
+    template.set("coff_section", section.unwrap_or(".rdata"));
+    template.set("elf_section", section.unwrap_or(&format!(".rodata.{}data_file", names.prefix)));
 }
 
 fn describe_kernels(template: &mut Template, module: &Module, names: &Names) -> Result<()> {

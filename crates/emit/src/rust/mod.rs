@@ -42,17 +42,21 @@ pub fn file(module: &Module, options: &Options, constants: &Constants) -> Result
     template.set("tensor_bytes", module.tensor_bytes);
     template.set("threads", module.threads);
     template.flag("threads", module.threads > 1);
+    template.flag("no_std", options.no_std);
+    let link_section = |section| format!("#[unsafe(link_section = \"{section}\")]");
+    template.set("link_section", options.section.as_ref().map(link_section).unwrap_or_default());
     describe_errors(&mut template);
     describe_ports(&mut template, module, &names);
     describe_externs(&mut template, module, &names);
     describe_constants(&mut template, module, constants, &name);
-    describe_kernels(&mut template, module, &names, options.profile)?;
+    describe_kernels(&mut template, module, &names, options)?;
     let parts = [
         include_str!("templates/model.rs.in"),
         include_str!("templates/types.rs.in"),
         include_str!("templates/externs.rs.in"),
         include_str!("templates/runtime.rs.in"),
         include_str!("templates/threads.rs.in"),
+        include_str!("templates/math.rs.in"),
         include_str!("templates/constants.rs.in"),
     ];
     let source = parts.map(|text| template.fill(text)).concat();
@@ -146,13 +150,15 @@ fn describe_constants(template: &mut Template, module: &Module, constants: &Cons
     template.set("fingerprint", format!("{:016x}", constants.fingerprint.unwrap_or_default()));
 }
 
-fn describe_kernels(template: &mut Template, module: &Module, names: &Names, profile: bool) -> Result<()> {
+fn describe_kernels(template: &mut Template, module: &Module, names: &Names, options: &Options) -> Result<()> {
     let (steps, mut modules, mut choices) =
-        (steps::Functions::new(module, names, profile), String::new(), String::new());
+        (steps::Functions::new(module, names, options.profile), String::new(), String::new());
+    let mut needs_math = false;
     for section in module.isas.iter().copied().map(Some).chain([None]) {
         let isa = section.unwrap_or(Isa::Portable);
         let (mut table, mut items) =
             (Table::new(Language::Rust, isa), section.map_or(String::new(), |isa| steps.text(isa)));
+        table.no_std = options.no_std;
         for (id, function) in called_kernels(module, section) {
             let (kernel, expressions) =
                 (&module.kernels[id.0], Expressions::new(&mut table, function, &names.reserved, ""));
@@ -161,18 +167,21 @@ fn describe_kernels(template: &mut Template, module: &Module, names: &Names, pro
         for used in table.helpers.values() {
             items += &kernel::helper(&table, used)?;
         }
+        needs_math |= !table.library.is_empty();
         let mut each = Template::default();
         each.flag("shared", section.is_none());
         each.set("isa", isa.name());
-        each.set("cfg", targets::cfg(isa, &module.isas));
+        let cfg = targets::cfg(isa, &module.isas, options.no_std);
+        each.set("cfg", &cfg);
         each.set("import", indent(targets::import(isa), 2));
-        each.set("test", targets::test(isa));
+        each.set("test", targets::test(isa, options.no_std));
         each.set("items", indent(items.trim_end(), 1));
         modules += &each.fill(include_str!("templates/kernels.rs.in"));
         if section.is_some() {
-            choices += &indent(&format!("{}{}::STEPS,", targets::cfg(isa, &module.isas), isa.name()), 1);
+            choices += &indent(&format!("{cfg}{}::STEPS,", isa.name()), 1);
         }
     }
+    template.flag("math", needs_math);
     template.set("choices", choices);
     template.set("kernels", modules);
     Ok(())

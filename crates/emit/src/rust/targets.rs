@@ -3,8 +3,10 @@
 use modelc_loops::Isa;
 
 /// The attribute that keeps the module to targets on which it can be chosen, as a line.
-pub fn cfg(isa: Isa, isas: &[Isa]) -> String {
+pub fn cfg(isa: Isa, isas: &[Isa], no_std: bool) -> String {
     let condition = |isa| match isa {
+        // The soft-float targets of kernels may touch no vector register.
+        Isa::Avx512 | Isa::Avx2 if no_std => "all(target_arch = \"x86_64\", target_feature = \"sse2\")",
         Isa::Avx512 | Isa::Avx2 => "target_arch = \"x86_64\"",
         Isa::Neon => "all(target_arch = \"aarch64\", target_feature = \"neon\")",
         // With no other choice, `target_feature` may turn on what the compiler's flags did not.
@@ -31,9 +33,13 @@ pub fn import(isa: Isa) -> &'static str {
     }
 }
 
-/// Whether the machine has the instruction set, given that its module was compiled.
-pub fn test(isa: Isa) -> String {
+/// Whether the machine has the instruction set, given that its module was compiled. Without std, that is what the
+/// compiler was told.
+pub fn test(isa: Isa, no_std: bool) -> String {
     let (Isa::Avx512 | Isa::Avx2, Some(features)) = (isa, isa.features()) else { return "true".into() };
-    let detect = |feature| format!("std::is_x86_feature_detected!(\"{feature}\")");
+    let detect = |feature| match no_std {
+        true => format!("cfg!(target_feature = \"{feature}\")"),
+        false => format!("std::is_x86_feature_detected!(\"{feature}\")"),
+    };
     features.rust.split(',').map(detect).collect::<Vec<_>>().join("\n            && ")
 }

@@ -17,7 +17,16 @@ pub fn options(language: Language, name: &str, embed: Embed) -> Options {
         version: "1.2.3".into(),
         options: text(),
     };
-    Options { language, name: name.into(), file_stem: name.into(), embed, provenance, profile: false }
+    Options {
+        language,
+        name: name.into(),
+        file_stem: name.into(),
+        embed,
+        no_std: false,
+        section: None,
+        provenance,
+        profile: false,
+    }
 }
 
 /// Whether the tool is installed.
