@@ -47,7 +47,7 @@ choice! {
         Auto = "auto",
         /// Scalar code for any machine.
         Portable = "portable",
-        /// x86-64 with AVX2 and FMA.
+        /// x86-64 with AVX2, FMA and F16C.
         Avx2 = "avx2",
         /// x86-64 with AVX-512.
         Avx512 = "avx512",
@@ -105,7 +105,7 @@ fn runs_here(isa: Isa) -> bool {
         #[cfg(target_arch = "x86_64")]
         Isa::Avx512 => has!("avx512f"),
         #[cfg(target_arch = "x86_64")]
-        Isa::Avx2 => has!("avx2") && has!("fma"),
+        Isa::Avx2 => has!("avx2") && has!("fma") && has!("f16c"),
         Isa::Neon => cfg!(target_arch = "aarch64"),
         _ => isa == Isa::Portable,
     }

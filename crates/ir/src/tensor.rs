@@ -1,9 +1,10 @@
 //! Constant tensors: dense, row-major, little-endian, and cheap to clone.
 
 use crate::error::ensure;
-use crate::{ElementType, Result, Scalar};
+use crate::{ElementType, Narrow, Result, Scalar};
 use bytes::Bytes;
 use std::fmt;
+use std::sync::Arc;
 
 #[cfg(target_endian = "big")]
 compile_error!("modelc runs on little-endian hosts only");
@@ -48,6 +49,7 @@ pub struct Tensor {
     ty: ElementType,
     dims: Vec<usize>,
     bytes: Bytes,
+    narrow: Option<Arc<Narrow>>,
 }
 
 /// Lets [`Bytes`] own a vector of numbers without copying it.
@@ -64,7 +66,7 @@ impl Tensor {
         let (dims, bytes) = (dims.into(), bytes.into());
         let needed = dims.iter().try_fold(ty.bytes(), |size, &dim| size.checked_mul(dim));
         ensure!(needed == Some(bytes.len()), "{} bytes of data do not make {ty}{dims:?}", bytes.len());
-        Ok(Self { ty, dims, bytes })
+        Ok(Self { ty, dims, bytes, narrow: None })
     }
 
     /// Panics unless there is one value for each element.
@@ -82,7 +84,7 @@ impl Tensor {
             assert_eq!(value.ty(), ty);
             bytes.extend_from_slice(&value.bits().to_le_bytes()[..ty.bytes()]);
         }
-        Self { ty, dims, bytes: bytes.into() }
+        Self { ty, dims, bytes: bytes.into(), narrow: None }
     }
 
     pub fn scalar(value: impl Into<Scalar>) -> Self {
@@ -93,7 +95,16 @@ impl Tensor {
     pub fn zeros(ty: ElementType, dims: impl Into<Vec<usize>>) -> Self {
         let dims = dims.into();
         let bytes = vec![0; dims.iter().product::<usize>() * ty.bytes()].into();
-        Self { ty, dims, bytes }
+        Self { ty, dims, bytes, narrow: None }
+    }
+
+    /// The narrow form must stand for the tensor's own numbers. Whatever makes a new tensor of it drops the form.
+    pub fn with_narrow(self, narrow: Option<Narrow>) -> Self {
+        Self { narrow: narrow.map(Arc::new), ..self }
+    }
+
+    pub fn narrow(&self) -> Option<&Narrow> {
+        self.narrow.as_deref()
     }
 
     pub fn ty(&self) -> ElementType {
@@ -148,6 +159,7 @@ impl fmt::Debug for Tensor {
         const SHOWN: usize = 4;
         let shown: Vec<String> = self.iter().take(SHOWN).map(|value| value.to_string()).collect();
         let more = if self.len() > SHOWN { ", ..." } else { "" };
-        write!(f, "{}{:?} {{{}{more}}}", self.ty, self.dims, shown.join(", "))
+        let narrow = self.narrow().map_or(String::new(), |narrow| format!(" in {} bits", narrow.bits()));
+        write!(f, "{}{:?} {{{}{more}}}{narrow}", self.ty, self.dims, shown.join(", "))
     }
 }

@@ -176,6 +176,18 @@ impl Builder {
         }
     }
 
+    /// [`Operation::LoadAs`].
+    pub fn load_as(&mut self, buffer: BufferId, index: Index, stored: ElementType, lanes: usize) -> Expr {
+        let place = self.access(buffer, index, lanes * stored.bytes());
+        Expr::with_arguments(Operation::LoadAs(stored), Type { element: ElementType::F32, lanes }, place)
+    }
+
+    /// [`Operation::LoadNibbles`].
+    pub fn load_nibbles(&mut self, buffer: BufferId, index: Index, lanes: usize) -> Expr {
+        let place = self.access(buffer, index, size_of::<u64>());
+        Expr::with_arguments(Operation::LoadNibbles, Type { element: ElementType::F32, lanes }, place)
+    }
+
     /// Stores a scalar, or a whole vector.
     pub fn store(&mut self, buffer: BufferId, index: impl Into<Index>, value: Expr) {
         let lanes = value.ty.lanes;

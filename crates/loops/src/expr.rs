@@ -102,6 +102,11 @@ pub enum Operation {
     Load,
     /// A buffer, an index and a number of lanes that is less than all: the rest are zero. `F32` vectors.
     LoadFirst,
+    /// A buffer of bytes and an index that is aligned for this type: finite `F32`, `F16` or `BF16` elements, as `F32`.
+    LoadAs(ElementType),
+    /// A buffer of bytes and the index of two 32-bit words, as an `F32` vector. Lane `i` holds nibble `i / 2` of word
+    /// `i % 2` where it lies in the word, that is times `16^(i / 2)`.
+    LoadNibbles,
     /// A buffer, an index and a value, as a statement. `I32` lanes that fit are narrowed for `I8` or `U8`.
     Store,
     /// A buffer, an index, a value and a number of lanes that is less than all, as a statement. `F32` vectors.

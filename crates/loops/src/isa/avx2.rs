@@ -80,6 +80,7 @@ pub(super) fn entry(signature: &Signature) -> Option<Entry> {
         }
         (Load, I32) if matches!(stored, I8 | U8) => load_bytes(signature),
         (Store, I32) if matches!(stored, I8 | U8) => store_bytes(signature),
+        (LoadAs(_) | LoadNibbles, F32) => return super::widening::x86(signature, "_mm256", 256),
         (LoadFirst, F32) => load_first(signature),
         (StoreFirst, F32) => store_first(signature),
         _ => return None,

@@ -94,6 +94,7 @@ pub(super) fn entry(signature: &Signature) -> Option<Entry> {
             "_mm_storeu_si128((__m128i *)&to[at], _mm512_cvtepi32_epi8(v));",
             "unsafe { to.write(at, _mm512_cvtepi32_epi8(v)) }",
         ),
+        (LoadAs(_) | LoadNibbles, F32) => return super::widening::x86(signature, "_mm512", 512),
         (LoadFirst, F32) => {
             let mask = (1u32 << number) - 1;
             let body = format!("unsafe {{ _mm512_maskz_loadu_ps({mask:#x}, from.span(at, {number})) }}");

@@ -6,6 +6,7 @@ mod entry;
 mod neon;
 mod scalar;
 mod wasm;
+mod widening;
 
 pub use entry::{Entry, Form, Helper, Precedence, Signature, Spelling};
 
@@ -69,7 +70,7 @@ impl Isa {
     pub fn features(self) -> Option<Spelling> {
         match self {
             Isa::Avx512 => Some(Spelling::same("avx512f,avx2,fma")),
-            Isa::Avx2 => Some(Spelling::same("avx2,fma")),
+            Isa::Avx2 => Some(Spelling::same("avx2,fma,f16c")),
             Isa::Neon => Some(Spelling { c: "", rust: "neon" }),
             Isa::WasmSimd => Some(Spelling::same("simd128")),
             Isa::Portable => None,

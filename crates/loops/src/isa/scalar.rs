@@ -12,6 +12,7 @@ pub(super) fn entry(isa: Isa, signature: &Signature) -> Option<Entry> {
     let is_number = element.is_arithmetic();
     Some(match signature.operation {
         Load => Entry { c: Form::call("$0[$1]"), rust: Form::call("$0.get($1)") },
+        LoadAs(_) => return super::widening::scalar(signature),
         Store => Entry { c: Form::call("$0[$1] = $2"), rust: Form::call("$0.set($1, $2)") },
         Prefetch => prefetch(isa, signature),
         Reload => {

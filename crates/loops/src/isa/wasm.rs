@@ -65,6 +65,7 @@ pub(super) fn entry(signature: &Signature) -> Option<Entry> {
         (Store, F32 | I32) if stored == element => Entry::store(signature, Form::call("wasm_v128_store(&$0[$1], $2)")),
         (Load, I32) if matches!(stored, I8 | U8) => load_bytes(signature),
         (Store, I32) if matches!(stored, I8 | U8) => store_bytes(signature),
+        (LoadAs(_) | LoadNibbles, F32) => return super::widening::wasm(signature),
         (LoadFirst, F32) => load_first(signature),
         (StoreFirst, F32) => store_first(signature),
         _ => return None,

@@ -15,7 +15,10 @@
 #undef _mm512_cvtepi32_epi8
 #undef _mm512_cvtepi32_ps
 #undef _mm512_cvtepi8_epi32
+#undef _mm512_cvtepu16_epi32
+#undef _mm512_cvtepu32_ps
 #undef _mm512_cvtepu8_epi32
+#undef _mm512_cvtph_ps
 #undef _mm512_cvttps_epi32
 #undef _mm512_kand
 #undef _mm512_knot
@@ -29,6 +32,9 @@
 #define _mm512_cvtepi32_epi8(a) LANES(__m128i, int8_t, (int8_t)LANE(a, int32_t, i_))
 #define _mm512_cvtepi32_ps(a) LANES(__m512, float, (float)LANE(a, int32_t, i_))
 #define _mm512_cvtepi8_epi32(a) LANES(__m512i, int32_t, LANE(a, int8_t, i_))
+#define _mm512_cvtepu16_epi32(a) LANES(__m512i, int32_t, LANE(a, uint16_t, i_))
+#define _mm512_cvtepu32_ps(a) LANES(__m512, float, (float)LANE(a, uint32_t, i_))
+#define _mm512_cvtph_ps(a) LANES(__m512, float, (float)LANE(a, _Float16, i_))
 #define _mm512_cvtepu8_epi32(a) LANES(__m512i, int32_t, LANE(a, uint8_t, i_))
 #define _mm512_cvttps_epi32(a) LANES(__m512i, int32_t, (int32_t)LANE(a, float, i_))
 #define _mm512_kand(a, b) (__mmask16)((a) & (b))
