@@ -2,27 +2,42 @@
 
 use crate::Options;
 use crate::program::{Bag, Home, Program, View};
-use modelc_ir::{Result, Strided};
+use modelc_ir::{Op, Result, Strided, Tensor};
 use std::collections::HashMap;
 
 pub fn run(program: &mut Program, _: &Options) -> Result<()> {
-    let mut packed = HashMap::new();
+    let (mut packed, mut tables) = (HashMap::new(), Vec::new());
     let mut steps = std::mem::take(&mut program.run);
     for step in &mut steps {
         step.computes_mut(&mut |compute| {
             let entry = &program.kernels[compute.kernel.expect("kernels are chosen first")];
             let Some(packing) = entry.problem.packing(entry.choice.algorithm) else { return };
-            let weights = &mut compute.inputs[1];
+            let (weights, narrow) = (&mut compute.inputs[entry.problem.weights()], entry.problem.narrow());
             let key = (weights.bag, weights.at.span().start as usize, packing);
             let view = packed.entry(key).or_insert_with_key(|(bag, start, packing)| {
                 let tensor = packing.apply(program.constant(weights).expect("only constants are packed"), *start);
+                if let Some(tied) = narrow.and_then(|form| part_of(&tables, &tensor, form.panel_bytes())) {
+                    return tied;
+                }
                 let (bytes, at, source) = (tensor.bytes().len(), Strided::row_major(tensor.dims()), &program.bags[bag]);
-                let bag = Bag { name: source.name.clone(), role: source.role, bytes, home: Home::Constant(tensor) };
-                View::new(program.add_bag(bag), weights.ty, at)
+                let (name, role, home) = (source.name.clone(), source.role, Home::Constant(tensor.clone()));
+                let view = View::new(program.add_bag(Bag { name, role, bytes, home }), tensor.ty(), at);
+                tables.extend(matches!(compute.op, Op::Gather { .. }).then(|| (view.clone(), tensor)));
+                view
             });
             *weights = view.clone();
         });
     }
     program.run = steps;
     Ok(())
+}
+
+/// Where a narrow table already holds these panels, as an embedding does those of the last layer that is tied to it.
+/// Threads divide that layer, so they may be any run of its panels.
+fn part_of(tables: &[(View, Tensor)], panels: &Tensor, panel_bytes: usize) -> Option<View> {
+    tables.iter().filter(|(_, table)| table.ty() == panels.ty()).find_map(|(view, table)| {
+        let start =
+            (0..table.len()).step_by(panel_bytes).find(|&at| table.bytes()[at..].starts_with(panels.bytes()))?;
+        Some(view.with(view.at.narrowed(0, start, panels.len())))
+    })
 }

@@ -5,7 +5,7 @@ use crate::problem::ROW_AXIS;
 use crate::sink::Sink;
 use crate::tiling::{Extent, Tiling};
 use crate::{Algorithm, Choice, Operand, Optimize, Problem, Tile};
-use crate::{attention, conv, indexing, map, matmul, normalize, ordering, reduce, sliding, winograd};
+use crate::{attention, conv, indexing, map, matmul, narrow, normalize, ordering, reduce, sliding, winograd};
 use modelc_ir::{ElementType, Op};
 use modelc_loops::{BufferId, Builder, Expr, Function, Index, Isa};
 use std::cell::{Cell, RefCell};
@@ -40,7 +40,10 @@ impl Context<'_> {
     /// With the chosen tile if that suits the product, and else by the cost model.
     pub fn tiling(&self, extent: &Extent, lanes: usize) -> Tiling {
         self.products.borrow_mut().push((*extent, lanes));
-        Tiling::choose(extent, self.isa, lanes, self.tile)
+        match self.problem.narrow() {
+            Some(form) => Tiling::choose_widening(extent, self.isa, lanes, self.tile, form),
+            None => Tiling::choose(extent, self.isa, lanes, self.tile),
+        }
     }
 
     /// Reserves elements of the first input's type, which start on a cache line.
@@ -97,7 +100,8 @@ pub(crate) fn variant(problem: &Problem, choice: &Choice, isa: Isa, optimize: Op
     let packed = problem.packing(choice.algorithm).map(|packing| packing.elements());
     let mut declare = |name: &str, operand: &Operand, writable| {
         let len = packed.filter(|_| operand.constant).unwrap_or(operand.span());
-        Place::of(b.buffer_param(name, stored_as(operand.ty), len, writable), operand)
+        let element = operand.narrow.map_or(stored_as(operand.ty), |form| form.element());
+        Place::of(b.buffer_param(name, element, len, writable), operand)
     };
     let inputs: Vec<_> = (0..).zip(&problem.inputs).map(|(n, x)| declare(&input_name(problem, n), x, false)).collect();
     let rank = problem.dims().len();
@@ -135,7 +139,10 @@ pub(crate) fn variant(problem: &Problem, choice: &Choice, isa: Isa, optimize: Op
         (&Op::Normalize { axis, centred, epsilon }, _) => {
             normalize::norm(b, cx, axis, centred, f64::from_bits(epsilon))
         }
-        (Op::Gather { axis }, _) => indexing::gather(b, cx, *axis),
+        (Op::Gather { axis }, _) => match problem.narrow() {
+            Some(form) => narrow::gather(b, cx, form),
+            None => indexing::gather(b, cx, *axis),
+        },
         (Op::Scatter { reduction }, _) => indexing::scatter(b, cx, *reduction),
         (Op::Scan { reduction, axis }, _) => ordering::scan(b, cx, *reduction, *axis),
         (&Op::ArgExtreme { axis, greatest, last_of_ties }, _) => {

@@ -130,7 +130,7 @@ impl Convolution<'_> {
                 left: source.moved(&At::ORIGIN.plus(1, &group * channels)).with_strides(strides),
                 depth,
                 right: self.filters.moved(&At::ORIGIN.plus(0, &group)),
-                form: Right::Packed { streamed: true },
+                form: Right::weights(self.cx),
                 sink: self.cx.sink.moved(&at.plus(1, group * dims[1])),
             };
             multiply(b, self.cx, product);

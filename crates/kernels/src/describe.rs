@@ -51,6 +51,9 @@ impl Problem {
         if let Algorithm::Winograd { tile } = choice.algorithm {
             about += &format!(", in tiles of {}", by(tile));
         }
+        if let Some(form) = self.narrow() {
+            about += &format!(", with weights of {form}");
+        }
         if self.banded {
             about += ", for a band of rows";
         }

@@ -1,12 +1,13 @@
 //! A whole product: register tiles in an order that suits the caches, each finished through the epilogue.
 
-use crate::Optimize;
 use crate::context::Context;
 use crate::microkernel::{DepthAxis, Microkernel, Prefetch, Start};
+use crate::narrow::{Reader, multiply_vector};
 use crate::pack::{PANEL, column_offset};
 use crate::place::{At, LINE, Place, Span, coalesce, groups, vectors};
 use crate::sink::Sink;
 use crate::tiling::{Extent, Tiling};
+use crate::{NarrowForm, Optimize};
 use modelc_loops::{Builder, Expr, Index, LoopKind, Type};
 
 /// What an operand may take of the second-level cache while it is being reused.
@@ -21,6 +22,15 @@ pub(crate) enum Right {
     Packed { streamed: bool },
     /// As plain rows, this far apart.
     Rows(isize),
+    /// In streamed panels of bytes.
+    Narrow(NarrowForm),
+}
+
+impl Right {
+    /// The problem's own weights.
+    pub fn weights(cx: &Context) -> Self {
+        cx.problem.narrow().map_or(Right::Packed { streamed: true }, Right::Narrow)
+    }
 }
 
 /// `left` and `sink` have a stride for each axis of the result.
@@ -71,6 +81,11 @@ pub(crate) fn multiply(b: &mut Builder, cx: &Context, product: Product) {
         depth: product.depth.iter().map(|axis| axis.len).product(),
     };
     let lanes = cx.lanes(product.left.ty);
+    if let (Right::Narrow(form), 1, 2.., &[axis]) = (product.form, extent.rows, lanes, &merged(&product.depth)[..])
+        && axis.stride != 0
+    {
+        return multiply_vector(b, cx, &product, form, axis.stride);
+    }
     let tiling = cx.tiling(&extent, lanes);
     let (small, width) = (cx.optimize == Optimize::Size, tiling.tile.vectors * lanes);
     let heavy = small || product.sink.is_heavy(product.column_axis, lanes);
@@ -123,13 +138,17 @@ impl Gemm<'_> {
     /// While a panel is used for the tiles of a block, each of them fetches its share of the next.
     fn prefetch(&self, site: &Site) -> Option<Prefetch> {
         let panels = (self.tiling.tile.vectors * self.lanes).div_ceil(PANEL);
-        let streamed = self.product.form == Right::Packed { streamed: true } && !self.rows_outside;
-        if !streamed || self.lanes == 1 || self.per_block == 1 {
+        let panel_len = match self.product.form {
+            Right::Packed { streamed: true } => PANEL * self.extent.depth,
+            Right::Narrow(form) => form.panel_bytes(),
+            _ => return None,
+        };
+        if self.rows_outside || self.lanes == 1 || self.per_block == 1 {
             return None;
         }
-        let len = (panels * PANEL * self.extent.depth).div_ceil(self.per_block);
-        let next = (&site.column + (site.columns + PANEL - 1)) / PANEL * self.extent.depth;
-        let offset = &self.product.right.offset + next * PANEL + &site.number * len;
+        let len = (panels * panel_len).div_ceil(self.per_block);
+        let next = (&site.column + (site.columns + PANEL - 1)) / PANEL;
+        let offset = &self.product.right.offset + next * panel_len + &site.number * len;
         Some(Prefetch { start: Start { buffer: self.product.right.buffer, offset }, len })
     }
 
@@ -218,10 +237,17 @@ impl Gemm<'_> {
         let apart = left.stride(self.along());
         let reaches_next_row =
             |axis: &DepthAxis| axis.stride != 0 && (1..axis.len as isize).contains(&(apart / axis.stride));
+        let narrow = match self.product.form {
+            Right::Narrow(form) => {
+                Some(Reader::new(b, form, &self.product.right, &site.column, site.columns, self.lanes))
+            }
+            _ => None,
+        };
         let sums = Microkernel {
             accumulator: Type { element: left.ty, lanes: self.lanes },
             rows,
-            vectors: self.right_vectors(b, site),
+            vectors: if narrow.is_some() { Vec::new() } else { self.right_vectors(b, site) },
+            narrow,
             depth,
             step: if let Right::Rows(stride) = self.product.form { stride } else { PANEL as isize },
             most_unroll: self.most_unroll,

@@ -8,7 +8,7 @@ use crate::vectorize::has_lanes;
 use modelc_ir::{ElementType, Reduction};
 use modelc_loops::{Builder, Expr, Index, LoopKind};
 
-fn read_index(b: &mut Builder, indices: &Place, at: &At, count: usize) -> Index {
+pub(crate) fn read_index(b: &mut Builder, indices: &Place, at: &At, count: usize) -> Index {
     let given = indices.load(b, at, Span::ONE).convert(ElementType::I64);
     let checked = checked_index(b, given, Expr::constant(count as i64));
     b.index_from("row", checked, count)

@@ -16,6 +16,7 @@ mod map;
 mod math;
 mod matmul;
 mod microkernel;
+mod narrow;
 mod normalize;
 mod ordering;
 mod pack;
@@ -30,6 +31,7 @@ mod winograd;
 
 pub use choice::{Algorithm, Choice, Optimize, Tile, candidates, tiles};
 pub use context::{Generated, generate, trip_number};
+pub use narrow::NarrowForm;
 pub use pack::Packing;
 pub use problem::{Operand, Problem};
 pub use vectorize::vectorizes;

@@ -26,9 +26,10 @@ impl RightOperand {
         let (operand, given) = (&cx.problem.inputs[number], cx.inputs[number].ranked(rank));
         let (panels, view): (_, &Strided) = (Panels::of_matrices(&operand.view), &operand.view);
         if operand.constant {
+            let panels = cx.problem.panels().expect("only a product's weights count as constant");
             let strides = [panels.batch_strides(), vec![0, 0]].concat();
             let place = Place { offset: Index::ZERO, ..given.with_strides(strides) }.ranked(rank);
-            Self { place, form: Right::Packed { streamed: true }, packing: None }
+            Self { place, form: Right::weights(cx), packing: None }
         } else if rows <= FEW_ROWS && view.is_contiguous(view.rank() - 1) && given.stride(rank - 2) >= 0 {
             Self { form: Right::Rows(given.stride(rank - 2)), place: given, packing: None }
         } else {

@@ -1,5 +1,6 @@
 //! The register tile that every product is made of: accumulators summed over a list of operand blocks.
 
+use crate::narrow::{Block, Reader};
 use crate::place::{LINE, Span};
 use crate::tiling::BUSY;
 use modelc_loops::{BufferId, Builder, Expr, Index, Type, Variable};
@@ -28,6 +29,8 @@ pub(crate) struct Microkernel<'a> {
     pub accumulator: Type,
     pub rows: Vec<Start>,
     pub vectors: Vec<(Start, Span)>,
+    /// In place of `vectors`.
+    pub narrow: Option<Reader>,
     pub depth: &'a [DepthAxis],
     /// How far the right operand moves with each step.
     pub step: isize,
@@ -49,7 +52,7 @@ impl Microkernel<'_> {
     /// A trip of the innermost loop adds to each accumulator once. Given more, gcc spills a full tile; asked to
     /// unroll the loop itself, it does not.
     pub fn generate(&self, b: &mut Builder) -> Vec<Expr> {
-        let sums = self.rows.len() * self.vectors.len();
+        let sums = self.rows.len() * self.width();
         // A small tile alternates between two sets of accumulators, so that it does not wait for its own sums.
         let sets = if sums * 2 <= BUSY && self.depth.last().is_some_and(|axis| axis.len >= 16) { 2 } else { 1 };
         let zero = Expr::number(self.accumulator, 0);
@@ -57,7 +60,15 @@ impl Microkernel<'_> {
         self.descend(b, &totals.chunks(sums).collect::<Vec<_>>(), self.depth, (Index::ZERO, Index::ZERO));
         let total =
             |n: usize| totals.iter().skip(n).step_by(sums).map(|total| total.get()).reduce(|sum, next| sum + next);
-        (0..sums).filter_map(total).collect()
+        let sums = (0..sums).filter_map(total).collect();
+        match &self.narrow {
+            Some(reader) => reader.finish(b, sums),
+            None => sums,
+        }
+    }
+
+    fn width(&self) -> usize {
+        self.narrow.as_ref().map_or(self.vectors.len(), Reader::vectors)
     }
 
     fn descend(&self, b: &mut Builder, sets: &[&[Variable]], axes: &[DepthAxis], origin: Step) {
@@ -69,10 +80,13 @@ impl Microkernel<'_> {
         }
         // Fetching between stretches of steps keeps it out of the innermost loop.
         let stretch = if self.prefetch.is_some() && axis.len >= 2 * STRETCH { STRETCH } else { axis.len };
+        let stretch = self.narrow.as_ref().and_then(Reader::block_len).unwrap_or(stretch);
         let run = |b: &mut Builder, first: Index, len: usize| {
+            let block =
+                self.narrow.as_ref().filter(|_| len > 0).map(|reader| reader.block(b, &moved(first.clone()).1, len));
             self.fetch(b, &moved(first.clone()).1, len);
             let take = |b: &mut Builder, from: Index, count: usize| {
-                (0..count).for_each(|n| self.multiply(b, sets[n], &moved(&first + &from + n)));
+                (0..count).for_each(|n| self.multiply(b, sets[n], block.as_ref(), &moved(&first + &from + n)));
             };
             let trips = len / sets.len();
             let unroll = [4, 3, 2].into_iter().find(|by| trips.is_multiple_of(*by) && *by <= self.most_unroll);
@@ -88,24 +102,29 @@ impl Microkernel<'_> {
         let Some(Prefetch { start, len }) = &self.prefetch else { return };
         let pace = len.div_ceil(self.depth.iter().map(|axis| axis.len).product());
         (0..pace * count)
-            .step_by(LINE)
+            .step_by(LINE * size_of::<f32>() / b.element(start.buffer).bytes())
             .for_each(|ahead| b.prefetch(start.buffer, &start.offset + first * pace + ahead));
     }
 
     /// Keeps the shorter side of the tile in registers, and streams the other past it.
-    fn multiply(&self, b: &mut Builder, totals: &[Variable], (left, step): &Step) {
+    fn multiply(&self, b: &mut Builder, totals: &[Variable], block: Option<&Block>, (left, step): &Step) {
         if self.overlapping && self.accumulator.is_vector() {
             // Or compilers keep scalars for a later step, on the stack, when loading them again is free.
             b.reload(self.rows[0].buffer);
         }
-        let (lanes, height, width) = (self.accumulator.lanes, self.rows.len(), self.vectors.len());
+        let (lanes, height, width) = (self.accumulator.lanes, self.rows.len(), self.width());
         let row = |b: &mut Builder, r: usize| {
             let value = b.load(self.rows[r].buffer, &self.rows[r].offset + left).splat(lanes);
             if width > 1 { b.bind("a", value) } else { value }
         };
         let vector = |b: &mut Builder, v: usize| {
-            let (start, span) = &self.vectors[v];
-            let value = b.load_lanes(start.buffer, &start.offset + step * self.step, 1, span.count, lanes);
+            let value = match block {
+                Some(block) => block.vector(b, v, step),
+                None => {
+                    let (start, span) = &self.vectors[v];
+                    b.load_lanes(start.buffer, &start.offset + step * self.step, 1, span.count, lanes)
+                }
+            };
             if height > 1 { b.bind("b", value) } else { value }
         };
         let add = |b: &mut Builder, r: usize, v: usize, left: &Expr, right: &Expr| {

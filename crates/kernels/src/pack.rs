@@ -3,7 +3,7 @@
 use crate::context::Context;
 use crate::map::{clear, copy};
 use crate::place::{At, Place, groups};
-use crate::{Algorithm, Problem, winograd};
+use crate::{Algorithm, NarrowForm, Problem, narrow, winograd};
 use modelc_ir::{Element, Op, Strided, Tensor};
 use modelc_loops::{Builder, Index};
 
@@ -15,6 +15,8 @@ pub(crate) const PANEL: usize = 16;
 pub struct Panels {
     view: Strided,
     batch_axes: usize,
+    /// Panels are then in this form, and lengths count bytes.
+    narrow: Option<NarrowForm>,
 }
 
 /// How a kernel wants its constant second input rearranged.
@@ -27,24 +29,25 @@ pub enum Packing {
 impl Problem {
     /// The second input of a product as matrices.
     pub(crate) fn panels(&self) -> Option<Panels> {
-        let view = &self.inputs.get(1)?.view;
+        let (view, narrow) = (&self.inputs.get(self.weights())?.view, self.narrow());
         let taps = 2..view.rank();
         match self.op {
-            Op::MatMul => Some(Panels::of_matrices(view)),
+            Op::MatMul => Some(Panels { narrow, ..Panels::of_matrices(view) }),
+            Op::Gather { .. } => Some(Panels { view: view.transposed(&[1, 0]), batch_axes: 0, narrow }),
             Op::Conv { .. } if self.is_depthwise() => {
-                Some(Panels { view: view.transposed(&taps.chain([1, 0]).collect::<Vec<_>>()), batch_axes: 0 })
+                Some(Panels { view: view.transposed(&taps.chain([1, 0]).collect::<Vec<_>>()), batch_axes: 0, narrow })
             }
             Op::Conv { groups, .. } => {
                 let split = view.reshaped(&[&[groups, view.dims[0] / groups], &view.dims[1..]].concat())?;
                 let order: Vec<_> = [0].into_iter().chain(taps.map(|axis| axis + 1)).chain([2, 1]).collect();
-                Some(Panels { view: split.transposed(&order), batch_axes: 1 })
+                Some(Panels { view: split.transposed(&order), batch_axes: 1, narrow })
             }
             _ => None,
         }
     }
 
     pub fn packing(&self, algorithm: Algorithm) -> Option<Packing> {
-        self.inputs.get(1).filter(|weights| weights.constant)?;
+        self.inputs.get(self.weights()).filter(|weights| weights.constant)?;
         match algorithm {
             Algorithm::Direct => self.panels().map(Packing::Panels),
             Algorithm::Winograd { tile } => Some(Packing::Winograd(winograd::Plan::new(self, tile).filters)),
@@ -65,6 +68,9 @@ impl Packing {
         fn words<T: Element>(source: &Tensor) -> Vec<T> {
             let words = Tensor::from_bytes(T::TYPE, source.dims(), source.bytes().clone());
             words.expect("the word has the element's size").to_vec()
+        }
+        if let Packing::Panels(panels @ Panels { narrow: Some(form), .. }) = self {
+            return panels.arrange_narrow(form, source, start);
         }
         let packed = match (self, source.ty().bytes()) {
             (Packing::Winograd(filters), _) => filters.transform(&words(source)[start..]),
@@ -89,7 +95,7 @@ impl Panels {
     pub(crate) fn of_matrices(view: &Strided) -> Self {
         let batch_axes = view.rank() - 2;
         let repeats = (0..batch_axes).filter(|&axis| view.strides[axis] == 0);
-        Self { view: repeats.fold(view.clone(), |view, axis| view.narrowed(axis, 0, 1)), batch_axes }
+        Self { view: repeats.fold(view.clone(), |view, axis| view.narrowed(axis, 0, 1)), batch_axes, narrow: None }
     }
 
     fn batches(&self) -> usize {
@@ -105,7 +111,7 @@ impl Panels {
     }
 
     pub(crate) fn matrix_len(&self) -> usize {
-        self.columns().next_multiple_of(PANEL) * self.depth()
+        self.columns().div_ceil(PANEL) * self.narrow.map_or(PANEL * self.depth(), |form| form.panel_bytes())
     }
 
     /// How far apart the packed matrices are along each batch axis.
@@ -134,6 +140,18 @@ impl Panels {
             }
         }
         Tensor::new([packed.len()], packed)
+    }
+
+    fn arrange_narrow(&self, form: &NarrowForm, source: &Tensor, start: usize) -> Tensor {
+        let (Strided { dims, strides, offset }, last) = (&self.view, self.view.rank() - 1);
+        let of_batch = |batch: isize| {
+            let panel =
+                move |first| (start as isize + offset + batch + first as isize * strides[last], dims[last] - first);
+            (0..dims[last]).step_by(PANEL).map(panel).map(|(position, left)| (position, left.min(PANEL)))
+        };
+        let panels: Vec<_> = offsets(&dims[..self.batch_axes], strides).into_iter().flat_map(of_batch).collect();
+        let rows = offsets(&dims[self.batch_axes..last], &strides[self.batch_axes..last]);
+        narrow::pack(form, source, &panels, &rows, strides[last])
     }
 
     /// Packs at run time the one matrix that starts at `from`.

@@ -1,6 +1,6 @@
 //! What a kernel is asked to compute. It is the kernel cache's key, so it holds everything that shapes the code.
 
-use crate::{Algorithm, winograd};
+use crate::{Algorithm, NarrowForm, winograd};
 use modelc_ir::{ElementType, Formula, Op, Strided, Window, WindowAxis};
 
 /// The axis of an image that bands and rings run along.
@@ -13,14 +13,16 @@ pub struct Operand {
     pub view: Strided,
     /// The buffer holds only this many rows of an image: row `r` lies where row `r % ring` would.
     pub ring: Option<usize>,
-    /// Known at compile time, and so free to be packed. Set for the weights of a product only.
+    /// Known at compile time, and so free to be packed. Set for the weights of a product and a narrow table only.
     pub constant: bool,
+    /// A constant of `F32` is packed in fewer bits.
+    pub narrow: Option<NarrowForm>,
 }
 
 impl Operand {
     pub fn new(ty: ElementType, view: &Strided) -> Self {
         let view = Strided { offset: view.offset - view.span().start, ..view.clone() };
-        Self { ty, view, ring: None, constant: false }
+        Self { ty, view, ring: None, constant: false, narrow: None }
     }
 
     pub fn dims(&self) -> &[usize] {
@@ -53,6 +55,15 @@ pub struct Problem {
 impl Problem {
     pub(crate) fn dims(&self) -> &[usize] {
         self.outputs[0].dims()
+    }
+
+    /// The number of the input that may be packed.
+    pub fn weights(&self) -> usize {
+        usize::from(!matches!(self.op, Op::Gather { .. }))
+    }
+
+    pub fn narrow(&self) -> Option<NarrowForm> {
+        self.inputs.get(self.weights())?.narrow
     }
 
     pub fn window(&self) -> Option<&Window> {

@@ -1,8 +1,8 @@
 //! Cuts a product into register tiles that fit it exactly, by a model of one core: two multiply-adds and two
 //! loads a cycle, and four cycles before a sum can be added to again.
 
-use crate::Tile;
 use crate::pack::PANEL;
+use crate::{NarrowForm, Tile};
 use modelc_loops::Isa;
 
 const LATENCY: usize = 4;
@@ -29,6 +29,17 @@ pub(crate) struct Tiling {
     pub straddles: bool,
 }
 
+/// Whether the registers hold the tile, and so many more values.
+fn fits(tile: &Tile, isa: Isa, more: usize) -> bool {
+    let operands = match tile.rows {
+        _ if isa.loads_early() => tile.rows + tile.vectors,
+        1 => 2,
+        _ => tile.rows.min(tile.vectors) + 1,
+    };
+    // One register stays free: LLVM spills a tile that needs them all.
+    tile.rows * tile.vectors + operands + more + usize::from(!isa.has_fused_multiply_add()) < isa.registers()
+}
+
 impl Tiling {
     /// Rather than one stub at the end, several tiles lose a row.
     fn new(extent: &Extent, tile: Tile) -> Self {
@@ -41,15 +52,7 @@ impl Tiling {
 
     /// Every tiling that the registers can hold.
     pub fn all(extent: &Extent, isa: Isa, lanes: usize) -> impl Iterator<Item = Self> {
-        let fits = move |tile: &Tile| {
-            let operands = match tile.rows {
-                _ if isa.loads_early() => tile.rows + tile.vectors,
-                1 => 2,
-                _ => tile.rows.min(tile.vectors) + 1,
-            };
-            // One register stays free: LLVM spills a tile that needs them all.
-            tile.rows * tile.vectors + operands + usize::from(!isa.has_fused_multiply_add()) < isa.registers()
-        };
+        let fits = move |tile: &Tile| fits(tile, isa, 0);
         let (most_rows, most_vectors) = (extent.rows.min(14), extent.columns.div_ceil(lanes).min(BUSY));
         let tiles = (1..=most_rows).flat_map(move |rows| (1..=most_vectors).map(move |vectors| Tile { rows, vectors }));
         let tilings = tiles.filter(fits).map(move |tile| Self::new(extent, tile));
@@ -61,6 +64,17 @@ impl Tiling {
         let tilings = Self::all(extent, isa, lanes);
         let rank = |tiling: &Self| if Some(tiling.tile) == wanted { 0.0 } else { tiling.cycles(extent, lanes) };
         tilings.min_by(|a, b| rank(a).total_cmp(&rank(b))).expect("one row by one vector fits")
+    }
+
+    /// Every tile widens the weights again, so tall ones win.
+    pub fn choose_widening(extent: &Extent, isa: Isa, lanes: usize, wanted: Option<Tile>, form: NarrowForm) -> Self {
+        let widening = (form.instructions() * extent.columns.div_ceil(lanes) * extent.depth) as f64 / 2.0;
+        let rank = |tiling: &Self| match tiling.tile {
+            tile if Some(tile) == wanted => 0.0,
+            tile if !fits(&tile, isa, form.registers(tile.vectors)) => f64::INFINITY,
+            _ => tiling.cycles(extent, lanes) + widening * tiling.count() as f64,
+        };
+        Self::all(extent, isa, lanes).min_by(|a, b| rank(a).total_cmp(&rank(b))).expect("one row by one vector fits")
     }
 
     pub fn count(&self) -> usize {

@@ -2,7 +2,7 @@
 
 use super::{Program, View};
 use modelc_ir::{Extern, Formula, Op, Origin, shape_of};
-use modelc_kernels::Problem;
+use modelc_kernels::{NarrowForm, Problem};
 use modelc_loops::{Index, KernelId, VarId};
 use std::ops::Range;
 
@@ -95,6 +95,12 @@ impl Compute {
         let mut inputs = operands(&self.inputs);
         if matches!(self.op, Op::Conv { .. } | Op::MatMul) {
             inputs[1].constant = program.constant(&self.inputs[1]).is_some();
+        }
+        let weights = usize::from(!matches!(self.op, Op::Gather { .. }));
+        if let Some(view) = self.inputs.get(weights)
+            && let Some(form) = program.constant(view).and_then(|tensor| NarrowForm::of(&self.op, &view.at, tensor))
+        {
+            (inputs[weights].constant, inputs[weights].narrow) = (true, Some(form));
         }
         let (op, epilogue, banded) = (self.op.clone(), self.epilogue.clone(), self.band.is_some());
         Problem { op, inputs, epilogue, extras: operands(&self.extras), outputs: operands(&self.outputs), banded }

@@ -48,6 +48,7 @@ pub(crate) fn plans(problem: &Problem) -> impl Iterator<Item = Plan> {
         if window.len() <= 2 && window.iter().all(|axis| axis.stride == 1 && axis.dilation == 1 && axis.size < MOST_POINTS))
         && problem.inputs[0].ty == ElementType::F32
         && problem.inputs[1].constant
+        && problem.narrow().is_none()
         && !problem.banded;
     let sizes = |axis: usize| match suits.then(|| window(problem)[axis].size) {
         None => 0..0,

@@ -1,0 +1,158 @@
+//! Weights that are stored in 16, 8 or 4 bits, and widened to `F32` in registers.
+//!
+//! A panel of sixteen columns is a run of blocks along the depth. Each block is its rows and then, for integers, the
+//! sixteen scales and perhaps the sixteen zero points. So a panel is read as one stream, and needs nothing outside it.
+//! A table is stored as its transpose would be for a product, which lets tied weights share their bytes.
+
+mod pack;
+mod reader;
+mod table;
+mod vector;
+
+pub(crate) use pack::pack;
+pub(crate) use reader::{Block, Reader};
+pub(crate) use table::gather;
+pub(crate) use vector::multiply_vector;
+
+use crate::pack::PANEL;
+use modelc_ir::{ElementType, Levels, Narrow, Op, Scaling, Strided, Tensor};
+use std::fmt;
+
+/// Shorter blocks would spend more on their scales than they save.
+const LEAST_BLOCK: usize = 8;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Encoding {
+    Half(ElementType),
+    /// Bytes are signed if they are centred. A row of nibbles is two words, with the even columns in the first.
+    Levels {
+        bits: usize,
+        scaling: Scaling,
+    },
+}
+
+/// How the panels of a narrow operand lie.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct NarrowForm {
+    encoding: Encoding,
+    depth: usize,
+    /// The rows of a block, but for the last. A block lies within the innermost loop of the reduction, unless it is
+    /// the only one.
+    block: usize,
+}
+
+impl NarrowForm {
+    /// For this view of the weights of a product, or of the table of a gather. None if they are better left as floats.
+    pub fn of(op: &Op, view: &Strided, tensor: &Tensor) -> Option<Self> {
+        let (narrow, rank) = (tensor.narrow()?, view.rank());
+        let depth_axes = match op {
+            Op::MatMul => rank - 2..rank - 1,
+            Op::Conv { groups, .. } if *groups > 1 && view.dims[..2] == [*groups, 1] => return None,
+            Op::Conv { .. } => 1..rank,
+            Op::Gather { axis: 0 } if rank == 2 && view.dims[0] > 0 => 1..2,
+            _ => return None,
+        };
+        let depth = view.dims[depth_axes.clone()].iter().product();
+        let form = match narrow {
+            Narrow::Half(halves) => Self { encoding: Encoding::Half(halves.ty()), depth, block: depth },
+            Narrow::Levels(levels) => Self {
+                encoding: Encoding::Levels { bits: levels.bits(), scaling: levels.scaling() },
+                depth,
+                block: block_along(levels, view, depth_axes)?,
+            },
+        };
+        (depth > 0 && form.panel_bytes() < PANEL * depth * size_of::<f32>()).then_some(form)
+    }
+
+    /// The type of the packed buffer.
+    pub(crate) fn element(&self) -> ElementType {
+        match self.encoding {
+            Encoding::Levels { bits: 8, scaling: Scaling::Centred } => ElementType::I8,
+            _ => ElementType::U8,
+        }
+    }
+
+    pub fn panel_bytes(&self) -> usize {
+        self.depth * self.row_bytes() + self.blocks() * self.scaling_bytes()
+    }
+
+    fn bits(&self) -> usize {
+        match self.encoding {
+            Encoding::Half(_) => 16,
+            Encoding::Levels { bits, .. } => bits,
+        }
+    }
+
+    fn scaling(&self) -> Option<Scaling> {
+        match self.encoding {
+            Encoding::Half(_) => None,
+            Encoding::Levels { scaling, .. } => Some(scaling),
+        }
+    }
+
+    /// The type of a block's scales, and of its zero points if it has them.
+    fn scale_type(&self) -> ElementType {
+        if let Some(Scaling::Shifted(ty)) = self.scaling() { ty } else { ElementType::F32 }
+    }
+
+    /// Whether a stored zero stands for something else.
+    fn has_offset(&self) -> bool {
+        self.scaling().is_some() && self.element() == ElementType::U8
+    }
+
+    fn row_bytes(&self) -> usize {
+        PANEL * self.bits() / 8
+    }
+
+    fn scaling_bytes(&self) -> usize {
+        self.scaling().map_or(0, |scaling| PANEL * scaling.bytes())
+    }
+
+    fn blocks(&self) -> usize {
+        self.depth.div_ceil(self.block)
+    }
+
+    /// Whether a tile can sum the stored numbers as they are, and scale the sums.
+    fn scales_last(&self) -> bool {
+        self.scaling().is_some() && !self.has_offset() && self.blocks() == 1
+    }
+
+    /// The instructions that widening a vector takes in a tile.
+    pub(crate) fn instructions(&self) -> usize {
+        match self.encoding {
+            Encoding::Half(ElementType::F16) => 1,
+            Encoding::Half(_) => 2,
+            Encoding::Levels { .. } => 3 - usize::from(self.scales_last()),
+        }
+    }
+
+    /// The registers that a tile of so many vectors keeps for widening.
+    pub(crate) fn registers(&self, vectors: usize) -> usize {
+        let scales = usize::from(self.scaling().is_some() && !self.scales_last());
+        vectors * (scales + usize::from(self.has_offset())) + usize::from(self.bits() == 4)
+    }
+}
+
+/// How many steps of the reduction share a scale. A convolution takes its channels innermost.
+fn block_along(levels: &Levels, view: &Strided, depth_axes: std::ops::Range<usize>) -> Option<usize> {
+    let whole = Strided::row_major(levels.codes().dims());
+    let is_a_box = view.rank() == whole.rank()
+        && view.strides.iter().zip(&whole.strides).all(|(own, stride)| *own == 0 || own == stride)
+        && depth_axes
+            .clone()
+            .all(|axis| (view.dims[axis], view.strides[axis]) == (whole.dims[axis], whole.strides[axis]));
+    let (dims, block) = (whole.dims.get(depth_axes.clone()).filter(|_| is_a_box)?, &levels.block()[depth_axes]);
+    let depth = dims.iter().product();
+    let stays_within_a_tap = dims[0] == depth || dims[0].is_multiple_of(block[0]);
+    if block == dims { Some(depth) } else { (stays_within_a_tap && block[0] >= LEAST_BLOCK).then_some(block[0]) }
+}
+
+impl fmt::Display for NarrowForm {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.encoding {
+            Encoding::Half(ty) => write!(f, "{ty}"),
+            Encoding::Levels { bits, .. } if self.blocks() == 1 => write!(f, "int{bits}"),
+            Encoding::Levels { bits, .. } => write!(f, "int{bits} in blocks of {}", self.block),
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! One row times narrow weights, where each weight is used once and widening it is most of the work.
+//!
+//! So a block is summed as it is stored, and its scale and zero point are applied to the sum. Panels are taken one
+//! at a time: the weights are then one stream, which is fetched well ahead and runs on into the next layer's.
+
+use super::{NarrowForm, Reader};
+use crate::context::Context;
+use crate::gemm::Product;
+use crate::pack::PANEL;
+use crate::place::{At, Place, Span, groups};
+use modelc_ir::ElementType::F32;
+use modelc_loops::{Builder, Expr, Index, Type, Variable};
+
+const LINE_BYTES: usize = 64;
+const FETCH_AHEAD_BYTES: usize = 4096;
+/// Steps in a trip of the innermost loop: a line of nibbles.
+const TRIP: usize = 8;
+/// Enough that none waits for its last sum.
+const ACCUMULATORS: usize = 4;
+
+struct RowProduct {
+    form: NarrowForm,
+    /// Along axis 0.
+    row: Place,
+    /// For each block, minus the sum of its part of the row.
+    row_sums: Option<Place>,
+    ty: Type,
+}
+
+/// The product has one row, whose elements are `stride` apart.
+pub(crate) fn multiply_vector(b: &mut Builder, cx: &Context, product: &Product, form: NarrowForm, stride: isize) {
+    let (lanes, across) = (cx.lanes(F32), product.column_axis);
+    let row = product.left.with_strides(vec![stride]).open(b, "left", &At::ORIGIN);
+    let row_sums = form.has_offset().then(|| cx.scratch(form.blocks(), vec![1]));
+    let work = RowProduct { form, row, row_sums, ty: Type { element: F32, lanes } };
+    work.sum_the_row(b);
+    groups(b, "column", product.dims[across], PANEL, &mut |b, column, count| {
+        let reader = Reader::new(b, form, &product.right, &column, count, lanes);
+        let totals = work.accumulators(b, "total", reader.vectors());
+        form.each_block(b, &mut |b, first, len| work.add_block(b, &reader, &totals, &first, len));
+        let mut sink = product.sink.open(b, &At::ORIGIN.plus(across, column));
+        for ((start, span), total) in Span::covering(across, count, lanes).into_iter().zip(totals) {
+            sink.store(b, &At::ORIGIN.plus(across, start), span, total.get());
+        }
+    });
+}
+
+impl RowProduct {
+    fn accumulators(&self, b: &mut Builder, name: &str, count: usize) -> Vec<Variable> {
+        (0..count).map(|n| b.variable(&format!("{name}{n}"), Expr::number(self.ty, 0))).collect()
+    }
+
+    fn sum_the_row(&self, b: &mut Builder) {
+        let (Some(row_sums), lanes) = (&self.row_sums, self.ty.lanes) else { return };
+        self.form.each_block(b, &mut |b, first, len| {
+            let sum = b.variable("sum", Expr::number(self.ty, 0));
+            let take = |b: &mut Builder, from: Index, count: usize| {
+                let Place { buffer, strides, .. } = &self.row;
+                let at = self.row.index(&At::ORIGIN.plus(0, &first + from));
+                let values = b.load_lanes(*buffer, at, strides[0], count, lanes);
+                b.assign(sum, sum.get() - values);
+            };
+            b.reduction("k", len / lanes, |b, k| take(b, k * lanes, lanes));
+            if !len.is_multiple_of(lanes) {
+                take(b, (len - len % lanes).into(), len % lanes);
+            }
+            (0..lanes.ilog2()).for_each(|power| b.assign(sum, sum.get() + sum.get().exchange(1 << power)));
+            row_sums.store(b, &At::ORIGIN.plus(0, &first / self.form.block), Span::ONE, sum.get().lane(0));
+        });
+    }
+
+    fn add_block(&self, b: &mut Builder, reader: &Reader, totals: &[Variable], first: &Index, len: usize) {
+        let (form, vectors, (skipped, header)) = (&self.form, totals.len(), reader.locate(first, len));
+        let sets = (ACCUMULATORS / vectors).clamp(1, len);
+        let sums = self.accumulators(b, "acc", sets * vectors);
+        let fetch = |b: &mut Builder, from: &Index, bytes: usize| {
+            (0..bytes).step_by(LINE_BYTES).for_each(|line| reader.prefetch(b, from + line + FETCH_AHEAD_BYTES));
+        };
+        let take = |b: &mut Builder, from: Index, count: usize| {
+            let start = (first + &from) * form.row_bytes() + &skipped;
+            fetch(b, &start, count * form.row_bytes());
+            for n in 0..count {
+                let left = self.row.load(b, &At::ORIGIN.plus(0, first + &from + n), Span::ONE).splat(self.ty.lanes);
+                let left = if vectors > 1 { b.bind("a", left) } else { left };
+                for (vector, &sum) in sums[n % sets * vectors..][..vectors].iter().enumerate() {
+                    let right = reader.stored(b, vector, &(&start + n * form.row_bytes()));
+                    b.assign(sum, left.mul_add(right, sum.get()));
+                }
+            }
+        };
+        b.reduction("k", len / TRIP, |b, k| take(b, k * TRIP, TRIP));
+        take(b, (len - len % TRIP).into(), len % TRIP);
+        fetch(b, &header, form.scaling_bytes());
+        for (vector, &total) in totals.iter().enumerate() {
+            let parts = sums.iter().skip(vector).step_by(vectors).map(|sum| sum.get());
+            let mut sum = reader.in_place(parts.reduce(|sum, part| sum + part).expect("there is a set"));
+            if let Some((zero, row_sums)) = reader.zero_point(b, vector, &header).zip(self.row_sums.as_ref()) {
+                sum = zero.mul_add(row_sums.load(b, &At::ORIGIN.plus(0, first / form.block), Span::ONE), sum);
+            }
+            let value = match form.scaling() {
+                Some(_) => sum.mul_add(reader.scale(b, vector, &header), total.get()),
+                None => sum,
+            };
+            b.assign(total, value);
+        }
+    }
+}
