@@ -8,6 +8,7 @@ pub mod fold_constants;
 pub mod fuse;
 mod global_data;
 mod link;
+mod memory;
 mod pack_weights;
 mod pipeline;
 mod plan_memory;
@@ -21,6 +22,7 @@ mod split;
 mod tuning;
 
 pub use global_data::DataEntry;
+pub use memory::{Budget, Memory};
 pub use modelc_kernels::Optimize;
 pub use pipeline::{Compiled, Options, compile, pass_names};
 pub use tuning::{Choices, Chosen, Key};

@@ -14,13 +14,15 @@ struct Linker<'a> {
     kernels: Vec<(Kernel, Option<Chosen>)>,
     /// For each kernel of the cache that is called, its number in the module. None stands for the trip counter's.
     numbers: HashMap<Option<KernelId>, KernelId>,
-    externs: Vec<String>,
+    externs: &'a [String],
 }
 
 pub fn link(program: Program, options: &Options, macs: u64) -> Compiled {
-    let mut linker = Linker { program: &program, kernels: Vec::new(), numbers: HashMap::new(), externs: Vec::new() };
+    let outline = outline(&program, options);
+    let mut linker =
+        Linker { program: &program, kernels: Vec::new(), numbers: HashMap::new(), externs: &outline.externs };
     let (run, reset) = (linker.actions(&program.run), linker.actions(&program.reset));
-    let Linker { kernels, externs, .. } = linker;
+    let Linker { kernels, .. } = linker;
     let (kernels, chosen) = kernels.into_iter().unzip();
     let port = |program::Port { name, view }: &program::Port| Port {
         name: name.clone(),
@@ -36,9 +38,10 @@ pub fn link(program: Program, options: &Options, macs: u64) -> Compiled {
         let entry = &program.kernels[compute.kernel.expect("kernels are chosen")];
         entry.problem.executed_macs(entry.choice.algorithm)
     });
+    let offset = |port: &program::Port| program.plan.offsets[&port.view.bag];
+    let ports = program.inputs.iter().chain(&program.outputs);
+    let port_offsets = options.memory.io_in_arena.then(|| ports.map(offset).collect());
     let module = Module {
-        isas: options.isas.clone(),
-        threads: most_parts(&run),
         kernels,
         reset,
         run,
@@ -46,14 +49,15 @@ pub fn link(program: Program, options: &Options, macs: u64) -> Compiled {
         inputs,
         outputs,
         states,
-        externs,
-        tensor_bytes: program.plan.bytes,
+        port_offsets,
         data: program.data.bytes,
         metadata_bytes: program.data.metadata_bytes,
+        ..outline
     };
     Compiled {
         module,
         arena_lower_bound_bytes: program.plan.lower_bound_bytes,
+        scratch_lower_bound_bytes: program.plan.scratch.map_or(0, |scratch| scratch.lower_bound_bytes),
         macs,
         executed_macs,
         data: program.data.entries,
@@ -61,15 +65,29 @@ pub fn link(program: Program, options: &Options, macs: u64) -> Compiled {
     }
 }
 
-/// Work that is too small to divide starts no threads.
-fn most_parts(actions: &[Action]) -> usize {
-    let mut most = 1;
-    Action::walk(actions, &mut |action| {
-        if let Action::Parallel(parts) = action {
-            most = parts.len().max(most);
+/// A module with only what the size of its memory depends on. A budget's search judges its candidates by it.
+pub fn outline(program: &Program, options: &Options) -> Module {
+    fn survey(steps: &[Step], module: &mut Module) {
+        for step in steps {
+            match step {
+                // Work that is too small to divide starts no threads.
+                Step::Parallel(parts) => module.threads = parts.len().max(module.threads),
+                Step::Extern { call, .. } if !module.externs.contains(&call.operator) => {
+                    module.externs.push(call.operator.clone())
+                }
+                _ => step.sequences().into_iter().for_each(|inner| survey(inner, module)),
+            }
         }
-    });
-    most
+    }
+    let mut module = Module {
+        isas: options.isas.clone(),
+        threads: 1,
+        tensor_bytes: program.plan.bytes,
+        scratch_bytes: program.plan.scratch.as_ref().map(|scratch| scratch.bytes),
+        ..Module::default()
+    };
+    survey(&program.run, &mut module);
+    module
 }
 
 /// Each operand and result counts once, but a table only for the rows that its indices name.
@@ -87,7 +105,12 @@ fn bytes_moved(compute: &Compute) -> usize {
 impl Linker<'_> {
     fn address(&self, view: &View) -> Address {
         let (space, base) = match self.program.bags[&view.bag].home {
-            Home::Arena => (Space::Arena, self.program.plan.offsets[&view.bag]),
+            Home::Arena => {
+                match self.program.plan.scratch.as_ref().and_then(|scratch| scratch.offsets.get(&view.bag)) {
+                    Some(&offset) => (Space::Scratch, offset),
+                    None => (Space::Arena, self.program.plan.offsets[&view.bag]),
+                }
+            }
             Home::Constant(_) => (Space::Data, self.program.data.offsets[&view.bag]),
             Home::Input(number) => (Space::Input(number), 0),
             Home::Output(number) => (Space::Output(number), 0),
@@ -160,9 +183,6 @@ impl Linker<'_> {
     }
 
     fn extern_call(&mut self, call: &Extern, inputs: &[View], outputs: &[View]) -> ExternCall {
-        if !self.externs.contains(&call.operator) {
-            self.externs.push(call.operator.clone());
-        }
         let data = &self.program.data;
         let tensor = |view: &View| ExternTensor {
             address: self.address(view),

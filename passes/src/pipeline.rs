@@ -1,7 +1,7 @@
 //! The passes in their order.
 
 use crate::program::Program;
-use crate::{Choices, Chosen, DataEntry, Optimize};
+use crate::{Budget, Choices, Chosen, DataEntry, Memory, Optimize};
 use crate::{
     assign_bags, choose_kernels, dead_bags, global_data, link, pack_weights, plan_memory, reuse_bags, schedule,
 };
@@ -17,11 +17,18 @@ pub struct Options {
     pub optimize: Optimize,
     pub threads: usize,
     pub choices: Choices,
+    pub memory: Memory,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { isas: Isa::ALL.to_vec(), optimize: Optimize::Speed, threads: 1, choices: Choices::new() }
+        Self {
+            isas: Isa::ALL.to_vec(),
+            optimize: Optimize::Speed,
+            threads: 1,
+            choices: Choices::new(),
+            memory: Memory::default(),
+        }
     }
 }
 
@@ -29,6 +36,8 @@ pub struct Compiled {
     pub module: Module,
     /// The most bytes of tensors that are alive at one step.
     pub arena_lower_bound_bytes: usize,
+    /// The same for a separate scratch buffer.
+    pub scratch_lower_bound_bytes: usize,
     /// A branch counts as its larger side, and a loop whose trips are not fixed as one trip.
     pub macs: u64,
     /// Fewer where an algorithm saves some, as Winograd's does.
@@ -85,6 +94,9 @@ pub fn compile(mut graph: Graph, options: &Options, dump: &mut dyn FnMut(&str, &
     }
     let mut program = assign_bags::run(&graph)?;
     drop(graph);
+    if options.memory.io_in_arena {
+        program.move_ports_to_arena();
+    }
     // Counted before threads come to compute some rows twice.
     let macs = program.sum(&|compute| compute.problem(&program).macs());
     dump(ASSIGN_BAGS, &program);
@@ -96,6 +108,12 @@ pub fn compile(mut graph: Graph, options: &Options, dump: &mut dyn FnMut(&str, &
         }
     }
     let mut compiled = link::link(program, options, macs);
+    let needed = (options.memory.ram_bytes)(&compiled.module);
+    if let Some(Budget::Bytes(budget)) = options.memory.budget
+        && needed > budget
+    {
+        return Err(Error(format!("it needs {needed} bytes of RAM, and the budget is {budget}")));
+    }
     let ports = compiled.module.inputs.iter_mut().chain(&mut compiled.module.outputs);
     ports.zip(scales).for_each(|(port, scale)| port.quantization = scale);
     Ok(compiled)

@@ -1,21 +1,29 @@
 //! Lets a step work in place: its output takes over the bag of an operand that dies there.
 
 use crate::Options;
-use crate::program::{Access, BagId, Compute, Home, Program, Step, View};
+use crate::program::{Access, BagId, Compute, Home, Port, Program, Step, View};
 use modelc_ir::{Op, Result, Role};
 use std::collections::{BTreeSet, HashMap};
 
 pub fn run(program: &mut Program, _: &Options) -> Result<()> {
     let mut steps = std::mem::take(&mut program.run);
-    let everywhere = count_mentions(&steps);
+    let bags = |ports: &[Port]| ports.iter().map(|port| port.view.bag).collect::<Vec<_>>();
+    let (inputs, outputs) = (bags(&program.inputs), bags(&program.outputs));
+    let everywhere = count_mentions(&steps, &[&inputs[..], &outputs].concat());
     let mut reuse = Reuse { program, everywhere, heirs: HashMap::new() };
-    reuse.sequence(&mut steps, true);
+    reuse.sequence(&mut steps, &inputs, &outputs, true);
+    let Reuse { heirs, .. } = reuse;
+    let overlaid = program.overlays.iter_mut().flat_map(|overlay| [&mut overlay.lower, &mut overlay.upper]);
+    for bag in overlaid.chain(program.outputs.iter_mut().map(|port| &mut port.view.bag)) {
+        *bag = heirs.get(bag).copied().unwrap_or(*bag);
+    }
     program.run = steps;
     Ok(())
 }
 
-fn count_mentions(steps: &[Step]) -> HashMap<BagId, usize> {
+fn count_mentions(steps: &[Step], ports: &[BagId]) -> HashMap<BagId, usize> {
     let mut counts = HashMap::new();
+    ports.iter().for_each(|&bag| *counts.entry(bag).or_default() += 1);
     steps.iter().for_each(|step| step.views(&mut |view, _| *counts.entry(view.bag).or_default() += 1));
     counts
 }
@@ -28,7 +36,7 @@ struct Reuse<'a> {
 }
 
 /// Whether the step reads each element of `old` only to compute the element of `new` at the same offset.
-fn overwrites_safely(compute: &Compute, old: BagId, new: BagId) -> bool {
+pub fn overwrites_safely(compute: &Compute, old: BagId, new: BagId) -> bool {
     let output = &compute.outputs[0];
     let elementwise = matches!(compute.op, Op::Map { .. } | Op::Softmax { .. } | Op::Normalize { .. });
     let in_step = |view: &View| {
@@ -38,21 +46,26 @@ fn overwrites_safely(compute: &Compute, old: BagId, new: BagId) -> bool {
     };
     let fits = |view: &View, allowed: bool| view.bag != old || allowed && output.bag == new && in_step(view);
     // Attention may compute a row twice.
-    compute.inputs.iter().all(|view| fits(view, elementwise))
+    compute.band.is_none()
+        && compute.inputs.iter().all(|view| fits(view, elementwise))
         && compute.extras.iter().all(|view| fits(view, !matches!(compute.op, Op::Attention(_))))
         && compute.outputs.iter().all(|view| view.bag != old)
 }
 
 impl Reuse<'_> {
     /// Only bags that live wholly within the sequence take part, so no trip of a loop spoils one for the next.
-    fn sequence(&mut self, steps: &mut Vec<Step>, may_reuse: bool) {
-        let mut left = count_mentions(steps);
+    /// The caller fills `inputs` before it, and reads `outputs` after it.
+    fn sequence(&mut self, steps: &mut Vec<Step>, inputs: &[BagId], outputs: &[BagId], may_reuse: bool) {
+        let mut left = count_mentions(steps, &[inputs, outputs].concat());
         let is_local = |id: &BagId| {
             let bag = &self.program.bags[id];
-            bag.home == Home::Arena && bag.role == Role::Activation && left[id] == self.everywhere[id]
+            bag.home == Home::Arena
+                && matches!(bag.role, Role::Activation | Role::Input)
+                && left[id] == self.everywhere[id]
         };
         let local: BTreeSet<BagId> = left.keys().copied().filter(is_local).collect();
-        let mut seen = BTreeSet::new();
+        let mut seen: BTreeSet<BagId> = inputs.iter().copied().collect();
+        inputs.iter().for_each(|input| *left.get_mut(input).expect("counted") -= 1);
         for step in steps.iter_mut() {
             let (mut dying, mut born) = (Vec::new(), Vec::new());
             step.views(&mut |view, access| {
@@ -80,7 +93,7 @@ impl Reuse<'_> {
                 }
             }
             let may_reuse = may_reuse && !matches!(step, Step::Parallel(_));
-            step.sequences_mut().into_iter().for_each(|inner| self.sequence(inner, may_reuse));
+            step.sequences_mut().into_iter().for_each(|inner| self.sequence(inner, &[], &[], may_reuse));
             step.own_views_mut(&mut |view, _| view.bag = self.heirs.get(&view.bag).copied().unwrap_or(view.bag));
         }
         steps

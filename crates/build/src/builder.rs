@@ -1,7 +1,7 @@
 //! The options of a build script.
 
 use crate::options::Options;
-use crate::{Embed, Error, Optimize, Target, cargo};
+use crate::{Embed, Error, Io, Optimize, RamBudget, Scratch, Target, cargo};
 use std::path::{Path, PathBuf};
 
 /// Compiles one model from a build script. Each method is the option of `modelc build` with that name.
@@ -98,6 +98,24 @@ impl Builder {
     /// How many threads a run may use. The default is 1.
     pub fn threads(mut self, threads: usize) -> Self {
         self.options.threads = threads;
+        self
+    }
+
+    /// Keeps the model's memory within a number of bytes, or with [`RamBudget::Min`] makes it as small as it can be.
+    pub fn ram_budget(mut self, budget: impl Into<RamBudget>) -> Self {
+        self.options.ram_budget = Some(budget.into());
+        self
+    }
+
+    /// With [`Io::Arena`], inputs and outputs live in the arena and their space is reused.
+    pub fn io(mut self, io: Io) -> Self {
+        self.options.io = io;
+        self
+    }
+
+    /// With [`Scratch::Separate`], what need not outlive a run is in a second buffer.
+    pub fn scratch(mut self, scratch: Scratch) -> Self {
+        self.options.scratch = scratch;
         self
     }
 

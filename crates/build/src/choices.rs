@@ -82,6 +82,30 @@ choice! {
     }
 }
 
+choice! {
+    /// Where inputs and outputs are.
+    #[derive(Default)]
+    Io {
+        /// In the caller's own buffers.
+        #[default]
+        Caller = "caller",
+        /// In the arena, where their space is reused.
+        Arena = "arena",
+    }
+}
+
+choice! {
+    /// Where all that need not outlive a run is.
+    #[derive(Default)]
+    Scratch {
+        /// In the arena, beside the state.
+        #[default]
+        Arena = "arena",
+        /// In a second buffer, which models can share.
+        Separate = "separate",
+    }
+}
+
 impl Target {
     /// Best first.
     #[doc(hidden)]

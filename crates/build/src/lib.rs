@@ -9,6 +9,7 @@
 //! The crate then takes the result in with `pub mod net { include!(concat!(env!("OUT_DIR"), "/net.rs")); }`.
 //! [`Builder`] has the options of `modelc build`.
 
+mod budget;
 mod builder;
 mod cargo;
 mod choices;
@@ -20,8 +21,9 @@ mod report;
 mod source;
 mod tuning;
 
+pub use budget::RamBudget;
 pub use builder::Builder;
-pub use choices::{Embed, Optimize, Target};
+pub use choices::{Embed, Io, Optimize, Scratch, Target};
 pub use error::Error;
 
 /// What the `modelc` command is made of. It may change with any release.

@@ -1,6 +1,6 @@
 //! All that a user can choose, from the command line or from a build script.
 
-use crate::{Embed, Optimize, Target};
+use crate::{Embed, Io, Optimize, RamBudget, Scratch, Target};
 use std::path::{Path, PathBuf};
 
 #[derive(Clone, Debug)]
@@ -19,6 +19,9 @@ pub struct Options {
     pub section: Option<String>,
     pub optimize: Optimize,
     pub threads: usize,
+    pub ram_budget: Option<RamBudget>,
+    pub io: Io,
+    pub scratch: Scratch,
     pub tuning: Option<PathBuf>,
     pub report: Option<PathBuf>,
     /// Names of passes, or `all`.
@@ -41,6 +44,9 @@ impl Default for Options {
             section: None,
             optimize: Optimize::default(),
             threads: 1,
+            ram_budget: None,
+            io: Io::default(),
+            scratch: Scratch::default(),
             tuning: None,
             report: None,
             dump_after: Vec::new(),
@@ -49,6 +55,15 @@ impl Default for Options {
 }
 
 impl Options {
+    pub(crate) fn memory(&self) -> modelc_passes::Memory {
+        modelc_passes::Memory {
+            budget: self.ram_budget.map(Into::into),
+            io_in_arena: self.io == Io::Arena,
+            separate_scratch: self.scratch == Scratch::Separate,
+            ram_bytes: modelc_emit::ram_bytes,
+        }
+    }
+
     /// The options that shape the generated code, as they would be typed. Folders are left out, so that the code is
     /// the same on every machine.
     pub(crate) fn command_line(&self) -> String {
@@ -72,6 +87,9 @@ impl Options {
         words.push(format!("--embed {} --optimize {} --threads {}", self.embed, self.optimize, self.threads));
         words.extend(self.no_std.then(|| "--no-std".into()));
         words.extend(self.section.iter().map(|section| format!("--section {section}")));
+        words.extend(self.ram_budget.map(|budget| format!("--ram-budget {budget}")));
+        words.extend((self.io != Io::default()).then(|| format!("--io {}", self.io)));
+        words.extend((self.scratch != Scratch::default()).then(|| format!("--scratch {}", self.scratch)));
         words.extend(self.tuning.iter().filter_map(|file| Some(format!("--tuning {}", file.file_name()?.display()))));
         words.join(" ")
     }

@@ -14,6 +14,8 @@ pub fn json(compiled: &Compiled) -> String {
         "format": FORMAT,
         "arena_bytes": modelc_emit::arena_bytes(module),
         "arena_lower_bound_bytes": compiled.arena_lower_bound_bytes,
+        "scratch_bytes": modelc_emit::scratch_bytes(module).unwrap_or(0),
+        "scratch_lower_bound_bytes": compiled.scratch_lower_bound_bytes,
         "data_bytes": module.data.len(),
         "macs": compiled.macs,
         "executed_macs": compiled.executed_macs,

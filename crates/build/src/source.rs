@@ -28,6 +28,7 @@ pub struct Built {
     /// The source file comes first.
     pub files: Vec<PathBuf>,
     pub arena_bytes: usize,
+    pub scratch_bytes: Option<usize>,
     pub data_bytes: usize,
     pub macs: u64,
 }
@@ -101,7 +102,8 @@ impl Source {
         dumps: &mut dyn Write,
     ) -> Result<Compiled> {
         let Options { optimize, threads, .. } = self.options;
-        let options = modelc_passes::Options { isas, optimize: optimize.into(), threads, choices };
+        let options =
+            modelc_passes::Options { isas, optimize: optimize.into(), threads, choices, memory: self.options.memory() };
         let mut failure = None;
         let mut dump = |pass: &str, text: &dyn Display| {
             if failure.is_none() && self.options.dump_after.iter().any(|wanted| wanted == pass || wanted == "all") {
@@ -149,6 +151,7 @@ impl Source {
         Ok(Built {
             files: files.into_iter().map(|(path, _)| path).collect(),
             arena_bytes: modelc_emit::arena_bytes(module),
+            scratch_bytes: modelc_emit::scratch_bytes(module),
             data_bytes: module.data.len(),
             macs: compiled.macs,
         })

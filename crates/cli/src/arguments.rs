@@ -3,7 +3,7 @@
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
 use modelc_build::driver::Options;
-use modelc_build::{Embed, Optimize, Target};
+use modelc_build::{Embed, Io, Optimize, RamBudget, Scratch, Target};
 use modelc_harness::{Harness, Language};
 use std::path::PathBuf;
 use std::str::FromStr;
@@ -51,6 +51,15 @@ pub struct ModelOptions {
     /// Threads that a run may use
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..))]
     threads: u8,
+    /// The most memory that the model may ask for: 40960, 40KiB, 8MiB, or min
+    #[arg(long, value_name = "SIZE")]
+    ram_budget: Option<RamBudget>,
+    /// `arena` keeps inputs and outputs there too, and reuses their space
+    #[arg(long, default_value = "caller", value_parser = one_of::<Io>(Io::NAMES))]
+    io: Io,
+    /// `separate` puts what need not outlive a run in a second buffer
+    #[arg(long, default_value = "arena", value_parser = one_of::<Scratch>(Scratch::NAMES))]
+    scratch: Scratch,
     /// Use the kernel choices that `modelc tune` saved
     #[arg(long, value_name = "FILE")]
     tuning: Option<PathBuf>,
@@ -102,6 +111,9 @@ impl ModelOptions {
             section: self.section,
             optimize,
             threads,
+            ram_budget: self.ram_budget,
+            io: self.io,
+            scratch: self.scratch,
             tuning: self.tuning,
             report,
             dump_after,

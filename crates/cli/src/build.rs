@@ -32,6 +32,9 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
     let files: Vec<_> = built.files.iter().map(|file| file.display().to_string()).collect();
     println!("wrote      {}", files.join(", "));
     println!("RAM        {} bytes", HumanCount(built.arena_bytes as u64));
+    if let Some(bytes) = built.scratch_bytes {
+        println!("scratch    {} bytes", HumanCount(bytes as u64));
+    }
     println!("constants  {} bytes", HumanCount(built.data_bytes as u64));
     println!("MACs       {}", HumanCount(built.macs));
     Ok(ExitCode::SUCCESS)

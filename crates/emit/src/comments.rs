@@ -57,5 +57,6 @@ pub fn opening(module: &Module, options: &Options, margin: &str) -> String {
     row("outputs", module.outputs.iter().map(port).collect());
     row("states", module.states.iter().map(|(state, _)| port(state)).collect());
     row("memory", vec![format!("{} bytes of arena, {} of constants", arena_bytes(module), module.data.len())]);
+    row("", crate::scratch_bytes(module).iter().map(|bytes| format!("{bytes} bytes of scratch")).collect());
     lines.iter().map(|line| format!("{margin} {line}").trim_end().to_string() + "\n").collect()
 }

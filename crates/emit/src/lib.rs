@@ -6,6 +6,7 @@ mod c;
 mod comments;
 mod constants;
 mod expression;
+mod memory;
 mod names;
 mod options;
 mod quantization;
@@ -48,10 +49,20 @@ pub fn arena_bytes(module: &Module) -> usize {
     header_bytes(module) + Module::ALIGNMENT - 1 + module.tensor_bytes
 }
 
+/// The size of the second buffer, if the generated code asks for one.
+pub fn scratch_bytes(module: &Module) -> Option<usize> {
+    module.scratch_bytes.map(|bytes| Module::ALIGNMENT - 1 + bytes)
+}
+
+/// All the memory that the generated code asks for.
+pub fn ram_bytes(module: &Module) -> usize {
+    arena_bytes(module) + scratch_bytes(module).unwrap_or(0)
+}
+
 /// Room for what C keeps in front of the tensors. The generated code checks that it is enough.
 fn header_bytes(module: &Module) -> usize {
     let pool = if module.threads > 1 { 384 + 128 * module.threads } else { 0 };
-    8 + if module.externs.is_empty() { 0 } else { 8 } + pool
+    8 + if module.externs.is_empty() { 0 } else { 8 } + if module.scratch_bytes.is_some() { 8 } else { 0 } + pool
 }
 
 /// The calls of a run, in the order in which [`Options::profile`] numbers them.

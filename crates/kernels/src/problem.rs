@@ -50,6 +50,11 @@ pub struct Problem {
     pub outputs: Vec<Operand>,
     /// A convolution or pool computes a range of output rows that is given at run time.
     pub banded: bool,
+    /// A band starts at a multiple of this many rows, and ends at one or with the image. No such block of rows wraps
+    /// round a ring, except that of an input under a window of several rows.
+    pub grain: usize,
+    /// Memory is short: the kernel takes the least workspace that it can, even if it is slower for that.
+    pub lean: bool,
 }
 
 impl Problem {

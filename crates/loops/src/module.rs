@@ -3,7 +3,7 @@
 use crate::{Function, Index, Isa};
 use modelc_ir::ElementType;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Module {
     /// Best first. A run takes the first that the machine has, and fails with the CPU error if there is none.
     pub isas: Vec<Isa>,
@@ -23,6 +23,10 @@ pub struct Module {
     pub externs: Vec<String>,
     /// The tensors' share of the arena, which starts at a multiple of [`Module::ALIGNMENT`].
     pub tensor_bytes: usize,
+    /// The size of [`Space::Scratch`], if there is one. It is aligned likewise.
+    pub scratch_bytes: Option<usize>,
+    /// Where the inputs and then the outputs lie in the arena, if they do. No action then names the caller's.
+    pub port_offsets: Option<Vec<usize>>,
     /// The constant array, which starts at a multiple of [`Module::ALIGNMENT`] too.
     pub data: Vec<u8>,
     /// How much of `data` is names, dims and attributes: a multiple of the alignment. No kernel reads this part.
@@ -72,6 +76,8 @@ pub struct Port {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Space {
     Arena,
+    /// Its contents are arbitrary when a run starts, and a reset does not use it.
+    Scratch,
     Data,
     Input(usize),
     Output(usize),

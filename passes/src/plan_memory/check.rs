@@ -1,35 +1,37 @@
-//! Proves that no two live bags overlap. It shares no code with the planner, and runs in every build.
+//! Proves that no two live bags overlap, except where rows are written over rows that nothing reads any more. It
+//! shares no code with the planner or the scheduler, and runs in every build.
 
-use super::Plan;
 use super::pool::Tenancy;
+use super::{Plan, rehearsal};
+use crate::program::Program;
 use modelc_ir::{Error, Result};
-use std::collections::BTreeMap;
 
-pub fn no_overlaps(tenancies: &[Tenancy], plan: &Plan) -> Result<()> {
-    let occupied = tenancies.iter().filter(|tenancy| tenancy.bytes > 0);
-    // At one step, arrivals come before departures.
-    let mut events: Vec<_> =
-        occupied.flat_map(|tenancy| [(tenancy.first, false, tenancy), (tenancy.last, true, tenancy)]).collect();
-    events.sort_by_key(|&(step, leaves, _)| (step, leaves));
-    let mut live: BTreeMap<usize, &Tenancy> = BTreeMap::new();
-    for (step, leaves, tenancy) in events {
-        let start = plan.offsets[&tenancy.bag];
-        let fault = |what: String| Err(Error(format!("modelc has a fault in its planner: {} {what}", tenancy.bag)));
-        if leaves {
-            live.remove(&start);
-            continue;
+pub fn no_overlaps(program: &Program, tenancies: &[Tenancy], plan: &Plan) -> Result<()> {
+    let fault = |what: String| Error(format!("modelc has a fault in its planner: {what}"));
+    let mut arrivals: Vec<_> = tenancies.iter().filter(|tenancy| tenancy.bytes > 0).collect();
+    arrivals.sort_by_key(|tenancy| tenancy.first);
+    let (streams, mut live) = (rehearsal::streams(&program.run), Vec::<(usize, &Tenancy)>::new());
+    for new in arrivals {
+        let start = plan.offsets[&new.bag];
+        if start + new.bytes > plan.bytes {
+            return Err(fault(format!("{} ends past the arena", new.bag)));
         }
-        if start + tenancy.bytes > plan.bytes {
-            return fault("ends past the arena".into());
-        }
-        if let Some((offset, other)) = live.range(..start + tenancy.bytes).next_back()
-            && offset + other.bytes > start
+        live.retain(|(_, old)| old.last >= new.first);
+        for &(offset, old) in
+            live.iter().filter(|(offset, old)| *offset < start + new.bytes && start < offset + old.bytes)
         {
-            return fault(format!("overlaps {} at step {step}", other.bag));
+            let is_handed_over = old.first < new.first && old.last < new.last;
+            let stream = streams.iter().find(|stream| is_handed_over && stream.moments == (new.first..=old.last));
+            if !stream.is_some_and(|stream| stream.overwrites_only_the_finished((old.bag, offset), (new.bag, start))) {
+                return Err(fault(format!("{} overlaps {} at step {}", new.bag, old.bag, new.first)));
+            }
         }
-        live.insert(start, tenancy);
+        live.push((start, new));
     }
-    Ok(())
+    match streams.iter().find_map(|stream| stream.misread()) {
+        Some(bag) => Err(fault(format!("a row of {bag} is read where it is not"))),
+        None => Ok(()),
+    }
 }
 
 #[cfg(test)]
@@ -44,10 +46,8 @@ mod tests {
                 Tenancy { bag: BagId(0), bytes: 100, first: 1, last: 3 },
                 Tenancy { bag: BagId(1), bytes: 50, first, last: 5 },
             ];
-            no_overlaps(
-                &tenancies,
-                &Plan { offsets: [(BagId(0), 50), (BagId(1), offset)].into(), bytes: 200, lower_bound_bytes: 0 },
-            )
+            let plan = Plan { offsets: [(BagId(0), 50), (BagId(1), offset)].into(), bytes: 200, ..Plan::default() };
+            no_overlaps(&Program::default(), &tenancies, &plan)
         };
         for (first, offset, fine) in [
             (4, 60, true),

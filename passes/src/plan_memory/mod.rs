@@ -3,12 +3,15 @@
 mod check;
 mod placement;
 mod pool;
+mod rehearsal;
+
+pub use pool::Tenancy;
 
 use crate::Options;
 use crate::program::{BagId, Home, Program, Step};
 use modelc_ir::{Result, Role};
 use pool::{Lifespan, Request, TensorPool};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
 #[derive(Default)]
@@ -17,19 +20,56 @@ pub struct Plan {
     pub bytes: usize,
     /// The most bytes that are alive at one step.
     pub lower_bound_bytes: usize,
+    /// The second buffer, if there is one. Its bags are not among those above.
+    pub scratch: Option<Box<Plan>>,
 }
 
-pub fn run(program: &mut Program, _: &Options) -> Result<()> {
+pub fn run(program: &mut Program, options: &Options) -> Result<()> {
+    let tenancies = tenancies(program)?;
+    let place = |tenancies: &[Tenancy]| {
+        let plan = placement::place(tenancies, &program.overlays, options.memory.budget.is_some());
+        check::no_overlaps(program, tenancies, &plan).map(|()| plan)
+    };
+    program.plan = if options.memory.separate_scratch {
+        let lasting = outliving_a_call(program);
+        let (kept, passing): (Vec<_>, Vec<_>) =
+            tenancies.into_iter().partition(|tenancy| lasting.contains(&tenancy.bag));
+        Plan { scratch: Some(Box::new(place(&passing)?)), ..place(&kept)? }
+    } else {
+        place(&tenancies)?
+    };
+    Ok(())
+}
+
+/// The bags that the caller may look at between runs.
+pub fn outliving_a_call(program: &Program) -> BTreeSet<BagId> {
+    let ports = program.inputs.iter().chain(&program.outputs).chain(&program.states).map(|port| port.view.bag);
+    let states = program.bags.iter().filter(|(_, bag)| bag.role == Role::State).map(|(&id, _)| id);
+    ports.chain(states).collect()
+}
+
+/// How many moments the step takes. Its own comes first, then those of the steps inside, and a loop has one to end.
+pub fn moments(step: &Step) -> usize {
+    let inner = || step.sequences().into_iter().flatten().map(moments).sum::<usize>();
+    match step {
+        Step::Parallel(_) => 1,
+        Step::Loop { .. } => 2 + inner(),
+        _ => 1 + inner(),
+    }
+}
+
+/// Inputs arrive at moment zero, the run's first step is moment one, and outputs are taken after its last.
+pub fn tenancies(program: &Program) -> Result<Vec<Tenancy>> {
     let mut walk = Walk { program, pool: TensorPool::default(), clock: 0, loops: Vec::new() };
-    for port in &program.states {
+    for port in program.states.iter().chain(&program.inputs) {
         walk.request(port.view.bag, 0..=0)?;
     }
     walk.sequence(&program.run)?;
-    let tenancies = walk.pool.tenancies(&walk.loops);
-    let plan = placement::place(&tenancies);
-    check::no_overlaps(&tenancies, &plan)?;
-    program.plan = plan;
-    Ok(())
+    let end = walk.clock + 1;
+    for port in program.states.iter().chain(&program.outputs) {
+        walk.request(port.view.bag, end..=end)?;
+    }
+    Ok(walk.pool.tenancies(&walk.loops))
 }
 
 /// Numbers the steps, and lets each request the bags that it uses.
@@ -69,10 +109,11 @@ impl Walk<'_> {
             }
             let mut last = first;
             if let Step::Loop { .. } = step {
+                self.clock += 1;
                 last = self.clock;
                 self.loops.push(first..=last);
-                // Rings are the only bags that are first written in one trip and read in another.
-                step.views(&mut |view, _| bags.extend(view.ring.map(|_| view.bag)));
+                // Only bands leave rows for a later trip in a bag that nothing outside the loop uses.
+                bags.extend(step.bands().flat_map(|band| band.tensors()).map(|view| view.bag));
             }
             bags.into_iter().try_for_each(|bag| self.request(bag, first..=last))?;
         }

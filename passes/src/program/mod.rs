@@ -13,6 +13,9 @@ use modelc_kernels::Operand;
 use modelc_loops::{Index, VarId};
 use std::collections::BTreeMap;
 
+/// The axis of a view that bands and rings run along.
+pub const ROW_AXIS: usize = 2;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct BagId(pub usize);
 
@@ -73,6 +76,15 @@ pub struct Port {
     pub view: View,
 }
 
+/// Lets two bags share bytes although both are alive: one is written row by row over the finished rows of the other.
+#[derive(Clone, Copy, Debug)]
+pub struct Overlay {
+    pub lower: BagId,
+    pub upper: BagId,
+    /// The upper one may start this many bytes after the lower one starts, or more.
+    pub distance: usize,
+}
+
 #[derive(Default)]
 pub struct Program {
     pub bags: BTreeMap<BagId, Bag>,
@@ -83,6 +95,7 @@ pub struct Program {
     pub states: Vec<Port>,
     /// The names of the loops' counters.
     pub counters: Vec<String>,
+    pub overlays: Vec<Overlay>,
     pub kernels: KernelCache,
     pub plan: Plan,
     pub data: GlobalData,
@@ -93,6 +106,12 @@ impl Program {
         let id = BagId(self.bags.last_key_value().map_or(0, |(last, _)| last.0 + 1));
         self.bags.insert(id, bag);
         id
+    }
+
+    pub fn move_ports_to_arena(&mut self) {
+        for port in self.inputs.iter().chain(&self.outputs) {
+            self.bags.get_mut(&port.view.bag).expect("a port has a bag").home = Home::Arena;
+        }
     }
 
     pub fn add_counter(&mut self, name: &str) -> VarId {

@@ -1,7 +1,7 @@
 //! The steps of a program, and the views that each reads and writes.
 
 use super::{Program, View};
-use modelc_ir::{Extern, Formula, Op, Origin, shape_of};
+use modelc_ir::{Extern, Formula, Op, Origin, WindowAxis, shape_of};
 use modelc_kernels::{NarrowForm, Problem};
 use modelc_loops::{Index, KernelId, VarId};
 use std::ops::Range;
@@ -26,6 +26,10 @@ pub struct Compute {
     pub band: Option<Range<Index>>,
     /// The average share of the output that one call computes: less than all for a band.
     pub share: f64,
+    /// As in [`Problem::grain`].
+    pub grain: usize,
+    /// As in [`Problem::lean`].
+    pub lean: bool,
     pub origin: Origin,
     pub kernel: Option<KernelId>,
     pub workspace: Option<View>,
@@ -68,7 +72,20 @@ pub enum Step {
 impl Compute {
     pub fn new(op: Op, inputs: Vec<View>, outputs: Vec<View>, origin: Origin) -> Self {
         let (epilogue, extras, band, kernel, workspace) = Default::default();
-        Self { op, inputs, epilogue, extras, outputs, band, share: 1.0, origin, kernel, workspace }
+        Self {
+            op,
+            inputs,
+            epilogue,
+            extras,
+            outputs,
+            band,
+            share: 1.0,
+            grain: 1,
+            lean: false,
+            origin,
+            kernel,
+            workspace,
+        }
     }
 
     pub fn copy(from: View, to: View, origin: Origin) -> Self {
@@ -83,6 +100,31 @@ impl Compute {
     pub fn can_fail(&self) -> bool {
         matches!(self.op, Op::Gather { .. } | Op::Scatter { .. })
             || matches!(&self.op, Op::Map { formula, .. } if formula.can_fail())
+    }
+
+    /// Whether its second input is a matrix or filters, all of which every row of the result needs.
+    pub fn is_product(&self) -> bool {
+        matches!(self.op, Op::Conv { .. } | Op::MatMul)
+    }
+
+    /// Which rows of its first input a row of the result needs.
+    pub fn row_window(&self) -> WindowAxis {
+        match &self.op {
+            Op::Conv { window, .. } | Op::Pool { window, .. } => window[0],
+            _ => WindowAxis::POINT,
+        }
+    }
+
+    pub fn operands(&self) -> impl Iterator<Item = &View> {
+        self.inputs.iter().chain(&self.extras)
+    }
+
+    pub fn tensors(&self) -> impl Iterator<Item = &View> {
+        self.operands().chain(&self.outputs)
+    }
+
+    pub fn tensors_mut(&mut self) -> impl Iterator<Item = &mut View> {
+        self.inputs.iter_mut().chain(&mut self.extras).chain(&mut self.outputs)
     }
 
     /// In the order of the kernel's parameters.
@@ -103,7 +145,16 @@ impl Compute {
             (inputs[weights].constant, inputs[weights].narrow) = (true, Some(form));
         }
         let (op, epilogue, banded) = (self.op.clone(), self.epilogue.clone(), self.band.is_some());
-        Problem { op, inputs, epilogue, extras: operands(&self.extras), outputs: operands(&self.outputs), banded }
+        Problem {
+            op,
+            inputs,
+            epilogue,
+            extras: operands(&self.extras),
+            outputs: operands(&self.outputs),
+            banded,
+            grain: self.grain,
+            lean: self.lean,
+        }
     }
 }
 
@@ -154,6 +205,15 @@ macro_rules! traversals {
 impl Step {
     traversals!(sequences, own_views, computes, iter);
     traversals!(sequences_mut, own_views_mut, computes_mut, iter_mut, mut);
+
+    /// The links of a loop over bands of rows. Any other step has none.
+    pub fn bands(&self) -> impl Iterator<Item = &Compute> {
+        let body = if let Step::Loop { body, .. } = self { &body[..] } else { &[] };
+        body.iter().filter_map(|step| match step {
+            Step::Compute(compute) if compute.band.is_some() => Some(compute),
+            _ => None,
+        })
+    }
 
     pub fn views(&self, visit: &mut dyn FnMut(&View, Access)) {
         self.own_views(visit);

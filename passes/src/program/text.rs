@@ -1,6 +1,6 @@
 //! The text form of a program, for `--dump-after` and snapshots.
 
-use super::{BagId, Home, Program, Step, Trips, View};
+use super::{BagId, Home, Overlay, Program, Step, Trips, View};
 use modelc_loops::{Atom, Index};
 use std::fmt::{self, Display, Formatter};
 
@@ -107,7 +107,10 @@ impl Display for Program {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         for (id, bag) in &self.bags {
             let home = match &bag.home {
-                Home::Arena => self.plan.offsets.get(id).map_or("arena".into(), |offset| format!("arena+{offset}")),
+                Home::Arena => match self.plan.scratch.as_ref().and_then(|scratch| scratch.offsets.get(id)) {
+                    Some(offset) => format!("scratch+{offset}"),
+                    None => self.plan.offsets.get(id).map_or("arena".into(), |offset| format!("arena+{offset}")),
+                },
                 Home::Constant(_) => {
                     self.data.offsets.get(id).map_or("constant".into(), |offset| format!("data+{offset}"))
                 }
@@ -115,6 +118,9 @@ impl Display for Program {
                 Home::Output(number) => format!("output {number}"),
             };
             writeln!(f, "{id}: {} bytes, {:?}, {home}  # {}", bag.bytes, bag.role, bag.name.escape_debug())?;
+        }
+        for Overlay { lower, upper, distance } in &self.overlays {
+            writeln!(f, "{upper} may lie over {lower} from byte {distance} on")?;
         }
         for entry in self.kernels.entries() {
             writeln!(f, "kernel {}: {}", entry.kernel.name, entry.kernel.about)?;

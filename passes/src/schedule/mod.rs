@@ -12,6 +12,7 @@ pub fn run(program: &mut Program, options: &Options) -> Result<()> {
     let mut mentions: HashMap<BagId, usize> = HashMap::new();
     let mut steps = std::mem::take(&mut program.run);
     steps.iter().for_each(|step| step.views(&mut |view, _| *mentions.entry(view.bag).or_default() += 1));
+    program.outputs.iter().for_each(|port| *mentions.entry(port.view.bag).or_default() += 1);
     schedule(program, options, &mentions, &mut steps);
     program.run = steps;
     Ok(())

@@ -72,6 +72,7 @@ pub fn files(module: &Module, options: &Options, constants: &Constants) -> Resul
     template.flag("x86", x86_count > 0);
     template.set("x86_count", x86_count);
     template.set("embedded_file", format!("\"{}.c.bin\"", options.file_stem));
+    crate::memory::describe(&mut template, module);
     describe_errors(&mut template, &names.upper);
     describe_ports(&mut template, module, &names);
     describe_constants(&mut template, module, constants);
@@ -83,6 +84,7 @@ pub fn files(module: &Module, options: &Options, constants: &Constants) -> Resul
         include_str!("templates/prelude.c.in"),
         include_str!("templates/constants.c.in"),
         include_str!("templates/arena.c.in"),
+        include_str!("templates/memory.c.in"),
         include_str!("templates/pool.c.in"),
         include_str!("templates/api.c.in"),
     ]
@@ -126,9 +128,10 @@ fn describe_ports(template: &mut Template, module: &Module, names: &Names) {
 
     let (mut lengths, mut rows, mut accessors, mut declarations, mut first) =
         (String::new(), String::new(), String::new(), String::new(), 0);
+    let [placed_inputs, placed_outputs] = crate::memory::placed_ports(module);
     for (kind, ports) in [
-        ("input", module.inputs.iter().map(|port| (port, 0)).collect::<Vec<_>>()),
-        ("output", module.outputs.iter().map(|port| (port, 0)).collect()),
+        ("input", placed_inputs),
+        ("output", placed_outputs),
         ("state", module.states.iter().map(|(port, offset)| (port, *offset)).collect()),
     ] {
         for (position, &(port, offset)) in ports.iter().enumerate() {

@@ -183,6 +183,7 @@ impl Steps<'_> {
     fn pointer(&self, address: &Address, element: ElementType, writable: bool) -> String {
         let base = match address.space {
             Space::Arena => "arena".into(),
+            Space::Scratch => "frame->scratch".into(),
             Space::Data => format!("{}DATA", self.names.upper),
             Space::Input(position) => format!("frame->inputs[{position}]"),
             Space::Output(position) => format!("frame->outputs[{position}]"),

@@ -45,6 +45,8 @@ pub fn file(module: &Module, options: &Options, constants: &Constants) -> Result
     template.flag("no_std", options.no_std);
     let link_section = |section| format!("#[unsafe(link_section = \"{section}\")]");
     template.set("link_section", options.section.as_ref().map(link_section).unwrap_or_default());
+    crate::memory::describe(&mut template, module);
+    template.set(", scratch: Option", module.scratch_bytes.map_or("", |_| ", scratch: Option<&mut [u8]>"));
     describe_errors(&mut template);
     describe_ports(&mut template, module, &names);
     describe_externs(&mut template, module, &names);
@@ -52,6 +54,7 @@ pub fn file(module: &Module, options: &Options, constants: &Constants) -> Result
     describe_kernels(&mut template, module, &names, options)?;
     let parts = [
         include_str!("templates/model.rs.in"),
+        include_str!("templates/memory.rs.in"),
         include_str!("templates/types.rs.in"),
         include_str!("templates/externs.rs.in"),
         include_str!("templates/runtime.rs.in"),
@@ -72,7 +75,8 @@ fn describe_errors(template: &mut Template) {
 }
 
 fn describe_ports(template: &mut Template, module: &Module, names: &Names) {
-    let [inputs, outputs] = Scope::new(&names.reserved, &[]).parameters(module);
+    let [inputs, outputs] =
+        Scope::new(&names.reserved, if module.scratch_bytes.is_some() { &["scratch"] } else { &[] }).parameters(module);
     let declare =
         |borrow, (name, port): (&String, &Port)| format!(", {name}: {borrow}[{}]", Spelling::of_element(port.ty).rust);
     let parameters = inputs.iter().zip(&module.inputs).map(|input| declare("&", input));

@@ -163,6 +163,7 @@ impl Steps<'_> {
         let offset = self.indices.index(&address.offset).text;
         tokens(&match address.space {
             Space::Arena => format!("m.arena({offset})"),
+            Space::Scratch => format!("m.scratch({offset})"),
             Space::Data => format!("m.data({offset})"),
             Space::Input(position) => format!("m.input({position}, {offset})"),
             Space::Output(position) => format!("m.output({position}, {offset})"),

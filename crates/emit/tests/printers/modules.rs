@@ -16,6 +16,8 @@ pub fn empty(isas: &[Isa]) -> Module {
         states: Vec::new(),
         externs: Vec::new(),
         tensor_bytes: 0,
+        scratch_bytes: None,
+        port_offsets: None,
         data: Vec::new(),
         metadata_bytes: 0,
     }

@@ -19,6 +19,8 @@ struct model {
     int (*invoke)(void *, const void *const *, void *const *);
     void (*release)(void *);
     const char *(*error_string)(int);
+    size_t scratch_bytes;
+    int (*set_scratch)(void *, void *, size_t);
 };
 
 /* One sample: the run's seconds, then each call's seconds and count. */
@@ -116,7 +118,10 @@ int main(int count, char **arguments) {
     require(sample != NULL, "out of memory");
 
     require_ok(model, model->init(arena.data, arena.bytes));
+    struct buffer scratch = allocate(model->scratch_bytes, alignment);
+    if (model->set_scratch) require_ok(model, model->set_scratch(arena.data, scratch.data, scratch.bytes));
     for (long frame = atol(arguments[2]); frame > 0; frame--) {
+        memset(scratch.data, GARBAGE, scratch.bytes);
         for (size_t i = 0; i < model->inputs; i++) read_input(&buffers[i]);
         for (size_t i = model->inputs; i < port_count; i++) memset(ports[i], model->poison, buffers[i].bytes);
         require_ok(model, model->invoke(arena.data, (const void *const *)ports, ports + model->inputs));
@@ -125,6 +130,7 @@ int main(int count, char **arguments) {
             fwrite(ports[i], 1, buffers[i].bytes, stdout);
         }
         require_nothing_before(&arena);
+        require_nothing_before(&scratch);
     }
     if (seconds > 0) time_runs(model, arena.data, ports, seconds);
     model->release(arena.data);

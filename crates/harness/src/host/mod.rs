@@ -56,9 +56,11 @@ fn c_entry(name: &str, position: usize, module: &Module, calls: usize) -> (Strin
          static const size_t port_bytes{position}[] = {{{sizes}0}};\n",
         file_stem(position)
     );
+    let scratch =
+        modelc_emit::scratch_bytes(module).map_or("0, NULL".into(), |bytes| format!("{bytes}, {name}_set_scratch"));
     let row = format!(
         "{{{position}, {calls}, {}, {}, port_bytes{position}, {POISON}, {name}_arena_bytes, {name}_init, \
-         {name}_invoke, {name}_release, {name}_error_string}},\n",
+         {name}_invoke, {name}_release, {name}_error_string, {scratch}}},\n",
         module.inputs.len(),
         module.outputs.len()
     );
@@ -71,10 +73,11 @@ fn rust_entry(position: usize, module: &Module, calls: usize) -> (String, String
     let outputs = (0..module.outputs.len()).map(|output| format!("output{output}.elements_mut()"));
     let arguments = inputs.chain(outputs).collect::<Vec<_>>().join(", ");
     let pattern: String = (0..module.outputs.len()).map(|output| format!("output{output},")).collect();
+    let scratch = module.scratch_bytes.map_or(String::new(), |_| format!(" + {name}::SCRATCH_BYTES"));
     let definition = format!(
         "mod {name};
         fn start{position}(serve: Serve) {{
-            let mut arena = garbage({name}::ARENA_BYTES);
+            let mut arena = garbage({name}::ARENA_BYTES{scratch});
             let mut model = {name}::Model::with_arena(&mut arena[1..]);
             serve(&mut |_inputs, outputs| {{
                 let [{pattern}] = outputs else {{ unreachable!() }};

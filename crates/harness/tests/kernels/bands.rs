@@ -45,8 +45,16 @@ fn a_convolution_in_three_bands_equals_the_whole() {
     let op = Op::Conv { window: vec![same(3, 2), same(3, 1)], groups: 1 };
     let y = c.op(op.clone(), &[x, w]);
     let [x, w, result] = [x, w, y].map(|value| Operand::new(F32, &Strided::row_major(&c.dims(value))));
-    let problem =
-        Problem { op, inputs: vec![x, w], epilogue: None, extras: vec![], outputs: vec![result], banded: true };
+    let problem = Problem {
+        op,
+        inputs: vec![x, w],
+        epilogue: None,
+        extras: vec![],
+        outputs: vec![result],
+        banded: true,
+        grain: 1,
+        lean: false,
+    };
     let graph = c.finish(vec![y]);
     let expected = modelc_eval::run(&graph, &c.inputs).unwrap().remove(0);
     for machine in [Machine::c(), Machine::rust()] {

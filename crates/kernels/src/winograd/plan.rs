@@ -49,7 +49,8 @@ pub(crate) fn plans(problem: &Problem) -> impl Iterator<Item = Plan> {
         && problem.inputs[0].ty == ElementType::F32
         && problem.inputs[1].constant
         && problem.narrow().is_none()
-        && !problem.banded;
+        && !problem.banded
+        && !problem.lean;
     let sizes = |axis: usize| match suits.then(|| window(problem)[axis].size) {
         None => 0..0,
         Some(1) => 1..2,

@@ -1,0 +1,27 @@
+//! What the user says about memory.
+
+use modelc_loops::Module;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Budget {
+    /// For the arena and a separate scratch buffer together, with all that the generated code keeps in them.
+    Bytes(usize),
+    Least,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Memory {
+    pub budget: Option<Budget>,
+    pub io_in_arena: bool,
+    /// What need not outlive a call is in a second buffer.
+    pub separate_scratch: bool,
+    /// What a module counts for against the budget. Only printers know what they add to its tensors.
+    pub ram_bytes: fn(&Module) -> usize,
+}
+
+impl Default for Memory {
+    fn default() -> Self {
+        let ram_bytes = |module: &Module| module.tensor_bytes + module.scratch_bytes.unwrap_or(0);
+        Self { budget: None, io_in_arena: false, separate_scratch: false, ram_bytes }
+    }
+}
