@@ -11,7 +11,8 @@ pub struct Key(pub u64);
 impl Key {
     pub fn of(problem: &Problem) -> Self {
         // The derived text leaves no field out, and unlike `Hash` it does not depend on the size of a word.
-        let digest = Sha256::digest(format!("{problem:?}"));
+        // Fields at their usual values are cut, so that older files keep their keys.
+        let digest = Sha256::digest(format!("{problem:?}").replace(", grain: 1, lean: false", ""));
         Self(u64::from_be_bytes(*digest.first_chunk().expect("32 bytes")))
     }
 }

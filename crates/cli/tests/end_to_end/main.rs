@@ -6,6 +6,7 @@ mod check;
 mod commands;
 mod digits;
 mod machine_code;
+mod memory;
 mod options;
 mod snapshots;
 mod suites;
