@@ -151,6 +151,7 @@ impl Linker<'_> {
                 executed_macs: 0,
                 bytes_moved: to.bytes() as u64,
             }),
+            Step::Size(action) => Action::Size(action.placed(|view| self.address(view))),
             Step::Extern { call, inputs, outputs } => Action::Extern(self.extern_call(call, inputs, outputs)),
             Step::If { condition, yes, no } => {
                 Action::If { condition: self.address(condition), yes: self.actions(yes), no: self.actions(no) }
@@ -160,6 +161,8 @@ impl Linker<'_> {
                 trips: match trips {
                     program::Trips::Fixed(trips) => Trips::Fixed(*trips),
                     program::Trips::At(view) => Trips::At(self.address(view)),
+                    program::Trips::Counted(count) => Trips::Counted(count.clone()),
+                    program::Trips::If(comparisons) => Trips::If(comparisons.clone()),
                 },
                 while_true: while_true.as_ref().map(|view| self.address(view)),
                 body: self.actions(body),
@@ -174,7 +177,12 @@ impl Linker<'_> {
         Call {
             kernel: self.kernel(compute.kernel),
             buffers: compute.arguments().map(|view| self.address(view)).collect(),
-            indices: compute.band.iter().flat_map(|band| [band.start.clone(), band.end.clone()]).collect(),
+            indices: compute
+                .band
+                .iter()
+                .flat_map(|band| [band.start.clone(), band.end.clone()])
+                .chain(compute.sizes())
+                .collect(),
             layers: compute.origin.0.iter().map(|name| name.to_string()).collect(),
             macs: per_call(entry.problem.macs()),
             executed_macs: per_call(entry.problem.executed_macs(entry.choice.algorithm)),

@@ -4,7 +4,7 @@ use crate::Language;
 use crate::names::Reserved;
 use modelc_ir::{ElementType, Error, Result, Scalar};
 use modelc_loops::isa::{Form, Helper, Precedence, Signature};
-use modelc_loops::{Argument, Atom, Expr, ExprKind, Function, Index, Isa, Operation, Type, VarId};
+use modelc_loops::{Argument, Atom, Comparison, Expr, ExprKind, Function, Index, Isa, Operation, Type, VarId};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 
@@ -61,6 +61,19 @@ impl Indices<'_> {
         sum
     }
 
+    /// That all of the comparisons hold.
+    pub fn all_hold(&self, comparisons: &[Comparison]) -> String {
+        let holds = |Comparison { left, right, exact }: &Comparison| {
+            format!("{} {} {}", self.index(left).text, if *exact { "==" } else { "<=" }, self.index(right).text)
+        };
+        comparisons.iter().map(holds).collect::<Vec<_>>().join(" && ")
+    }
+
+    /// That the comparison does not hold.
+    pub fn fails(&self, Comparison { left, right, exact }: &Comparison) -> String {
+        format!("{} {} {}", self.index(left).text, if *exact { "!=" } else { ">" }, self.index(right).text)
+    }
+
     fn term(&self, atom: &Atom, by: isize) -> Text {
         let divided = |index, operator, by| {
             let dividend = self.index(index).at_least(Precedence::Product);
@@ -76,6 +89,10 @@ impl Indices<'_> {
             Atom::Rem(index, by) => divided(index, '%', by),
             Atom::Min(a, b) => picked("min", a, b),
             Atom::Max(a, b) => picked("max", a, b),
+            Atom::Product(a, b) => {
+                let (a, b) = (self.index(a).at_least(Precedence::Product), self.index(b).at_least(Precedence::Atom));
+                Text::new(format!("{a} * {b}"), Precedence::Product)
+            }
         };
         if by == 1 { text } else { Text::new(format!("{} * {by}", text.text), Precedence::Product) }
     }

@@ -2,9 +2,10 @@
 
 use crate::error::ensure;
 use crate::infer::infer;
+use crate::sizes::unified;
 use crate::{
-    Block, Dim, ElementType, Epilogue, Expr, Formula, Graph, Node, Op, Origin, Reduction, Result, Role, Scalar, Scope,
-    Shape, State, Tensor, Value, ValueId, broadcast_shapes, shape_of,
+    Block, Condition, Dim, ElementType, Epilogue, Expr, Formula, Graph, Node, Op, Origin, Reduction, Result, Role,
+    Scalar, Scope, Shape, Sizes, State, Tensor, Value, ValueId, broadcast_shapes, shape_of,
 };
 use std::ops::{Index, IndexMut};
 
@@ -19,11 +20,21 @@ pub struct Builder {
     open: Vec<Block>,
     /// Given to the nodes that are added next.
     pub origin: Origin,
+    /// Whether sizes that cannot be proved to fit become conditions. Otherwise they are errors.
+    pub assumes: bool,
+    pub(crate) conditions: Vec<Condition>,
 }
 
 impl Default for Builder {
     fn default() -> Self {
-        Self { values: Vec::new(), producers: Vec::new(), open: vec![Block::default()], origin: Origin::default() }
+        Self {
+            values: Vec::new(),
+            producers: Vec::new(),
+            open: vec![Block::default()],
+            origin: Origin::default(),
+            assumes: false,
+            conditions: Vec::new(),
+        }
     }
 }
 
@@ -38,7 +49,8 @@ impl Builder {
     ) -> Graph {
         let body = self.close_block(results);
         assert!(self.open.is_empty(), "a block was left open");
-        Graph { values: self.values, body, input_names, output_names, states }
+        let sizes = Sizes { conditions: self.conditions, ..Sizes::default() };
+        Graph { values: self.values, body, input_names, output_names, states, sizes, variants: Vec::new() }
     }
 
     fn define(&mut self, value: Value, producer: Option<(usize, usize)>) -> ValueId {
@@ -98,6 +110,26 @@ impl Builder {
 
     pub fn node(
         &mut self,
+        mut op: Op,
+        inputs: &[ValueId],
+        epilogue: Option<Epilogue>,
+        blocks: Vec<Block>,
+    ) -> Result<Vec<ValueId>> {
+        if !self.assumes {
+            return self.add_node(op, inputs, epilogue, blocks);
+        }
+        let mut inputs = inputs.to_vec();
+        self.reconcile(&mut op, &mut inputs)?;
+        let outputs = self.add_node(op, &inputs, epilogue, blocks)?;
+        let sizes = outputs.iter().flat_map(|&output| &self[output].shape).filter(|dim| dim.bounds().0 < 0);
+        for size in sizes.cloned().collect::<Vec<_>>() {
+            self.require(Condition::at_most(0, size))?;
+        }
+        Ok(outputs)
+    }
+
+    pub(crate) fn add_node(
+        &mut self,
         op: Op,
         inputs: &[ValueId],
         epilogue: Option<Epilogue>,
@@ -144,7 +176,15 @@ impl Builder {
     }
 
     pub fn common_shape(&self, values: &[ValueId]) -> Result<Shape> {
-        values.iter().try_fold(Shape::new(), |shape, &value| broadcast_shapes(&shape, &self[value].shape))
+        values.iter().try_fold(Shape::new(), |shape, &value| self.broadcast_shape(&shape, &self[value].shape))
+    }
+
+    pub fn broadcast_shape(&self, a: &[Dim], b: &[Dim]) -> Result<Shape> {
+        if !self.assumes {
+            return broadcast_shapes(a, b);
+        }
+        let [a, b] = unified(a, b);
+        broadcast_shapes(&a, &b)
     }
 
     pub fn cast(&mut self, x: ValueId, ty: ElementType) -> Result<ValueId> {

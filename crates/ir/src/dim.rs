@@ -1,7 +1,7 @@
 //! Dimensions: constants, or polynomials in symbols that have constant bounds.
 
 use crate::{Error, Result};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::ops::{Add, Mul, Sub};
 use std::sync::Arc;
@@ -23,12 +23,16 @@ pub struct Symbol {
     pub name: String,
     pub least: usize,
     pub most: usize,
+    /// Whether the run computes it. Otherwise it is known before the run starts.
+    pub computed: bool,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
-enum Factor {
+pub enum Factor {
     Symbol(Symbol),
+    /// Rounded toward minus infinity. The divisor is positive.
     Quotient(Dim, i64),
+    Lesser(Dim, Dim),
 }
 
 /// Coefficients, by sorted products of factors. Equal polynomials have equal forms.
@@ -65,9 +69,53 @@ impl Dim {
         Self { constant, terms: (!sum.is_empty()).then(|| Arc::new(sum)) }
     }
 
-    fn all_terms(&self) -> impl Iterator<Item = (Vec<Factor>, i64)> + '_ {
+    /// The products of factors that it is the sum of, each with its coefficient.
+    pub fn all_terms(&self) -> impl Iterator<Item = (Vec<Factor>, i64)> + '_ {
         let symbolic = self.terms.iter().flat_map(|terms| terms.iter().map(|(factors, &k)| (factors.clone(), k)));
         symbolic.chain((self.constant != 0).then_some((Vec::new(), self.constant)))
+    }
+
+    pub fn is_constant(&self) -> bool {
+        self.terms.is_none()
+    }
+
+    pub fn as_symbol(&self) -> Option<Symbol> {
+        self.symbols().into_iter().find(|symbol| Self::symbol(symbol.clone()) == *self)
+    }
+
+    pub fn symbols(&self) -> BTreeSet<Symbol> {
+        let factors = self.terms.iter().flat_map(|terms| terms.keys().flatten());
+        let of_factor = |factor: &Factor| match factor {
+            Factor::Symbol(symbol) => BTreeSet::from([symbol.clone()]),
+            Factor::Quotient(dim, _) => dim.symbols(),
+            Factor::Lesser(a, b) => &a.symbols() | &b.symbols(),
+        };
+        factors.flat_map(of_factor).collect()
+    }
+
+    /// With other sizes in place of the symbols that `known` gives one for.
+    pub fn substituted(&self, known: &dyn Fn(&Symbol) -> Option<Dim>) -> Dim {
+        let of_factor = |factor: &Factor| match factor {
+            Factor::Symbol(symbol) => known(symbol).unwrap_or_else(|| Self::symbol(symbol.clone())),
+            Factor::Quotient(dim, by) => dim.substituted(known).div_floor(*by as usize),
+            Factor::Lesser(a, b) => a.substituted(known).at_most(b.substituted(known)),
+        };
+        self.all_terms().fold(Self::ZERO, |sum, (factors, coefficient)| {
+            sum + factors.iter().fold(Self::signed(coefficient), |product, factor| product * of_factor(factor))
+        })
+    }
+
+    pub fn at_most(&self, other: impl Into<Dim>) -> Dim {
+        let other = other.into();
+        match (self - &other).bounds() {
+            (_, ..=0) => self.clone(),
+            (0.., _) => other,
+            _ => Self::from_terms([(vec![Factor::Lesser(self.min(&other).clone(), self.max(&other).clone())], 1)]),
+        }
+    }
+
+    pub fn at_least(&self, other: impl Into<Dim>) -> Dim {
+        Self::ZERO - (Self::ZERO - self).at_most(Self::ZERO - other.into())
     }
 
     pub fn as_fixed(&self) -> Option<usize> {
@@ -87,6 +135,7 @@ impl Dim {
                 let (a, b) = match factor {
                     Factor::Symbol(symbol) => (symbol.least as i64, symbol.most as i64),
                     Factor::Quotient(dim, by) => (dim.bounds().0.div_euclid(*by), dim.bounds().1.div_euclid(*by)),
+                    Factor::Lesser(a, b) => (a.bounds().0.min(b.bounds().0), a.bounds().1.min(b.bounds().1)),
                 };
                 let ends =
                     [low.saturating_mul(a), low.saturating_mul(b), high.saturating_mul(a), high.saturating_mul(b)];
@@ -105,10 +154,20 @@ impl Dim {
     pub fn div_floor(&self, divisor: usize) -> Dim {
         let by = i64::try_from(divisor).unwrap_or(i64::MAX);
         if self.terms.iter().flat_map(|terms| terms.values()).all(|coefficient| coefficient % by == 0) {
-            Self::from_terms(self.all_terms().map(|(factors, coefficient)| (factors, coefficient.div_euclid(by))))
-        } else {
-            Self::from_terms([(vec![Factor::Quotient(self.clone(), by)], 1)])
+            return Self::from_terms(
+                self.all_terms().map(|(factors, coefficient)| (factors, coefficient.div_euclid(by))),
+            );
         }
+        // One form for each quotient, so that two ways down a pyramid of strides arrive at equal sizes.
+        let symbolic = self - Self::signed(self.constant);
+        if let [(factors, 1)] = &symbolic.all_terms().collect::<Vec<_>>()[..]
+            && let [Factor::Quotient(dividend, first)] = &factors[..]
+        {
+            let dividend = dividend + Self::signed(self.constant.saturating_mul(*first));
+            return dividend.div_floor(divisor.saturating_mul(*first as usize));
+        }
+        let quotient = Factor::Quotient(symbolic + Self::signed(self.constant.rem_euclid(by)), by);
+        Self::from_terms([(vec![quotient], 1), (Vec::new(), self.constant.div_euclid(by))])
     }
 
     pub fn div_ceil(&self, divisor: usize) -> Dim {
@@ -201,6 +260,7 @@ impl fmt::Display for Dim {
             let names = factors.iter().map(|factor| match factor {
                 Factor::Symbol(symbol) => symbol.name.clone(),
                 Factor::Quotient(dim, by) => format!("(({dim})/{by})"),
+                Factor::Lesser(a, b) => format!("min({a},{b})"),
             });
             number.into_iter().chain(names).collect::<Vec<_>>().join("*")
         });
@@ -219,7 +279,7 @@ mod tests {
     use super::*;
 
     fn seq() -> Dim {
-        Dim::symbol(Symbol { name: "seq".into(), least: 3, most: 512 })
+        Dim::symbol(Symbol { name: "seq".into(), least: 3, most: 512, computed: false })
     }
 
     #[test]
@@ -234,7 +294,9 @@ mod tests {
     fn a_strided_window_keeps_its_bounds() {
         let out = (seq() - 3).div_floor(2) + 1;
         assert_eq!(out.bounds(), (1, 255));
-        assert_eq!(out.to_string(), "((seq-3)/2)+1");
+        assert_eq!(out.to_string(), "((seq+1)/2)-1");
+        assert_eq!((out.div_ceil(2), out.at_most(300)), ((seq() + 1).div_floor(4), out.clone()));
+        assert_eq!((seq().at_most(9).bounds(), seq().at_least(9).bounds()), ((3, 9), (9, 512)));
         assert!(out.fixed().is_err());
     }
 }

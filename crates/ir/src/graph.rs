@@ -1,6 +1,6 @@
 //! Values, the nodes that compute them, and the blocks that order the nodes.
 
-use crate::{Dim, ElementType, Formula, Layout, Op, Shape, Tensor};
+use crate::{Dim, ElementType, Formula, Layout, Op, Shape, Sizes, Tensor};
 use petgraph::graph::{DiGraph, NodeIndex};
 use std::collections::{BTreeSet, HashMap};
 use std::ops::{Index, IndexMut};
@@ -60,6 +60,11 @@ impl Value {
     /// The sizes that memory is planned for.
     pub fn extents(&self) -> Vec<usize> {
         self.shape.iter().map(Dim::extent).collect()
+    }
+
+    /// Whether one of its sizes is known only at run time.
+    pub fn is_open(&self) -> bool {
+        !self.shape.iter().all(Dim::is_constant)
     }
 
     pub fn elements(&self) -> usize {
@@ -144,17 +149,22 @@ impl Block {
     }
 
     /// Node `i` of the result is `nodes[i]`, with an edge to each node that reads one of its outputs.
+    /// Any node after a `Measure` may have its size, and so counts as reading it.
     pub fn dependencies(&self) -> DiGraph<(), ValueId> {
         let mut graph = DiGraph::new();
         let mut producers: HashMap<ValueId, NodeIndex> = HashMap::new();
+        let mut measured = None;
         for node in &self.nodes {
             let index = graph.add_node(());
-            for value in node.reads() {
+            for value in node.reads().into_iter().chain(measured) {
                 if let Some(&producer) = producers.get(&value) {
                     graph.add_edge(producer, index, value);
                 }
             }
             producers.extend(node.outputs.iter().map(|&output| (output, index)));
+            if let Op::Measure(_) = node.op {
+                measured = Some(node.outputs[0]);
+            }
         }
         graph
     }
@@ -176,6 +186,9 @@ pub struct Graph {
     pub input_names: Vec<String>,
     pub output_names: Vec<String>,
     pub states: Vec<State>,
+    pub sizes: Sizes,
+    /// The same model at the other sizes of its listed dimensions. This graph is for the largest.
+    pub variants: Vec<Graph>,
 }
 
 impl Graph {

@@ -39,7 +39,7 @@ pub(crate) fn infer(
         (Op::Extern(call), []) => call.outputs.clone(),
         (&Op::TopK { k, .. }, []) => {
             let [(ty, shape)] = arithmetic(&inputs)?;
-            ensure!(shape.last().is_some_and(|dim| dim.bounds().0 as usize >= k), "{shape:?} has no {k} to take");
+            ensure!(shape.last().is_some_and(|dim| dim.extent() >= k), "{shape:?} has no {k} to take");
             let shape = resized(shape, shape.len() - 1, k.into())?;
             vec![(*ty, shape.clone()), (ElementType::I64, shape)]
         }
@@ -119,6 +119,12 @@ fn single(op: &Op, inputs: &[Typed]) -> Result<Typed> {
             }
             (ty, resized(&rest, *axis, total)?)
         }
+        Op::Size(_) => exactly::<0>(inputs).map(|_| (ElementType::I64, Shape::new()))?,
+        Op::Measure(_) => {
+            ensure!(inputs == [(ElementType::I64, vec![])], "a size must be one i64");
+            inputs[0].clone()
+        }
+        Op::Repack { shape } => (exactly::<1>(inputs)?[0].0, shape.clone()),
         Op::Attention(attention) => {
             let [(ty, q), (_, k), (_, v)] = arithmetic(inputs.get(..3).unwrap_or_default())?;
             let scores = (*ty, product(q, k)?);
@@ -150,7 +156,8 @@ fn view(op: &Op, from: &Shape) -> Result<Shape> {
             ensure!([starts.len(), steps.len(), shape.len()] == [from.len(); 3], "its ranges do not fit {from:?}");
             for (axis, size) in shape.iter().enumerate().filter(|(_, size)| **size != 0) {
                 let last = &starts[axis] + (size - 1) * Dim::signed(steps[axis] as i64);
-                let inside = |at: &Dim| at.bounds().0 >= 0 && (&from[axis] - at).bounds().0 > 0;
+                // What only a run can tell is left to the graph's conditions.
+                let inside = |at: &Dim| at.bounds().1 >= 0 && (&from[axis] - at).bounds().1 > 0;
                 ensure!(
                     steps[axis] != 0 && inside(&starts[axis]) && inside(&last),
                     "it leaves axis {axis} of {from:?}"

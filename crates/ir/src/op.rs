@@ -1,6 +1,6 @@
 //! The primitives. Every operator of every format is written in terms of these.
 
-use crate::{Dim, ElementType, Formula, Shape, Tensor};
+use crate::{Dim, ElementType, Formula, Shape, Symbol, Tensor};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
@@ -48,6 +48,7 @@ pub enum Op {
         reduction: Option<Reduction>,
     },
     /// The first `k` of the last axis after a stable sort, and their `I64` positions. NaN sorts as greatest.
+    /// If a run has fewer, the rest of the outputs is unspecified.
     TopK {
         k: usize,
         greatest: bool,
@@ -88,6 +89,15 @@ pub enum Op {
         axis: usize,
         centred: bool,
         epsilon: u64,
+    },
+    /// The size as a rank-0 `I64`. It has no input.
+    Size(Dim),
+    /// Makes a rank-0 `I64` the symbol's size for the rest of the block, and passes it on. One outside the symbol's
+    /// bounds fails the run.
+    Measure(Symbol),
+    /// A reshape that moves its elements, because run-time sizes keep it from being a view.
+    Repack {
+        shape: Shape,
     },
     /// Made by fusion only.
     Attention(Box<Attention>),

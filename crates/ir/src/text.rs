@@ -108,6 +108,9 @@ impl Display for Op {
                 write!(f, "{kind}_norm{{axis {axis} epsilon {:e}}}", f64::from_bits(*epsilon) as f32)
             }
             Op::Attention(attention) => write!(f, "attention{{{} | {}}}", attention.scores, attention.weights),
+            Op::Size(dim) => write!(f, "size{{{dim}}}"),
+            Op::Measure(symbol) => write!(f, "measure{{{} up to {}}}", symbol.name, symbol.most),
+            Op::Repack { .. } => f.write_str("repack"),
             Op::If => f.write_str("if"),
             Op::Loop(spec) => {
                 let trips = if let Trips::Fixed(trips) = spec.trips { trips.to_string() } else { "counted".into() };

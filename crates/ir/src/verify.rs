@@ -9,7 +9,12 @@ pub fn verify(graph: &Graph) -> Result<()> {
     ensure!(body.params.len() == graph.input_names.len() + states, "the parameters are not the inputs and states");
     ensure!(body.results.len() == graph.output_names.len() + states, "the results are not the outputs and states");
     for (&old, &new) in body.params.iter().rev().zip(body.results.iter().rev()).take(states) {
-        ensure!((graph[old].ty, &graph[old].shape) == (graph[new].ty, &graph[new].shape), "state {old} changes form");
+        let keeps_size =
+            graph[old].shape.iter().zip(&graph[new].shape).all(|(old, new)| old == new || !old.is_constant());
+        ensure!(
+            (graph[old].ty, graph[old].rank()) == (graph[new].ty, graph[new].rank()) && keeps_size,
+            "state {old} changes form"
+        );
     }
     for value in &graph.values {
         if let Some(tensor) = &value.constant {

@@ -17,12 +17,15 @@ pub struct Operand {
     pub constant: bool,
     /// A constant of `F32` is packed in fewer bits.
     pub narrow: Option<NarrowForm>,
+    /// The axes that may be shorter in a run than the view has them, each with the number of the kernel's parameter
+    /// that gives its length.
+    pub open: Vec<(usize, usize)>,
 }
 
 impl Operand {
     pub fn new(ty: ElementType, view: &Strided) -> Self {
         let view = Strided { offset: view.offset - view.span().start, ..view.clone() };
-        Self { ty, view, ring: None, constant: false, narrow: None }
+        Self { ty, view, ring: None, constant: false, narrow: None, open: Vec::new() }
     }
 
     pub fn dims(&self) -> &[usize] {

@@ -11,6 +11,7 @@ pub enum Atom {
     Rem(Box<Index>, isize),
     Min(Box<Index>, Box<Index>),
     Max(Box<Index>, Box<Index>),
+    Product(Box<Index>, Box<Index>),
 }
 
 /// Printed as `isize` or `ptrdiff_t`.
@@ -52,6 +53,14 @@ impl Index {
         }
     }
 
+    pub fn product(&self, other: &Index) -> Index {
+        match (self.as_constant(), other.as_constant()) {
+            (Some(by), _) => other.times(by),
+            (_, Some(by)) => self.times(by),
+            _ => Self::atom(Atom::Product(self.clone().into(), other.clone().into())),
+        }
+    }
+
     /// Bounds of the value, both included, from those of the variables.
     pub fn bounds(&self, of: &impl Fn(VarId) -> (isize, isize)) -> (isize, isize) {
         self.terms.iter().fold((self.constant, self.constant), |(least, most), (atom, by)| {
@@ -59,6 +68,11 @@ impl Index {
                 Atom::Var(var) => of(*var),
                 Atom::Div(index, by) => (index.bounds(of).0.max(0) / by, index.bounds(of).1 / by),
                 Atom::Rem(index, by) => (0, index.bounds(of).1.min(by - 1)),
+                Atom::Product(a, b) => {
+                    let (a, b) = (a.bounds(of), b.bounds(of));
+                    let ends = [a.0 * b.0, a.0 * b.1, a.1 * b.0, a.1 * b.1];
+                    ends.into_iter().fold((isize::MAX, isize::MIN), |(low, high), end| (low.min(end), high.max(end)))
+                }
                 Atom::Min(a, b) | Atom::Max(a, b) => {
                     let pick = if matches!(atom, Atom::Min(..)) { isize::min } else { isize::max };
                     let (a, b) = (a.bounds(of), b.bounds(of));
@@ -74,7 +88,9 @@ impl Index {
             match atom {
                 Atom::Var(var) => visit(*var),
                 Atom::Div(index, _) | Atom::Rem(index, _) => index.visit_vars(visit),
-                Atom::Min(a, b) | Atom::Max(a, b) => [a, b].iter().for_each(|index| index.visit_vars(visit)),
+                Atom::Min(a, b) | Atom::Max(a, b) | Atom::Product(a, b) => {
+                    [a, b].iter().for_each(|index| index.visit_vars(visit))
+                }
             }
         }
     }

@@ -8,6 +8,7 @@ mod function;
 mod index;
 pub mod isa;
 mod module;
+mod sizes;
 mod tidy;
 
 pub use builder::{Builder, Variable};
@@ -19,3 +20,4 @@ pub use module::{
     Action, Address, Call, DataRange, ExternAttribute, ExternCall, ExternTensor, Kernel, KernelId, Module, Port, Space,
     Trips,
 };
+pub use sizes::{Comparison, OutputSize, RunTimeDim, SizeAction, Sizes};

@@ -1,6 +1,6 @@
 //! A whole compiled model: its kernels, the calls that run them, and its memory. Printers need nothing else.
 
-use crate::{Function, Index, Isa};
+use crate::{Comparison, Function, Index, Isa, SizeAction, Sizes};
 use modelc_ir::ElementType;
 
 #[derive(Clone, Debug, Default)]
@@ -19,6 +19,8 @@ pub struct Module {
     pub outputs: Vec<Port>,
     /// Each with its offset in the arena, where it is dense and row-major between runs.
     pub states: Vec<(Port, usize)>,
+    /// Ports have the dims of their bounds.
+    pub sizes: Sizes,
     /// The operators that the user supplies.
     pub externs: Vec<String>,
     /// The tensors' share of the arena, which starts at a multiple of [`Module::ALIGNMENT`].
@@ -95,6 +97,7 @@ pub struct Address {
 pub enum Action {
     Call(Call),
     Extern(ExternCall),
+    Size(SizeAction),
     /// The condition is one byte.
     If {
         condition: Address,
@@ -122,7 +125,7 @@ impl Action {
                 Action::If { yes, no, .. } => [yes, no].into_iter().for_each(|branch| Action::walk(branch, visit)),
                 Action::Repeat { body, .. } => Action::walk(body, visit),
                 Action::Parallel(parts) => parts.iter().for_each(|part| Action::walk(part, visit)),
-                Action::Call(_) | Action::Extern(_) => {}
+                Action::Call(_) | Action::Extern(_) | Action::Size(_) => {}
             }
         }
     }
@@ -133,6 +136,10 @@ pub enum Trips {
     Fixed(usize),
     /// An `I64`, read once before the first trip.
     At(Address),
+    /// A number that follows from run-time sizes.
+    Counted(Index),
+    /// One if all of these hold, and else none. The counter is not defined.
+    If(Vec<Comparison>),
 }
 
 #[derive(Clone, Debug)]

@@ -44,11 +44,21 @@ pub struct View {
     pub shift: Index,
     /// As in [`Operand::ring`].
     pub ring: Option<usize>,
+    /// The axes that may be shorter in a run than `at` has them.
+    pub open: Vec<OpenAxis>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct OpenAxis {
+    pub axis: usize,
+    pub len: Index,
+    /// What `at` has there.
+    pub most: usize,
 }
 
 impl View {
     pub fn new(bag: BagId, ty: ElementType, at: Strided) -> Self {
-        Self { bag, ty, at, shift: Index::ZERO, ring: None }
+        Self { bag, ty, at, shift: Index::ZERO, ring: None, open: Vec::new() }
     }
 
     pub fn with(&self, at: Strided) -> Self {

@@ -1,9 +1,9 @@
 //! The steps of a program, and the views that each reads and writes.
 
-use super::{Program, View};
+use super::{OpenAxis, Program, View};
 use modelc_ir::{Extern, Formula, Op, Origin, WindowAxis, shape_of};
-use modelc_kernels::{NarrowForm, Problem};
-use modelc_loops::{Index, KernelId, VarId};
+use modelc_kernels::{NarrowForm, Operand, Problem};
+use modelc_loops::{Comparison, Index, KernelId, SizeAction, VarId};
 use std::ops::Range;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,11 +39,16 @@ pub struct Compute {
 pub enum Trips {
     Fixed(usize),
     At(View),
+    /// As in [`modelc_loops::Trips`], like `If`.
+    Counted(Index),
+    If(Vec<Comparison>),
 }
 
 #[derive(Clone, Debug)]
 pub enum Step {
     Compute(Compute),
+    /// The steps after it may depend on it through their sizes alone, so none moves across it.
+    Size(SizeAction<View>),
     /// Stores a loop's counter as a tensor.
     Count {
         counter: VarId,
@@ -97,6 +102,22 @@ impl Compute {
         matches!(&self.op, Op::Map { formula, .. } if formula.is_identity())
     }
 
+    /// Whether a size is left to run time.
+    pub fn is_open(&self) -> bool {
+        self.arguments().any(|view| !view.open.is_empty())
+    }
+
+    /// The lengths of the open axes without repeats, in the order of the kernel's parameters.
+    pub fn sizes(&self) -> Vec<Index> {
+        let mut sizes = Vec::new();
+        for open in self.arguments().flat_map(|view| &view.open) {
+            if !sizes.contains(&open.len) {
+                sizes.push(open.len.clone());
+            }
+        }
+        sizes
+    }
+
     pub fn can_fail(&self) -> bool {
         matches!(self.op, Op::Gather { .. } | Op::Scatter { .. })
             || matches!(&self.op, Op::Map { formula, .. } if formula.can_fail())
@@ -133,7 +154,10 @@ impl Compute {
     }
 
     pub fn problem(&self, program: &Program) -> Problem {
-        let operands = |views: &[View]| views.iter().map(View::operand).collect::<Vec<_>>();
+        let sizes = self.sizes();
+        let numbered = |open: &OpenAxis| (open.axis, sizes.iter().take_while(|size| **size != open.len).count());
+        let operand = |view: &View| Operand { open: view.open.iter().map(numbered).collect(), ..view.operand() };
+        let operands = |views: &[View]| views.iter().map(operand).collect::<Vec<_>>();
         let mut inputs = operands(&self.inputs);
         if matches!(self.op, Op::Conv { .. } | Op::MatMul) {
             inputs[1].constant = program.constant(&self.inputs[1]).is_some();
@@ -167,7 +191,7 @@ macro_rules! traversals {
                 Step::If { yes, no, .. } => vec![yes, no],
                 Step::Loop { body, .. } => vec![body],
                 Step::Parallel(parts) => parts.$iter().collect(),
-                Step::Compute(_) | Step::Count { .. } | Step::Extern { .. } => Vec::new(),
+                Step::Compute(_) | Step::Size(_) | Step::Count { .. } | Step::Extern { .. } => Vec::new(),
             }
         }
 
@@ -189,7 +213,9 @@ macro_rules! traversals {
                     let count = if let Trips::At(view) = trips { Some(view) } else { None };
                     count.into_iter().chain(while_true).for_each(|view| visit(view, Access::Read));
                 }
-                Step::Parallel(_) => {}
+                Step::Size(SizeAction::Load { from, .. }) => visit(from, Access::Read),
+                Step::Size(SizeAction::Store { to, .. }) => visit(to, Access::Write),
+                Step::Size(_) | Step::Parallel(_) => {}
             }
         }
 

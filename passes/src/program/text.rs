@@ -1,7 +1,7 @@
 //! The text form of a program, for `--dump-after` and snapshots.
 
 use super::{BagId, Home, Overlay, Program, Step, Trips, View};
-use modelc_loops::{Atom, Index};
+use modelc_loops::{Atom, Comparison, Index, SizeAction};
 use std::fmt::{self, Display, Formatter};
 
 impl Display for BagId {
@@ -18,12 +18,28 @@ impl Program {
                 Atom::Div(index, by) => format!("({})/{by}", self.index_text(index)),
                 Atom::Rem(index, by) => format!("({})%{by}", self.index_text(index)),
                 Atom::Min(a, b) => format!("min({}, {})", self.index_text(a), self.index_text(b)),
+                Atom::Product(a, b) => format!("({})*({})", self.index_text(a), self.index_text(b)),
                 Atom::Max(a, b) => format!("max({}, {})", self.index_text(a), self.index_text(b)),
             };
             if *by == 1 { atom } else { format!("{by}*{atom}") }
         });
         let constant = (index.constant != 0 || index.terms.is_empty()).then(|| index.constant.to_string());
         terms.chain(constant).collect::<Vec<_>>().join("+").replace("+-", "-")
+    }
+
+    fn comparison_text(&self, Comparison { left, right, exact }: &Comparison) -> String {
+        format!("{} {} {}", self.index_text(left), if *exact { "==" } else { "<=" }, self.index_text(right))
+    }
+
+    fn size_text(&self, action: &SizeAction<View>) -> String {
+        match action {
+            SizeAction::Load { var, from, least, most } => {
+                format!("{} = {} in {least}..{most}", self.counters[var.0].escape_debug(), self.views_text([from]))
+            }
+            SizeAction::Store { size, to } => format!("{} = {}", self.views_text([to]), self.index_text(size)),
+            SizeAction::Require(comparison) => format!("require {}", self.comparison_text(comparison)),
+            SizeAction::Expect { port, bytes } => format!("expect {} bytes in {}", self.index_text(bytes), port.bag),
+        }
     }
 
     fn views_text<'a>(&self, views: impl IntoIterator<Item = &'a View>) -> String {
@@ -36,6 +52,9 @@ impl Program {
             text += &format!(":{}{:?}", view.ty, view.at.dims);
             if !view.at.is_row_major() {
                 text += &format!("/{:?}", view.at.strides);
+            }
+            for open in &view.open {
+                text += &format!("<{}:{}>", open.axis, self.index_text(&open.len));
             }
             view.ring.map_or(text.clone(), |rows| format!("{text} ring {rows}")).replace(", ", ",")
         };
@@ -66,6 +85,7 @@ impl Program {
                     }
                     writeln!(f, "{}{}", if compute.origin.0.is_empty() { "" } else { "  # " }, compute.origin)?;
                 }
+                Step::Size(action) => writeln!(f, "{indent}{}", self.size_text(action))?,
                 Step::Count { counter, to } => {
                     writeln!(f, "{indent}{} = {}", self.views_text([to]), self.counters[counter.0])?
                 }
@@ -86,6 +106,11 @@ impl Program {
                     let trips = match trips {
                         Trips::Fixed(trips) => trips.to_string(),
                         Trips::At(view) => self.views_text([view]),
+                        Trips::Counted(count) => self.index_text(count),
+                        Trips::If(all) => format!(
+                            "({})",
+                            all.iter().map(|one| self.comparison_text(one)).collect::<Vec<_>>().join(" and ")
+                        ),
                     };
                     let condition = while_true.as_ref().map(|view| format!(" while {}", self.views_text([view])));
                     let title =

@@ -9,7 +9,9 @@ use crate::template::indent;
 use crate::{Language, TEXT_TYPE, can_fail, is_shared};
 use modelc_ir::ElementType;
 use modelc_loops::isa::Precedence;
-use modelc_loops::{Action, Address, Call, DataRange, ExternCall, ExternTensor, Index, Module, Space, Trips, VarId};
+use modelc_loops::{
+    Action, Address, Call, DataRange, ExternCall, ExternTensor, Index, Module, SizeAction, Space, Trips, VarId,
+};
 
 /// The functions `reset_steps` and `run_steps`, after the parallel parts that they hand to the threads.
 pub fn functions(module: &Module, names: &Names, profile: bool) -> String {
@@ -33,7 +35,7 @@ struct Steps<'a> {
     next_call: Option<usize>,
     /// False in all but the first of parallel parts.
     reports: bool,
-    /// The counters of the repeats around the action.
+    /// The counters of the repeats around the action, and the sizes that were loaded before it.
     open: Vec<VarId>,
     forks: Vec<String>,
 }
@@ -51,7 +53,10 @@ impl Steps<'_> {
     }
 
     fn actions(&mut self, actions: &[Action]) -> String {
-        actions.iter().map(|action| self.action(action)).collect()
+        let outer = self.open.len();
+        let text = actions.iter().map(|action| self.action(action)).collect();
+        self.open.truncate(outer);
+        text
     }
 
     fn action(&mut self, action: &Action) -> String {
@@ -63,11 +68,17 @@ impl Steps<'_> {
                 let otherwise = if no.is_empty() { no } else { format!("}} else {{\n{no}") };
                 format!("if ({}) {{\n{yes}{otherwise}}}\n", self.read(condition, ElementType::U8))
             }
+            Action::Size(action) => self.size(action),
+            Action::Repeat { trips: Trips::If(comparisons), body, .. } => {
+                format!("if ({}) {{\n{}}}\n", self.indices.all_hold(comparisons), indent(&self.actions(body), 1))
+            }
             Action::Repeat { counter, trips, while_true, body } => {
                 let name = self.indices.vars[counter.0].clone();
                 let (mut first, mut condition) = (format!("{name} = 0"), format!("{name} < "));
                 match trips {
                     Trips::Fixed(count) => condition += &count.to_string(),
+                    Trips::Counted(count) => condition += &self.indices.index(count).text,
+                    Trips::If(_) => unreachable!("it is no loop"),
                     Trips::At(address) => {
                         let count = self.scope.claim(&format!("{name}_trips"));
                         let read = self.read(address, ElementType::I64);
@@ -87,6 +98,28 @@ impl Steps<'_> {
                 parts.iter().map(|part| self.actions(part)).collect()
             }
             Action::Parallel(parts) => self.fork(parts),
+        }
+    }
+
+    fn size(&mut self, action: &SizeAction) -> String {
+        let fail_if = |condition: String| format!("if ({condition}) return {}ERR_SHAPE;\n", self.names.upper);
+        match action {
+            SizeAction::Load { var, from, least, most } => {
+                let (name, read) = (&self.indices.vars[var.0], self.read(from, ElementType::I64));
+                self.open.push(*var);
+                let check = fail_if(format!("{read} < {least} || {read} > {most}"));
+                format!("{check}const ptrdiff_t {name} = (ptrdiff_t){read};\n(void){name};\n")
+            }
+            SizeAction::Store { size, to } => {
+                format!("*{} = {};\n", self.pointer(to, ElementType::I64, true), self.indices.index(size).text)
+            }
+            SizeAction::Require(comparison) => fail_if(self.indices.fails(comparison)),
+            // A pointer has no length, but only an empty tensor may go without one.
+            SizeAction::Expect { port, bytes } => fail_if(format!(
+                "!{} && {} > 0",
+                self.pointer(port, ElementType::U8, false),
+                self.indices.index(bytes).text
+            )),
         }
     }
 

@@ -6,7 +6,7 @@ use super::tokens::{number, pretty, tokens};
 use crate::comments::layers;
 use crate::expression::Indices;
 use crate::{Language, TEXT_TYPE, can_fail, is_shared};
-use modelc_loops::{Action, Address, Call, DataRange, ExternCall, ExternTensor, Isa, Module, Space, Trips};
+use modelc_loops::{Action, Address, Call, DataRange, ExternCall, ExternTensor, Isa, Module, SizeAction, Space, Trips};
 use proc_macro2::TokenStream;
 use quote::quote;
 
@@ -18,6 +18,10 @@ pub const OWN_NAMES: &[&str] = &[
     "externs",
     "part",
     "trips",
+    "load_size",
+    "store_size",
+    "expect_input",
+    "expect_output",
     "is_true",
     "text",
     "dims",
@@ -88,6 +92,11 @@ impl Steps<'_> {
                     (false, false) => quote!(if is_true(#condition) { #yes } else { #no }),
                 }
             }
+            Action::Size(action) => self.size(action),
+            Action::Repeat { trips: Trips::If(comparisons), body, .. } => {
+                let (condition, body) = (tokens(&self.indices.all_hold(comparisons)), self.actions(body));
+                quote!(if #condition { #body })
+            }
             Action::Repeat { trips: Trips::Fixed(0), body, .. } => {
                 // Its calls keep their numbers.
                 self.actions(body);
@@ -97,6 +106,8 @@ impl Steps<'_> {
                 let (name, body) = (tokens(&self.indices.vars[counter.0]), self.actions(body));
                 let trips = match trips {
                     Trips::Fixed(count) => tokens(&count.to_string()),
+                    Trips::Counted(count) => tokens(&self.indices.index(count).text),
+                    Trips::If(_) => unreachable!("it is no loop"),
                     Trips::At(address) => tokens(&format!("trips({})", self.view(address))),
                 };
                 let condition = while_true.iter().map(|address| self.view(address));
@@ -117,6 +128,23 @@ impl Steps<'_> {
                 quote!(m.threads.fork(#count, &|part| match part { #(#arms)* _ => {} });)
             }
         }
+    }
+
+    fn size(&self, action: &SizeAction) -> TokenStream {
+        let index = |index| self.indices.index(index).text;
+        tokens(&match action {
+            SizeAction::Load { var, from, least, most } => {
+                format!("let {} = load_size({}, {least}..={most})?;", self.indices.vars[var.0], self.view(from))
+            }
+            SizeAction::Store { size, to } => format!("store_size({}, {});", self.view(to), index(size)),
+            SizeAction::Require(comparison) => {
+                format!("if {} {{ return Err(Error::SHAPE); }}", self.indices.fails(comparison))
+            }
+            SizeAction::Expect { port, bytes } => {
+                let kind = if matches!(port.space, Space::Input(_)) { "input" } else { "output" };
+                format!("expect_{kind}({}, {})?;", self.view(port), index(bytes))
+            }
+        })
     }
 
     fn call(&mut self, call: &Call) -> TokenStream {

@@ -5,6 +5,7 @@ use modelc_loops::{Action, Address, Builder, Call, DataRange, Index, Isa, Kernel
 
 pub fn empty(isas: &[Isa]) -> Module {
     Module {
+        sizes: Default::default(),
         isas: isas.to_vec(),
         threads: 1,
         kernels: Vec::new(),

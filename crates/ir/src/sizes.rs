@@ -1,0 +1,195 @@
+//! Sizes that are left to run time: which there are, and what must hold between them.
+//!
+//! While a model is imported, sizes that must be equal but cannot be proved so become a condition, and a view gives
+//! the one tensor the other's size. Nodes themselves always fit their operands exactly.
+
+use crate::error::ensure;
+use crate::{Builder, Dim, ElementType, Op, Result, Shape, Symbol, ValueId};
+use std::fmt;
+
+/// A run in which it is false fails.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Condition {
+    pub left: Dim,
+    pub right: Dim,
+    /// Otherwise the left side may be less.
+    pub exact: bool,
+}
+
+impl Condition {
+    pub fn equal(left: impl Into<Dim>, right: impl Into<Dim>) -> Self {
+        Self { left: left.into(), right: right.into(), exact: true }
+    }
+
+    pub fn at_most(left: impl Into<Dim>, right: impl Into<Dim>) -> Self {
+        Self { left: left.into(), right: right.into(), exact: false }
+    }
+
+    /// None if the bounds of the sizes do not decide it.
+    pub fn decided(&self) -> Option<bool> {
+        match (&self.right - &self.left).bounds() {
+            (0, 0) => Some(true),
+            (_, ..0) => Some(false),
+            (1.., _) => Some(!self.exact),
+            (0, _) if !self.exact => Some(true),
+            _ => None,
+        }
+    }
+
+    pub fn substituted(&self, known: &dyn Fn(&Symbol) -> Option<Dim>) -> Self {
+        Self { left: self.left.substituted(known), right: self.right.substituted(known), exact: self.exact }
+    }
+
+    /// A symbol that it says equals an expression in others, and that expression.
+    pub fn definition(&self) -> Option<(Symbol, Dim)> {
+        let defines = |(own, other): (&Dim, &Dim)| {
+            own.as_symbol().filter(|symbol| self.exact && !other.symbols().contains(symbol)).zip(Some(other.clone()))
+        };
+        [(&self.left, &self.right), (&self.right, &self.left)].into_iter().find_map(defines)
+    }
+}
+
+impl fmt::Display for Condition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {} {}", self.left, if self.exact { "==" } else { "<=" }, self.right)
+    }
+}
+
+/// A dimension that the caller sets between runs.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Dimension {
+    pub symbol: Symbol,
+    /// The sizes that it may have, rising. Empty if it may have any within the symbol's bounds.
+    pub list: Vec<usize>,
+    /// The inputs and states that have it, by name, each with the axis.
+    pub axes: Vec<(String, usize)>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Sizes {
+    pub dimensions: Vec<Dimension>,
+    pub conditions: Vec<Condition>,
+    /// The one size of each listed dimension that this graph is for, by the dimension's position.
+    pub chosen: Vec<(usize, usize)>,
+}
+
+impl Builder {
+    /// Makes a run fail in which the condition is false.
+    pub fn require(&mut self, condition: Condition) -> Result<()> {
+        let decided = condition.decided();
+        ensure!(decided != Some(false), "it needs {condition}, which never holds");
+        if decided.is_none() && !self.conditions.contains(&condition) {
+            self.conditions.push(condition);
+        }
+        Ok(())
+    }
+
+    /// The size as a rank-0 `I64`.
+    pub fn size(&mut self, dim: &Dim) -> Result<ValueId> {
+        if dim.is_constant() { Ok(self.scalar(dim.bounds().0)) } else { self.op(Op::Size(dim.clone()), &[]) }
+    }
+
+    /// A size that a rank-0 `I64` gives, for the rest of the open block. A run fails if it is outside `0..=most`.
+    pub fn measure(&mut self, count: ValueId, most: usize) -> Result<Dim> {
+        let symbol = Symbol { name: format!("count{}", self.values().len()), least: 0, most, computed: true };
+        let count = self.cast(count, ElementType::I64)?;
+        self.op(Op::Measure(symbol.clone()), &[count])?;
+        Ok(if most == 0 { Dim::ZERO } else { Dim::symbol(symbol) })
+    }
+
+    /// The value, seen with this size along one axis.
+    pub fn assume_size(&mut self, x: ValueId, axis: usize, size: &Dim) -> Result<ValueId> {
+        let own = self[x].shape[axis].clone();
+        if !may_be_equal(&own, size) {
+            return Ok(x);
+        }
+        self.require(Condition::equal(own, size))?;
+        let mut shape = self[x].shape.clone();
+        shape[axis] = size.clone();
+        let op = Op::Slice { starts: vec![Dim::ZERO; shape.len()], steps: vec![1; shape.len()], shape };
+        Ok(self.add_node(op, &[x], None, Vec::new())?[0])
+    }
+
+    /// Gives the axes of `x` that are not 1 the sizes of `shape`, both counted from `skipped` before their ends.
+    fn assume_shape(&mut self, mut x: ValueId, shape: &[Dim], skipped: usize) -> Result<ValueId> {
+        for (axis, size) in (0..self[x].rank()).rev().zip(shape.iter().rev()).skip(skipped) {
+            if self[x].shape[axis] != 1 && *size != 1 {
+                x = self.assume_size(x, axis, size)?;
+            }
+        }
+        Ok(x)
+    }
+
+    /// Operands that fit the primitive, under the conditions that it takes.
+    pub(crate) fn reconcile(&mut self, op: &mut Op, inputs: &mut [ValueId]) -> Result<()> {
+        match (&*op, &mut *inputs) {
+            (Op::Map { shape, .. } | Op::Broadcast { shape }, inputs) => {
+                for input in inputs {
+                    *input = self.assume_shape(*input, shape, 0)?;
+                }
+            }
+            (Op::MatMul, [a, b]) if self[*a].rank().min(self[*b].rank()) >= 2 => {
+                let (shape, rows) = (self[*a].shape.clone(), self[*b].rank() - 2);
+                let depth = narrower(&shape[shape.len() - 1], &self[*b].shape[rows]);
+                *a = self.assume_size(*a, shape.len() - 1, &depth)?;
+                *b = self.assume_size(*b, rows, &depth)?;
+                *b = self.assume_shape(*b, &shape, 2)?;
+            }
+            (&Op::Concat { axis }, [first, rest @ ..]) => {
+                let shape = self[*first].shape.clone();
+                for part in rest {
+                    for other in (0..shape.len().min(self[*part].rank())).filter(|&other| other != axis) {
+                        *part = self.assume_size(*part, other, &shape[other])?;
+                    }
+                }
+            }
+            (Op::Reshape { shape }, [x]) => {
+                let [from, to] = [&self[*x].shape, shape].map(Dim::product);
+                if may_be_equal(&from, &to) {
+                    self.require(Condition::equal(from, to))?;
+                    *op = Op::Repack { shape: shape.clone() };
+                }
+            }
+            (Op::Slice { starts, steps, shape }, [x]) => {
+                for (((from, start), &step), len) in self[*x].shape.clone().iter().zip(starts).zip(steps).zip(shape) {
+                    let last = start + (len - 1) * Dim::signed(step as i64);
+                    let (low, high) = if step > 0 { (start, &last) } else { (&last, start) };
+                    if *len != 0 && !(from.is_constant() && start.is_constant() && len.is_constant()) {
+                        self.require(Condition::at_most(0, low))?;
+                        self.require(Condition::at_most(high + 1, from))?;
+                    }
+                }
+            }
+            (&Op::ArgExtreme { axis, .. }, [x]) => {
+                if let Some(len) = self[*x].shape.get(axis).filter(|len| !len.is_constant()) {
+                    self.require(Condition::at_most(1, len))?;
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+/// Whether the two differ in form, and may still be equal in a run.
+fn may_be_equal(a: &Dim, b: &Dim) -> bool {
+    a != b && Condition::equal(a, b).decided().is_none()
+}
+
+/// Of two sizes that are taken to be equal, the one that takes less memory.
+fn narrower(a: &Dim, b: &Dim) -> Dim {
+    if (b.extent(), !b.is_constant()) < (a.extent(), !a.is_constant()) { b } else { a }.clone()
+}
+
+/// Two shapes that broadcast, with the narrower size wherever they may be equal.
+pub(crate) fn unified(a: &[Dim], b: &[Dim]) -> [Shape; 2] {
+    let mut shapes = [a.to_vec(), b.to_vec()];
+    let [first, second] = &mut shapes;
+    for (a, b) in first.iter_mut().rev().zip(second.iter_mut().rev()) {
+        if *a != 1 && *b != 1 && may_be_equal(a, b) {
+            *a = narrower(a, b);
+            *b = a.clone();
+        }
+    }
+    shapes
+}
