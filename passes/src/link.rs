@@ -61,6 +61,8 @@ pub fn link(program: Program, options: &Options, macs: u64) -> Compiled {
         macs,
         executed_macs,
         data: program.data.entries,
+        narrowed: program.narrowed,
+        probed: Vec::new(),
         chosen,
     }
 }

@@ -16,7 +16,12 @@ pub fn run(program: &mut Program, _: &Options) -> Result<()> {
             let key = (weights.bag, weights.at.span().start as usize, packing);
             let view = packed.entry(key).or_insert_with_key(|(bag, start, packing)| {
                 let tensor = packing.apply(program.constant(weights).expect("only constants are packed"), *start);
-                if let Some(tied) = narrow.and_then(|form| part_of(&tables, &tensor, form.panel_bytes())) {
+                let tied = narrow.and_then(|form| part_of(&tables, &tensor, form.panel_bytes()));
+                if narrow.is_some() || weights.ty.bytes() == 1 {
+                    program.narrowed.float_bytes += weights.at.len().min(weights.at.span().len()) * size_of::<f32>();
+                    program.narrowed.bytes += if tied.is_some() { 0 } else { tensor.bytes().len() };
+                }
+                if let Some(tied) = tied {
                     return tied;
                 }
                 let (bytes, at, source) = (tensor.bytes().len(), Strided::row_major(tensor.dims()), &program.bags[bag]);

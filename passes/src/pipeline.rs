@@ -1,13 +1,14 @@
 //! The passes in their order.
 
 use crate::program::Program;
-use crate::{Budget, Choices, Chosen, DataEntry, Memory, Optimize};
+use crate::{Budget, Choices, Chosen, DataEntry, Memory, Narrowed, Narrowing, Optimize, narrow, probes};
 use crate::{
     assign_bags, choose_kernels, dead_bags, global_data, link, pack_weights, plan_memory, reuse_bags, schedule,
 };
 use crate::{choose_layouts, fold_constants, fuse, recognize, simplify, split};
-use modelc_ir::{Error, Graph, Result, Value, verify};
+use modelc_ir::{Error, Graph, Origin, Result, Value, verify};
 use modelc_loops::{Isa, Module};
+use std::collections::BTreeSet;
 use std::fmt::Display;
 
 #[derive(Clone, Debug)]
@@ -18,6 +19,9 @@ pub struct Options {
     pub threads: usize,
     pub choices: Choices,
     pub memory: Memory,
+    pub narrowing: Narrowing,
+    /// Tensors that become further outputs, if fusion leaves them stored.
+    pub probes: BTreeSet<String>,
 }
 
 impl Default for Options {
@@ -28,6 +32,8 @@ impl Default for Options {
             threads: 1,
             choices: Choices::new(),
             memory: Memory::default(),
+            narrowing: Narrowing::default(),
+            probes: BTreeSet::new(),
         }
     }
 }
@@ -43,21 +49,26 @@ pub struct Compiled {
     /// Fewer where an algorithm saves some, as Winograd's does.
     pub executed_macs: u64,
     pub data: Vec<DataEntry>,
+    pub narrowed: Narrowed,
+    /// The layer of each output that is a probe.
+    pub probed: Vec<Origin>,
     /// One for each of the module's kernels. None for those that no generator made.
     pub chosen: Vec<Option<Chosen>>,
 }
 
-type GraphPass = fn(Graph) -> Result<Graph>;
+type GraphPass = fn(Graph, &Options) -> Result<Graph>;
 type ProgramPass = fn(&mut Program, &Options) -> Result<()>;
 
-const GRAPH_PASSES: [(&str, GraphPass); 6] = [
-    ("fold-constants", fold_constants::run),
-    ("simplify", simplify::run),
-    ("recognize", recognize::run),
-    ("fuse", fuse::run),
-    (SPLIT, split::run),
-    ("choose-layouts", choose_layouts::run),
+const GRAPH_PASSES: [(&str, GraphPass); 7] = [
+    ("fold-constants", |graph, _| fold_constants::run(graph)),
+    ("simplify", |graph, _| simplify::run(graph)),
+    ("recognize", |graph, _| recognize::run(graph)),
+    ("narrow-weights", narrow::run),
+    (FUSE, |graph, _| fuse::run(graph)),
+    (SPLIT, |graph, _| split::run(graph)),
+    ("choose-layouts", |graph, _| choose_layouts::run(graph)),
 ];
+const FUSE: &str = "fuse";
 const SPLIT: &str = "split";
 /// Turns the graph into a program.
 const ASSIGN_BAGS: &str = "assign-bags";
@@ -76,13 +87,23 @@ pub fn pass_names() -> Vec<&'static str> {
     [&graph[..], &[ASSIGN_BAGS], &program].concat()
 }
 
+/// The model with the weights that `compile` would store, in a form that the interpreter still runs.
+pub fn narrowed(graph: Graph, options: &Options) -> Result<Graph> {
+    let mut passes = GRAPH_PASSES.into_iter().take_while(|(name, _)| *name != FUSE);
+    passes.try_fold(graph, |graph, (_, pass)| pass(graph, options))
+}
+
 /// `dump` sees the IR after each pass.
 pub fn compile(mut graph: Graph, options: &Options, dump: &mut dyn FnMut(&str, &dyn Display)) -> Result<Compiled> {
     let fault = |pass: &str, error: Error| Error(format!("modelc has a fault in its pass {pass}: {error}"));
     // Passes may merge values that hold the same integers and stand for different numbers.
     let scales: Vec<_> = graph.inputs().iter().chain(graph.outputs()).map(|&port| only_scale(&graph[port])).collect();
+    let mut probed = Vec::new();
     for (name, pass) in GRAPH_PASSES {
-        graph = pass(graph)?;
+        graph = pass(graph, options)?;
+        if name == FUSE {
+            probed = probes::attach(&mut graph, &options.probes);
+        }
         if name == SPLIT {
             dump(name, &split::Phases(&graph))
         } else {
@@ -116,7 +137,7 @@ pub fn compile(mut graph: Graph, options: &Options, dump: &mut dyn FnMut(&str, &
     }
     let ports = compiled.module.inputs.iter_mut().chain(&mut compiled.module.outputs);
     ports.zip(scales).for_each(|(port, scale)| port.quantization = scale);
-    Ok(compiled)
+    Ok(Compiled { probed, ..compiled })
 }
 
 /// The scale and the zero point, if one usable pair holds for the whole tensor.

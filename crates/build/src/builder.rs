@@ -1,7 +1,7 @@
 //! The options of a build script.
 
 use crate::options::Options;
-use crate::{Embed, Error, Io, Optimize, RamBudget, Scratch, Target, cargo};
+use crate::{Embed, Error, Io, Optimize, RamBudget, Scratch, Target, Weights, cargo};
 use std::path::{Path, PathBuf};
 
 /// Compiles one model from a build script. Each method is the option of `modelc build` with that name.
@@ -116,6 +116,24 @@ impl Builder {
     /// With [`Scratch::Separate`], what need not outlive a run is in a second buffer.
     pub fn scratch(mut self, scratch: Scratch) -> Self {
         self.options.scratch = scratch;
+        self
+    }
+
+    /// Stores weights in fewer bits. `modelc check --weights` tells what that costs in accuracy.
+    pub fn weights(mut self, weights: Weights) -> Self {
+        self.options.narrow.weights = Some(weights);
+        self
+    }
+
+    /// How many integer weights share a scale.
+    pub fn weights_block(mut self, block: usize) -> Self {
+        self.options.narrow.weights_block = Some(block);
+        self
+    }
+
+    /// Exempts the layers of this name from narrowing. `*` stands for any text.
+    pub fn keep_float(mut self, layer: impl Into<String>) -> Self {
+        self.options.narrow.keep_float.push(layer.into());
         self
     }
 

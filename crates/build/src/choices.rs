@@ -106,6 +106,31 @@ choice! {
     }
 }
 
+choice! {
+    /// How weights are stored. Arithmetic stays in `f32`.
+    Weights {
+        /// IEEE half precision.
+        F16 = "f16",
+        /// The upper half of an `f32`.
+        Bf16 = "bf16",
+        /// Bytes, with a scale for each channel of a convolution and for each 128 weights of a matrix.
+        Int8 = "int8",
+        /// Nibbles, with a scale and a zero point for each 32.
+        Int4 = "int4",
+    }
+}
+
+impl From<Weights> for modelc_passes::Precision {
+    fn from(weights: Weights) -> Self {
+        match weights {
+            Weights::F16 => Self::F16,
+            Weights::Bf16 => Self::BF16,
+            Weights::Int8 => Self::Int8,
+            Weights::Int4 => Self::Int4,
+        }
+    }
+}
+
 impl Target {
     /// Best first.
     #[doc(hidden)]

@@ -16,6 +16,7 @@ mod choices;
 mod cpu;
 mod error;
 mod files;
+mod narrowing;
 mod options;
 mod report;
 mod source;
@@ -23,7 +24,7 @@ mod tuning;
 
 pub use budget::RamBudget;
 pub use builder::Builder;
-pub use choices::{Embed, Io, Optimize, Scratch, Target};
+pub use choices::{Embed, Io, Optimize, Scratch, Target, Weights};
 pub use error::Error;
 
 /// What the `modelc` command is made of. It may change with any release.
@@ -31,6 +32,7 @@ pub use error::Error;
 pub mod driver {
     pub use crate::cpu::this_cpu;
     pub use crate::files::{require_writable, write_all_or_nothing};
+    pub use crate::narrowing::NarrowOptions;
     pub use crate::options::Options;
     pub use crate::source::{Built, Source, language_of};
     pub use crate::tuning::{Tuning, describe};

@@ -1,5 +1,6 @@
 //! All that a user can choose, from the command line or from a build script.
 
+use crate::narrowing::NarrowOptions;
 use crate::{Embed, Io, Optimize, RamBudget, Scratch, Target};
 use std::path::{Path, PathBuf};
 
@@ -22,6 +23,7 @@ pub struct Options {
     pub ram_budget: Option<RamBudget>,
     pub io: Io,
     pub scratch: Scratch,
+    pub narrow: NarrowOptions,
     pub tuning: Option<PathBuf>,
     pub report: Option<PathBuf>,
     /// Names of passes, or `all`.
@@ -47,6 +49,7 @@ impl Default for Options {
             ram_budget: None,
             io: Io::default(),
             scratch: Scratch::default(),
+            narrow: NarrowOptions::default(),
             tuning: None,
             report: None,
             dump_after: Vec::new(),
@@ -90,6 +93,7 @@ impl Options {
         words.extend(self.ram_budget.map(|budget| format!("--ram-budget {budget}")));
         words.extend((self.io != Io::default()).then(|| format!("--io {}", self.io)));
         words.extend((self.scratch != Scratch::default()).then(|| format!("--scratch {}", self.scratch)));
+        words.extend(self.narrow.words());
         words.extend(self.tuning.iter().filter_map(|file| Some(format!("--tuning {}", file.file_name()?.display()))));
         words.join(" ")
     }

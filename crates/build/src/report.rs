@@ -17,6 +17,8 @@ pub fn json(compiled: &Compiled) -> String {
         "scratch_bytes": modelc_emit::scratch_bytes(module).unwrap_or(0),
         "scratch_lower_bound_bytes": compiled.scratch_lower_bound_bytes,
         "data_bytes": module.data.len(),
+        "narrow_weight_bytes": compiled.narrowed.bytes,
+        "narrow_weight_bytes_as_f32": compiled.narrowed.float_bytes,
         "macs": compiled.macs,
         "executed_macs": compiled.executed_macs,
         "passes": modelc_passes::pass_names(),

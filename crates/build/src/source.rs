@@ -10,6 +10,7 @@ use modelc_frontend::{Constant, ImportOptions, Imported, Model};
 use modelc_ir::{Graph, Tensor};
 use modelc_loops::Isa;
 use modelc_passes::{Choices, Compiled};
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -60,6 +61,7 @@ impl Source {
             return Err(Error::new(format!("{section:?} cannot name a linker section"))
                 .help("use letters, digits and . _ - $ , as in .rodata.model"));
         }
+        options.narrow.validate()?;
         let model = Model::read(path).map_err(Error::new)?;
         let (mut files, mut constants) = (model.files().to_vec(), Vec::new());
         for (input, value) in &options.constants {
@@ -101,9 +103,7 @@ impl Source {
         choices: Choices,
         dumps: &mut dyn Write,
     ) -> Result<Compiled> {
-        let Options { optimize, threads, .. } = self.options;
-        let options =
-            modelc_passes::Options { isas, optimize: optimize.into(), threads, choices, memory: self.options.memory() };
+        let options = self.for_passes(isas, choices);
         let mut failure = None;
         let mut dump = |pass: &str, text: &dyn Display| {
             if failure.is_none() && self.options.dump_after.iter().any(|wanted| wanted == pass || wanted == "all") {
@@ -112,6 +112,34 @@ impl Source {
         };
         let compiled = modelc_passes::compile(graph, &options, &mut dump).map_err(|error| self.refusal(error))?;
         failure.map_or(Ok(compiled), |error| Err(Error::new(format!("cannot write the dump: {error}"))))
+    }
+
+    /// The model as `--weights` changes it, for the interpreter.
+    pub fn narrowed(&self, graph: Graph) -> Result<Graph> {
+        let options = self.for_passes(self.options.target.isas(), Choices::new());
+        modelc_passes::narrowed(graph, &options).map_err(|error| self.refusal(error))
+    }
+
+    /// With those of the named tensors that are stored as further outputs. The graph is narrowed already.
+    pub fn lower_probed(&self, graph: Graph, isas: Vec<Isa>, probes: BTreeSet<String>) -> Result<Compiled> {
+        let choices = self.tuning.as_ref().map(|tuning| tuning.choices_for(&isas)).unwrap_or_default();
+        // The further outputs are no part of what the user has set a budget for.
+        let options = modelc_passes::Options { probes, memory: Default::default(), ..self.for_passes(isas, choices) };
+        modelc_passes::compile(graph, &options, &mut |_, _| ()).map_err(|error| self.refusal(error))
+    }
+
+    fn for_passes(&self, isas: Vec<Isa>, choices: Choices) -> modelc_passes::Options {
+        let Options { optimize, threads, .. } = self.options;
+        let (narrowing, probes) = (self.options.narrow.for_passes(), BTreeSet::new());
+        modelc_passes::Options {
+            isas,
+            optimize: optimize.into(),
+            threads,
+            choices,
+            memory: self.options.memory(),
+            narrowing,
+            probes,
+        }
     }
 
     /// How the tuning file is stale or foreign, if it is.

@@ -2,8 +2,8 @@
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
-use modelc_build::driver::Options;
-use modelc_build::{Embed, Io, Optimize, RamBudget, Scratch, Target};
+use modelc_build::driver::{NarrowOptions, Options};
+use modelc_build::{Embed, Io, Optimize, RamBudget, Scratch, Target, Weights};
 use modelc_harness::{Harness, Language};
 use std::path::PathBuf;
 use std::str::FromStr;
@@ -60,6 +60,15 @@ pub struct ModelOptions {
     /// `separate` puts what need not outlive a run in a second buffer
     #[arg(long, default_value = "arena", value_parser = one_of::<Scratch>(Scratch::NAMES))]
     scratch: Scratch,
+    /// Store weights in fewer bits
+    #[arg(long, value_parser = one_of::<Weights>(Weights::NAMES))]
+    weights: Option<Weights>,
+    /// How many integer weights share a scale [default: 32 for int4; 128 or a filter for int8]
+    #[arg(long, value_name = "N")]
+    weights_block: Option<usize>,
+    /// Exempt a layer from narrowing; * stands for any text
+    #[arg(long, value_name = "LAYER")]
+    keep_float: Vec<String>,
     /// Use the kernel choices that `modelc tune` saved
     #[arg(long, value_name = "FILE")]
     tuning: Option<PathBuf>,
@@ -114,6 +123,11 @@ impl ModelOptions {
             ram_budget: self.ram_budget,
             io: self.io,
             scratch: self.scratch,
+            narrow: NarrowOptions {
+                weights: self.weights,
+                weights_block: self.weights_block,
+                keep_float: self.keep_float,
+            },
             tuning: self.tuning,
             report,
             dump_after,

@@ -1,6 +1,7 @@
 //! `modelc build`.
 
 use crate::arguments::ModelOptions;
+use crate::display::savings;
 use crate::subject::Subject;
 use anyhow::Result;
 use clap::Args;
@@ -36,6 +37,9 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
         println!("scratch    {} bytes", HumanCount(bytes as u64));
     }
     println!("constants  {} bytes", HumanCount(built.data_bytes as u64));
+    if options.narrow.narrows() {
+        println!("weights    {}", savings(compiled.narrowed));
+    }
     println!("MACs       {}", HumanCount(built.macs));
     Ok(ExitCode::SUCCESS)
 }

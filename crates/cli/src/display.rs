@@ -1,5 +1,20 @@
 //! Durations and tables as people read them.
 
+use indicatif::HumanCount;
+use modelc_passes::Narrowed;
+
+pub fn savings(Narrowed { float_bytes, bytes }: Narrowed) -> String {
+    let (narrow, float) = (HumanCount(bytes as u64), HumanCount(float_bytes as u64));
+    match float_bytes.checked_sub(bytes) {
+        _ if float_bytes == 0 => "none can be narrowed".into(),
+        Some(saved) => {
+            let share = 100.0 * saved as f64 / float_bytes as f64;
+            format!("{narrow} bytes in place of {float} as f32: {} saved ({share:.0}%)", HumanCount(saved as u64))
+        }
+        None => format!("{narrow} bytes with their padding, in place of {float} as f32"),
+    }
+}
+
 /// Three or four digits, with a unit that suits them.
 pub fn duration(seconds: f64) -> String {
     let (value, unit) = match seconds {

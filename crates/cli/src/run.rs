@@ -38,6 +38,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
     arguments.inputs.require_used(&subject, &graph)?;
     let (names, inputs) = (graph.output_names.clone(), inputs::arguments(&graph, &samples)?);
     let outputs = match arguments.reference {
+        true if options.narrow.narrows() => interpret(&subject.source.narrowed(graph)?, &[inputs])?.remove(0),
         true => interpret(&graph, &[inputs])?.remove(0),
         false => subject.compile(&subject.lower(graph)?, &harness)?.run(&inputs)?,
     };

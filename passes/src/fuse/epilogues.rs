@@ -57,7 +57,7 @@ pub(super) fn map_the_table(g: &mut Rewriter, node: &Node) -> Option<ValueId> {
         g.sole_producer(rows).filter(|gather| gather.op == Op::Gather { axis: 0 } && gather.epilogue.is_none())?;
     let (table, indices, result) = (gather.inputs[0], gather.inputs[1], g.result(node));
     let (rank, index_rank) = (result.rank(), g[indices].rank());
-    let is_own = g[table].constant.is_some() && g.uses(table) == 1;
+    let is_own = g[table].constant.as_ref().is_some_and(|table| table.narrow().is_none()) && g.uses(table) == 1;
     // A table of narrow numbers stays narrow.
     if !is_own || g[rows].shape != result.shape || result.ty.bytes() > g[table].ty.bytes() {
         return None;

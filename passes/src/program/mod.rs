@@ -107,6 +107,7 @@ pub struct Program {
     pub counters: Vec<String>,
     pub overlays: Vec<Overlay>,
     pub kernels: KernelCache,
+    pub narrowed: crate::Narrowed,
     pub plan: Plan,
     pub data: GlobalData,
 }

@@ -49,6 +49,8 @@ impl Rewriter<'_> {
                 Some(self.evaluate(producer)?.swap_remove(place))
             })
         });
-        modelc_eval::apply(&node.op, &inputs.collect::<Option<Vec<_>>>()?).ok()
+        let inputs = inputs.collect::<Option<Vec<_>>>()?;
+        let outputs = modelc_eval::apply(&node.op, &inputs).ok()?;
+        Some(outputs.into_iter().map(|output| modelc_eval::follow_narrow(&node.op, &inputs, output)).collect())
     }
 }

@@ -1,7 +1,7 @@
 //! Maps of the form `x * scale + shift` with constant coefficients: biases, scales and batch normalization.
 
 use crate::rewrite::{Elementwise, Rewriter, aligned};
-use modelc_ir::{Binary, ElementType, Expr, Node, Op, Scope, Tensor, Term, Unary, ValueId};
+use modelc_ir::{Binary, ElementType, Expr, Narrow, Node, Op, Scope, Tensor, Term, Unary, ValueId};
 
 /// Adding a larger number and taking it away again is a way to round, which must not be cancelled.
 const MAX_ADDEND: f64 = 65536.0;
@@ -57,7 +57,9 @@ fn scaled_weights(g: &mut Rewriter, product: &Node, scale: ValueId) -> Option<Va
     let channel = if product.op == Op::MatMul { rank - 1 } else { 1 };
     let by_channel = aligned(factors.dims(), rank)[channel] == factors.len();
     let is_one = factors.uniform() == Some(1f32.into());
-    if !by_channel || is_one || g[weights].constant.is_none() || g.uses(weights) > 1 {
+    // Scaled halves would need all 32 bits.
+    let are_halves = matches!(g[weights].constant.as_ref()?.narrow(), Some(Narrow::Half(_)));
+    if !by_channel || is_one || are_halves || g.uses(weights) > 1 {
         return None;
     }
     let mut dims = vec![1; g[weights].rank()];

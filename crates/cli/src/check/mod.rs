@@ -1,6 +1,8 @@
 //! `modelc check`: spreads the cases over threads, and reports on each and on all.
 
+mod layers;
 mod plan;
+mod reference;
 mod verdict;
 
 use crate::arguments::{Lang, ModelOptions, seconds};
@@ -33,6 +35,9 @@ pub struct Arguments {
     /// How floats are judged [default: element for a model under 64 KiB, model otherwise]
     #[arg(long, value_enum)]
     tolerance: Option<ToleranceName>,
+    /// List each layer's error, and name the first that differs from the interpreter
+    #[arg(long)]
+    layers: bool,
     /// How many cases to work on at once [default: the number of cores]
     #[arg(long, short, value_name = "N")]
     jobs: Option<NonZero<usize>>,
@@ -69,6 +74,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
         queue: Mutex::new(subjects.iter().enumerate()),
         batch_subjects: subjects.len().div_ceil(jobs),
         options: &options,
+        by_layer: arguments.layers || options.narrow.narrows(),
         harness: Harness { timeout: Some(arguments.timeout), ..harness },
         tolerance: arguments.tolerance.map(|name| match name {
             ToleranceName::Model => Tolerance::Model,
@@ -111,6 +117,7 @@ struct Work<'a> {
     queue: Mutex<std::iter::Enumerate<std::slice::Iter<'a, PathBuf>>>,
     batch_subjects: usize,
     options: &'a Options,
+    by_layer: bool,
     harness: Harness,
     tolerance: Option<Tolerance>,
 }
@@ -122,7 +129,7 @@ impl Work<'_> {
             let (mut batch, mut kernels, mut bytes) = (Vec::new(), 0, 0);
             while batch.len() < self.batch_subjects && kernels < BATCH_KERNELS && bytes < BATCH_BYTES {
                 let Some((position, path)) = self.queue.lock().ok()?.next() else { break };
-                match Plan::new(path, self.options, self.tolerance) {
+                match Plan::new(path, self.options, self.tolerance, self.by_layer) {
                     Ok(plan) => {
                         kernels += plan.modules().map(|module| 1 + module.kernels.len()).sum::<usize>();
                         bytes += plan.modules().map(|module| module.data.len() + module.tensor_bytes).sum::<usize>();
@@ -140,7 +147,7 @@ impl Work<'_> {
                 Err(error) => return sender.send(Err(error)).ok(),
             };
             for (position, plan) in batch {
-                let own = programs.by_ref().take(plan.variants.len()).collect();
+                let own = programs.by_ref().take(plan.modules().count()).collect();
                 sender.send(Ok((position, verdict::judge(plan, own)))).ok()?;
             }
         }

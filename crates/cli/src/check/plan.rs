@@ -1,5 +1,7 @@
 //! What checking one model takes: the modules to compile, and for each the inputs and the right outputs.
 
+use super::layers::Layers;
+use super::reference::References;
 use crate::case::DataSet;
 use crate::subject::{Named, Subject, find, initial_states, interpret, notes};
 use crate::{inputs, seeded};
@@ -9,6 +11,7 @@ use modelc_eval::Tolerance;
 use modelc_harness::{Failure, contain_panic};
 use modelc_ir::{Graph, Tensor};
 use modelc_loops::Module;
+use modelc_passes::Narrowed;
 use std::path::Path;
 
 /// Below this, a model is an operator or a few, and each value can be held to its own size.
@@ -18,7 +21,10 @@ const STATEFUL_FRAMES: u64 = 3;
 
 pub struct Plan {
     pub variants: Vec<Variant>,
-    pub tolerance: Tolerance,
+    pub references: References,
+    by_layer: bool,
+    /// Of the first variant.
+    pub layers: Option<Layers>,
     pub notes: Vec<String>,
 }
 
@@ -26,6 +32,8 @@ pub struct Plan {
 pub struct Variant {
     pub module: Module,
     pub trials: Vec<Trial>,
+    /// The model as options have changed it, which the code is then held to.
+    pub narrowed: Option<(Graph, Narrowed)>,
 }
 
 /// Runs that start from fresh state.
@@ -36,12 +44,13 @@ pub struct Trial {
 }
 
 impl Plan {
-    pub fn new(path: &Path, options: &Options, tolerance: Option<Tolerance>) -> Result<Self, Failure> {
+    pub fn new(path: &Path, options: &Options, tolerance: Option<Tolerance>, by_layer: bool) -> Result<Self, Failure> {
         let plan = contain_panic(|| {
             let subject = Subject::open(path, options)?;
             let bytes: u64 = subject.source.files.iter().flat_map(|file| file.metadata()).map(|file| file.len()).sum();
             let usual = if bytes < SMALL_MODEL_BYTES { Tolerance::Element } else { Tolerance::Model };
-            let mut plan = Self { variants: Vec::new(), tolerance: tolerance.unwrap_or(usual), notes: Vec::new() };
+            let references = References { tolerance: tolerance.unwrap_or(usual), rounds_activations: false };
+            let mut plan = Self { variants: Vec::new(), references, by_layer, layers: None, notes: Vec::new() };
             if subject.data_sets.is_empty() { plan.add_seeded(&subject) } else { plan.add_data_sets(&subject) }?;
             anyhow::Ok(plan)
         });
@@ -49,7 +58,7 @@ impl Plan {
     }
 
     pub fn modules(&self) -> impl Iterator<Item = &Module> {
-        self.variants.iter().map(|variant| &variant.module)
+        self.variants.iter().map(|variant| &variant.module).chain(self.layers.iter().map(|layers| &layers.module))
     }
 
     fn note(&mut self, note: String) {
@@ -59,12 +68,17 @@ impl Plan {
     }
 
     fn add_variant(&mut self, subject: &Subject, graph: Graph, trial: Trial) -> Result<()> {
+        let narrowed = subject.options.narrow.narrows().then(|| subject.source.narrowed(graph.clone())).transpose()?;
+        if self.by_layer && self.variants.is_empty() {
+            self.layers = Some(Layers::new(subject, &graph, narrowed.as_ref())?);
+        }
         let compiled = subject.source.lower(graph, subject.options.target.isas(), &mut std::io::stdout())?;
         subject.source.tuning_warnings(&compiled).into_iter().for_each(|warning| self.note(warning));
         if self.variants.is_empty() {
             subject.write_report(&compiled)?;
         }
-        self.variants.push(Variant { module: compiled.module, trials: vec![trial] });
+        let narrowed = narrowed.map(|graph| (graph, compiled.narrowed));
+        self.variants.push(Variant { module: compiled.module, trials: vec![trial], narrowed });
         Ok(())
     }
 

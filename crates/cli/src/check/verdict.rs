@@ -1,9 +1,11 @@
 //! Runs one model's programs, and says how it did.
 
-use super::plan::{Plan, Trial};
-use modelc_eval::{Tolerance, compare};
+use super::layers::percent;
+use super::plan::{Plan, Trial, Variant};
+use super::reference::{Distance, References};
+use crate::display::savings;
+use crate::subject::interpret;
 use modelc_harness::{Failure, Program};
-use modelc_loops::Module;
 use std::fmt;
 use std::path::Path;
 
@@ -37,16 +39,23 @@ impl fmt::Display for Verdict {
 pub struct Outcome {
     pub verdict: Verdict,
     detail: String,
+    /// What narrowing costs, and the errors by layer.
+    findings: Vec<String>,
     notes: Vec<String>,
     pub warnings: String,
 }
 
 impl Outcome {
     fn new(verdict: Verdict, detail: String) -> Self {
-        Self { verdict, detail, notes: Vec::new(), warnings: String::new() }
+        Self { verdict, detail, findings: Vec::new(), notes: Vec::new(), warnings: String::new() }
     }
 
     pub fn print(&self, subject: &Path) {
+        self.print_verdict(subject);
+        self.findings.iter().flat_map(|finding| finding.lines()).for_each(|line| println!("  {line}"));
+    }
+
+    fn print_verdict(&self, subject: &Path) {
         const SHOWN_LINES: usize = 40;
         let subject = subject.display();
         self.notes.iter().for_each(|note| eprintln!("note: {subject}: {note}"));
@@ -75,34 +84,67 @@ impl From<Failure> for Outcome {
     }
 }
 
-/// There is one program for each of the plan's variants.
-pub fn judge(plan: Plan, programs: Vec<Result<Program, Failure>>) -> Outcome {
+/// There is one program for each of the plan's modules.
+pub fn judge(plan: Plan, mut programs: Vec<Result<Program, Failure>>) -> Outcome {
     let warnings = programs.iter().flatten().map(Program::warnings).find(|text| !text.is_empty());
     let warnings = warnings.unwrap_or_default().to_owned();
-    let outcome = match largest_error(&plan, programs) {
+    let by_layer = plan.layers.as_ref().and_then(|layers| Some((layers, programs.pop()?)));
+    let mut distances = vec![Distance::default(); plan.variants[0].module.outputs.len()];
+    let mut outcome = match largest_error(&plan, programs, &mut distances) {
         Ok(error) => Outcome::new(Verdict::Right, format!("largest error {error:.1e}")),
         Err(outcome) => outcome,
     };
+    if let Some((layers, program)) = by_layer {
+        let report = |program| layers.report(&program, &plan.variants[0].trials, plan.references);
+        let report = program.map_err(anyhow::Error::from).and_then(report);
+        outcome.findings.push(report.unwrap_or_else(|error| format!("the layers cannot be followed: {error:#}")));
+    }
+    if let (Verdict::Right, Variant { module, narrowed: Some((_, narrowed)), .. }) =
+        (outcome.verdict, &plan.variants[0])
+    {
+        outcome.findings.push(format!("weights: {}", savings(*narrowed)));
+        outcome.findings.extend(module.outputs.iter().zip(distances).map(|(port, distance)| {
+            let (name, largest, rms) = (&port.name, percent(distance.largest()), percent(distance.rms()));
+            format!("output {name:?} is off the float model's by up to {largest} of its largest value (rms {rms})")
+        }));
+    }
     Outcome { notes: plan.notes, warnings, ..outcome }
 }
 
-fn largest_error(plan: &Plan, programs: Vec<Result<Program, Failure>>) -> Result<f64, Outcome> {
+/// `distances` gets those of the outputs from the float model's, if the model is narrowed.
+fn largest_error(
+    plan: &Plan,
+    programs: Vec<Result<Program, Failure>>,
+    distances: &mut [Distance],
+) -> Result<f64, Outcome> {
     let mut largest = 0.0;
     for (variant, program) in plan.variants.iter().zip(programs) {
         let program = program?;
         for trial in &variant.trials {
-            largest = f64::max(largest, try_once(&program, &variant.module, trial, plan.tolerance)?);
+            largest = f64::max(largest, try_once(&program, variant, trial, plan.references, distances)?);
         }
     }
     Ok(largest)
 }
 
-fn try_once(program: &Program, module: &Module, trial: &Trial, tolerance: Tolerance) -> Result<f64, Outcome> {
+fn try_once(
+    program: &Program,
+    variant: &Variant,
+    trial: &Trial,
+    references: References,
+    distances: &mut [Distance],
+) -> Result<f64, Outcome> {
+    let narrowed = variant.narrowed.as_ref().map(|(graph, _)| interpret(graph, &trial.frames)).transpose();
+    let narrowed = narrowed.map_err(|error| Failure::Refused(format!("the interpreter cannot run it: {error:#}")))?;
     let (mut largest, mut mismatches) = (0.0, Vec::new());
     for (frame, (got, want)) in program.run_frames(&trial.frames)?.iter().zip(&trial.expected).enumerate() {
         let run = if trial.frames.len() > 1 { format!(", run {}", frame + 1) } else { String::new() };
-        for ((got, want), port) in got.iter().zip(want).zip(&module.outputs) {
-            match compare(got, want, tolerance) {
+        for (number, ((got, want), port)) in got.iter().zip(want).zip(&variant.module.outputs).enumerate() {
+            let narrowed = narrowed.as_ref().map(|frames| &frames[frame][number]);
+            if narrowed.is_some() {
+                distances[number].add(got, want);
+            }
+            match references.judge(got, want, narrowed) {
                 Ok(error) => largest = f64::max(largest, error),
                 Err(mismatch) => mismatches.push(format!("{}{run}, output {:?}: {mismatch}", trial.name, port.name)),
             }

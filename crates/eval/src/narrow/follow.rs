@@ -1,0 +1,153 @@
+//! Keeps weights narrow while constants are folded: through the cast or the dequantization that widens them, and
+//! through the views, joins and scalings that come after it.
+
+use super::finite_halves;
+use crate::apply;
+use crate::movement::broadcast;
+use modelc_ir::ElementType::{F32, I8, I32, U8};
+use modelc_ir::{Binary, Formula, Levels, Narrow, Op, Scalar, Tensor, Term, TermId, shape_of};
+
+/// With fewer elements to a block, the narrow form would be of no use.
+const LEAST_BLOCK: usize = 4;
+
+/// The result of a primitive, with the narrow form that follows from its inputs if there is one.
+pub fn follow_narrow(op: &Op, inputs: &[Tensor], result: Tensor) -> Tensor {
+    if result.ty() != F32 || result.dims().len() < 2 || result.is_empty() {
+        return result;
+    }
+    let narrow = match op {
+        Op::Map { formula, .. } => mapped(formula, inputs, result.dims()),
+        Op::Reshape { .. } | Op::Transpose { .. } | Op::Slice { .. } | Op::Concat { .. } => {
+            moved_halves(op, inputs).or_else(|| moved_levels(op, inputs, result.dims()).map(Narrow::Levels))
+        }
+        _ => None,
+    };
+    result.with_narrow(narrow)
+}
+
+fn applied(op: &Op, inputs: impl IntoIterator<Item = Tensor>) -> Option<Tensor> {
+    apply(op, &Vec::from_iter(inputs)).ok()?.pop()
+}
+
+fn levels_of(x: &Tensor) -> Option<&Levels> {
+    if let Narrow::Levels(levels) = x.narrow()? { Some(levels) } else { None }
+}
+
+fn moved_halves(op: &Op, inputs: &[Tensor]) -> Option<Narrow> {
+    let halves = |x: &Tensor| if let Narrow::Half(halves) = x.narrow()? { Some(halves.clone()) } else { None };
+    applied(op, inputs.iter().map(halves).collect::<Option<Vec<_>>>()?).map(Narrow::Half)
+}
+
+fn moved_levels(op: &Op, inputs: &[Tensor], dims: &[usize]) -> Option<Levels> {
+    let parts = inputs.iter().map(levels_of).collect::<Option<Vec<_>>>()?;
+    let (from, mut block) = (inputs[0].dims(), parts[0].block().to_vec());
+    let (grid_op, block, parts) = match op {
+        Op::Transpose { axes } => (op.clone(), axes.iter().map(|&axis| block[axis]).collect(), vec![parts[0].clone()]),
+        Op::Slice { starts, steps, .. } => {
+            let (mut starts, mut steps, mut grid) = (starts.clone(), steps.clone(), parts[0].scales().dims().to_vec());
+            for axis in 0..dims.len() {
+                match block[axis] {
+                    1 => grid[axis] = dims[axis],
+                    len if len == from[axis] => (starts[axis], steps[axis]) = (0.into(), 1),
+                    _ => (dims[axis] == from[axis] && steps[axis] == 1).then_some(())?,
+                }
+            }
+            (Op::Slice { starts, steps, shape: shape_of(&grid) }, block, vec![parts[0].clone()])
+        }
+        Op::Concat { axis } => {
+            for part in &parts {
+                block.iter_mut().zip(part.block()).for_each(|(len, &other)| *len = other.min(*len));
+            }
+            block[*axis] = 1;
+            let parts = parts.iter().map(|part| refined(part, &block)).collect::<Option<_>>()?;
+            (op.clone(), block, parts)
+        }
+        _ => return parts[0].reshaped(dims),
+    };
+    let each = |op: &Op, field: fn(&Levels) -> &Tensor| applied(op, parts.iter().map(field).cloned());
+    let (scales, zero_points) = (each(&grid_op, Levels::scales)?, each(&grid_op, Levels::zero_points)?);
+    Some(Levels::new(&each(op, Levels::codes)?, scales, &zero_points, &block))
+}
+
+/// With smaller blocks along axes that had only one.
+fn refined(levels: &Levels, block: &[usize]) -> Option<Levels> {
+    let grid: Vec<_> = levels.codes().dims().iter().zip(block).map(|(dim, &len)| dim.div_ceil(len)).collect();
+    let fits = (0..block.len()).all(|axis| block[axis] == levels.block()[axis] || levels.scales().dims()[axis] == 1);
+    let spread = |numbers| broadcast(numbers, &grid).ok();
+    (fits && block.iter().product::<usize>() >= LEAST_BLOCK).then_some(())?;
+    Some(Levels::new(levels.codes(), spread(levels.scales())?, &spread(levels.zero_points())?, block))
+}
+
+fn mapped(formula: &Formula, inputs: &[Tensor], dims: &[usize]) -> Option<Narrow> {
+    if let [(Term::Input(n), ty), (Term::Cast(_), _)] = formula.terms()
+        && ty.is_half()
+    {
+        return Some(inputs[*n].clone()).filter(|halves| halves.dims() == dims).and_then(finite_halves);
+    }
+    Dequantization { formula, inputs, dims }.levels(formula.result()).map(Narrow::Levels)
+}
+
+/// A formula that may be `(codes - zero_point) * scale`, or a part of that.
+struct Dequantization<'a> {
+    formula: &'a Formula,
+    inputs: &'a [Tensor],
+    dims: &'a [usize],
+}
+
+impl Dequantization<'_> {
+    fn levels(&self, term: TermId) -> Option<Levels> {
+        match self.formula.terms()[term] {
+            (Term::Input(n), F32) if self.inputs[n].dims() == self.dims => levels_of(&self.inputs[n]).cloned(),
+            (Term::Cast(codes), F32 | I32) => match self.formula.terms()[codes] {
+                (Term::Input(n), I8 | U8) if self.inputs[n].dims() == self.dims => {
+                    let all = |number: f32| Tensor::new(vec![1; self.dims.len()], vec![number]);
+                    Some(Levels::new(&self.inputs[n], all(1.0), &all(0.0), self.dims))
+                }
+                (_, I32) => self.levels(codes),
+                _ => None,
+            },
+            (Term::Binary(Binary::Sub, a, b), F32 | I32) => self.changed(a, b, Binary::Sub),
+            (Term::Binary(Binary::Div, a, b), F32) => self.changed(a, b, Binary::Div),
+            (Term::Binary(Binary::Mul, a, b), F32) => {
+                self.changed(a, b, Binary::Mul).or_else(|| self.changed(b, a, Binary::Mul))
+            }
+            _ => None,
+        }
+    }
+
+    /// A term that is an input, a constant or a cast of one to a type that holds it, in the rank of the result.
+    fn coefficients(&self, term: TermId) -> Option<Tensor> {
+        let given = match self.formula.terms()[term] {
+            (Term::Input(n), _) if self.inputs[n].len() * LEAST_BLOCK <= self.dims.iter().product() => {
+                self.inputs[n].clone()
+            }
+            (Term::Constant(value), _) => Tensor::scalar(value),
+            (Term::Cast(a), ty) if ty == F32 || ty == I32 && self.formula.terms()[a].1.bytes() == 1 => {
+                return self.coefficients(a);
+            }
+            _ => return None,
+        };
+        let dims = [&vec![1; self.dims.len() - given.dims().len()][..], given.dims()].concat();
+        Some(Tensor::from_fn(F32, dims, |position| given.get(position).cast(F32)))
+    }
+
+    fn changed(&self, weights: TermId, by: TermId, op: Binary) -> Option<Levels> {
+        let (by, levels) = (self.coefficients(by)?, self.levels(weights)?);
+        let block: Vec<_> =
+            levels.block().iter().zip(by.dims()).map(|(&len, &dim)| if dim > 1 { 1 } else { len }).collect();
+        let levels = refined(&levels, &block)?;
+        let (grid, mut scales, mut zeros) =
+            (levels.scales().dims(), levels.scales().to_vec(), levels.zero_points().to_vec());
+        let by: Vec<f32> = broadcast(&by, grid).ok()?.to_vec();
+        let (numbers, change): (&mut Vec<f32>, fn(f32, f32) -> f32) = match op {
+            Binary::Sub if levels.scales().uniform() == Some(Scalar::from(1f32)) => (&mut zeros, |zero, by| zero + by),
+            Binary::Mul => (&mut scales, |scale, by| scale * by),
+            Binary::Div => (&mut scales, |scale, by| scale / by),
+            _ => return None,
+        };
+        numbers.iter_mut().zip(by).for_each(|(number, by)| *number = change(*number, by));
+        // Kernels sum the codes before they take the zero point away, which a far one would swamp.
+        let is_usable = scales.iter().all(|scale| scale.is_finite()) && zeros.iter().all(|zero| zero.abs() <= 512.0);
+        is_usable.then(|| Levels::new(levels.codes(), Tensor::new(grid, scales), &Tensor::new(grid, zeros), &block))
+    }
+}

@@ -1,0 +1,126 @@
+//! Rounds weights to what fewer bits can hold. Plain loops over slices: build scripts run this unoptimised.
+
+use super::finite_halves;
+use crate::number::convert;
+use modelc_ir::{ElementType, Levels, Scalar, Tensor};
+use std::ops::Range;
+
+/// Each round fits a line to the codes, and then the codes to the line. More gain next to nothing.
+const FITTING_ROUNDS: usize = 3;
+
+/// None if a weight is not finite, or too large for the type.
+pub fn round_to_halves(weights: &Tensor, ty: ElementType) -> Option<Tensor> {
+    let bits = Tensor::new(weights.dims(), convert(weights, |x: f32| Scalar::from_f64(ty, x.into()).bits() as u16));
+    let rounded = convert(&bits, |bits: u16| Scalar::from_bits(ty, bits.into()).to_f64() as f32);
+    let halves = Tensor::from_bytes(ty, weights.dims(), bits.bytes().clone()).ok()?;
+    Some(Tensor::new(weights.dims(), rounded).with_narrow(Some(finite_halves(halves)?)))
+}
+
+/// To 4 or 8 bits, in blocks of `len` along the first of `axes`, or in one block over all of them if `len` is as
+/// large as that. Eight bits are symmetric. None if a weight is not finite.
+pub fn round_to_levels(weights: &Tensor, bits: usize, axes: Range<usize>, len: usize) -> Option<Tensor> {
+    let (dims, values) = (weights.dims(), weights.to_vec::<f32>());
+    let count = |dims: &[usize]| dims.iter().product::<usize>();
+    let mut block = vec![1; dims.len()];
+    let axes = if len >= count(&dims[axes.clone()]) {
+        block[axes.clone()].copy_from_slice(&dims[axes.clone()]);
+        axes
+    } else {
+        block[axes.start] = len;
+        axes.start..axes.start + 1
+    };
+    let (depth, inner) = (count(&dims[axes.clone()]), count(&dims[axes.end..]));
+    let (len, mut codes, mut scales, mut zero_points) = (len.min(depth), vec![0u8; values.len()], vec![], vec![]);
+    let mut gathered = vec![0.0; len];
+    for outer in 0..count(&dims[..axes.start]) {
+        for first in (0..depth).step_by(len) {
+            let numbers = &mut gathered[..len.min(depth - first)];
+            for start in (0..inner).map(|lane| (outer * depth + first) * inner + lane) {
+                let (least, most) = gather(&values[start..], inner, numbers)?;
+                let line =
+                    if bits == 8 { Line::symmetric(most.max(-least)) } else { Line::fitted(numbers, least, most) };
+                let (to, mut n) = (&mut codes[start..], 0);
+                while n < numbers.len() {
+                    to[n * inner] = line.code(numbers[n]);
+                    n += 1;
+                }
+                scales.push(line.scale);
+                zero_points.push(line.zero);
+            }
+        }
+    }
+    let grid: Vec<_> = dims.iter().zip(&block).map(|(dim, &len)| dim.div_ceil(len)).collect();
+    let (scales, zero_points) = (Tensor::new(&grid[..], scales), Tensor::new(grid, zero_points));
+    Some(Levels::new(&Tensor::new(dims, codes), scales, &zero_points, &block).into_floats())
+}
+
+/// Copies a block, and gives its range with zero in it. Sums over a block must not overflow either.
+fn gather(from: &[f32], apart: usize, to: &mut [f32]) -> Option<(f32, f32)> {
+    const LIMIT: f32 = 1e30;
+    let (mut least, mut most, mut n) = (0.0, 0.0, 0);
+    while n < to.len() {
+        let x = from[n * apart];
+        if x.is_nan() {
+            return None;
+        }
+        (to[n], least, most) = (x, if x < least { x } else { least }, if x > most { x } else { most });
+        n += 1;
+    }
+    (most - least < LIMIT).then_some((least, most))
+}
+
+/// A code stands for `(code - zero) * scale`.
+#[derive(Clone, Copy)]
+struct Line {
+    scale: f32,
+    zero: f32,
+    inverse: f32,
+    highest: u8,
+}
+
+impl Line {
+    fn new(scale: f32, zero: f32, highest: u8) -> Self {
+        let scale = if scale.is_normal() { scale } else { 0.0 };
+        Self { scale, zero, inverse: if scale == 0.0 { 0.0 } else { 1.0 / scale }, highest }
+    }
+
+    fn symmetric(largest: f32) -> Self {
+        Self::new(largest / 127.0, 128.0, u8::MAX)
+    }
+
+    /// Its scale and zero point fit `BF16`, which halves what they take.
+    fn coarse(scale: f32, offset: f32) -> Self {
+        let coarse = |x: f32| f32::from_bits((x.to_bits() + 0x8000) & 0xffff_0000);
+        let scale = coarse(scale);
+        Self::new(scale, if scale.is_normal() { coarse(-offset / scale) } else { 0.0 }, 15)
+    }
+
+    /// Sixteen levels over the range, moved to where they leave the least squared error. The errors of a block
+    /// then also cancel, which matters where inputs have a mean.
+    fn fitted(numbers: &[f32], least: f32, most: f32) -> Self {
+        let mut line = Self::coarse((most - least) / 15.0, least);
+        for _ in 0..FITTING_ROUNDS {
+            let (mut codes, mut squares, mut sum, mut products, mut n) = (0.0, 0.0, 0.0, 0.0, 0);
+            while n < numbers.len() {
+                let (x, code) = (numbers[n], line.code(numbers[n]) as f32);
+                (codes, squares, sum, products) = (codes + code, squares + code * code, sum + x, products + code * x);
+                n += 1;
+            }
+            let spread = n as f32 * squares - codes * codes;
+            let scale = (n as f32 * products - codes * sum) / spread;
+            // With only a few distinct codes the line is ill-defined, and its zero point may be far away.
+            if spread < (n * n) as f32 || !scale.is_normal() {
+                break;
+            }
+            let scale = Self::coarse(scale, 0.0).scale;
+            line = Self::coarse(scale, (sum - scale * codes) / n as f32);
+        }
+        line
+    }
+
+    #[inline(always)]
+    fn code(&self, x: f32) -> u8 {
+        let code = (x * self.inverse + self.zero + 0.5) as u8;
+        if code > self.highest { self.highest } else { code }
+    }
+}

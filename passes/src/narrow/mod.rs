@@ -1,0 +1,37 @@
+//! Decides which weights are stored in fewer bits, and rounds them to what those bits can hold.
+//!
+//! The graph stays one of floats, so the interpreter can run it. Each such constant carries its narrow form, which
+//! kernels then store in its place.
+
+mod exempt;
+mod weights;
+
+pub(crate) use weights::run;
+
+/// How weights are stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Precision {
+    F16,
+    BF16,
+    Int8,
+    Int4,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Narrowing {
+    /// None keeps them as the model has them.
+    pub precision: Option<Precision>,
+    /// How many integers share a scale, if not the usual number.
+    pub block: Option<usize>,
+    /// Names of layers or of their weights, in which `*` stands for anything.
+    pub exempt: Vec<String>,
+}
+
+/// The weights that are stored in fewer bits.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Narrowed {
+    /// What they would take as `F32`.
+    pub float_bytes: usize,
+    /// With their scales and padding.
+    pub bytes: usize,
+}

@@ -1,0 +1,127 @@
+//! The pass `narrow-weights`: a form for the weights of each product, and for each embedding table.
+
+use super::exempt::{is_exempt, require_matches, weights_of};
+use super::{Narrowing, Precision};
+use crate::rewrite::prune;
+use crate::{Optimize, Options};
+use modelc_eval::{round_to_halves, round_to_levels};
+use modelc_ir::{Block, ElementType, Graph, Narrow, Node, Op, Result, Strided, Tensor, Value, ValueId};
+use modelc_kernels::NarrowForm;
+use std::collections::HashMap;
+use std::ops::Range;
+
+const INT8_BLOCK: usize = 128;
+const INT4_BLOCK: usize = 32;
+const LEAST_BLOCK: usize = 8;
+/// A table with shorter or fewer rows is more likely a list of coefficients than an embedding, and saves little.
+const LEAST_TABLE_SIDE: usize = 16;
+/// A table with less than this share of the weights keeps eight bits: positions and rotations bear four badly.
+const LEAST_INT4_TABLE_SHARE: f64 = 0.05;
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Treatment {
+    /// Drops the narrow form that the model gave.
+    Widen,
+    Halves(ElementType),
+    Levels {
+        bits: usize,
+        axes: Range<usize>,
+        block: usize,
+    },
+}
+
+struct Narrower<'a> {
+    narrowing: &'a Narrowing,
+    optimize: Optimize,
+    all_weights: usize,
+    treated: HashMap<(ValueId, Treatment), ValueId>,
+}
+
+pub fn run(mut graph: Graph, options: &Options) -> Result<Graph> {
+    let (narrowing, mut all_weights) = (&options.narrowing, 0);
+    if narrowing.precision.is_some() {
+        require_matches(&narrowing.exempt, &graph)?;
+    }
+    graph.body.walk(&mut |node| all_weights += weights_of(&graph, node).map_or(0, |id| graph[id].elements()));
+    let mut narrower = Narrower { narrowing, optimize: options.optimize, all_weights, treated: HashMap::new() };
+    let mut body = std::mem::take(&mut graph.body);
+    narrower.block(&mut graph, &mut body);
+    Ok(prune(Graph { body, ..graph }))
+}
+
+impl Narrower<'_> {
+    fn block(&mut self, graph: &mut Graph, block: &mut Block) {
+        for node in &mut block.nodes {
+            node.blocks.iter_mut().for_each(|inner| self.block(graph, inner));
+            let Some(weights) = weights_of(graph, node) else { continue };
+            let Some(treatment) = self.treatment(graph, node, weights) else { continue };
+            let treated = self.treated.entry((weights, treatment)).or_insert_with_key(|(_, treatment)| {
+                let Some(tensor) = treat(&node.op, &graph[weights], treatment) else { return weights };
+                graph.values.push(Value { constant: Some(tensor), ..graph[weights].clone() });
+                ValueId(graph.values.len() as u32 - 1)
+            });
+            node.inputs[usize::from(!matches!(node.op, Op::Gather { .. }))] = *treated;
+        }
+    }
+
+    fn treatment(&self, graph: &Graph, node: &Node, weights: ValueId) -> Option<Treatment> {
+        let tensor = graph[weights].constant.as_ref().filter(|tensor| tensor.ty() == ElementType::F32)?;
+        let (dims, stored_bits) = (tensor.dims(), tensor.narrow().map_or(32, Narrow::bits));
+        let Some(precision) = self.narrowing.precision.filter(|_| !is_exempt(&self.narrowing.exempt, graph, node))
+        else {
+            let is_faster_wide = self.optimize == Optimize::Speed && may_use_winograd(&node.op);
+            return (stored_bits < 32 && is_faster_wide).then_some(Treatment::Widen);
+        };
+        // What has no name is no weight of the model's: an importer made it, for a transform or an interpolation.
+        graph[weights].name.as_ref().filter(|_| !tensor.is_empty())?;
+        let treatment = match precision {
+            Precision::F16 => Treatment::Halves(ElementType::F16),
+            Precision::BF16 => Treatment::Halves(ElementType::BF16),
+            Precision::Int8 => self.levels(&node.op, dims, 8)?,
+            Precision::Int4 => self.levels(&node.op, dims, 4)?,
+        };
+        let bits = if let Treatment::Levels { bits, .. } = treatment { bits } else { 16 };
+        let is_small_table = matches!(node.op, Op::Gather { .. }) && dims.iter().any(|&dim| dim < LEAST_TABLE_SIDE);
+        (bits < stored_bits && !is_small_table).then_some(treatment)
+    }
+
+    fn levels(&self, op: &Op, dims: &[usize], bits: usize) -> Option<Treatment> {
+        let (rank, elements) = (dims.len(), dims.iter().product::<usize>());
+        let block = self.narrowing.block.unwrap_or(if bits == 8 { INT8_BLOCK } else { INT4_BLOCK });
+        let (axes, block) = match op {
+            Op::MatMul => (rank - 2..rank - 1, block),
+            Op::Gather { .. } if bits == 4 && (elements as f64) < LEAST_INT4_TABLE_SHARE * self.all_weights as f64 => {
+                return self.levels(op, dims, 8);
+            }
+            Op::Gather { .. } => ((rank == 2).then_some(1..2)?, block),
+            // A first layer has too few channels for blocks. It has few weights too, and every later layer feels them.
+            _ if dims[1] < LEAST_BLOCK || bits == 8 && self.narrowing.block.is_none() => {
+                return Some(Treatment::Levels { bits: 8, axes: 1..rank, block: usize::MAX });
+            }
+            _ if elements == dims[0] * dims[1] || block >= elements / dims[0] => (1..rank, block),
+            // A block holds channels of one tap.
+            _ => {
+                let divisors = (LEAST_BLOCK..=dims[1]).filter(|&len| dims[1].is_multiple_of(len));
+                (1..rank, divisors.min_by_key(|len| len.abs_diff(block))?)
+            }
+        };
+        Some(Treatment::Levels { bits, axes, block })
+    }
+}
+
+/// None where the weights cannot be rounded, or their kernel would not store them narrow.
+fn treat(op: &Op, weights: &Value, treatment: &Treatment) -> Option<Tensor> {
+    let tensor = weights.constant.as_ref()?;
+    let rounded = match treatment {
+        Treatment::Widen => return Some(tensor.clone().with_narrow(None)),
+        Treatment::Halves(ty) => round_to_halves(tensor, *ty)?,
+        Treatment::Levels { bits, axes, block } => round_to_levels(tensor, *bits, axes.clone(), *block)?,
+    };
+    NarrowForm::of(op, &Strided::row_major(tensor.dims()), &rounded).map(|_| rounded)
+}
+
+/// That algorithm transforms the weights, so it needs them as floats.
+fn may_use_winograd(op: &Op) -> bool {
+    matches!(op, Op::Conv { window, groups: 1 }
+        if window.iter().all(|axis| axis.stride == 1 && axis.dilation == 1) && window.iter().any(|axis| axis.size > 1))
+}
