@@ -4,7 +4,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
 use modelc_build::driver::{NarrowOptions, Options};
 use modelc_build::{Embed, Io, Optimize, RamBudget, Scratch, Target, Weights};
-use modelc_harness::{Harness, Language};
+use modelc_harness::{Board, Harness, Language};
 use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
@@ -86,12 +86,18 @@ impl ModelOptions {
     }
 
     /// For code that is compiled and run at once. Of `auto`'s paths, only this machine's is worth compiling.
-    pub fn for_harness(self, lang: Lang) -> anyhow::Result<(Options, Harness)> {
-        let mut harness = Harness::new(match lang {
+    pub fn for_harness(mut self, lang: Lang, board: Option<Board>) -> anyhow::Result<(Options, Harness)> {
+        let language = match lang {
             Lang::C => Language::C,
             Lang::Rust => Language::Rust,
-        })?;
-        let target = if harness.toolchain.runner.is_empty() { Target::Native } else { Target::Auto };
+        };
+        let mut harness = board.map_or_else(|| Harness::new(language), |board| Harness::on_board(language, board))?;
+        self.no_std |= harness.no_std;
+        let target = match board {
+            Some(board) => board.name.parse().unwrap_or(Target::Portable),
+            None if harness.toolchain.runner.is_empty() => Target::Native,
+            None => Target::Auto,
+        };
         let options = self.with_defaults(target, Embed::File);
         let name = options.name.clone().unwrap_or(harness.name);
         let (embed, no_std) = (options.embed.into(), options.no_std);
@@ -146,6 +152,11 @@ where
     T: FromStr<Err = modelc_build::Error> + Clone + Send + Sync + 'static,
 {
     PossibleValuesParser::new(names).try_map(|name| name.parse())
+}
+
+pub fn board() -> impl TypedValueParser<Value = Board> {
+    let named = |name: String| Board::ALL.into_iter().find(|board| board.name == name).expect("a listed name");
+    PossibleValuesParser::new(Board::ALL.map(|board| board.name)).map(named)
 }
 
 fn pass() -> PossibleValuesParser {

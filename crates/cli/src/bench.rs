@@ -6,7 +6,7 @@ use crate::inputs::Inputs;
 use crate::subject::Subject;
 use anyhow::Result;
 use clap::Args;
-use indicatif::BinaryBytes;
+use indicatif::{BinaryBytes, HumanCount};
 use modelc_harness::{Harness, Timing};
 use modelc_loops::Module;
 use serde_json::{Value, json};
@@ -34,18 +34,25 @@ pub struct Arguments {
     /// The language to generate and compile
     #[arg(long, value_enum, default_value = "c")]
     lang: Lang,
+    /// Run on this emulated microcontroller
+    #[arg(long, value_parser = crate::arguments::board())]
+    board: Option<modelc_harness::Board>,
     #[command(flatten)]
     options: ModelOptions,
 }
 
 pub fn main(arguments: Arguments) -> Result<ExitCode> {
-    let (options, harness) = arguments.options.for_harness(arguments.lang)?;
+    let (options, harness) = arguments.options.for_harness(arguments.lang, arguments.board)?;
     let harness = Harness { profile: arguments.profile, ..harness };
     let subject = Subject::open(&arguments.model, &options)?;
     let (graph, inputs) = arguments.inputs.import_for_timing(&subject)?;
     let compiled = subject.lower(graph)?;
     let timing = subject.compile(&compiled, &harness)?.time(&inputs, arguments.seconds)?;
     let calls = calls(&compiled.module, &timing);
+    if let Some(stack_bytes) = timing.stack_bytes {
+        println!("{}", instruction_counts(&timing, stack_bytes, &calls, arguments.json));
+        return Ok(ExitCode::SUCCESS);
+    }
     let speed = gflops(compiled.macs as f64, timing.median);
 
     if arguments.json {
@@ -99,6 +106,31 @@ fn calls<'a>(module: &'a Module, timing: &Timing) -> Vec<Row<'a>> {
         bytes_moved: call.bytes_moved as f64 * time.count,
     });
     rows.collect()
+}
+
+/// A board's clock counts one nanosecond for each instruction.
+fn instruction_counts(timing: &Timing, stack_bytes: usize, calls: &[Row], as_json: bool) -> String {
+    let count = |seconds: f64| (seconds * 1e9).round() as u64;
+    if as_json {
+        let call = |row: &Row| json!({"kernel": row.kernel, "layers": row.layers, "count": row.count, "macs": row.macs as u64, "instructions": count(row.min_seconds)});
+        let mut result = json!({"format": JSON_FORMAT, "instructions": count(timing.min), "stack_bytes": stack_bytes});
+        if !calls.is_empty() {
+            result["calls"] = calls.iter().map(call).collect();
+        }
+        return format!("{result:#}");
+    }
+    let cells = |row: &Row| {
+        let (instructions, shared) = (count(row.min_seconds), row.cells());
+        let per_mac = if row.macs > 0.0 { format!("{:.2}", instructions as f64 / row.macs) } else { "-".into() };
+        [&[HumanCount(instructions).to_string(), shared[1].clone(), per_mac], &shared[5..]].concat()
+    };
+    let head = ["instructions", "share", "per MAC", "calls", "kernel", "layers"].map(String::from);
+    let rows: Vec<_> = [head.into()].into_iter().chain(calls.iter().map(cells)).collect();
+    let profile = if calls.is_empty() { String::new() } else { table(&rows, 4) + "\n" };
+    format!(
+        "{profile}{} emulated instructions (not cycles), {stack_bytes} bytes of stack",
+        HumanCount(count(timing.min))
+    )
 }
 
 fn gflops(macs: f64, seconds: f64) -> f64 {

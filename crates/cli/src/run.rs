@@ -26,12 +26,15 @@ pub struct Arguments {
     /// The language to generate and compile
     #[arg(long, value_enum, default_value = "c")]
     lang: Lang,
+    /// Run on this emulated microcontroller
+    #[arg(long, value_parser = crate::arguments::board())]
+    board: Option<modelc_harness::Board>,
     #[command(flatten)]
     options: ModelOptions,
 }
 
 pub fn main(arguments: Arguments) -> Result<ExitCode> {
-    let (options, harness) = arguments.options.for_harness(arguments.lang)?;
+    let (options, harness) = arguments.options.for_harness(arguments.lang, arguments.board)?;
     let subject = Subject::open(&arguments.model, &options)?;
     let samples = arguments.inputs.read(&subject)?;
     let graph = subject.import(&samples)?;

@@ -20,6 +20,8 @@ pub fn describe(module: &Module, prefix: &str, text: &str) -> String {
             template.set("scale", format!("{scale:?}"));
             template.set("zero_point", zero_point);
             template.set("c_type", Spelling::of_element(port.ty).c);
+            let is_narrow = port.ty.bytes() < 4 && zero_point.unsigned_abs() < 1 << 20;
+            template.set("c_wide", if is_narrow { "int32_t" } else { "int64_t" });
             template.set("rust_type", Spelling::of_element(port.ty).rust);
             template.set("lowest", port.ty.lowest());
             template.set("highest", port.ty.highest());

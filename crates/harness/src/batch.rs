@@ -103,7 +103,11 @@ impl Batch<'_> {
         };
         let models: Vec<_> = members.iter().map(|&position| (position, self.modules[position])).collect();
         let folder = self.folder.path();
-        fs::write(folder.join(source), host::source(self.harness, &models))?;
+        let mut program = host::source(self.harness, &models);
+        if let Some(board) = toolchain.board {
+            program = board.adapt(toolchain.language, &program, folder)?;
+        }
+        fs::write(folder.join(source), program)?;
         self.compiler_runs += 1;
         let executable = format!("program{}{}", self.compiler_runs, std::env::consts::EXE_SUFFIX);
         let output = toolchain.compile_command(&folder.join(source), &folder.join(&executable)).output();

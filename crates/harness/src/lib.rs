@@ -7,12 +7,14 @@
 //! for each that can be run or timed.
 
 mod batch;
+mod board;
 mod failure;
 mod host;
 mod program;
 mod timing;
 mod toolchain;
 
+pub use board::Board;
 pub use failure::{Failure, contain_panic};
 pub use modelc_emit::{Embed, Language};
 pub use program::Program;
@@ -49,6 +51,11 @@ impl Harness {
     pub fn new(language: Language) -> io::Result<Self> {
         let (toolchain, timeout) = (Toolchain::from_env(language)?, Some(Duration::from_secs(120)));
         Ok(Self { toolchain, name: "net".into(), embed: Embed::File, no_std: false, profile: false, timeout })
+    }
+
+    /// For an emulated microcontroller.
+    pub fn on_board(language: Language, board: Board) -> io::Result<Self> {
+        Ok(Self { toolchain: Toolchain::for_board(language, board)?, no_std: true, ..Self::new(language)? })
     }
 
     /// One result for each module. It is one compiler run, unless some do not compile: they are then set apart.

@@ -1,7 +1,7 @@
 //! One model inside a compiled executable, and the process that runs it.
 
 use crate::host::{STATUS_EXIT, port_bytes};
-use crate::{Failure, Harness, Timing};
+use crate::{Board, Failure, Harness, Timing};
 use modelc_ir::{ElementType, Tensor};
 use modelc_loops::{Module, Port};
 use std::ffi::OsStr;
@@ -19,6 +19,7 @@ pub struct Program {
     executable: PathBuf,
     position: usize,
     runner: Vec<String>,
+    board: Option<Board>,
     timeout: Option<Duration>,
     inputs: Vec<Port>,
     outputs: Vec<Port>,
@@ -40,6 +41,7 @@ impl Program {
             executable,
             position,
             runner: harness.toolchain.runner.clone(),
+            board: harness.toolchain.board,
             timeout: harness.timeout,
             inputs: module.inputs.clone(),
             outputs: module.outputs.clone(),
@@ -65,12 +67,16 @@ impl Program {
         frames.iter().map(|_| self.take_outputs(&mut rest)).collect()
     }
 
-    /// Runs once to warm up, and then for about this long.
+    /// Runs once to warm up, and then for about this long. On a board, a nanosecond stands for an instruction.
     pub fn time(&self, inputs: &[Tensor], duration: Duration) -> Result<Timing, Failure> {
-        let results = self.execute(&[inputs], duration.as_secs_f64().max(1e-6))?;
-        let mut samples = &results[..];
+        let seconds = if self.board.is_some() { 0.0 } else { duration.as_secs_f64() };
+        let results = self.execute(&[inputs], seconds.max(1e-6))?;
+        let (mut samples, stack_bytes) = match results.split_last_chunk().filter(|_| self.board.is_some()) {
+            Some((samples, &stack)) => (samples, Some(u32::from_le_bytes(stack) as usize)),
+            None => (&results[..], None),
+        };
         self.take_outputs(&mut samples)?;
-        Ok(Timing::from_samples(samples, self.profiled_calls))
+        Ok(Timing { stack_bytes, ..Timing::from_samples(samples, self.profiled_calls) })
     }
 
     fn take_outputs(&self, results: &mut &[u8]) -> Result<Vec<Tensor>, Failure> {
@@ -107,9 +113,7 @@ impl Program {
     }
 
     fn execute(&self, frames: &[impl AsRef<[Tensor]>], seconds: f64) -> Result<Vec<u8>, Failure> {
-        let mut words = self.runner.iter().map(OsStr::new).chain([self.executable.as_os_str()]);
-        let mut command = Command::new(words.next().expect("the executable"));
-        command.args(words).args([self.position.to_string(), frames.len().to_string(), seconds.to_string()]);
+        let mut command = self.command(&[self.position.to_string(), frames.len().to_string(), seconds.to_string()]);
         let timeout = self.timeout.map(|timeout| timeout + Duration::from_secs_f64(seconds));
         let (status, results, messages) = self
             .spawn(&mut command, &self.request(frames)?, timeout)
@@ -124,6 +128,16 @@ impl Program {
         }
     }
 
+    fn command(&self, arguments: &[String]) -> Command {
+        if let Some(board) = self.board {
+            return board.command(&self.executable, arguments);
+        }
+        let mut words = self.runner.iter().map(OsStr::new).chain([self.executable.as_os_str()]);
+        let mut command = Command::new(words.next().expect("the executable"));
+        command.args(words).args(arguments);
+        command
+    }
+
     /// The three streams are files, so that no pipe can fill while this thread waits.
     fn spawn(
         &self,
@@ -131,8 +145,12 @@ impl Program {
         request: &[u8],
         timeout: Option<Duration>,
     ) -> io::Result<(ExitStatus, Vec<u8>, Vec<u8>)> {
-        let stream = || tempfile::tempfile_in(self.folder.path());
-        let (mut stdin, stdout, stderr) = (stream()?, stream()?, stream()?);
+        let folder = TempDir::new_in(self.folder.path())?;
+        let stream = |name| File::create_new(folder.path().join(name));
+        let (mut stdin, stdout, stderr) = (stream("request")?, stream("results")?, stream("messages")?);
+        if self.board.is_some() {
+            command.current_dir(folder.path());
+        }
         stdin.write_all(request)?;
         stdin.rewind()?;
         let mut child = command.stdin(stdin).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?).spawn()?;

@@ -8,6 +8,8 @@ pub struct Timing {
     pub samples: usize,
     /// One for each of `modelc_emit::profiled_calls`, if the harness profiles.
     pub calls: Vec<CallTiming>,
+    /// Measured on a board.
+    pub stack_bytes: Option<usize>,
 }
 
 /// All that one call takes of a run, which may make it many times.
@@ -32,7 +34,7 @@ impl Timing {
             CallTiming { min, median, count: min_and_median(2 + 2 * call).1 }
         };
         let (min, median) = min_and_median(0);
-        Self { min, median, samples: numbers.len() / width, calls: (0..calls).map(call).collect() }
+        Self { min, median, samples: numbers.len() / width, calls: (0..calls).map(call).collect(), stack_bytes: None }
     }
 }
 
@@ -44,7 +46,7 @@ mod tests {
     fn takes_each_column_on_its_own() {
         let samples = [[9.0, 1.0, 4.0], [5.0, 3.0, 4.0], [6.0, 2.0, 4.0f64]];
         let bytes: Vec<u8> = samples.as_flattened().iter().flat_map(|number| number.to_le_bytes()).collect();
-        let Timing { min, median, samples, calls } = Timing::from_samples(&bytes, 1);
+        let Timing { min, median, samples, calls, .. } = Timing::from_samples(&bytes, 1);
         assert_eq!((min, median, samples), (5.0, 6.0, 3));
         assert_eq!((calls[0].min, calls[0].median, calls[0].count), (1.0, 2.0, 4.0));
     }

@@ -1,5 +1,6 @@
 //! The commands that compile generated code and start the result.
 
+use crate::Board;
 use modelc_emit::Language;
 use std::io;
 use std::path::Path;
@@ -14,6 +15,8 @@ pub struct Toolchain {
     pub flags: Vec<String>,
     /// A prefix for the compiled program, such as an emulator. Empty to start it directly.
     pub runner: Vec<String>,
+    /// A board has an emulator of its own.
+    pub board: Option<Board>,
 }
 
 impl Toolchain {
@@ -27,18 +30,31 @@ impl Toolchain {
         if compiler.is_empty() {
             compiler.push(default.into());
         }
-        Ok(Self { language, compiler, flags: words(flags)?, runner: words("MODELC_RUNNER")? })
+        Ok(Self { language, compiler, flags: words(flags)?, runner: words("MODELC_RUNNER")?, board: None })
+    }
+
+    /// Like [`Toolchain::from_env`], but `CC` defaults to the board's cross compiler.
+    pub fn for_board(language: Language, board: Board) -> io::Result<Self> {
+        let mut toolchain = Self { board: Some(board), ..Self::from_env(language)? };
+        if language == Language::C && words("CC")?.is_empty() {
+            toolchain.compiler = vec![board.c_compiler().into()];
+        }
+        Ok(toolchain)
     }
 
     /// No CPU flags: the generated code must be fast without them.
     pub(crate) fn compile_command(&self, source: &Path, program: &Path) -> Command {
         let (before, after): (&[&str], &[&str]) = match self.language {
+            Language::C if self.board.is_some() => (&["-O2", "-Wall", "-Wextra"], &["-lm"]),
             Language::C => (&["-O2", "-Wall", "-Wextra"], &["-lm", "-pthread"]),
             // One unit spares LLVM from writing the weights out as bitcode, which takes twelve times their size.
             Language::Rust => (&["-O", "-Ccodegen-units=1", "--edition=2021", "--error-format=short"], &[]),
         };
         let mut command = Command::new(&self.compiler[0]);
-        command.args(&self.compiler[1..]).args(before).args(&self.flags).arg(source).arg("-o").arg(program).args(after);
+        let for_board =
+            self.board.iter().flat_map(|board| board.flags(self.language, source.parent().expect("a folder")));
+        command.args(&self.compiler[1..]).args(before).args(for_board);
+        command.args(&self.flags).arg(source).arg("-o").arg(program).args(after);
         command
     }
 }

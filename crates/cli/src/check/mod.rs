@@ -32,6 +32,9 @@ pub struct Arguments {
     /// The language to generate and compile
     #[arg(long, value_enum, default_value = "c")]
     lang: Lang,
+    /// Run on this emulated microcontroller
+    #[arg(long, value_parser = crate::arguments::board())]
+    board: Option<modelc_harness::Board>,
     /// How floats are judged [default: element for a model under 64 KiB, model otherwise]
     #[arg(long, value_enum)]
     tolerance: Option<ToleranceName>,
@@ -63,7 +66,7 @@ const BATCH_BYTES: usize = 16 << 20;
 const STACK_BYTES: usize = 8 << 20;
 
 pub fn main(arguments: Arguments) -> Result<ExitCode> {
-    let (options, harness) = arguments.options.for_harness(arguments.lang)?;
+    let (options, harness) = arguments.options.for_harness(arguments.lang, arguments.board)?;
     let subjects = expand(arguments.subjects)?;
     let writes_about_one = options.report.is_some() || !options.dump_after.is_empty();
     if writes_about_one && subjects.len() > 1 {

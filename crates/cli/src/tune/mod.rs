@@ -48,7 +48,7 @@ pub struct Arguments {
 }
 
 pub fn main(arguments: Arguments) -> Result<ExitCode> {
-    let (options, harness) = arguments.options.for_harness(arguments.lang)?;
+    let (options, harness) = arguments.options.for_harness(arguments.lang, None)?;
     let runs_here = harness.toolchain.runner.is_empty();
     let target = match options.target {
         Target::Auto if runs_here => Target::Native,

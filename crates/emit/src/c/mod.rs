@@ -145,7 +145,7 @@ fn describe_ports(template: &mut Template, module: &Module, names: &Names) {
         each.set("NET_", upper);
         each.set("kind", kind);
         each.set("count", ports.len());
-        each.set("port", format!("{prefix}find_port({first}, {}, i)", ports.len()));
+        each.set("port", format!("{prefix}ports[{} + i]", 1 + first));
         accessors += &each.fill(include_str!("templates/ports.c.in"));
         declarations += &each.fill(include_str!("templates/ports.h.in"));
         first += ports.len();
