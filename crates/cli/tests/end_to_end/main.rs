@@ -1,6 +1,7 @@
 //! Tests of the `modelc` binary and of the code that it writes, as users run them.
 
 mod bad_input;
+mod boards;
 mod build_script;
 mod check;
 mod commands;

@@ -18,7 +18,7 @@ fn shared_data() -> PathBuf {
     repository().join("../shared/data")
 }
 
-fn unpack(suite: &str) -> Option<PathBuf> {
+pub fn unpack(suite: &str) -> Option<PathBuf> {
     let archive = shared_data().join(format!("{suite}.tar.xz"));
     if !archive.exists() {
         assert!(env::var("MODELC_REQUIRE_ALL").as_deref() != Ok("1"), "{} is missing", archive.display());

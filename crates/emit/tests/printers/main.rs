@@ -3,6 +3,7 @@
 mod api;
 mod cases;
 mod modules;
+mod no_std;
 mod oracle;
 mod sample;
 mod suite;

@@ -2,7 +2,7 @@
 
 use crate::cases;
 use crate::suite::Suite;
-use crate::tools::{C_FLAGS, Folder, have, options, require, skip};
+use crate::tools::{C_FLAGS, Folder, have, options, require};
 use modelc_emit::{Embed, Language};
 use modelc_loops::Isa;
 
@@ -118,14 +118,15 @@ fn wasm_c() {
     }
 }
 
-/// Most installations have the standard library of one target, so no other is ever required.
+/// `MODELC_CROSS_RUST` may name the folder of another Rust's programs.
+fn cross_rustc() -> String {
+    std::env::var("MODELC_CROSS_RUST").map_or("rustc".into(), |folder| format!("{folder}/rustc"))
+}
+
 fn rust_has(target: &str) -> bool {
-    let folder = Folder::new().run(&format!("rustc --print target-libdir --target {target}"));
+    let folder = Folder::new().run(&format!("{} --print target-libdir --target {target}", cross_rustc()));
     let is_present = std::path::Path::new(String::from_utf8(folder).unwrap().trim()).exists();
-    if !is_present {
-        skip(&format!("Rust's library for {target}"));
-    }
-    is_present
+    require(&format!("Rust's library for {target}"), is_present)
 }
 
 #[test]
@@ -134,7 +135,7 @@ fn neon_rust() {
     if rust_has(target) && have("aarch64-linux-gnu-gcc") && have("qemu-aarch64") {
         let (suite, folder) = printed(Isa::Neon, Language::Rust);
         let link = "-C linker=aarch64-linux-gnu-gcc -C target-feature=+crt-static";
-        folder.run(&format!("rustc --edition 2024 -D warnings --target {target} {link} results.rs"));
+        folder.run(&format!("{} --edition 2024 -D warnings --target {target} {link} results.rs", cross_rustc()));
         suite.check(&folder.run("qemu-aarch64 ./results"));
     }
 }
@@ -144,7 +145,7 @@ fn wasm_rust() {
     let target = "wasm32-unknown-unknown";
     if rust_has(target) && have("node") {
         let (suite, folder) = printed(Isa::WasmSimd, Language::Rust);
-        folder.run(&format!("rustc --edition 2024 -D warnings --target {target} results.rs"));
+        folder.run(&format!("{} --edition 2024 -D warnings --target {target} results.rs", cross_rustc()));
         suite.check(&folder.run("node results.js"));
     }
 }

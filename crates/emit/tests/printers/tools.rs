@@ -44,7 +44,7 @@ pub fn require(what: &str, is_present: bool) -> bool {
 }
 
 /// Goes past the test harness, which would hide the note.
-pub fn skip(what: &str) {
+fn skip(what: &str) {
     std::io::stderr().write_all(format!("skipped: a test of the printers needs {what}\n").as_bytes()).unwrap();
 }
 

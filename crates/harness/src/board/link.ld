@@ -5,7 +5,6 @@ SECTIONS {
   . = FLASH;
   .text : { *(.text*) }
   .rodata : { *(.rodata* .srodata*) }
-  .ARM.exidx : { *(.ARM.exidx*) }
   /* The stack comes first, so that it overflows into nothing. */
   board_stack_bottom = RAM;
   board_stack_top = RAM + 128K;
@@ -14,5 +13,8 @@ SECTIONS {
   .bss : { *(.bss* .sbss* COMMON) }
   board_heap = .;
   board_heap_end = RAM + RAM_BYTES;
-  /DISCARD/ : { *(.eh_frame*) }
+  /* Nothing unwinds. */
+  __exidx_start = 0;
+  __exidx_end = 0;
+  /DISCARD/ : { *(.eh_frame* .ARM.exidx* .ARM.extab*) }
 }

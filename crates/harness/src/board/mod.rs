@@ -76,11 +76,14 @@ impl Board {
         let symbols = format!("BOOT = {boot:#x}; FLASH = {flash:#x}; RAM = {ram:#x}; RAM_BYTES = {};", self.ram_bytes);
         fs::write(folder.join("link.ld"), format!("{symbols}\n{}", include_str!("link.ld")))?;
         let (stand_ins, left_out) = match language {
-            Language::C => (include_str!("stand_ins.c"), "#include <"),
-            Language::Rust => (include_str!("stand_ins.rs"), "//!"),
+            Language::C => (include_str!("stand_ins.c"), ["#include <", "#define _DEFAULT_SOURCE"]),
+            Language::Rust => (include_str!("stand_ins.rs"), ["//!"; 2]),
         };
         Ok(stand_ins.to_owned()
-            + &program.split_inclusive('\n').filter(|line| !line.starts_with(left_out)).collect::<String>())
+            + &program
+                .split_inclusive('\n')
+                .filter(|line| !left_out.iter().any(|start| line.starts_with(start)))
+                .collect::<String>())
     }
 
     /// The C compiler builds the start-up code and links in both languages.

@@ -71,7 +71,7 @@ mod std {
 
     pub mod env {
         pub fn args() -> impl Iterator<Item = alloc::string::String> {
-            unsafe { crate::ARGUMENTS.iter().map(|&text| core::ffi::CStr::from_ptr(text).to_string_lossy().into()) }
+            unsafe { { crate::ARGUMENTS }.iter().map(|&text| core::ffi::CStr::from_ptr(text).to_string_lossy().into()) }
         }
     }
 
