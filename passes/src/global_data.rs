@@ -78,6 +78,10 @@ impl GlobalData {
             if let Step::Extern { call, inputs, outputs } = step {
                 self.add_name(&call.node);
                 inputs.iter().chain(outputs).try_for_each(|view| self.add_dims(&call.node, &view.at.dims))?;
+                for (scales, zero_points, _) in call.quantizations.iter().flatten() {
+                    self.add(&call.node, "quantization", scales.bytes(), 8);
+                    self.add(&call.node, "quantization", zero_points.bytes(), 8);
+                }
                 for (name, attribute) in &call.attributes {
                     self.add_name(name);
                     let (dims, contents) = match attribute {

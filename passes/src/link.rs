@@ -194,11 +194,14 @@ impl Linker<'_> {
 
     fn extern_call(&mut self, call: &Extern, inputs: &[View], outputs: &[View]) -> ExternCall {
         let data = &self.program.data;
-        let tensor = |view: &View| ExternTensor {
+        let tensor = |(number, view): (usize, &View)| ExternTensor {
             address: self.address(view),
             ty: view.ty,
             dims: view.at.dims.clone(),
             dims_data: data.dims(&view.at.dims),
+            quantization: call.quantizations[number].as_ref().map(|(scales, zero_points, axis)| {
+                (data.values(scales.bytes()), data.values(zero_points.bytes()), *axis)
+            }),
         };
         let attribute = |(name, attribute): &(String, Attribute)| {
             let (ty, dims_data, value_data) = match attribute {
@@ -212,8 +215,8 @@ impl Linker<'_> {
             node: call.node.clone(),
             node_data: data.text(call.node.as_bytes()),
             attributes: call.attributes.iter().map(attribute).collect(),
-            inputs: inputs.iter().map(tensor).collect(),
-            outputs: outputs.iter().map(tensor).collect(),
+            inputs: (0..).zip(inputs).map(tensor).collect(),
+            outputs: (inputs.len()..).zip(outputs).map(tensor).collect(),
         }
     }
 }

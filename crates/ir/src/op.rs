@@ -199,6 +199,8 @@ pub struct Extern {
     pub node: String,
     pub attributes: Vec<(String, Attribute)>,
     pub outputs: Vec<(ElementType, Shape)>,
+    /// For each input and then each output that is quantized: its scales, its zero points, and the axis they follow.
+    pub quantizations: Vec<Option<(Tensor, Tensor, usize)>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

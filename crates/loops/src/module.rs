@@ -184,4 +184,6 @@ pub struct ExternTensor {
     pub ty: ElementType,
     pub dims: Vec<usize>,
     pub dims_data: DataRange,
+    /// The `F32` scales, the `I32` zero points, and the axis that they follow.
+    pub quantization: Option<(DataRange, DataRange, usize)>,
 }

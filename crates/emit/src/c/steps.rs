@@ -184,8 +184,12 @@ impl Steps<'_> {
         });
         let tensor = |tensor: &ExternTensor| {
             let data = self.pointer(&tensor.address, ElementType::U8, true);
+            let quantization = tensor.quantization.map_or("0, 0, NULL, NULL".into(), |(scales, zero_points, axis)| {
+                let (count, scales, zero_points) = (scales.bytes / 4, constant(scales), constant(zero_points));
+                format!("{count}, {axis}, (const float *)({scales}), (const int32_t *)({zero_points})")
+            });
             format!(
-                "{}, {}, {}, {data}",
+                "{}, {}, {}, {data}, {quantization}",
                 tensor.ty.code(),
                 dims(tensor.dims_data),
                 tensor.dims.iter().product::<usize>()

@@ -174,7 +174,10 @@ impl Steps<'_> {
         let tensor = |tensor: &ExternTensor| {
             let (view, dims) = (self.view(&tensor.address), range(tensor.dims_data));
             let (code, bytes) = (number(tensor.ty.code() as usize), number(tensor.ty.bytes()));
-            quote!(#view, #code, #bytes, dims(#dims))
+            let quantized = tensor.quantization.map(|(scales, zero_points, axis)| {
+                tokens(&format!(".quantized({}, {}, {}, {axis})", scales.offset, zero_points.offset, scales.bytes))
+            });
+            quote!((#view, #code, #bytes, dims(#dims)) #quantized)
         };
         let (inputs, outputs) = (call.inputs.iter().map(tensor), call.outputs.iter().map(tensor));
         let (method, node) = (tokens(&self.names.externs[call.operator]), range(call.node_data));
@@ -182,7 +185,7 @@ impl Steps<'_> {
         quote! {
             #comment
             externs
-                .#method(call(text(#node), &[#(#attributes),*], &[#(tensor(#inputs)),*], &mut [#(tensor_mut(#outputs)),*]))
+                .#method(call(text(#node), &[#(#attributes),*], &[#(tensor #inputs),*], &mut [#(tensor_mut #outputs),*]))
                 .or(Err(Error::EXTERN))?;
         }
     }

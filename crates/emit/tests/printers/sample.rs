@@ -82,7 +82,7 @@ fn extern_sum(m: &mut Module) -> Action {
     };
     let attributes = vec![attribute("alpha", Some(F32), &2f32.to_le_bytes()), attribute("mode", None, b"plain")];
     let dims_data = dims(m, &[2, 11]);
-    let tensor = |address| ExternTensor { address, ty: F32, dims: vec![2, 11], dims_data };
+    let tensor = |address| ExternTensor { address, ty: F32, dims: vec![2, 11], dims_data, quantization: None };
     Action::Extern(ExternCall {
         operator: 0,
         node: "sum */".into(),

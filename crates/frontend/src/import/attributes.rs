@@ -20,8 +20,8 @@ pub(crate) trait FromAttribute<'m>: Sized {
 
 impl<'m> Attributes<'m> {
     pub(super) fn new(mut given: Vec<(&'m str, &'m Attribute)>) -> Result<Self> {
-        // A hint about memory in the oldest opsets, with no effect on results.
-        given.retain(|(name, _)| *name != "consumed_inputs");
+        // A hint about memory in the oldest opsets, and TFLite's bytes that the other attributes were read from.
+        given.retain(|(name, _)| !matches!(*name, "consumed_inputs" | "custom_options"));
         let mut names = BTreeSet::new();
         for (name, _) in &given {
             ensure!(names.insert(name.to_lowercase()), "its attribute {name:?} is given twice");

@@ -114,14 +114,24 @@ impl<'m> Importer<'m> {
         };
         let named = call.outputs.iter().filter(|name| !name.is_empty());
         let attributes = self.attributes(call).into_iter().map(|(name, value)| Ok((name.into(), passed(name, value)?)));
+        // An input that is left out keeps its place, as an empty tensor.
+        let given = inputs.iter().rposition(|slot| *slot != Slot::Absent).map_or(0, |last| last + 1);
+        let quantization = |name: &String| {
+            let declared = self.frame.scopes.iter().rev().find_map(|scope| scope.declared.get(name.as_str()))?;
+            let ir::Quantization { scales, zero_points, axis } = declared.quantization.clone()?;
+            Some((
+                Tensor::new([scales.len()], scales),
+                Tensor::new([zero_points.len()], zero_points),
+                axis.unwrap_or(0),
+            ))
+        };
         let spec = Extern {
+            quantizations: call.inputs[..given].iter().chain(named.clone()).map(quantization).collect(),
             operator: call.operator.clone(),
             node: self.label(call),
             attributes: attributes.collect::<Result<_>>()?,
             outputs: named.map(declared_form).collect::<Result<_>>()?,
         };
-        // An input that is left out keeps its place, as an empty tensor.
-        let given = inputs.iter().rposition(|slot| *slot != Slot::Absent).map_or(0, |last| last + 1);
         let value = |slot: &Slot| match slot {
             Slot::Value(value) => *value,
             _ => g.constant(Tensor::zeros(ir::ElementType::F32, [0])),

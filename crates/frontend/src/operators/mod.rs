@@ -33,6 +33,7 @@ mod sampling;
 mod signal;
 mod slicing;
 mod streaming;
+mod suppression;
 mod table;
 mod tflite;
 mod values;
@@ -75,7 +76,10 @@ const FAMILIES: &[&[Operator]] = &[
     streaming::OPERATORS,
     tflite::activation::OPERATORS,
     tflite::arithmetic::OPERATORS,
+    tflite::compressed::OPERATORS,
     tflite::control::OPERATORS,
+    tflite::detection::OPERATORS,
+    tflite::fourier::OPERATORS,
     tflite::images::OPERATORS,
     tflite::layers::OPERATORS,
     tflite::movement::OPERATORS,
@@ -83,6 +87,8 @@ const FAMILIES: &[&[Operator]] = &[
     tflite::reduction::OPERATORS,
     tflite::slicing::OPERATORS,
     tflite::softmax::OPERATORS,
+    tflite::spectrum::OPERATORS,
+    tflite::streams::OPERATORS,
     values::OPERATORS,
 ];
 

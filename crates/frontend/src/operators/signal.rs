@@ -75,14 +75,14 @@ fn mel_weights(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
 
 /// A transform of `length` points, whose exponents have this `sign`.
 #[derive(Clone, Copy)]
-struct Fourier {
-    length: usize,
-    sign: f64,
+pub(super) struct Fourier {
+    pub length: usize,
+    pub sign: f64,
 }
 
 impl Fourier {
     /// The first `bins` of the transform of `[.., points, 1 or 2]`, which is cut or padded to the length.
-    fn transform(self, g: &mut Builder, x: ValueId, bins: usize) -> Result<ValueId> {
+    pub fn transform(self, g: &mut Builder, x: ValueId, bins: usize) -> Result<ValueId> {
         let given = dims(g, x)?;
         let (outer, axis) = (&given[..given.len() - 2], given.len() - 2);
         let (rows, points, parts) = (outer.iter().product(), given[axis].min(self.length), given[axis + 1]);

@@ -81,6 +81,7 @@ pub enum Types {
     Integers,
     Bools,
     FloatsAnd(&'static [ElementType]),
+    Only(&'static [ElementType]),
 }
 
 impl Types {
@@ -91,6 +92,7 @@ impl Types {
             Self::Floats => ty.is_float(),
             Self::Integers => ty.is_integer(),
             Self::FloatsAnd(others) => ty.is_float() || others.contains(&ty),
+            Self::Only(types) => types.contains(&ty),
             Self::Bools => ty == ElementType::Bool,
         }
     }
@@ -111,6 +113,7 @@ impl fmt::Display for Types {
             Self::Floats => "floats",
             Self::Integers => "integers",
             Self::Bools => "bool",
+            Self::Only(types) => return f.write_str(&Vec::from_iter(types.iter().map(ToString::to_string)).join(", ")),
             Self::FloatsAnd(others) => {
                 return write!(f, "floats{}", others.iter().map(|ty| format!(", {ty}")).collect::<String>());
             }

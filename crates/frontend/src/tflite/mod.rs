@@ -1,18 +1,26 @@
 //! Reads TFLite files. Operators keep their names, in the domain `tflite`, and weights stay in the file's bytes.
 
+mod control;
 mod flatbuffer;
+mod flexbuffer;
+mod private;
 mod schema;
+mod scope;
+mod sparse;
 mod tensors;
 mod variables;
 
-use crate::network::{Attribute, Call, Declared, DeclaredDim, Network, Subgraph};
+use crate::network::{Attribute, Call, Declared, Network};
 use crate::operators::TFLITE;
 use crate::problem::{Refusal, Result, ensure};
 use bytes::Bytes;
+use control::Pause;
 use flatbuffer::{Table, damaged, entry};
+use modelc_ir::Tensor;
+use scope::Scope;
 use std::collections::HashMap;
 use tensors::{Entry, Names};
-use variables::{Resource, Variable, Variables};
+use variables::{Resource, Variable, Versions};
 
 const SCHEMA_VERSION: u32 = 3;
 /// A subgraph is read once for each operator that names it, so a file could multiply them without end.
@@ -28,8 +36,10 @@ pub(crate) fn read(file: &Bytes) -> Result<Network> {
     let version = model.number(0, 0u32)?;
     ensure!(version == SCHEMA_VERSION, "its TFLite schema has version {version}, and modelc reads {SCHEMA_VERSION}");
     let codes = model.tables(1)?.into_iter().map(Code::read).collect::<Result<_>>()?;
-    let mut reader = Reader { file, codes, graphs: model.tables(2)?, buffers: model.tables(4)?, graphs_read: 0 };
-    let (graph, states) = reader.subgraph(0, 0)?;
+    let (graphs, buffers) = (model.tables(2)?, model.tables(4)?);
+    let mut reader = Reader { file, codes, graphs, buffers, graphs_read: 0, initial: HashMap::new() };
+    let Scope { mut graph, variables, .. } = reader.subgraph(0, 0, &[])?;
+    let states = variables::states(variables, &mut graph);
     let description = Some(model.text(3)?.trim().to_owned()).filter(|text| !text.is_empty());
     let metadata = description.map(|text| ("description".to_owned(), text)).into_iter().collect();
     Ok(Network { metadata, graph, states, declarations_bind: true, ..Network::default() })
@@ -56,56 +66,8 @@ struct Reader<'f> {
     graphs: Vec<Table<'f>>,
     buffers: Vec<Table<'f>>,
     graphs_read: usize,
-}
-
-/// The tensors of the subgraph that is being read.
-struct Scope {
-    tensors: Vec<Entry>,
-    names: Names,
-    variables: Variables,
-    /// What the tensors that are handles stand for.
-    handles: HashMap<i32, Resource>,
-}
-
-impl Scope {
-    fn tensor(&self, number: i32) -> Result<&Entry> {
-        entry(&self.tensors, number, "tensor")
-    }
-
-    /// The name of the tensor's present value; empty for an operand that is left out.
-    fn name(&self, number: i32) -> Result<String> {
-        match self.variables.latest(&Variable::Tensor(number)) {
-            Some(latest) => Ok(latest.clone()),
-            None if number == -1 => Ok(String::new()),
-            None => Ok(self.tensor(number)?.declared.name.clone()),
-        }
-    }
-
-    fn note_handle(&mut self, operator: Table) -> Result<()> {
-        let options = operator.table(4)?.ok_or_else(|| damaged("a variable has no name"))?;
-        let handle = *entry(&operator.numbers(2)?, 0, "output")?;
-        self.handles.insert(handle, (options.text(0)?, options.text(1)?));
-        Ok(())
-    }
-
-    /// The variable behind a handle, which has the type and shape of the tensor `like`.
-    fn resource(&mut self, handle: i32, like: i32) -> Result<Variable> {
-        let resource = self.handles.get(&handle).ok_or_else(|| damaged("a variable is used without a handle"))?;
-        let (variable, name) = (Variable::Resource(resource.clone()), &resource.1);
-        let name = || self.names.unique(if name.is_empty() { "variable".into() } else { name.clone() });
-        self.variables.declare(&variable, entry(&self.tensors, like, "tensor")?, name);
-        Ok(variable)
-    }
-
-    /// Names the leading dimension, if it is open, so that one option sizes all tensors that have it.
-    fn name_batch(&mut self, number: i32) -> Result<()> {
-        self.tensor(number)?;
-        if let Some([first @ DeclaredDim::Unknown, _, ..]) = self.tensors[number as usize].declared.dims.as_deref_mut()
-        {
-            *first = DeclaredDim::Named("batch".into());
-        }
-        Ok(())
-    }
+    /// What the model's initialising subgraph assigns.
+    initial: HashMap<Resource, Result<Tensor>>,
 }
 
 impl<'f> Reader<'f> {
@@ -114,108 +76,161 @@ impl<'f> Reader<'f> {
         ensure!(self.graphs_read <= MAX_SUBGRAPHS, "it uses subgraphs more than {MAX_SUBGRAPHS} times");
         let (table, mut names) = (*entry(&self.graphs, number, "subgraph")?, Names::default());
         let tensors = tensors::read(self.file, &self.buffers, table, &mut names)?;
-        Ok((table, Scope { tensors, names, variables: Variables::default(), handles: HashMap::new() }))
+        Ok((table, Scope { number, tensors, names, ..Scope::default() }))
     }
 
     fn code(&self, operator: Table) -> Result<Code> {
         entry(&self.codes, operator.number(0, 0u32)?, "operator code").cloned()
     }
 
-    /// The graph and its states.
-    fn subgraph(&mut self, number: i32, depth: usize) -> Result<(Subgraph, Vec<(String, String)>)> {
+    /// `handles` says what each argument stands for, if it is a handle.
+    fn subgraph(&mut self, number: i32, depth: usize, handles: &[Option<Resource>]) -> Result<Scope> {
         ensure!(depth < MAX_NESTING, "its subgraphs call themselves, or are nested more than {MAX_NESTING} deep");
         let (table, mut scope) = self.open(number)?;
-        let mut graph = Subgraph::default();
-        for (number, tensor) in (0..).zip(&scope.tensors).filter(|(_, tensor)| tensor.is_variable) {
-            ensure!(depth == 0, "variable tensors inside IF and WHILE are not supported");
-            scope.variables.declare(&Variable::Tensor(number), tensor, || tensor.declared.name.clone());
+        scope.depth = depth;
+        for (place, tensor) in (0..).zip(&scope.tensors).filter(|(_, tensor)| tensor.is_variable) {
+            let (first, latest) = (tensor.declared.clone(), tensor.declared.name.clone());
+            scope
+                .variables
+                .insert(Variable::Tensor(number, place), Versions { first, initial: tensor.zeros(), latest });
         }
-        let inputs = table.numbers::<i32>(1)?;
-        for &input in &inputs {
+        let (inputs, outputs) = (table.numbers::<i32>(1)?, table.numbers::<i32>(2)?);
+        for (place, &input) in inputs.iter().enumerate() {
             if depth == 0 {
                 scope.name_batch(input)?;
             }
-            graph.inputs.push(scope.tensor(input)?.declared.clone());
+            match handles.get(place) {
+                Some(Some(resource)) => drop(scope.handles.insert(input, resource.clone())),
+                _ => scope.graph.inputs.push(scope.tensor(input)?.declared.clone()),
+            }
         }
+        let mut pauses = Vec::new();
         for operator in table.tables(3)? {
-            graph.nodes.extend(self.call(operator, &mut scope, depth)?);
+            self.operator(operator, &mut scope, &mut pauses)?;
         }
-        for output in table.numbers(2)? {
-            graph.outputs.push(Declared { name: scope.name(output)?, ..scope.tensor(output)?.declared.clone() });
+        for &output in &outputs {
+            let handle = scope.handles.get(&output).filter(|_| depth > 0).cloned();
+            let declared = Declared { name: scope.name(output)?, ..scope.tensor(output)?.declared.clone() };
+            scope.graph.outputs.extend(handle.is_none().then_some(declared));
+            scope.returned_handles.push(handle);
         }
-        for (number, Entry { mut declared, stored, is_variable, .. }) in (0..).zip(scope.tensors) {
-            let is_input = inputs.contains(&number);
-            graph
-                .weights
-                .extend(stored.filter(|_| !is_variable && !is_input).map(|value| (declared.name.clone(), value)));
+        ensure!(
+            depth == 0 || pauses.is_empty(),
+            "a CIRCULAR_BUFFER that ends a call inside IF or WHILE is not supported"
+        );
+        control::skip_after(pauses, &mut scope, &outputs)?;
+        for (number, Entry { mut declared, stored, is_variable, .. }) in (0..).zip(std::mem::take(&mut scope.tensors)) {
+            let weight = stored.filter(|_| !is_variable && !inputs.contains(&number));
+            scope.graph.weights.extend(weight.map(|value| (declared.name.clone(), value)));
             // Older files cannot tell a scalar from a tensor whose shape they do not know.
             declared.dims.take_if(|dims| dims.is_empty());
-            graph.inner.push(declared);
+            scope.graph.inner.push(declared);
         }
-        let states = scope.variables.finish(&mut graph);
-        Ok((graph, states))
+        Ok(scope)
     }
 
-    /// None for an operator that only keeps the books of variables.
-    fn call(&mut self, operator: Table, scope: &mut Scope, depth: usize) -> Result<Option<Call>> {
+    /// Adds a node to the graph, unless the operator only keeps the books of variables.
+    fn operator(&mut self, operator: Table, scope: &mut Scope, pauses: &mut Vec<Pause>) -> Result<()> {
         let Code { name, is_custom } = self.code(operator)?;
         let (inputs, outputs) = (operator.numbers::<i32>(1)?, operator.numbers::<i32>(2)?);
-        let names = |numbers: &[i32]| numbers.iter().map(|&number| scope.name(number)).collect::<Result<Vec<_>>>();
-        let mut call =
-            Call { domain: TFLITE.into(), inputs: names(&inputs)?, outputs: names(&outputs)?, ..Call::default() };
-        let input = |n: i32| entry(&inputs, n, "input").copied();
-        let uses_variables = matches!(name.as_str(), "CALL_ONCE" | "VAR_HANDLE" | "ASSIGN_VARIABLE" | "READ_VARIABLE");
-        ensure!(depth == 0 || !uses_variables, "{name} inside IF and WHILE is not supported");
-        let mut written: &[i32] = &[];
+        let (input, output) = (|n: i32| entry(&inputs, n, "input").copied(), || entry(&outputs, 0, "output").copied());
+        let mut call = Call {
+            domain: TFLITE.into(),
+            operator: name.clone(),
+            inputs: scope.names(&inputs)?,
+            outputs: scope.names(&outputs)?,
+            attributes: if is_custom { custom_options(operator, &name)? } else { schema::attributes(operator)? },
+            ..Call::default()
+        };
+        let (mut written, mut goes_on): (&[i32], _) = (&[], None);
         match name.as_str() {
-            "CALL_ONCE" => return self.initialise(operator, &mut scope.variables).map(|()| None),
-            "VAR_HANDLE" => return scope.note_handle(operator).map(|()| None),
+            "CALL_ONCE" => return self.initialise(operator),
+            "VAR_HANDLE" => return scope.note_handle(operator),
             "ASSIGN_VARIABLE" => {
-                let variable = scope.resource(input(0)?, input(1)?)?;
-                scope.variables.write(&variable, call.inputs.swap_remove(1));
-                return Ok(None);
+                let value = scope.name(input(1)?)?;
+                self.resource(scope, input(0)?, input(1)?)?.latest = value;
+                return Ok(());
             }
-            "READ_VARIABLE" => {
-                let variable = scope.resource(input(0)?, *entry(&outputs, 0, "output")?)?;
-                call.inputs = scope.variables.latest(&variable).into_iter().cloned().collect();
-            }
+            "READ_VARIABLE" => call.inputs = vec![self.resource(scope, input(0)?, output()?)?.latest.clone()],
+            "IF" | "WHILE" => call = self.control(name, operator, scope)?,
             "SVDF" => written = &[4],
             "UNIDIRECTIONAL_SEQUENCE_LSTM" => written = &[18, 19],
+            "CIRCULAR_BUFFER" => {
+                // Its output is a variable in the file. Here its history is one, and the output is computed.
+                scope.variables.remove(&Variable::Tensor(scope.number, output()?));
+                if private::settle_stride(&mut call, scope.tensor(output()?)?)? > 1 && outputs.len() == 1 {
+                    goes_on = Some(scope.names.unique(format!("{}/ready", call.label())));
+                }
+                call.outputs.resize(2, goes_on.clone().unwrap_or_default());
+            }
             _ => {}
         }
         for &place in written {
-            let variable = Variable::Tensor(input(place)?);
-            let latest = scope.variables.latest(&variable).ok_or_else(|| damaged(format!("{name} has no variable")))?;
-            let next = scope.names.unique(format!("{latest}/next"));
-            call.outputs.push(next.clone());
-            scope.variables.write(&variable, next);
+            call.outputs.push(scope.rewrite(&Variable::Tensor(scope.number, input(place)?))?.1);
         }
-        call.attributes = if is_custom {
+        if is_custom {
             outputs.iter().try_for_each(|&output| scope.name_batch(output))?;
-            vec![("custom_options".into(), Attribute::Text(operator.data(5, 9)?.to_vec()))]
-        } else {
-            schema::attributes(operator, |number| Ok(Attribute::Graph(self.subgraph(number, depth + 1)?.0)))?
-        };
-        Ok(Some(Call { operator: name, ..call }))
+        }
+        if is_custom && is_known(&call.operator) {
+            add_private_state(&mut call, scope, input(0)?, output()?)?;
+        }
+        scope.graph.nodes.push(call);
+        let nodes_before = scope.graph.nodes.len();
+        pauses.extend(goes_on.map(|goes_on| Pause { nodes_before, goes_on, variables: scope.variables.clone() }));
+        Ok(())
+    }
+
+    /// The variable behind a handle, which has the type and shape of the tensor `like`.
+    fn resource<'s>(&self, scope: &'s mut Scope, handle: i32, like: i32) -> Result<&'s mut Versions> {
+        let (resource, like) = (scope.resource(handle)?, scope.tensor(like)?);
+        let initial = self.initial.get(&resource).cloned().unwrap_or_else(|| like.zeros());
+        let name = if resource.1.is_empty() { "variable".into() } else { resource.1.clone() };
+        let (variable, like) = (Variable::Resource(resource), Declared { name, ..like.declared.clone() });
+        scope.declare(&variable, &like, &initial);
+        Ok(scope.variables.get_mut(&variable).expect("it was just declared"))
     }
 
     /// Takes the first values of variables from the subgraph that a `CALL_ONCE` names.
-    fn initialise(&mut self, call_once: Table, variables: &mut Variables) -> Result<()> {
+    fn initialise(&mut self, call_once: Table) -> Result<()> {
         let options = call_once.table(4)?.ok_or_else(|| damaged("CALL_ONCE names no subgraph"))?;
         let (table, mut scope) = self.open(options.number(0, 0)?)?;
         for operator in table.tables(3)? {
             match (self.code(operator)?.name.as_str(), &operator.numbers::<i32>(1)?[..]) {
                 ("VAR_HANDLE", _) => scope.note_handle(operator)?,
                 ("ASSIGN_VARIABLE", &[handle, value]) => {
-                    let resource = scope.handles.get(&handle).ok_or_else(|| damaged("a variable has no handle"))?;
                     let computed = || Err(Refusal::new("CALL_ONCE computes its first value, which is not supported"));
-                    variables
-                        .initial
-                        .insert(resource.clone(), scope.tensor(value)?.stored.clone().unwrap_or_else(computed));
+                    let value = scope.tensor(value)?.stored.clone().unwrap_or_else(computed);
+                    self.initial.insert(scope.resource(handle)?, value);
                 }
                 _ => {}
             }
         }
         Ok(())
     }
+}
+
+fn is_known(operator: &str) -> bool {
+    crate::operators::find(TFLITE, operator, 1, String::new).is_ok()
+}
+
+/// The bytes, and for an operator that modelc knows also what they say.
+fn custom_options(operator: Table, name: &str) -> Result<Vec<(String, Attribute)>> {
+    let bytes = operator.data(5, 9)?;
+    let mut attributes = vec![("custom_options".into(), Attribute::Text(bytes.to_vec()))];
+    if is_known(name) {
+        attributes.extend(flexbuffer::attributes(bytes)?);
+    }
+    Ok(attributes)
+}
+
+fn add_private_state(call: &mut Call, scope: &mut Scope, input: i32, output: i32) -> Result<()> {
+    for (part, like) in private::parts(call, scope.tensor(input)?, scope.tensor(output)?)? {
+        let variable = Variable::Private(scope.number, output, part);
+        let declared = Declared { name: format!("{}/{part}", call.label()), ..like.declared.clone() };
+        let first = scope.declare(&variable, &declared, &like.zeros()).latest.clone();
+        let (now, next) = if like.dims.contains(&0) { (first, String::new()) } else { scope.rewrite(&variable)? };
+        call.inputs.push(now);
+        call.outputs.push(next);
+    }
+    Ok(())
 }

@@ -74,8 +74,6 @@ enum Field {
     Flag(&'static str),
     Ints(&'static str),
     Word(&'static str, &'static [&'static str]),
-    /// The number of a subgraph.
-    Graph(&'static str),
     /// It repeats what the tensors say, or TensorFlow Lite Micro does not read it.
     Unused,
 }
@@ -88,6 +86,7 @@ const STRIDE_W: Field = Int("stride_w");
 const STRIDE_H: Field = Int("stride_h");
 const DILATION_W: Field = Factor("dilation_w_factor");
 const DILATION_H: Field = Factor("dilation_h_factor");
+const ASYMMETRIC: Field = Flag("asymmetric_quantize_inputs");
 const CORNERS: Field = Flag("align_corners");
 const CENTERS: Field = Flag("half_pixel_centers");
 
@@ -97,13 +96,8 @@ fn fields(kind: u8) -> &'static [Field] {
         1 => &[PADDING, STRIDE_W, STRIDE_H, ACTIVATION, DILATION_W, DILATION_H],
         2 => &[PADDING, STRIDE_W, STRIDE_H, Unused, ACTIVATION, DILATION_W, DILATION_H],
         5 => &[PADDING, STRIDE_W, STRIDE_H, Int("filter_width"), Int("filter_height"), ACTIVATION],
-        6 => &[Int("rank"), ACTIVATION],
-        8 => &[
-            ACTIVATION,
-            Word("weights_format", &["DEFAULT", "SHUFFLED4x16INT8"]),
-            Flag("keep_num_dims"),
-            Flag("asymmetric_quantize_inputs"),
-        ],
+        6 => &[Int("rank"), ACTIVATION, ASYMMETRIC],
+        8 => &[ACTIVATION, Word("weights_format", &["DEFAULT", "SHUFFLED4x16INT8"]), Flag("keep_num_dims"), ASYMMETRIC],
         9 => &[Float("beta")],
         10 => &[Int("axis"), ACTIVATION],
         11 | 12 | 21 | 28 | 29 => &[ACTIVATION],
@@ -123,12 +117,17 @@ fn fields(kind: u8) -> &'static [Field] {
         ],
         49 => &[PADDING, STRIDE_W, STRIDE_H, ACTIVATION],
         59 | 64 => &[Unused, Int("axis")],
-        71 => &[ACTIVATION, Float("cell_clip"), Unused, Flag("time_major")],
+        71 => &[
+            ACTIVATION,
+            Float("cell_clip"),
+            Float("proj_clip"),
+            Flag("time_major"),
+            ASYMMETRIC,
+            Flag("diagonal_recurrent_tensors"),
+        ],
         74 => &[CORNERS, CENTERS],
         75 => &[Float("alpha")],
         77 => &[Word("mode", &["REFLECT", "SYMMETRIC"])],
-        92 => &[Graph("then_subgraph"), Graph("else_subgraph")],
-        93 => &[Graph("cond_subgraph"), Graph("body_subgraph")],
         101 => &[Flag("adj_x"), Flag("adj_y")],
         102 => &[Flag("exclusive"), Flag("reverse")],
         116 => &[Flag("approximate")],
@@ -137,10 +136,7 @@ fn fields(kind: u8) -> &'static [Field] {
 }
 
 /// A builtin operator's options, under the schema's names.
-pub(super) fn attributes(
-    operator: Table,
-    mut subgraph: impl FnMut(i32) -> Result<Attribute>,
-) -> Result<Vec<(String, Attribute)>> {
+pub(super) fn attributes(operator: Table) -> Result<Vec<(String, Attribute)>> {
     let Some(options) = operator.table(4)? else { return Ok(Vec::new()) };
     let mut attributes = Vec::new();
     for (n, &field) in fields(operator.number(3, 0)?).iter().enumerate() {
@@ -155,7 +151,6 @@ pub(super) fn attributes(
                 let word = words.get(usize::from(code)).map_or_else(|| code.to_string(), |&word| word.into());
                 (name, Attribute::Text(word.into()))
             }
-            Graph(name) => (name, subgraph(options.number(n, 0)?)?),
             Unused => continue,
         };
         attributes.push((name.into(), value));

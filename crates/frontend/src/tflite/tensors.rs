@@ -1,9 +1,9 @@
 //! The tensors of a TFLite subgraph: names, declarations and stored values.
 
 use super::flatbuffer::{Table, damaged, entry};
-use super::schema;
+use super::{schema, sparse};
 use crate::network::{Declared, DeclaredDim};
-use crate::problem::{Refusal, Result, ensure, refuse};
+use crate::problem::{Refusal, Result, ensure};
 use bytes::Bytes;
 use modelc_ir::{ElementType, Quantization, Scalar, Tensor};
 use std::collections::HashSet;
@@ -14,12 +14,25 @@ const MAX_VARIABLE_ELEMENTS: usize = 1 << 24;
 pub(super) struct Entry {
     pub declared: Declared,
     /// The sizes in the file, where open dimensions have a placeholder.
-    dims: Vec<usize>,
+    pub dims: Vec<usize>,
     pub stored: Option<Result<Tensor>>,
     pub is_variable: bool,
 }
 
 impl Entry {
+    /// A tensor that the file does not have.
+    pub fn plain(ty: ElementType, dims: Vec<usize>) -> Self {
+        let sizes = dims.iter().copied().map(DeclaredDim::Fixed).collect();
+        let declared = Declared { ty: Some(ty), dims: Some(sizes), ..Declared::default() };
+        Self { declared, dims, stored: None, is_variable: false }
+    }
+
+    /// A tensor with this one's type and quantization.
+    pub fn resized(&self, dims: Vec<usize>) -> Self {
+        let plain = Self::plain(ElementType::F32, dims);
+        Self { declared: Declared { dims: plain.declared.dims, ..self.declared.clone() }, ..plain }
+    }
+
     /// Real zeros, as a variable holds them before the first call.
     pub fn zeros(&self) -> Result<Tensor> {
         let len = self.dims.iter().fold(1usize, |len, &dim| len.saturating_mul(dim.max(1)));
@@ -63,13 +76,17 @@ pub(super) fn read(file: &Bytes, buffers: &[Table], graph: Table, names: &mut Na
             0 => &[],
             buffer => entry(buffers, buffer, "buffer")?.data(0, 1)?,
         };
-        let (is_sparse, is_external) = (table.table(6)?.is_some(), table.number(10, 0u32)? != 0);
+        let (sparsity, is_external) = (table.table(6)?, table.number(10, 0u32)? != 0);
         let stored = (!data.is_empty() || is_external).then(|| {
-            if is_sparse || is_external {
-                refuse!("sparse weights, and weights in another file, are not supported");
+            ensure!(!is_external, "weights in another file are not supported");
+            let ty = element_type(&declared)?;
+            if let Some(format) = sparsity {
+                ensure!(code != schema::INT4, "sparse int4 weights are not supported");
+                let values = Tensor::from_bytes(ty, [data.len() / ty.bytes()], file.slice_ref(data))?;
+                return sparse::densify(format, &values, &dims);
             }
             let bytes = if code == schema::INT4 { unpack_int4(data, &dims) } else { file.slice_ref(data) };
-            Ok(Tensor::from_bytes(element_type(&declared)?, dims.clone(), bytes)?)
+            Ok(Tensor::from_bytes(ty, dims.clone(), bytes)?)
         });
         ensure!(code != schema::INT4 || stored.is_some(), "only weights may be int4, not {:?}", declared.name);
         Ok(Entry { declared, dims, stored, is_variable: table.number(5, 0u8)? != 0 })

@@ -7,8 +7,8 @@ use modelc_ir::{Graph, Tensor, ValueId, fixed_shape};
 use serde_json::Value;
 use std::collections::BTreeSet;
 
-/// Every run compiles the models that take several calls, and one in this many of the others.
-const SAMPLING: usize = 16;
+/// Every run compiles one in this many of the models that take one call, and of those that take several.
+const SAMPLING: [usize; 2] = [37, 4];
 
 struct Case {
     name: String,
@@ -37,9 +37,13 @@ fn import(model: &[u8]) -> Result<Graph, Problems> {
     Ok(Model::read(file.path())?.import(&ImportOptions::default())?.graph)
 }
 
-fn case((line, record): (usize, Value)) -> Case {
+fn case(record: (usize, Value)) -> Case {
+    try_case(record).unwrap_or_else(|refusal| panic!("{refusal}"))
+}
+
+fn try_case((line, record): (usize, Value)) -> Result<Case, String> {
     let name = format!("line {}, {}", line + 1, record["name"]);
-    let graph = import(&bytes(&record["model"])).unwrap_or_else(|problems| panic!("{name}: {problems}"));
+    let graph = import(&bytes(&record["model"])).map_err(|problems| format!("{name}: {problems}\n"))?;
     let calls = |key: &str, ports: &[ValueId]| {
         assert_eq!(record[key].as_array().unwrap().len(), ports.len(), "{name}");
         let mut calls = vec![Vec::new(); record["calls"].as_u64().unwrap() as usize];
@@ -52,7 +56,7 @@ fn case((line, record): (usize, Value)) -> Case {
         }
         calls
     };
-    Case { inputs: calls("inputs", graph.inputs()), outputs: calls("outputs", graph.outputs()), name, graph }
+    Ok(Case { inputs: calls("inputs", graph.inputs()), outputs: calls("outputs", graph.outputs()), name, graph })
 }
 
 impl Case {
@@ -77,9 +81,20 @@ impl Case {
 
 #[test]
 fn the_interpreter_gives_every_recorded_answer() {
-    let cases = records().enumerate().map(case);
-    let mismatches: String = cases.filter_map(|case| case.first_mismatch(&case.interpret())).collect();
+    let check = |case: Result<Case, String>| case.map_or_else(Some, |case| case.first_mismatch(&case.interpret()));
+    let mismatches: String = records().enumerate().map(try_case).filter_map(check).collect();
     assert!(mismatches.is_empty(), "{mismatches}");
+}
+
+#[test]
+fn models_with_state_take_a_hundred_calls_that_do_not_saturate() {
+    for case in records().enumerate().map(case).filter(|case| !case.graph.states.is_empty()) {
+        let values: Vec<_> = case.outputs.iter().flat_map(|call| call[0].iter()).collect();
+        let at_limits = values.iter().filter(|value| [value.ty().lowest(), value.ty().highest()].contains(value));
+        let distinct: BTreeSet<_> = case.outputs.iter().map(|call| call[0].bytes()).collect();
+        let (saturated, varied) = (at_limits.count() * 100 / values.len(), distinct.len());
+        assert!(case.outputs.len() >= 100 && saturated < 20 && varied > 20, "{}: {saturated}%, {varied}", case.name);
+    }
 }
 
 #[test]
@@ -90,8 +105,9 @@ fn every_operator_has_a_recorded_answer() {
     assert_eq!(recorded, supported.map(|operator| operator.name.to_owned()).collect());
 }
 
-fn compiled(language: Language, first: usize, step: usize) {
-    let chosen = records().enumerate().filter(|(line, record)| line % step == first || record["calls"] != 1);
+fn compiled(language: Language, first: usize, steps: [usize; 2]) {
+    let chosen =
+        records().enumerate().filter(|(line, record)| line % steps[usize::from(record["calls"] != 1)] == first);
     let cases: Vec<_> = chosen.map(case).collect();
     let options = modelc_passes::Options { isas: modelc_build::Target::Native.isas(), ..Default::default() };
     let lower = |case: &Case| modelc_passes::compile(case.graph.clone(), &options, &mut |_, _| ()).unwrap().module;
@@ -113,19 +129,19 @@ fn some_recorded_answers_in_c() {
 
 #[test]
 fn some_recorded_answers_in_rust() {
-    compiled(Language::Rust, SAMPLING / 2, SAMPLING);
+    compiled(Language::Rust, 2, SAMPLING);
 }
 
 #[test]
 #[ignore = "takes minutes"]
 fn all_recorded_answers_in_c() {
-    compiled(Language::C, 0, 1);
+    compiled(Language::C, 0, [1, 1]);
 }
 
 #[test]
 #[ignore = "takes minutes"]
 fn all_recorded_answers_in_rust() {
-    compiled(Language::Rust, 0, 1);
+    compiled(Language::Rust, 0, [1, 1]);
 }
 
 #[test]
@@ -139,8 +155,9 @@ fn a_file_that_is_cut_short_is_called_damaged() {
 
 #[test]
 fn a_changed_byte_gives_an_error_or_a_sound_graph() {
-    let names = ["CONV_2D int8 int32", "SVDF int8 int32", "READ_VARIABLE float32", "WHILE float32"];
-    for whole in names.map(model) {
+    let names = ["CONV_2D int8 int32", "SVDF int8 int32", "READ_VARIABLE float32", "WHILE with variables"];
+    let custom = ["SignalStacker int16", "SignalRfft int16", "DENSIFY float32", "TFLM_DECODE uint8 int16"];
+    for whole in names.into_iter().chain(custom).map(model) {
         for at in 0..whole.len() {
             let mut changed = whole.clone();
             changed[at] ^= [0x01, 0x80, 0xff][at % 3];
@@ -152,13 +169,17 @@ fn a_changed_byte_gives_an_error_or_a_sound_graph() {
 }
 
 #[test]
-fn a_custom_operator_is_refused_by_name_or_gets_its_option_bytes() {
+fn a_custom_operator_is_refused_by_name_or_gets_its_option_bytes_and_scales() {
     let bench = crate::user_programs::workbench();
     bench.write("custom.tflite", include_bytes!("custom.tflite"));
     bench.exits(1, "modelc build custom.tflite -o net.c").says("operator Shift is not").says("--extern Shift");
     bench.succeeds("modelc build custom.tflite -o net.c --target portable --extern Shift");
     bench.succeeds("cc custom.c net.c -lm -o in-c");
-    assert_eq!(bench.succeeds("./in-c").stdout, "custom_options: 8 2 258\n");
+    bench.succeeds("modelc build custom.tflite -o net.rs --target portable --extern Shift");
+    bench.succeeds("clippy-driver --edition 2024 -D warnings custom.rs -o in-rust");
+    let expected = "0.5 -3, axis 0\n1 0, 2 0, 4 0, axis 1\n0.25 7, axis 0\ncustom_options: 8 2 2\n";
+    assert_eq!(bench.succeeds("./in-c").stdout, expected);
+    assert_eq!(bench.succeeds("./in-rust").stdout, expected);
 }
 
 #[test]

@@ -7,6 +7,7 @@ import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
+from flatbuffers import flexbuffers
 from numpy.typing import NDArray
 from tflite_micro import runtime
 
@@ -22,11 +23,12 @@ class Tensor:
     axis: int = 0
     data: Array | None = None
     is_variable: bool = False
+    sparsity: Any = None
 
 
 @dataclass
 class Node:
-    """`options` names a table of the schema, less its ending, and `fields` are that table's."""
+    """`options` names a table of the schema, less its ending, and `fields` are that table's or a custom operator's."""
 
     operator: str
     inputs: list[Tensor | None]
@@ -46,6 +48,7 @@ def _tensor(model: Any, tensor: Tensor, name: str) -> Any:
     stored = schema.TensorT()
     stored.name, stored.shape, stored.isVariable = name, tensor.shape, tensor.is_variable
     stored.type = getattr(schema.TensorType, tensor.type.upper())
+    stored.sparsity = tensor.sparsity
     if tensor.data is not None:
         stored.buffer = len(model.buffers)
         model.buffers.append(schema.BufferT())
@@ -70,7 +73,8 @@ def _subgraph(model: Any, graph: Graph) -> Any:
         code.deprecatedBuiltinCode = min(code.builtinCode, 127)
         code.version = 2 if node.operator == "BROADCAST_TO" else 1
         if code.builtinCode == schema.BuiltinOperator.CUSTOM:
-            code.customCode, operator.customOptions = node.operator, list(node.fields["bytes"])
+            code.customCode = node.operator
+            operator.customOptions = list(node.fields.get("bytes") or flexbuffers.Dumps(node.fields))
         operator.opcodeIndex = len(model.operatorCodes)
         model.operatorCodes.append(code)
         operator.inputs = [tensors.index(tensor) if tensor else -1 for tensor in node.inputs]

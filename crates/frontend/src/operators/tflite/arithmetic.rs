@@ -2,13 +2,12 @@
 
 use super::fixed_point::{highest_bit, multiply, reciprocal, scale_by};
 use super::prelude::*;
+use super::products::centred;
 
 pub(crate) const OPERATORS: &[Operator] = &[
     builtin("ADD", Numbers, |g, node| add(g, node, |a, b| a + b)),
-    builtin("ADD_N", Floats, |g, node| {
-        node.inputs_from(1)?.into_iter().try_fold(node.input(0)?, |sum, x| add_optional(g, sum, Some(x)))
-    }),
-    builtin("DIV", FloatsAnd(&[I8, U8, I32]), div),
+    builtin("ADD_N", FloatsAnd(&[I8, I32]), add_all),
+    builtin("DIV", FloatsAnd(&[I8, U8, I16, I32]), div),
     builtin("EQUAL", Any, |g, node| compare(g, node, |a, b| a.equals(b))),
     builtin("FLOOR_DIV", FloatsAnd(&[I32]), |g, node| plain(g, node, floor_div)),
     builtin("FLOOR_MOD", FloatsAnd(&[I32]), |g, node| plain(g, node, floor_mod)),
@@ -23,7 +22,7 @@ pub(crate) const OPERATORS: &[Operator] = &[
     builtin("MUL", Numbers, mul),
     builtin("NOT_EQUAL", Any, |g, node| compare(g, node, |a, b| !a.equals(b))),
     builtin("POW", Floats, |g, node| raw(g, node, |a, b| a.pow(b))),
-    builtin("PRELU", BYTES, prelu),
+    builtin("PRELU", QUANTIZED, prelu),
     builtin("SELECT_V2", Bools, |g, node| {
         Ok(g.map([node.input(0)?, node.input(1)?, node.input(2)?], |[condition, yes, no]| condition.select(yes, no))?)
     }),
@@ -85,6 +84,27 @@ fn add(g: &mut Builder, node: &Node, combine: Binary) -> Result<ValueId> {
     raw(g, node, |a, b| output.store(factor.apply(combine(aligned.operand(0, a), aligned.operand(1, b))), activation))
 }
 
+/// From an exact sum of an input's steps to the output. Micro sums half steps with 20 fractional bits, and
+/// starts from the stored number 0 in place of a real zero.
+pub(super) fn rescale_sum(g: &mut Builder, node: &Node, sum: ValueId) -> Result<ValueId> {
+    let (input, output) = (Affine::input(g, node, 0)?, Affine::output(node)?);
+    let factor = Multiplier::new(input.wide_scale() / f64::from(1 << 19) / output.wide_scale())?;
+    Ok(g.map([sum], |[sum]| output.store(factor.apply((sum - input.zero) << 19), Activation::NONE))?)
+}
+
+fn add_all(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
+    let mut terms = [&[node.input(0)?], &node.inputs_from(1)?[..]].concat();
+    let shared = is_quantized(g[terms[0]].ty).then(|| Affine::input(g, node, 0)).transpose()?;
+    if let Some(shared) = shared {
+        for (n, term) in terms.iter_mut().enumerate() {
+            ensure!(Affine::input(g, node, n)? == shared, "its inputs must have one scale and zero point");
+            *term = centred(g, *term, shared.zero, I32)?;
+        }
+    }
+    let sum = terms[1..].iter().try_fold(terms[0], |sum, &term| add_optional(g, sum, Some(term)))?;
+    if shared.is_some() { rescale_sum(g, node, sum) } else { Ok(sum) }
+}
+
 fn squared_difference(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let Some(operands) = operands(g, node)? else { return plain(g, node, |a, b| (a - b) * (a - b)) };
     let output = Affine::output(node)?;
@@ -130,13 +150,12 @@ fn prelu(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     })
 }
 
-/// Quantized operands of 8 bits are compared as real numbers with 8 fractional bits.
+/// Quantized operands are compared as real numbers with 8 fractional bits.
 fn compare(g: &mut Builder, node: &Node, test: Binary) -> Result<ValueId> {
     if quantization(node.declared_input(0)).is_err() {
         return raw(g, node, test);
     }
     let Some([left, right]) = operands(g, node)? else { return raw(g, node, test) };
-    ensure!(left.ty != I16, "it does not take quantized i16");
     let factors = [Multiplier::new(left.wide_scale())?, Multiplier::new(right.wide_scale())?];
     raw(g, node, |a, b| test(factors[0].apply(left.centre(a) * 256), factors[1].apply(right.centre(b) * 256)))
 }

@@ -9,7 +9,7 @@ pub(crate) const OPERATORS: &[Operator] = &[
     builtin_many("IF", Bools, branch).moves_data().limited("both branches give the same shapes"),
     builtin("READ_VARIABLE", Any, |_, node| node.input(0))
         .moves_data()
-        .limited("with VAR_HANDLE, ASSIGN_VARIABLE and a CALL_ONCE that assigns constants; not inside IF or WHILE"),
+        .limited("with VAR_HANDLE, ASSIGN_VARIABLE and a CALL_ONCE that assigns constants"),
     builtin_many("WHILE", Any, repeat).moves_data().limited("shapes do not change"),
 ];
 

@@ -6,7 +6,7 @@ use super::prelude::*;
 pub(crate) const OPERATORS: &[Operator] = &[
     builtin("BATCH_TO_SPACE_ND", Any, batch_to_space).limited(BLOCKS),
     builtin("DEPTH_TO_SPACE", Any, depth_to_space),
-    builtin("RESIZE_BILINEAR", SIGNED_BYTES, resize_bilinear).limited("the size must be constant"),
+    builtin("RESIZE_BILINEAR", SIGNED, resize_bilinear).limited("the size must be constant"),
     builtin("RESIZE_NEAREST_NEIGHBOR", Any, resize_nearest).limited("the size must be constant"),
     builtin("SPACE_TO_BATCH_ND", Any, space_to_batch).limited(BLOCKS),
     builtin("SPACE_TO_DEPTH", Any, space_to_depth),

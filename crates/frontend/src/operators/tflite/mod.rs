@@ -3,8 +3,12 @@
 pub(super) mod activation;
 mod affine;
 pub(super) mod arithmetic;
+pub(super) mod compressed;
 pub(super) mod control;
+pub(super) mod detection;
 mod fixed_point;
+mod float_lstm;
+pub(super) mod fourier;
 pub(super) mod images;
 pub(super) mod layers;
 pub(super) mod movement;
@@ -14,6 +18,8 @@ pub(super) mod reduction;
 mod sigmoid;
 pub(super) mod slicing;
 pub(super) mod softmax;
+pub(super) mod spectrum;
+pub(super) mod streams;
 
 /// What every family's file uses.
 mod prelude {
@@ -43,6 +49,12 @@ mod prelude {
         let sizes = sizes_of(&node.constant_ints(g, input)?)?;
         ensure!(sizes.iter().all(|&size| size < 1 << 31), "{sizes:?} are out of range");
         sizes.try_into().map_err(|sizes| Refusal::new(format!("{sizes:?} must be {N} numbers")))
+    }
+
+    /// One number, at the rank that the model declares for this output.
+    pub(super) fn as_declared(g: &mut Builder, node: &Node, output: usize, value: ValueId) -> Result<ValueId> {
+        let rank = node.declared_output(output).and_then(|declared| declared.dims.as_ref()).map_or(0, Vec::len);
+        reshape(g, value, &vec![1; rank])
     }
 
     /// A constant input that names one axis of a tensor of this rank.

@@ -129,7 +129,7 @@ impl Layer {
 }
 
 /// Rounds each sample to 8 bits of its own range. Gives the steps from zero, as floats, and the size of a step.
-fn quantize_samples(g: &mut Builder, x: ValueId, asymmetric: bool) -> Result<(ValueId, ValueId)> {
+pub(super) fn quantize_samples(g: &mut Builder, x: ValueId, asymmetric: bool) -> Result<(ValueId, ValueId)> {
     let axes: Vec<_> = (1..g[x].rank()).collect();
     let (least, most) = (g.reduce(x, Reduction::Min, &axes)?, g.reduce(x, Reduction::Max, &axes)?);
     let step = g.map([least, most], |[least, most]| {

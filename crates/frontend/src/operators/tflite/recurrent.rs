@@ -1,5 +1,6 @@
 //! LSTM and SVDF. Their variables are inputs, whose next values follow the operator's own output.
 
+use super::float_lstm::{self, float_product, real_weights};
 use super::prelude::*;
 use super::products::{add_bias, centred, centred_weights, requantize};
 use super::sigmoid::{self, Curve};
@@ -7,23 +8,23 @@ use crate::operators::control::scan_rows;
 use crate::operators::products::transposed;
 
 pub(crate) const OPERATORS: &[Operator] = &[
-    builtin_many("SVDF", SIGNED_BYTES, svdf).limited("no hybrid weights"),
+    builtin_many("SVDF", SIGNED_BYTES, svdf),
     builtin_many("UNIDIRECTIONAL_SEQUENCE_LSTM", SIGNED, lstm)
-        .limited("four gates and tanh; no peepholes, projection, layer normalization or hybrid weights"),
+        .limited("for integers, four gates and tanh, with no peepholes, projection or layer normalization"),
 ];
 
 /// The LSTM's inputs. Weights and biases come in fours: the input, forget, cell and output gate.
-const INPUT_WEIGHTS: usize = 1;
-const RECURRENT_WEIGHTS: usize = 5;
-const BIASES: usize = 12;
-const HIDDEN: usize = 18;
-const CELL: usize = 19;
+pub(super) const INPUT_WEIGHTS: usize = 1;
+pub(super) const RECURRENT_WEIGHTS: usize = 5;
+pub(super) const BIASES: usize = 12;
+pub(super) const HIDDEN: usize = 18;
+pub(super) const CELL: usize = 19;
 
 /// Gates are summed with 12 fractional bits, and have 15 after their curve.
 const GATE_SUM: Affine = Affine { ty: I16, scale: 1.0 / 4096.0, zero: 0 };
 const GATE_SCALE: f64 = 1.0 / 32768.0;
 
-fn times_transposed(g: &mut Builder, x: ValueId, weights: ValueId) -> Result<ValueId> {
+pub(super) fn times_transposed(g: &mut Builder, x: ValueId, weights: ValueId) -> Result<ValueId> {
     let weights = transposed(g, weights)?;
     Ok(g.op(Op::MatMul, &[x, weights])?)
 }
@@ -31,20 +32,17 @@ fn times_transposed(g: &mut Builder, x: ValueId, weights: ValueId) -> Result<Val
 /// The weights of all four gates for one operand, as one matrix.
 struct Gates {
     weights: ValueId,
-    /// The operand's zero point, and the factor of each row.
-    quantized: Option<(i64, Vec<f64>)>,
+    /// The operand's zero point.
+    zero: i64,
+    /// One for each row.
+    factors: Vec<f64>,
 }
 
 impl Gates {
     fn read(g: &mut Builder, node: &Node, operand: usize, first: usize, sum_type: ElementType) -> Result<Self> {
-        let operand = sum_type.is_integer().then(|| Affine::input(g, node, operand)).transpose()?;
+        let operand = Affine::input(g, node, operand)?;
         let (mut parts, mut factors) = (Vec::new(), Vec::new());
         for input in first..first + 4 {
-            let Some(operand) = operand else {
-                ensure!(g[node.input(input)?].ty.is_float(), "hybrid weights are not supported");
-                parts.push(node.input(input)?);
-                continue;
-            };
             let (weights, scales) = centred_weights(g, node, (input, 0), sum_type)?;
             let ([rows, _], &[scale]) = (dims_of_rank(g, weights)?, &scales[..]) else {
                 refuse!("each of its weights must have one scale")
@@ -52,72 +50,52 @@ impl Gates {
             factors.extend(vec![operand.wide_scale() * f64::from(scale) / GATE_SUM.wide_scale(); rows]);
             parts.push(weights);
         }
-        Ok(Self { weights: concat(g, &parts, 0)?, quantized: operand.map(|operand| (operand.zero, factors)) })
+        Ok(Self { weights: concat(g, &parts, 0)?, zero: operand.zero, factors })
     }
 
     fn apply(&self, g: &mut Builder, x: ValueId, bias: Option<ValueId>) -> Result<ValueId> {
-        let x = centred(g, x, self.quantized.as_ref().map_or(0, |(zero, _)| *zero), g[self.weights].ty)?;
+        let x = centred(g, x, self.zero, g[self.weights].ty)?;
         let sums = times_transposed(g, x, self.weights)?;
         let sums = add_bias(g, sums, bias)?;
-        self.quantized
-            .as_ref()
-            .map_or(Ok(sums), |(_, factors)| requantize(g, sums, factors, GATE_SUM, Activation::NONE))
+        requantize(g, sums, &self.factors, GATE_SUM, Activation::NONE)
     }
 }
 
 fn lstm(g: &mut Builder, node: &mut Node) -> Result<Vec<ValueId>> {
+    ensure!(!node.flag("diagonal_recurrent_tensors", false)?, "diagonal recurrent weights are not supported");
+    let (x, time_axis) = (node.input(0)?, usize::from(!node.flag("time_major", false)?));
+    let batch = dims_of_rank::<3>(g, x)?[1 - time_axis];
+    if g[x].ty.is_float() {
+        return float_lstm::lstm(g, node, time_axis);
+    }
     let is_basic =
         (0..node.input_count()).all(|n| node.optional(n).is_some() == matches!(n, 0..=8 | 12..=15 | 18 | 19));
-    ensure!(is_basic, "coupled gates, peepholes, projection and layer normalization are not supported");
+    ensure!(is_basic, "coupled gates, peepholes, projection and layer normalization need float inputs");
     node.choice("fused_activation_function", &["TANH"])?;
-    let (clip, time_axis) = (node.float("cell_clip", 0.0)?, usize::from(!node.flag("time_major", false)?));
-    let x = node.input(0)?;
-    let (batch, [units, _]) = (dims_of_rank::<3>(g, x)?[1 - time_axis], dims_of_rank(g, node.input(INPUT_WEIGHTS)?)?);
+    node.ignore(&["proj_clip", "asymmetric_quantize_inputs"]);
+    let (clip, [units, _]) = (node.float("cell_clip", 0.0)?, dims_of_rank(g, node.input(INPUT_WEIGHTS)?)?);
     let biases = (BIASES..BIASES + 4).map(|input| node.input(input)).collect::<Result<Vec<_>>>()?;
     let bias = concat(g, &biases, 0)?;
     let sum_type = g[bias].ty;
-    let fits = if g[x].ty.is_float() { sum_type == g[x].ty } else { matches!(sum_type, I32 | I64) };
-    ensure!(fits, "its biases are {sum_type}, which does not fit its input");
+    ensure!(matches!(sum_type, I32 | I64), "its biases are {sum_type}, which does not fit its input");
     let from_input = Gates::read(g, node, 0, INPUT_WEIGHTS, sum_type)?.apply(g, x, Some(bias))?;
     let from_input = move_axis(g, from_input, time_axis, 0)?;
     let recurrent = Gates::read(g, node, HIDDEN, RECURRENT_WEIGHTS, sum_type)?;
-    let scales = match sum_type.is_float() {
-        true => None,
-        false => Some([Affine::input(g, node, HIDDEN)?, Affine::input(g, node, CELL)?]),
-    };
+    let scales = [Affine::input(g, node, HIDDEN)?, Affine::input(g, node, CELL)?];
     let given = [node.input(HIDDEN)?, node.input(CELL)?];
     let states = [reshape(g, given[0], &[batch, units])?, reshape(g, given[1], &[batch, units])?];
     let results = scan_rows(g, &states, &[from_input], |g, state, row| {
         let from_hidden = recurrent.apply(g, state[0], None)?;
-        let sums = g.map([row[0], from_hidden], |[a, b]| match scales {
-            Some(_) => saturate(a.cast(I32) + b.cast(I32), I16),
-            None => a + b,
-        })?;
+        let sums = g.map([row[0], from_hidden], |[a, b]| saturate(a.cast(I32) + b.cast(I32), I16))?;
         let mut gates = [sums; 4];
         for (n, gate) in gates.iter_mut().enumerate() {
             *gate = narrow(g, sums, 1, n * units, units)?;
         }
-        let [hidden, cell] = match scales {
-            Some(scales) => integer_step(g, gates, state[1], clip, scales)?,
-            None => float_step(g, gates, state[1], clip)?,
-        };
+        let [hidden, cell] = integer_step(g, gates, state[1], clip, scales)?;
         Ok(vec![hidden, cell, hidden])
     })?;
     let y = move_axis(g, results[2], 0, time_axis)?;
     Ok(vec![y, g.reshape(results[0], g[given[0]].shape.clone())?, g.reshape(results[1], g[given[1]].shape.clone())?])
-}
-
-fn float_step(
-    g: &mut Builder,
-    [input, forget, new, output]: [ValueId; 4],
-    cell: ValueId,
-    clip: f64,
-) -> Result<[ValueId; 2]> {
-    let cell = g.map([input, forget, new, cell], |[input, forget, new, cell]| {
-        let cell = forget.sigmoid() * cell + input.sigmoid() * new.tanh();
-        if clip > 0.0 { cell.clamp(-clip, clip) } else { cell }
-    })?;
-    Ok([g.map([output, cell], |[output, cell]| output.sigmoid() * cell.tanh())?, cell])
 }
 
 fn integer_step(
@@ -168,19 +146,21 @@ fn svdf(g: &mut Builder, node: &mut Node) -> Result<Vec<ValueId>> {
         add_bias(g, sums, node.optional(3))
     };
     let (y, history) = if g[x].ty.is_float() {
-        ensure!(g[time_weights].ty.is_float(), "hybrid weights are not supported");
-        let responses = times_transposed(g, x, node.input(1)?)?;
+        let (responses, time_weights) = (float_product(g, node, x, &[1])?, real_weights(g, node, 2)?);
         let history = remember(g, responses)?;
         let sums = weigh(g, history, time_weights)?;
         (g.map([sums], |[sum]| activation.apply(sum))?, history)
     } else {
+        node.ignore(&["asymmetric_quantize_inputs"]);
         let affine = |input| Affine::input(g, node, input);
         let (input, features, time, kept) = (affine(0)?, affine(1)?, affine(2)?, affine(4)?);
         let output = Affine::output(node)?;
         let (x, weights) = (centred(g, x, input.zero, I32)?, g.cast(node.input(1)?, I32)?);
         let sums = times_transposed(g, x, weights)?;
         let factor = input.wide_scale() * features.wide_scale() / kept.wide_scale();
-        let responses = requantize(g, sums, &[factor], kept, Activation::NONE)?;
+        // Micro saturates a response before it adds the zero point, so the sum may wrap around.
+        let responses = requantize(g, sums, &[factor], Affine { zero: 0, ..kept }, Activation::NONE)?;
+        let responses = g.map([responses], |[steps]| (steps.cast(I32) + kept.zero).cast(kept.ty))?;
         let history = remember(g, responses)?;
         let (past, weights) = (centred(g, history, kept.zero, I32)?, g.cast(time_weights, I32)?);
         let sums = weigh(g, past, weights)?;

@@ -1,5 +1,6 @@
 //! Operators that reduce or accumulate along axes.
 
+use super::arithmetic::rescale_sum;
 use super::fixed_point::{inverse_root, scale_by};
 use super::prelude::*;
 use super::products::centred;
@@ -7,7 +8,7 @@ use super::products::centred;
 pub(crate) const OPERATORS: &[Operator] = &[
     builtin("ARG_MAX", Numbers, |g, node| arg_extreme(g, node, true)).limited(AXES),
     builtin("ARG_MIN", Numbers, |g, node| arg_extreme(g, node, false)).limited(AXES),
-    builtin("CUMSUM", Floats, cumsum).limited(AXES),
+    builtin("CUMSUM", FloatsAnd(&[I8, I32, I64]), cumsum).limited(AXES),
     builtin("L2_NORMALIZATION", SIGNED_BYTES, l2_normalization),
     builtin("MEAN", QUANTIZED, |g, node| sum(g, node, true)).limited(AXES),
     builtin("REDUCE_ALL", Bools, |g, node| {
@@ -69,6 +70,10 @@ fn arg_extreme(g: &mut Builder, node: &mut Node, greatest: bool) -> Result<Value
 fn cumsum(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let mut x = node.input(0)?;
     let (axis, is_reversed) = (constant_axis(g, node, 1, g[x].rank())?, node.flag("reverse", false)?);
+    let input = (g[x].ty == I8).then(|| Affine::input(g, node, 0)).transpose()?;
+    if let Some(input) = input {
+        x = centred(g, x, input.zero, I32)?;
+    }
     if is_reversed {
         x = reverse(g, x, axis)?;
     }
@@ -76,7 +81,10 @@ fn cumsum(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
         let (len, later) = (dims(g, x)?[axis], pad_axis(g, x, axis, [1, 0], 0.0)?);
         x = narrow(g, later, axis, 0, len)?;
     }
-    let y = g.op(Op::Scan { reduction: Reduction::Sum, axis }, &[x])?;
+    let mut y = g.op(Op::Scan { reduction: Reduction::Sum, axis }, &[x])?;
+    if input.is_some() {
+        y = rescale_sum(g, node, y)?;
+    }
     if is_reversed { reverse(g, y, axis) } else { Ok(y) }
 }
 

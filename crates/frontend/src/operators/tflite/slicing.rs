@@ -7,21 +7,19 @@ pub(crate) const OPERATORS: &[Operator] = &[
     builtin("DYNAMIC_UPDATE_SLICE", Any, update_slice),
     builtin("EMBEDDING_LOOKUP", Integers, embedding_lookup)
         .limited("a quantized table with float results is stored as floats"),
-    builtin("GATHER", Any, gather).limited("no batch_dims"),
+    builtin("GATHER", Any, gather),
     builtin("GATHER_ND", Any, gather_nd),
     builtin("REVERSE_V2", Any, |g, node| {
         let x = node.input(0)?;
         axes_of(&node.constant_ints(g, 1)?, g[x].rank())?.into_iter().try_fold(x, |x, axis| reverse(g, x, axis))
     })
     .limited("axes must be constant"),
-    builtin("SLICE", Any, slice).limited(RANGES),
+    builtin("SLICE", Any, slice).limited("the sizes must be constant"),
     builtin_many("SPLIT", Integers, split).limited("the type is that of the axis, which must be constant"),
     builtin_many("SPLIT_V", Any, split_sizes).limited("the sizes and the axis must be constant"),
-    builtin("STRIDED_SLICE", Any, strided_slice).limited(RANGES),
+    builtin("STRIDED_SLICE", Any, strided_slice).limited("the ranges must be constant"),
     builtin_many("UNPACK", Any, unpack),
 ];
-
-const RANGES: &str = "the ranges must be constant";
 
 /// A start that would put part of the update outside is moved in.
 fn update_slice(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
@@ -50,9 +48,25 @@ fn embedding_lookup(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
 }
 
 fn gather(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
-    ensure!(node.int("batch_dims", 0)? == 0, "its batch_dims is not supported");
-    let x = node.input(0)?;
-    Ok(g.op(Op::Gather { axis: node.axis("axis", 0, g[x].rank())? }, &[x, node.input(1)?])?)
+    let (x, indices, batch) = (node.input(0)?, node.input(1)?, node.int("batch_dims", 0)?);
+    let (sizes, given, axis) = (dims(g, x)?, dims(g, indices)?, node.axis("axis", 0, g[x].rank())?);
+    let indices = if g[indices].ty == I16 { g.cast(indices, I32)? } else { indices };
+    if batch == 0 {
+        return Ok(g.op(Op::Gather { axis }, &[x, indices])?);
+    }
+    let batch = usize::try_from(if batch < 0 { batch + given.len() as i64 } else { batch }).unwrap_or(usize::MAX);
+    let fits = batch <= axis.min(given.len()) && sizes[..batch] == given[..batch] && g[indices].ty.is_integer();
+    ensure!(fits, "its batch_dims and indices {given:?} do not fit its data {sizes:?}");
+    // Each sample has its own indices, so the rows of all samples are numbered through.
+    let [samples, between, picks] =
+        [&sizes[..batch], &sizes[batch..axis], &given[batch..]].map(|part| part.iter().product());
+    let (indices, size) = (reshape(g, indices, &[samples, 1, picks])?, sizes[axis] as i64);
+    let places = g.generate(modelc_ir::shape_of(&[samples, between, picks]), &[indices], |scope, index| {
+        (scope.position(0) * between as i64 + scope.position(1)) * size + index[0].cast(I64).check_index(size)
+    })?;
+    let rows = reshape(g, x, &[&[samples * between * sizes[axis]], &sizes[axis + 1..]].concat())?;
+    let y = look_up(g, rows, places)?;
+    reshape(g, y, &[&sizes[..axis], &given[batch..], &sizes[axis + 1..]].concat())
 }
 
 fn gather_nd(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
@@ -73,7 +87,29 @@ fn gather_nd(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     look_up(g, rows, places)
 }
 
+/// A slice whose starts are known only at run time. One that leaves the tensor fails the run.
+fn moving_slice(g: &mut Builder, mut x: ValueId, starts: ValueId, lens: &[usize]) -> Result<ValueId> {
+    let sizes = dims(g, x)?;
+    ensure!(dims(g, starts)? == [sizes.len()] && lens.len() == sizes.len(), "its ranges do not fit {sizes:?}");
+    for (axis, (&size, &len)) in sizes.iter().zip(lens).enumerate() {
+        ensure!(len <= size, "it leaves axis {axis} of {sizes:?}");
+        let (start, choices) = (narrow(g, starts, 0, axis, 1)?, (size - len + 1) as i64);
+        let places = g.generate(vec![len.into()], &[start], |scope, start| {
+            let start = start[0].cast(I64);
+            start.less(0).select(start.like(choices), start).check_index(choices) + scope.position(0)
+        })?;
+        x = g.op(Op::Gather { axis }, &[x, places])?;
+    }
+    Ok(x)
+}
+
 fn slice(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
+    let starts = node.input(1)?;
+    if node.known(g, starts)?.is_none()
+        && let Ok(lens) = sizes_of(&node.constant_ints(g, 2)?)
+    {
+        return moving_slice(g, node.input(0)?, starts, &lens);
+    }
     let (mut x, starts, lens) = (node.input(0)?, sizes_of(&node.constant_ints(g, 1)?)?, node.constant_ints(g, 2)?);
     let sizes = dims(g, x)?;
     ensure!(starts.len() == sizes.len() && lens.len() == sizes.len(), "its ranges do not fit {sizes:?}");

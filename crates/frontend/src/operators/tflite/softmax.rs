@@ -1,16 +1,12 @@
 //! Softmax along the last axis, in floats and in fixed point.
 
-use super::fixed_point::{exp_of_negative, highest_bit, multiply, reciprocal, shift_rounding_by};
+use super::fixed_point::{exp_of_negative, highest_bit, multiply, one_over_one_plus, reciprocal, shift_rounding_by};
 use super::prelude::*;
 use crate::operators::reduction::log_softmax;
+use std::f64::consts::{FRAC_1_SQRT_2, LN_2};
 
-pub(crate) const OPERATORS: &[Operator] = &[
-    builtin("LOG_SOFTMAX", Floats, |g, node| {
-        let x = node.input(0)?;
-        log_softmax(g, x, axis_of(-1, g[x].rank())?)
-    }),
-    builtin("SOFTMAX", QUANTIZED, softmax),
-];
+pub(crate) const OPERATORS: &[Operator] =
+    &[builtin("LOG_SOFTMAX", SIGNED_BYTES, logarithm), builtin("SOFTMAX", QUANTIZED, softmax)];
 
 fn softmax(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let (x, beta) = (node.input(0)?, node.float("beta", 1.0)?);
@@ -21,24 +17,77 @@ fn softmax(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     }
     let (step, ty) = (Affine::input(g, node, 0)?.wide_scale() * beta, output_type(node)?);
     ensure!(step > 0.0 && is_quantized(ty), "its beta must be positive, and its output quantized");
-    let most = g.reduce(x, Reduction::Max, &[axis])?;
-    let below = g.map([x, most], |[x, most]| most.cast(I32) - x.cast(I32))?;
+    let below = below_greatest(g, x, axis)?;
     if g[x].ty == I16 { of_16_bits(g, below, axis, step) } else { of_8_bits(g, below, axis, step, ty) }
 }
 
-/// `below` is each element's distance from the greatest, in units of `step`. The result spans its whole type.
-fn of_8_bits(g: &mut Builder, below: ValueId, axis: usize, step: f64, ty: ElementType) -> Result<ValueId> {
-    // Exponents have 5 integer bits. Where they would not do, the power is zero.
+/// Each element's distance from the greatest.
+fn below_greatest(g: &mut Builder, x: ValueId, axis: usize) -> Result<ValueId> {
+    let most = g.reduce(x, Reduction::Max, &[axis])?;
+    Ok(g.map([x, most], |[x, most]| most.cast(I32) - x.cast(I32))?)
+}
+
+/// The factor from steps to exponents with 5 integer bits, and the most steps for which those do.
+fn to_exponents(step: f64) -> Result<(Multiplier, i64)> {
     let factor = Multiplier::new((step * f64::from(1 << 26)).min(i32::MAX.into()))?;
-    let radius = (31i64 << 26) >> factor.exponent.max(0);
+    Ok((factor, (31i64 << 26) >> factor.exponent.max(0)))
+}
+
+/// The powers of distances of 8 bits with 31 fractional bits, and their sum with 19.
+fn powers_and_sum(g: &mut Builder, below: ValueId, axis: usize, step: f64) -> Result<(ValueId, ValueId)> {
+    let (factor, radius) = to_exponents(step)?;
     let distances = g.constant(Tensor::new([256], (0..256i64).collect()));
     let table = g.map([distances], |[distance]| {
         distance.less_or_equal(radius).select(exp_of_negative(factor.apply(-distance), 5), 0).cast(I32)
     })?;
     let powers = look_up(g, table, below)?;
     let terms = g.map([powers], |[power]| shift_rounding(power.cast(I64), 12))?;
-    let sum = g.reduce(terms, Reduction::Sum, &[axis])?;
-    // The sum has 19 fractional bits, and is divided by as a power of two times a number from 1 to 2.
+    Ok((powers, g.reduce(terms, Reduction::Sum, &[axis])?))
+}
+
+/// Integer results have 4 fractional bits, and their greatest value stands for zero.
+fn logarithm(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
+    let x = node.input(0)?;
+    let axis = axis_of(-1, g[x].rank())?;
+    if g[x].ty.is_float() {
+        return log_softmax(g, x, axis);
+    }
+    let (step, output) = (Affine::input(g, node, 0)?.wide_scale(), Affine::output(node)?);
+    ensure!(
+        output == Affine { ty: I8, scale: 1.0 / 16.0, zero: 127 },
+        "its output needs scale 1/16 and zero point 127"
+    );
+    let (below, (factor, radius)) = (below_greatest(g, x, axis)?, to_exponents(step)?);
+    let (_, sum) = powers_and_sum(g, below, axis, step)?;
+    let log = g.map([sum], |[sum]| log_of_sum(sum))?;
+    Ok(g.map([below, log], |[below, log]| {
+        let steps = shift_rounding(factor.apply(-below).cast(I64) - log, 22);
+        output.store(below.less_or_equal(radius).select(steps, -255), Activation::NONE)
+    })?)
+}
+
+/// From 19 fractional bits to 26, for a number from 1 on. It is split into half octaves and a rest between the root
+/// of 1/2 and 1, whose logarithm is a ratio of polynomials.
+fn log_of_sum(x: Expr<'_>) -> Expr<'_> {
+    let fraction = |real: f64| (real * 2f64.powi(31)).round() as i64;
+    let (centre, root) = (fraction(FRAC_1_SQRT_2.sqrt()), 2f64.sqrt().sqrt());
+    let (top, lower_top) = (highest_bit(x), highest_bit(multiply(x, fraction(FRAC_1_SQRT_2))));
+    let rest = (multiply(x << (top.like(30) - top), fraction(FRAC_1_SQRT_2)) * 2).min(x << (top.like(30) - lower_top));
+    let rest = saturate(rest, I32);
+    let quarter_octaves = (top * 4 - 75).max(lower_top * 4 - 73);
+    let (mean, q) = ((rest + centre + 1) >> 1, (rest - centre) * 2);
+    let square = multiply(q, q);
+    let above = multiply(q, rest) + multiply(multiply(q, square), fraction(11.0 / 240.0 * root));
+    let below = multiply(mean, q + fraction(2.0 / root - root) + multiply(square, fraction(root / 20.0)))
+        + multiply(q, fraction(root / 4.0));
+    let of_rest = multiply(shift_rounding(above, 6), one_over_one_plus(below));
+    (multiply(quarter_octaves << 23, fraction(LN_2)) + of_rest) * 2
+}
+
+/// `below` is in units of `step`. The result spans its whole type.
+fn of_8_bits(g: &mut Builder, below: ValueId, axis: usize, step: f64, ty: ElementType) -> Result<ValueId> {
+    let (powers, sum) = powers_and_sum(g, below, axis, step)?;
+    // The sum is divided by as a power of two times a number from 1 to 2.
     let top = g.map([sum], |[sum]| highest_bit(sum))?;
     let share = g.map([sum, top], |[sum, top]| reciprocal(sum, top))?;
     Ok(g.map([powers, share, top], |[power, share, top]| {
