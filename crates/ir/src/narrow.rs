@@ -70,8 +70,8 @@ impl Levels {
         let fit_nibbles = |shift: u8| bytes.iter().all(|code| code.wrapping_add(shift) < 16);
         let (bits, shift) = match codes.ty() {
             ElementType::I8 if fit_nibbles(8) => (4, 8),
-            ElementType::I8 => (8, 128),
             _ if fit_nibbles(0) => (4, 0),
+            ElementType::I8 => (8, 128),
             _ => (8, 0),
         };
         let codes = match (codes.ty(), shift) {

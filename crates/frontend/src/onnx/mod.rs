@@ -1,5 +1,6 @@
 //! Reads ONNX files. Weights stay where they are in the file's bytes.
 
+mod nibbles;
 mod proto;
 mod tensor;
 
@@ -44,8 +45,12 @@ fn opsets(imports: Vec<proto::Opset>) -> Opsets {
 }
 
 fn subgraph(graph: proto::Graph, folder: &mut Folder) -> Subgraph {
-    let mut weights: Vec<_> =
-        graph.initializer.into_iter().map(|proto| (proto.name.clone(), tensor::dense(proto, folder))).collect();
+    let widened = nibbles::only_widened(&graph);
+    let weight = |proto: proto::Tensor| match widened.contains(&proto.name) {
+        true => (proto.name.clone(), nibbles::as_bytes(proto, folder)),
+        false => (proto.name.clone(), tensor::dense(proto, folder)),
+    };
+    let mut weights: Vec<_> = graph.initializer.into_iter().map(weight).collect();
     let sparse = graph.sparse_initializer.into_iter();
     weights.extend(sparse.map(|proto| (proto.values.name.clone(), tensor::sparse(proto, folder))));
     Subgraph {

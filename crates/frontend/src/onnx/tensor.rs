@@ -32,7 +32,7 @@ pub(super) fn foreign_type(code: i64) -> String {
     }
 }
 
-fn sizes(dims: &[i64]) -> Result<Vec<usize>> {
+pub(super) fn sizes(dims: &[i64]) -> Result<Vec<usize>> {
     let sizes = dims.iter().map(|&dim| usize::try_from(dim)).collect::<Result<_, _>>();
     sizes.map_err(|_| Refusal::new(format!("its shape {dims:?} has a negative size")))
 }

@@ -16,6 +16,7 @@ mod indexing;
 mod interpolation;
 mod losses;
 mod masks;
+mod narrow_weights;
 mod normalization;
 mod ordered;
 mod pooling;
@@ -58,6 +59,7 @@ const FAMILIES: &[&[Operator]] = &[
     indexing::OPERATORS,
     losses::OPERATORS,
     masks::OPERATORS,
+    narrow_weights::OPERATORS,
     normalization::OPERATORS,
     ordered::OPERATORS,
     pooling::OPERATORS,

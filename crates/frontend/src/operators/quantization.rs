@@ -1,12 +1,14 @@
 //! Conversions between floats and the integers that stand for them.
 
+use super::narrow_weights::dequantize_blocks;
 use super::prelude::*;
 use ElementType::{F32, F64, U8};
 
 const WHOLE_BYTES: &str = "integers of 8 bits or more; no 8-bit floats";
+const NIBBLE_WEIGHTS: &str = "integers of 8 bits or more, and weights of 4; no 8-bit floats";
 
 pub(super) const OPERATORS: &[Operator] = &[
-    Operator::new("DequantizeLinear", 10, Integers, dequantize_linear).moves_data().limited(WHOLE_BYTES),
+    Operator::new("DequantizeLinear", 10, Integers, dequantize_linear).moves_data().limited(NIBBLE_WEIGHTS),
     Operator::many("DynamicQuantizeLinear", 11, Floats, |g, node| {
         let (y, Affine { scale, zero_point }) = quantize_dynamically(g, node.input(0)?)?;
         Ok([y, scale].into_iter().chain(zero_point).collect())
@@ -15,7 +17,7 @@ pub(super) const OPERATORS: &[Operator] = &[
     // ONNX Runtime's own, from before the standard ones took 16 bits.
     Operator::new("DequantizeLinear", 1, Integers, dequantize_linear)
         .moves_data()
-        .limited(WHOLE_BYTES)
+        .limited(NIBBLE_WEIGHTS)
         .in_domain(MICROSOFT),
     Operator::new("QuantizeLinear", 1, Numbers, quantize_linear).moves_data().limited(WHOLE_BYTES).in_domain(MICROSOFT),
 ];
@@ -125,8 +127,16 @@ fn quantize_linear(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
 
 fn dequantize_linear(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let x = node.input(0)?;
-    let affine = read_affine(g, node, x)?;
-    let (ty, y) = (optional_type(node, "output_dtype")?.unwrap_or(g[affine.scale].ty), affine.dequantize(g, x)?);
+    let y = match dequantize_blocks(g, node)? {
+        Some(weights) => weights,
+        None => read_affine(g, node, x)?.dequantize(g, x)?,
+    };
+    let ty = optional_type(node, "output_dtype")?.unwrap_or(g[node.input(1)?].ty);
+    // A product then reads the unrounded weights, which still have their narrow form.
+    if ty.is_half() && g[y].ty == F32 {
+        node.narrow_output(0, ty);
+        return Ok(y);
+    }
     Ok(g.cast(y, ty)?)
 }
 

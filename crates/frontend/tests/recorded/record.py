@@ -148,7 +148,26 @@ def quantized() -> Iterator[Case]:
     yield contrib("MatMulIntegerToFloat", [u8(2, 3), i8(3, 2), scale(1), scale(2), u8(1), i8(2), floats(2)])
 
 
+def blocks() -> Iterator[Case]:
+    def packed(*shape: int) -> Array:
+        return RANDOM.integers(0, 256, shape).astype(np.uint8)
+
+    for bits in (2, 4, 8):
+        operands: list[Array | None] = [floats(2, 37), packed(2, 3, 2 * bits), scale(2, 3)]
+        sizes = {"K": 37, "N": 2, "bits": bits, "block_size": 16}
+        yield contrib("MatMulNBits", operands, "y", **sizes)
+        yield contrib("MatMulNBits", [*operands, packed(2, (3 * bits + 7) // 8), None, floats(2)], "y", **sizes)
+    operands, sizes = [floats(1, 1, 32), packed(2, 2, 8), scale(4)], {"K": 32, "N": 2, "block_size": 16}
+    yield contrib("MatMulNBits", [*operands, floats(2, 2) + 7], "y", bits=4, accuracy_level=1, **sizes)
+    yield contrib("MatMulNBits", [*operands, packed(2), RANDOM.integers(0, 2, 32, np.int32)], "y", bits=4, **sizes)
+    for bits in (4, 8):
+        table: list[Array | None] = [packed(3, 4 * bits), np.array([[2, -3]]), scale(3, 2)]
+        yield contrib("GatherBlockQuantized", table, bits=bits, block_size=16)
+        yield contrib("GatherBlockQuantized", [*table, packed(3, bits // 4)], bits=bits, block_size=16)
+    yield case("DequantizeLinear", [i8(5, 2), scale(2, 2), i8(2, 2)], axis=0, block_size=3)
+
+
 if __name__ == "__main__":
-    cases = [*standard(), *fused(), *transformer(), *quantized()]
+    cases = [*standard(), *fused(), *transformer(), *quantized(), *blocks()]
     lines = [json.dumps(one, separators=(",", ":")) + "\n" for one in cases]
     Path(__file__).with_name("cases.jsonl").write_text("".join(lines))
