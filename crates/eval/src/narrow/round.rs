@@ -5,8 +5,8 @@ use crate::number::convert;
 use modelc_ir::{ElementType, Levels, Scalar, Tensor};
 use std::ops::Range;
 
-/// Each round fits a line to the codes, and then the codes to the line. More gain next to nothing.
-const FITTING_ROUNDS: usize = 3;
+/// How far inside a block's range, in steps, the search puts each outermost level. More starts gain under 1%.
+const INSETS: [f32; 2] = [-0.1, 0.4];
 
 /// None if a weight is not finite, or too large for the type.
 pub fn round_to_halves(weights: &Tensor, ty: ElementType) -> Option<Tensor> {
@@ -90,32 +90,38 @@ impl Line {
 
     /// Its scale and zero point fit `BF16`, which halves what they take.
     fn coarse(scale: f32, offset: f32) -> Self {
-        let coarse = |x: f32| f32::from_bits((x.to_bits() + 0x8000) & 0xffff_0000);
+        let coarse = |x: f32| f32::from_bits(x.to_bits().wrapping_add(0x8000) & 0xffff_0000);
         let scale = coarse(scale);
         Self::new(scale, if scale.is_normal() { coarse(-offset / scale) } else { 0.0 }, 15)
     }
 
-    /// Sixteen levels over the range, moved to where they leave the least squared error. The errors of a block
-    /// then also cancel, which matters where inputs have a mean.
+    /// The sixteen levels that leave the least squared error, which is an eighth less in its root than that of levels
+    /// which span the range. The errors of a block then also cancel, which matters where inputs have a mean.
     fn fitted(numbers: &[f32], least: f32, most: f32) -> Self {
-        let mut line = Self::coarse((most - least) / 15.0, least);
-        for _ in 0..FITTING_ROUNDS {
-            let (mut codes, mut squares, mut sum, mut products, mut n) = (0.0, 0.0, 0.0, 0.0, 0);
-            while n < numbers.len() {
-                let (x, code) = (numbers[n], line.code(numbers[n]) as f32);
-                (codes, squares, sum, products) = (codes + code, squares + code * code, sum + x, products + code * x);
-                n += 1;
-            }
-            let spread = n as f32 * squares - codes * codes;
-            let scale = (n as f32 * products - codes * sum) / spread;
-            // With only a few distinct codes the line is ill-defined, and its zero point may be far away.
-            if spread < (n * n) as f32 || !scale.is_normal() {
-                break;
-            }
-            let scale = Self::coarse(scale, 0.0).scale;
-            line = Self::coarse(scale, (sum - scale * codes) / n as f32);
+        let mut best = (Self::coarse((most - least) / 15.0, least), f64::NEG_INFINITY);
+        for (below, above) in INSETS.into_iter().flat_map(|below| INSETS.map(|above| (below, above))) {
+            let scale = (most - least) / (15.0 + below + above);
+            let start = Self::new(scale, -(least / scale + below), 15);
+            best = start.refitted(numbers).filter(|fit| fit.1 > best.1).unwrap_or(best);
         }
-        line
+        best.0.refitted(numbers).unwrap_or(best).0
+    }
+
+    /// The least-squares line through this one's codes, and how much of the numbers' variation it explains.
+    fn refitted(&self, numbers: &[f32]) -> Option<(Self, f64)> {
+        let (mut codes, mut squares, mut sum, mut products, mut n) = (0.0, 0.0, 0.0, 0.0, 0);
+        while n < numbers.len() {
+            let (x, code) = (numbers[n], self.code(numbers[n]) as f32);
+            (codes, squares, sum, products) = (codes + code, squares + code * code, sum + x, products + code * x);
+            n += 1;
+        }
+        let count = n as f32;
+        let (spread, together) = (count * squares - codes * codes, count * products - codes * sum);
+        let scale = Self::coarse(together / spread, 0.0).scale;
+        // Through only a few distinct codes the line is ill-defined, and its zero point may be far away.
+        let is_sound = spread >= count * count && scale > 0.0;
+        let explained = f64::from(together) * f64::from(together / spread);
+        is_sound.then(|| (Self::coarse(scale, (sum - scale * codes) / count), explained))
     }
 
     #[inline(always)]
