@@ -5,6 +5,7 @@
 
 mod attributes;
 mod calls;
+mod computed;
 mod inputs;
 mod node;
 mod order;

@@ -1,15 +1,13 @@
-//! ONNX's attention operators and rotary positions.
+//! ONNX's attention operators.
 
-use super::heads::{Heads, join_heads, softmax, split_heads, unpack_heads};
+use super::heads::{Heads, join_heads, shape_of_rank, softmax, split_heads};
 use super::indexing::indices;
 use super::prelude::*;
 use crate::network::Subgraph;
-use modelc_ir::shape_of;
 
 pub(super) const OPERATORS: &[Operator] = &[
     Operator::many("Attention", 23, Floats, attention),
     Operator::new("FlexAttention", 1, Floats, flex_attention).in_domain("ai.onnx.preview"),
-    Operator::new("RotaryEmbedding", 23, Floats, rotary_embedding),
 ];
 
 fn attention(g: &mut Builder, node: &mut Node) -> Result<Vec<ValueId>> {
@@ -22,7 +20,7 @@ fn attention(g: &mut Builder, node: &mut Node) -> Result<Vec<ValueId>> {
             *x = split_heads(g, *x, node.required(count)?)?;
         }
     }
-    let new_keys = dims_of_rank::<4>(g, inputs[1])?[2];
+    let [_, _, new_keys, _] = shape_of_rank(g, inputs[1])?;
     match (node.optional(4), node.optional(5)) {
         (Some(keys), Some(values)) => {
             ensure!(node.optional(6).is_none(), "it has both a past and nonpad_kv_seqlen");
@@ -33,7 +31,7 @@ fn attention(g: &mut Builder, node: &mut Node) -> Result<Vec<ValueId>> {
         _ => refuse!("it needs both past_key and past_value, or neither"),
     }
     let heads = Heads::new(g, inputs)?;
-    let bias = bias(g, node, &heads, heads.scores[3] - new_keys)?;
+    let bias = bias(g, node, &heads, &heads.scores[3] - new_keys)?;
 
     let products = heads.products(g, heads.scale(node)?)?;
     let cap = node.float("softcap", 0.0)?;
@@ -64,15 +62,15 @@ fn attention(g: &mut Builder, node: &mut Node) -> Result<Vec<ValueId>> {
 }
 
 /// What the mask, causality, the window and the lengths add to the scores, if anything.
-fn bias(g: &mut Builder, node: &Node, heads: &Heads, past: usize) -> Result<Option<ValueId>> {
-    let ([batch, _, queries, keys], ty) = (heads.scores, g[node.input(0)?].ty);
+fn bias(g: &mut Builder, node: &Node, heads: &Heads, past: Dim) -> Result<Option<ValueId>> {
+    let ([batch, _, queries, keys], ty) = (heads.scores.clone(), g[node.input(0)?].ty);
     let mut mask = node.optional(3);
     if let Some(mask) = &mut mask {
         *mask = g.map([*mask], |[x]| match x.ty() {
             ElementType::Bool => x.select(x.cast(ty).like(0.0), f64::NEG_INFINITY),
             _ => x.cast(ty),
         })?;
-        if let Some(&covered) = dims(g, *mask)?.last() {
+        if let (Some(covered), Some(keys)) = (g[*mask].shape.last().and_then(Dim::as_fixed), keys.as_fixed()) {
             *mask = pad_axis(g, *mask, g[*mask].rank() - 1, [0, keys.saturating_sub(covered)], f64::NEG_INFINITY)?;
         }
     }
@@ -81,17 +79,18 @@ fn bias(g: &mut Builder, node: &Node, heads: &Heads, past: usize) -> Result<Opti
     ensure!(left.min(right) >= -1, "its window sizes must be -1 or more");
     let right = if node.flag("is_causal", false)? { 0 } else { right };
     let is_banded = left.max(right) >= 0;
-    let mut lengths = Vec::new();
+    let mut operands = vec![g.size(&past)?, g.size(&queries)?];
     if let Some(given) = node.optional(6) {
-        let given = reshape(g, given, &[batch, 1, 1, 1])?;
-        lengths.push(indices(g, given)?);
+        let given = g.reshape(given, vec![batch.clone(), Dim::ONE, Dim::ONE, Dim::ONE])?;
+        operands.push(indices(g, given)?);
     } else if !is_banded {
         return Ok(mask);
     }
-    let shape = [if lengths.is_empty() { 1 } else { batch }, 1, if is_banded { queries } else { 1 }, keys];
-    let limits = g.generate(shape_of(&shape), &lengths, |scope, lengths| {
-        let (key, length) = (scope.position(3), lengths.first());
-        let own = scope.position(2) + length.map_or(key.like(past as i64), |&length| length - queries as i64);
+    let (samples, rows) =
+        (if operands.len() > 2 { batch } else { Dim::ONE }, if is_banded { queries } else { Dim::ONE });
+    let limits = g.generate(vec![samples, Dim::ONE, rows, keys], &operands, |scope, operands| {
+        let (key, past, queries, length) = (scope.position(3), operands[0], operands[1], operands.get(2));
+        let own = scope.position(2) + length.map_or(past, |&length| length - queries);
         let rules = [
             length.map(|&length| key.less(length)),
             (left >= 0).then(|| (own - key).less_or_equal(left)),
@@ -123,42 +122,4 @@ fn flex_attention(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let weights = modified(g, "prob_mod", weights)?;
     let y = heads.mix(g, weights)?;
     heads.ungrouped(g, y)
-}
-
-fn rotary_embedding(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
-    node.ignore(&["num_heads"]);
-    let input = node.input(0)?;
-    let is_packed = g[input].rank() == 3;
-    let x = if is_packed { unpack_heads(g, input, node.required("num_heads")?)? } else { input };
-    let sizes = dims_of_rank::<4>(g, x)?;
-    let turned = node.get("rotary_embedding_dim")?.filter(|&turned| turned > 0).unwrap_or(sizes[3]);
-    ensure!(turned % 2 == 0 && turned <= sizes[3], "it cannot rotate {turned} of {} features in pairs", sizes[3]);
-    // The two members of a pair get an axis of their own, inside or outside that of the pairs.
-    let (pair_axis, split) = if node.flag("interleaved", false)? { (4, [turned / 2, 2]) } else { (3, [2, turned / 2]) };
-
-    let mut table = |input| {
-        let mut table = node.input(input)?;
-        if let Some(positions) = node.optional(3) {
-            table = g.op(Op::Gather { axis: 0 }, &[table, positions])?;
-        }
-        let [.., angles] = dims_of_rank::<3>(g, table)?;
-        ensure!(angles == turned / 2, "its caches have {angles} angles for {} pairs", turned / 2);
-        let table = unsqueeze(g, table, if is_packed { 2 } else { 1 })?;
-        unsqueeze(g, table, pair_axis)
-    };
-    let (cosines, sines) = (table(1)?, table(2)?);
-    let signs = g.constant(Tensor::new([2], vec![-1.0f32, 1.0]));
-    let signs = along_axis(g, signs, pair_axis, 5)?;
-    let pairs = narrow(g, x, 3, 0, turned)?;
-    let pairs = reshape(g, pairs, &[&sizes[..3], &split].concat())?;
-    let partners = reverse(g, pairs, pair_axis)?;
-    let y = g.map([pairs, cosines, partners, sines, signs], |[own, cos, partner, sin, sign]| {
-        own * cos + partner * (sin * sign.cast(sin.ty()))
-    })?;
-    let mut parts = vec![reshape(g, y, &[&sizes[..3], &[turned]].concat())?];
-    if turned < sizes[3] {
-        parts.push(narrow(g, x, 3, turned, sizes[3] - turned)?);
-    }
-    let y = concat(g, &parts, 3)?;
-    Ok(g.reshape(y, g[input].shape.clone())?)
 }

@@ -1,13 +1,13 @@
 //! The layers that ONNX Runtime's transformer optimiser puts into BERT-like models.
 
-use super::heads::{Heads, join_heads, softmax, split_heads};
+use super::heads::{Heads, join_heads, may_equal, shape_of_rank, softmax, split_heads};
 use super::indexing::indices;
 use super::normalization::{affine, moments, normalize};
 use super::prelude::*;
 use super::products::matmul;
 use super::quantization::{Affine, centred};
 use ElementType::{F32, I32};
-use modelc_ir::shape_of;
+use modelc_ir::Condition;
 
 const NO_BUFFER: &str = "no do_rotary or past_present_share_buffer";
 
@@ -48,12 +48,12 @@ fn skip_norm(g: &mut Builder, node: &mut Node, centred: bool) -> Result<Vec<Valu
 fn embed(g: &mut Builder, node: &mut Node) -> Result<Vec<ValueId>> {
     node.ignore(&["mask_index_type"]);
     let words = node.input(0)?;
-    let [batch, length] = dims_of_rank(g, words)?;
+    let [batch, length] = shape_of_rank(g, words)?;
     let look_up =
         |g: &mut Builder, table, ids| Ok::<_, Refusal>(g.op(Op::Gather { axis: 0 }, &[node.input(table)?, ids])?);
     let places = match node.optional(8) {
         Some(positions) => look_up(g, 3, positions)?,
-        None => narrow(g, node.input(3)?, 0, 0, length)?,
+        None => g.slice(node.input(3)?, 0, 0, &length, 1)?,
     };
     let sum = look_up(g, 2, words)?;
     let sum = add_optional(g, sum, Some(places))?;
@@ -63,7 +63,7 @@ fn embed(g: &mut Builder, node: &mut Node) -> Result<Vec<ValueId>> {
     let y = affine(g, y, node.input(5)?, node.optional(6))?;
 
     let mask = node.optional(7).unwrap_or_else(|| g.scalar(0i32));
-    let seen = g.generate(shape_of(&[batch, length]), &[mask], |_, mask| mask[0].equals(1i64).cast(I32))?;
+    let seen = g.generate(vec![batch, length], &[mask], |_, mask| mask[0].equals(1i64).cast(I32))?;
     let lengths = g.reduce(seen, Reduction::Sum, &[1])?;
     Ok(vec![y, squeeze(g, lengths, &[1])?, sum])
 }
@@ -98,7 +98,7 @@ fn self_attention(
         }
     }
     let projected = add_optional(g, projected, node.optional(2))?;
-    let [.., width] = dims_of_rank::<3>(g, projected)?;
+    let width = shape_of_rank::<3>(g, projected)?[2].fixed()?;
     let widths = node.get::<Vec<usize>>("qkv_hidden_sizes")?.unwrap_or(vec![width / 3; 3]);
     let fits = widths.len() == 3 && widths.iter().try_fold(width, |left, &part| left.checked_sub(part)) == Some(0);
     ensure!(fits, "its {width} projected features are not queries, keys and values of {widths:?}");
@@ -112,7 +112,7 @@ fn self_attention(
             *x = concat(g, &[earlier, *x], 2)?;
         }
     }
-    let earlier = past.map_or(0, |past| g[past].extents()[3]);
+    let earlier = past.map_or(Dim::ZERO, |past| g[past].shape[3].clone());
     let mut outputs = vec![attend(g, node, inputs, earlier, mask, bias)?];
     if node.wants(1) {
         let present = [unsqueeze(g, inputs[1], 0)?, unsqueeze(g, inputs[2], 0)?];
@@ -126,7 +126,7 @@ fn multi_head(g: &mut Builder, node: &mut Node) -> Result<Vec<ValueId>> {
     for (x, past) in inputs.iter_mut().zip([None, node.optional(6), node.optional(7)]) {
         // Keys and values that are already in heads have had their bias.
         if g[*x].rank() != 4 {
-            let [.., width] = dims_of_rank::<3>(g, *x)?;
+            let width = shape_of_rank::<3>(g, *x)?[2].fixed()?;
             let bias = node.optional(3).map(|bias| narrow(g, bias, 0, start, width)).transpose()?;
             start += width;
             *x = add_optional(g, *x, bias)?;
@@ -136,7 +136,7 @@ fn multi_head(g: &mut Builder, node: &mut Node) -> Result<Vec<ValueId>> {
             *x = concat(g, &[past, *x], 2)?;
         }
     }
-    let earlier = node.optional(6).map_or(0, |past| g[past].extents()[2]);
+    let earlier = node.optional(6).map_or(Dim::ZERO, |past| g[past].shape[2].clone());
     Ok(vec![attend(g, node, inputs, earlier, node.optional(4), node.optional(5))?, inputs[1], inputs[2]])
 }
 
@@ -145,7 +145,7 @@ fn attend(
     g: &mut Builder,
     node: &Node,
     inputs: [ValueId; 3],
-    earlier: usize,
+    earlier: Dim,
     mask: Option<ValueId>,
     bias: Option<ValueId>,
 ) -> Result<ValueId> {
@@ -154,17 +154,16 @@ fn attend(
     let (ty, hidden) = (g[scores].ty, node.float("mask_filter_value", -10000.0)?);
     let mut scores = heads.biased(g, scores, bias)?;
     if let Some(mask) = mask {
-        let is_seen = visible_keys(g, mask, heads.scores)?;
+        let is_seen = visible_keys(g, mask, heads.scores.clone())?;
         let penalty = g.map([is_seen], |[is_seen]| is_seen.select(is_seen.cast(ty).like(0.0), hidden))?;
         scores = heads.biased(g, scores, Some(penalty))?;
     }
     if node.flag("unidirectional", false)? {
-        ensure!(
-            earlier + heads.scores[2] == heads.scores[3],
-            "it is unidirectional, so it needs a new key for each query"
-        );
-        let penalty = g.generate(shape_of(&heads.scores[2..]), &[], |scope, _| {
-            let is_seen = scope.position(1).less_or_equal(scope.position(0) + earlier as i64);
+        let (keys, earlier) = (&earlier + &heads.scores[2], g.size(&earlier)?);
+        ensure!(may_equal(&keys, &heads.scores[3]), "it is unidirectional, so it needs a new key for each query");
+        g.require(Condition::equal(keys, &heads.scores[3]))?;
+        let penalty = g.generate(heads.scores[2..].to_vec(), &[earlier], |scope, earlier| {
+            let is_seen = scope.position(1).less_or_equal(scope.position(0) + earlier[0]);
             is_seen.select(scope.constant(Scalar::zero(ty)), f64::NEG_INFINITY)
         })?;
         scores = heads.biased(g, scores, Some(penalty))?;
@@ -176,23 +175,23 @@ fn attend(
 }
 
 /// Reads a mask of zeros and ones, of lengths, or of ends and then starts.
-fn visible_keys(g: &mut Builder, mask: ValueId, [batch, _, queries, keys]: [usize; 4]) -> Result<ValueId> {
+fn visible_keys(g: &mut Builder, mask: ValueId, [batch, _, queries, keys]: [Dim; 4]) -> Result<ValueId> {
     let mask = indices(g, mask)?;
-    match dims(g, mask)?[..] {
-        [len] if len > 0 && (len == batch || len == 2 * batch) => {
+    match &g[mask].shape.clone()[..] {
+        [len] if *len != 0 && (*len == batch || *len == &batch * 2) => {
             let mut bounds = Vec::new();
-            for first in (0..len).step_by(batch) {
-                let bound = narrow(g, mask, 0, first, batch)?;
+            for part in 0..if *len == batch { 1 } else { 2 } {
+                let bound = g.slice(mask, 0, &batch * part, &batch, 1)?;
                 bounds.push(along_axis(g, bound, 0, 4)?);
             }
-            Ok(g.generate(shape_of(&[batch, 1, 1, keys]), &bounds, |scope, bounds| {
+            Ok(g.generate(vec![batch, Dim::ONE, Dim::ONE, keys], &bounds, |scope, bounds| {
                 let key = scope.position(3);
                 bounds.get(1).map_or(key.less(bounds[0]), |&start| key.less(bounds[0]) & key.greater_or_equal(start))
             })?)
         }
-        [samples, covered] | [samples, _, covered] if covered == keys => {
-            let rows = if g[mask].rank() == 3 { queries } else { 1 };
-            let mask = reshape(g, mask, &[samples, 1, rows, keys])?;
+        [samples, covered] | [samples, _, covered] if may_equal(covered, &keys) => {
+            let rows = if g[mask].rank() == 3 { queries } else { Dim::ONE };
+            let mask = g.reshape(mask, vec![samples.clone(), Dim::ONE, rows, covered.clone()])?;
             Ok(g.map([mask], |[mask]| mask.greater(0i64))?)
         }
         _ => refuse!("its mask {:?} does not fit {batch} samples of {keys} keys", g[mask].shape),

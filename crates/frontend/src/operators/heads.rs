@@ -4,12 +4,21 @@
 
 use super::prelude::*;
 use super::products::transposed;
+use modelc_ir::Condition;
+
+/// The shape of a tensor that must have rank `N`. Batches and lengths may be known only at run time.
+pub(super) fn shape_of_rank<const N: usize>(g: &Builder, x: ValueId) -> Result<[Dim; N]> {
+    let name = g[x].name.as_ref().map(|name| format!(" {name:?}")).unwrap_or_default();
+    let misfit = |shape| Refusal::new(format!("its input{name} must have rank {N}, but is {shape:?}"));
+    g[x].shape.clone().try_into().map_err(misfit)
+}
 
 /// `[batch, length, heads * size]` as `[batch, length, heads, size]`.
 pub(super) fn unpack_heads(g: &mut Builder, x: ValueId, heads: usize) -> Result<ValueId> {
-    let [batch, length, width] = dims_of_rank(g, x)?;
+    let [batch, length, width] = shape_of_rank(g, x)?;
+    let width = width.fixed()?;
     ensure!(heads > 0 && width % heads == 0, "{width} features do not make {heads} heads");
-    reshape(g, x, &[batch, length, heads, width / heads])
+    Ok(g.reshape(x, vec![batch, length, heads.into(), (width / heads).into()])?)
 }
 
 /// `[batch, length, heads * size]` as `[batch, heads, length, size]`.
@@ -20,16 +29,16 @@ pub(super) fn split_heads(g: &mut Builder, x: ValueId, heads: usize) -> Result<V
 
 /// Undoes [`split_heads`].
 pub(super) fn join_heads(g: &mut Builder, x: ValueId) -> Result<ValueId> {
-    let [batch, heads, length, size] = dims_of_rank(g, x)?;
+    let [batch, heads, length, size] = shape_of_rank(g, x)?;
     let x = move_axis(g, x, 1, 2)?;
-    reshape(g, x, &[batch, length, heads * size])
+    Ok(g.reshape(x, vec![batch, length, heads * size])?)
 }
 
 /// Queries, keys and values, each `[batch, heads, length, size]`.
 pub(super) struct Heads {
     inputs: [ValueId; 3],
     /// `[batch, query heads, queries, keys]`
-    pub scores: [usize; 4],
+    pub scores: [Dim; 4],
     /// The size of a query or key.
     pub size: usize,
     key_heads: usize,
@@ -37,11 +46,14 @@ pub(super) struct Heads {
 
 impl Heads {
     pub fn new(g: &Builder, inputs: [ValueId; 3]) -> Result<Self> {
-        let [q, k, v]: [[usize; 4]; 3] =
-            [dims_of_rank(g, inputs[0])?, dims_of_rank(g, inputs[1])?, dims_of_rank(g, inputs[2])?];
-        let fits = (q[0], q[3]) == (k[0], k[3]) && k[..3] == v[..3] && k[1] > 0 && q[1] % k[1] == 0;
+        let [q, k, v]: [[Dim; 4]; 3] =
+            [shape_of_rank(g, inputs[0])?, shape_of_rank(g, inputs[1])?, shape_of_rank(g, inputs[2])?];
+        let (heads, key_heads) = (q[1].fixed()?, k[1].fixed()?);
+        let pairs = [(&q[0], &k[0]), (&q[3], &k[3])].into_iter().chain(k[..3].iter().zip(&v));
+        let fits = pairs.into_iter().all(|(a, b)| may_equal(a, b)) && key_heads > 0 && heads % key_heads == 0;
         ensure!(fits, "its queries {q:?}, keys {k:?} and values {v:?} do not fit together");
-        Ok(Self { inputs, scores: [q[0], q[1], q[2], k[2]], size: q[3], key_heads: k[1] })
+        let ([batch, heads, queries, size], [_, _, keys, _]) = (q, k);
+        Ok(Self { inputs, scores: [batch, heads, queries, keys], size: size.fixed()?, key_heads })
     }
 
     /// The attribute `scale`, or else the usual one.
@@ -51,19 +63,20 @@ impl Heads {
 
     /// Splits the head axis of a tensor that broadcasts to rank 4, if query heads share key heads.
     pub fn grouped(&self, g: &mut Builder, x: ValueId) -> Result<ValueId> {
-        let mut sizes = [vec![1; 4usize.saturating_sub(g[x].rank())], dims(g, x)?].concat();
+        let mut sizes = [vec![Dim::ONE; 4usize.saturating_sub(g[x].rank())], g[x].shape.clone()].concat();
         ensure!(sizes.len() == 4, "{sizes:?} does not broadcast to its scores {:?}", self.scores);
-        if self.key_heads != self.scores[1] {
-            let shared = if sizes[1] == self.scores[1] { self.key_heads } else { sizes[1].max(1) };
-            sizes.splice(1..2, [shared, sizes[1] / shared]);
+        if self.scores[1] != self.key_heads {
+            let own = sizes[1].fixed()?;
+            let shared = if self.scores[1] == own { self.key_heads } else { own.max(1) };
+            sizes.splice(1..2, [shared.into(), (own / shared).into()]);
         }
-        reshape(g, x, &sizes)
+        Ok(g.reshape(x, sizes)?)
     }
 
     /// Undoes [`Self::grouped`].
     pub fn ungrouped(&self, g: &mut Builder, x: ValueId) -> Result<ValueId> {
-        let last = dims(g, x)?[g[x].rank() - 1];
-        reshape(g, x, &[&self.scores[..3], &[last]].concat())
+        let shape = &g[x].shape;
+        Ok(g.reshape(x, [&shape[..1], &self.scores[1..2], &shape[shape.len() - 2..]].concat())?)
     }
 
     /// The grouped and scaled products of queries and keys.
@@ -77,8 +90,12 @@ impl Heads {
     /// Adds a bias that broadcasts to [`Self::scores`] to grouped scores.
     pub fn biased(&self, g: &mut Builder, scores: ValueId, bias: Option<ValueId>) -> Result<ValueId> {
         let Some(bias) = bias else { return Ok(scores) };
-        let fits =
-            g[bias].shape.iter().rev().zip(self.scores.iter().rev()).all(|(own, &size)| *own == 1 || *own == size);
+        let fits = g[bias]
+            .shape
+            .iter()
+            .rev()
+            .zip(self.scores.iter().rev())
+            .all(|(own, size)| *own == 1 || may_equal(own, size));
         ensure!(fits, "its mask {:?} does not broadcast to its scores {:?}", g[bias].shape, self.scores);
         let bias = self.grouped(g, bias)?;
         add_optional(g, scores, Some(bias))
@@ -90,6 +107,11 @@ impl Heads {
         let values = g.cast(values, g[weights].ty)?;
         Ok(g.op(Op::MatMul, &[weights, values])?)
     }
+}
+
+/// Whether two sizes are equal, or a run has to tell.
+pub(super) fn may_equal(a: &Dim, b: &Dim) -> bool {
+    Condition::equal(a, b).decided() != Some(false)
 }
 
 pub(super) fn softmax(g: &mut Builder, scores: ValueId) -> Result<ValueId> {

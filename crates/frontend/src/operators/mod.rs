@@ -11,6 +11,7 @@ mod determinant;
 mod einsum;
 mod elementwise;
 mod fused;
+mod grouped_query;
 mod heads;
 mod indexing;
 mod interpolation;
@@ -30,6 +31,7 @@ mod refused;
 mod rescaling;
 mod reshape;
 mod resize;
+mod rotary;
 mod sampling;
 mod signal;
 mod slicing;
@@ -56,6 +58,7 @@ const FAMILIES: &[&[Operator]] = &[
     einsum::OPERATORS,
     elementwise::OPERATORS,
     fused::OPERATORS,
+    grouped_query::OPERATORS,
     indexing::OPERATORS,
     losses::OPERATORS,
     masks::OPERATORS,
@@ -72,6 +75,7 @@ const FAMILIES: &[&[Operator]] = &[
     rescaling::OPERATORS,
     reshape::OPERATORS,
     resize::OPERATORS,
+    rotary::OPERATORS,
     sampling::OPERATORS,
     signal::OPERATORS,
     slicing::OPERATORS,

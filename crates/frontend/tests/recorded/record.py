@@ -128,6 +128,40 @@ def transformer() -> Iterator[Case]:
     yield contrib("QAttention", [u8(2, 3, 2), i8(2, 12), floats(12), scale(), scale(), flags, u8(), i8()], num_heads=2)
 
 
+def decoder() -> Iterator[Case]:
+    def grouped(
+        new: int, past: int, lengths: list[int], *more: Array | None, packed: bool = False, **fields: Any
+    ) -> Case:
+        """Four heads share two. `lengths` are those of the samples, with their new tokens."""
+        batch = len(lengths)
+        projected = [floats(batch, new, 16 * heads) / 2 for heads in ([8] if packed else [4, 2, 2])]
+        # ONNX Runtime clears what lies beyond a sample's end.
+        earlier = np.arange(past)[:, None] < np.array(lengths)[:, None, None, None] - new
+        caches = [floats(batch, 2, past, 16) * earlier if past else None for _ in "kv"]
+        ends = [np.array(lengths, np.int32) - 1, np.array(max(lengths), np.int32)]
+        inputs = [*projected, *[None, None] * packed, *caches, *ends, *more]
+        return contrib("GroupQueryAttention", inputs, "ykv", num_heads=4, kv_num_heads=2, **fields)
+
+    angles = [floats(8, 8) / 2, floats(8, 8) / 2]
+    yield grouped(3, 0, [3], *angles, do_rotary=1)
+    yield grouped(1, 3, [4], *angles, packed=True, do_rotary=1, rotary_interleaved=1, scale=0.5)
+    yield grouped(2, 3, [5], local_window_size=2, softcap=1.5)
+    yield grouped(1, 2, [2, 3], *angles, do_rotary=1, smooth_softmax=1)
+    yield grouped(1, 5, [3], *angles, np.array([[6]]), floats(1, 4, 1, 3), floats(4), do_rotary=1)
+    yield grouped(2, 3, [2], *angles, np.array([[4, 5]]), do_rotary=1)
+
+    angles = [floats(6, 2), floats(6, 2)]
+    yield contrib("RotaryEmbedding", [floats(2, 3, 8), np.array([2]), *angles])
+    yield contrib("RotaryEmbedding", [floats(2, 2, 1, 4), np.array([[5], [1]]), *angles], interleaved=1)
+    yield contrib(
+        "RotaryEmbedding", [floats(1, 2, 12), np.array([[3, 0]]), *angles], num_heads=2, rotary_embedding_dim=4
+    )
+    new, past = [floats(1, 2, 4) for _ in "qkv"], [floats(1, 2, 3, 2) for _ in "kv"]
+    yield contrib("MultiHeadAttention", [*new, None, None, None, *past], "ykv", num_heads=2, unidirectional=1)
+    yield contrib("MultiHeadAttention", [new[0], *past, None, None, floats(1, 1, 2, 3)], num_heads=2, scale=0.25)
+    yield case("SimplifiedLayerNormalization", [floats(2, 3), floats(3)], axis=-1, epsilon=0.25, stash_type=1)
+
+
 def quantized() -> Iterator[Case]:
     def tensor(*shape: int) -> list[Array | None]:
         return [u8(*shape), scale(), u8()]
@@ -168,6 +202,6 @@ def blocks() -> Iterator[Case]:
 
 
 if __name__ == "__main__":
-    cases = [*standard(), *fused(), *transformer(), *quantized(), *blocks()]
+    cases = [*standard(), *fused(), *transformer(), *quantized(), *blocks(), *decoder()]
     lines = [json.dumps(one, separators=(",", ":")) + "\n" for one in cases]
     Path(__file__).with_name("cases.jsonl").write_text("".join(lines))
