@@ -23,7 +23,7 @@ pub fn link(program: Program, options: &Options, macs: u64) -> Compiled {
         Linker { program: &program, kernels: Vec::new(), numbers: HashMap::new(), externs: &outline.externs };
     let (run, reset) = (linker.actions(&program.run), linker.actions(&program.reset));
     let Linker { kernels, .. } = linker;
-    let (kernels, chosen) = kernels.into_iter().unzip();
+    let (kernels, chosen): (Vec<_>, _) = kernels.into_iter().unzip();
     let port = |program::Port { name, view }: &program::Port| Port {
         name: name.clone(),
         ty: view.ty,
@@ -42,6 +42,7 @@ pub fn link(program: Program, options: &Options, macs: u64) -> Compiled {
     let ports = program.inputs.iter().chain(&program.outputs);
     let port_offsets = options.memory.io_in_arena.then(|| ports.map(offset).collect());
     let module = Module {
+        isas: with_extensions(&options.isas, &kernels),
         kernels,
         reset,
         run,
@@ -65,6 +66,12 @@ pub fn link(program: Program, options: &Options, macs: u64) -> Compiled {
         probed: Vec::new(),
         chosen,
     }
+}
+
+/// Puts before each instruction set its extension, if a kernel uses that.
+fn with_extensions(isas: &[Isa], kernels: &[Kernel]) -> Vec<Isa> {
+    let is_used = |isa: &Isa| kernels.iter().flat_map(|kernel| &kernel.variants).any(|(own, _)| own == isa);
+    isas.iter().flat_map(|&isa| isa.extension().filter(is_used).into_iter().chain([isa])).collect()
 }
 
 /// A module with only what the size of its memory depends on. A budget's search judges its candidates by it.

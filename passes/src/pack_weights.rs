@@ -5,13 +5,13 @@ use crate::program::{Bag, Home, Program, View};
 use modelc_ir::{Op, Result, Strided, Tensor};
 use std::collections::HashMap;
 
-pub fn run(program: &mut Program, _: &Options) -> Result<()> {
+pub fn run(program: &mut Program, options: &Options) -> Result<()> {
     let (mut packed, mut tables) = (HashMap::new(), Vec::new());
     let mut steps = std::mem::take(&mut program.run);
     for step in &mut steps {
         step.computes_mut(&mut |compute| {
             let entry = &program.kernels[compute.kernel.expect("kernels are chosen first")];
-            let Some(packing) = entry.problem.packing(entry.choice.algorithm) else { return };
+            let Some(packing) = entry.problem.packing(entry.choice.algorithm, &options.isas) else { return };
             let (weights, narrow) = (&mut compute.inputs[entry.problem.weights()], entry.problem.narrow());
             let key = (weights.bag, weights.at.span().start as usize, packing);
             let view = packed.entry(key).or_insert_with_key(|(bag, start, packing)| {

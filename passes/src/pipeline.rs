@@ -5,7 +5,7 @@ use crate::{Budget, Choices, Chosen, DataEntry, Memory, Narrowed, Narrowing, Opt
 use crate::{
     assign_bags, choose_kernels, dead_bags, global_data, link, pack_weights, plan_memory, reuse_bags, schedule,
 };
-use crate::{choose_layouts, fold_constants, fuse, recognize, simplify, split};
+use crate::{choose_layouts, fold_constants, fuse, narrow_integers, recognize, simplify, split};
 use modelc_ir::{Error, Graph, Origin, Result, Value, verify};
 use modelc_loops::{Isa, Module};
 use std::collections::BTreeSet;
@@ -59,7 +59,8 @@ pub struct Compiled {
 type GraphPass = fn(Graph, &Options) -> Result<Graph>;
 type ProgramPass = fn(&mut Program, &Options) -> Result<()>;
 
-const GRAPH_PASSES: [(&str, GraphPass); 7] = [
+const GRAPH_PASSES: [(&str, GraphPass); 8] = [
+    ("narrow-integers", |graph, _| narrow_integers::run(graph)),
     ("fold-constants", |graph, _| fold_constants::run(graph)),
     ("simplify", |graph, _| simplify::run(graph)),
     ("recognize", |graph, _| recognize::run(graph)),

@@ -90,16 +90,25 @@ impl Platform {
 
     fn can_use(&self, isa: Isa) -> bool {
         // The features tell apart the soft-float targets of kernels, which may touch no vector register.
-        let (architecture, feature) = match isa {
+        let (architecture, feature) = match isa.base() {
             Isa::Avx512 | Isa::Avx2 => ("x86_64", "sse2"),
             Isa::Neon => ("aarch64", "neon"),
             Isa::WasmSimd => ("wasm32", "simd128"),
-            Isa::Portable => return true,
+            // Stable Rust does not tell of these features, but the triple does.
+            Isa::Helium | Isa::HeliumLoops | Isa::Dsp => {
+                return self.is_host || self.has_dsp() || self.triple.starts_with("thumbv8m.main");
+            }
+            _ => return true,
         };
         self.architecture == architecture && self.features.split(',').any(|enabled| enabled == feature)
     }
 
+    fn has_dsp(&self) -> bool {
+        self.triple.starts_with("thumbv7em")
+    }
+
     fn isas(&self, target: Target) -> Result<Vec<Isa>> {
+        let target = if target == Target::Auto && self.has_dsp() { Target::CortexM4 } else { target };
         let isas: Vec<_> = target.isas().into_iter().filter(|&isa| self.can_use(isa)).collect();
         if isas.is_empty() || (target == Target::Native && !self.is_host) {
             let error = Error::new(format!("the target `{target}` does not suit Cargo's target {}", self.triple));
@@ -139,6 +148,15 @@ mod tests {
         for (architecture, features, isas) in table {
             assert_eq!(cross(architecture, features).isas(Target::Auto).unwrap(), isas);
         }
+    }
+
+    #[test]
+    fn a_cortex_m_gets_the_dsp_kernels_only_if_it_has_the_instructions() {
+        let isas = |triple: &str, target| Platform { triple: triple.into(), ..cross("arm", "") }.isas(target).unwrap();
+        assert_eq!(isas("thumbv7em-none-eabihf", Target::Auto), [Dsp, Portable]);
+        assert_eq!(isas("thumbv8m.main-none-eabihf", Target::Auto), [Portable]);
+        assert_eq!(isas("thumbv8m.main-none-eabihf", Target::CortexM55), [Helium, HeliumLoops, Portable]);
+        assert_eq!(isas("thumbv6m-none-eabi", Target::CortexM4), [Portable]);
     }
 
     #[test]

@@ -55,6 +55,10 @@ choice! {
         Neon = "neon",
         /// WebAssembly with `simd128`.
         WasmSimd = "wasm-simd",
+        /// Cortex-M4, M7 and M33, with the DSP extension.
+        CortexM4 = "cortex-m4",
+        /// Cortex-M55 and M85, with Helium.
+        CortexM55 = "cortex-m55",
         /// The best of these that the machine running modelc has.
         Native = "native",
     }
@@ -142,6 +146,9 @@ impl Target {
             Self::Avx512 => vec![Isa::Avx512],
             Self::Neon => vec![Isa::Neon],
             Self::WasmSimd => vec![Isa::WasmSimd],
+            // What follows the first reads the same weights, where the compiler's target lacks that one.
+            Self::CortexM4 => vec![Isa::Dsp, Isa::Portable],
+            Self::CortexM55 => vec![Isa::Helium, Isa::HeliumLoops, Isa::Portable],
             Self::Native => Isa::ALL.into_iter().filter(|&isa| runs_here(isa)).take(1).collect(),
         }
     }
@@ -152,7 +159,7 @@ fn runs_here(isa: Isa) -> bool {
     use std::arch::is_x86_feature_detected as has;
     match isa {
         #[cfg(target_arch = "x86_64")]
-        Isa::Avx512 => has!("avx512f"),
+        Isa::Avx512 => has!("avx512f") && has!("avx512bw"),
         #[cfg(target_arch = "x86_64")]
         Isa::Avx2 => has!("avx2") && has!("fma") && has!("f16c"),
         Isa::Neon => cfg!(target_arch = "aarch64"),

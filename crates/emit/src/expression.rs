@@ -111,6 +111,8 @@ pub struct UsedHelper {
     pub parameters: Vec<Parameter>,
     pub result: Option<Type>,
     pub is_vector: bool,
+    /// Whether the portable path has it too, so that any compiler takes it.
+    pub is_portable: bool,
 }
 
 /// One language's side of an instruction set's table, and what the code printed so far needs of it.
@@ -146,7 +148,8 @@ impl Table {
             Language::Rust => entry.rust,
         });
         if let Some(helper) = form.helper.clone() {
-            let written = matches!(signature.operation, Operation::Store | Operation::StoreFirst);
+            let written =
+                matches!(signature.operation, Operation::Store | Operation::StoreFirst | Operation::StoreWords);
             let parameters = arguments.iter().filter_map(|argument| match argument {
                 Argument::Value(value) => Some(Parameter::Value(value.ty)),
                 Argument::Buffer(_) => Some(Parameter::Buffer { element: signature.stored, written }),
@@ -155,8 +158,10 @@ impl Table {
             });
             let hint = matches!(signature.operation, Operation::Prefetch | Operation::Reload);
             let result = (!written && !hint).then_some(signature.result);
-            let used =
-                UsedHelper { helper, parameters: parameters.collect(), result, is_vector: signature.is_vector() };
+            let portable = Isa::Portable.entry(&signature).and_then(|entry| entry.c.helper);
+            let is_portable = portable.is_some_and(|portable| portable.name == helper.name);
+            let (parameters, is_vector) = (parameters.collect(), signature.is_vector());
+            let used = UsedHelper { helper, parameters, result, is_vector, is_portable };
             self.helpers.insert(used.helper.name.clone(), used);
         }
         self.library.extend(form.library.clone());
@@ -222,7 +227,7 @@ impl<'a> Expressions<'a> {
     fn unfused(&self, expr: &Expr) -> Option<Expr> {
         let ExprKind::Apply(Operation::MulAdd, arguments) = &expr.kind else { return None };
         let [Argument::Value(a), Argument::Value(b), Argument::Value(c)] = &arguments[..] else { return None };
-        (!self.table.isa.has_fused_multiply_add()).then(|| a * b + c)
+        (expr.ty.element.is_float() && !self.table.isa.has_fused_multiply_add()).then(|| a * b + c)
     }
 
     fn apply(&mut self, operation: Operation, result: Option<Type>, arguments: &[Argument]) -> Result<Text> {

@@ -108,7 +108,8 @@ pub fn integer_binary(op: Binary, a: i128, b: i128, bits: u32) -> i128 {
         Binary::Or => a | b,
         Binary::Xor => a ^ b,
         Binary::Shl => a << shift,
-        Binary::Shr => a >> shift,
+        Binary::Shr | Binary::ShrInRange => a >> shift,
+        Binary::MulFraction => (2 * a * b + (1 << 31)).div_euclid(1 << 32),
         Binary::Eq | Binary::Lt | Binary::Le | Binary::CheckIndex => unreachable!("these are not arithmetic"),
     }
 }

@@ -27,7 +27,7 @@ pub fn primitive(op: &Op, inputs: &[Tensor], dims: &[usize]) -> Result<Vec<Tenso
         }
         (&Op::Scan { reduction, axis }, [x]) => widened!(x.ty(), scan(x, reduction, axis)),
         (Op::MatMul, [a, b]) => widened!(a.ty(), mat_mul(a, b, dims))?,
-        (Op::Conv { window, groups }, [x, w]) => widened!(x.ty(), conv(x, w, window, *groups, dims)),
+        (Op::Conv { window, groups }, [x, ..]) => widened!(x.ty(), conv(inputs, window, *groups, dims)),
         (Op::Pool { reduction, window }, [x]) => widened!(x.ty(), pool(x, *reduction, window, dims)),
         (&Op::Gather { axis }, [data, indices]) => gather(data, indices, axis, dims)?,
         (&Op::Scatter { reduction }, [data, indices, updates]) => scatter(data, indices, updates, reduction)?,

@@ -3,7 +3,7 @@
 use crate::Result;
 use crate::movement::broadcast;
 use crate::number::Number;
-use modelc_ir::{Reduction, Tensor, WindowAxis};
+use modelc_ir::{ElementType, Reduction, Tensor, WindowAxis};
 
 pub fn mat_mul<T: Number>(a: &Tensor, b: &Tensor, dims: &[usize]) -> Result<Tensor> {
     let batch = &dims[..dims.len() - 2];
@@ -25,7 +25,11 @@ pub fn mat_mul<T: Number>(a: &Tensor, b: &Tensor, dims: &[usize]) -> Result<Tens
             }
         }
     }
-    Ok(T::narrow(out, a.ty(), dims))
+    Ok(T::narrow(out, product_type(a, b), dims))
+}
+
+fn product_type(x: &Tensor, weights: &Tensor) -> ElementType {
+    x.ty().widened_product(weights.ty()).unwrap_or(x.ty())
 }
 
 /// For each tap of the window in row-major order, and each output position, the input position that it reads,
@@ -43,7 +47,8 @@ fn taps(window: &[WindowAxis], input: &[usize], output: &[usize]) -> Vec<Vec<Opt
     taps
 }
 
-pub fn conv<T: Number>(x: &Tensor, w: &Tensor, window: &[WindowAxis], groups: usize, dims: &[usize]) -> Tensor {
+pub fn conv<T: Number>(inputs: &[Tensor], window: &[WindowAxis], groups: usize, dims: &[usize]) -> Tensor {
+    let (x, w, padding) = (&inputs[0], &inputs[1], inputs.get(2).map_or(T::default(), |value| T::widen(value)[0]));
     let (channels, filters, depth) = (x.dims()[1], dims[1], w.dims()[1]);
     let (plane, out_plane): (usize, usize) = (x.dims()[2..].iter().product(), dims[2..].iter().product());
     let (pixels, weights, taps) = (T::widen(x), T::widen(w), taps(window, &x.dims()[2..], &dims[2..]));
@@ -52,7 +57,7 @@ pub fn conv<T: Number>(x: &Tensor, w: &Tensor, window: &[WindowAxis], groups: us
         for channel in 0..channels {
             let (source, group) = (&pixels[(image * channels + channel) * plane..], channel / depth);
             for (number, tap) in taps.iter().enumerate() {
-                let seen: Vec<T> = tap.iter().map(|at| at.map_or(T::default(), |at| source[at])).collect();
+                let seen: Vec<T> = tap.iter().map(|at| at.map_or(padding, |at| source[at])).collect();
                 for filter in group * filters / groups..(group + 1) * filters / groups {
                     let weight = weights[(filter * depth + channel % depth) * taps.len() + number];
                     T::add_scaled(&mut out[(image * filters + filter) * out_plane..][..out_plane], weight, &seen);
@@ -60,7 +65,7 @@ pub fn conv<T: Number>(x: &Tensor, w: &Tensor, window: &[WindowAxis], groups: us
             }
         }
     }
-    T::narrow(out, x.ty(), dims)
+    T::narrow(out, product_type(x, w), dims)
 }
 
 pub fn pool<T: Number>(x: &Tensor, reduction: Reduction, window: &[WindowAxis], dims: &[usize]) -> Tensor {
@@ -71,5 +76,5 @@ pub fn pool<T: Number>(x: &Tensor, reduction: Reduction, window: &[WindowAxis], 
         let seen = taps.iter().filter_map(|tap| tap[i % out_plane]);
         seen.fold(identity, |total, at| total.combine(reduction, pixels[i / out_plane * plane + at]))
     };
-    T::narrow((0..dims.iter().product()).map(total).collect(), x.ty(), dims)
+    T::narrow((0..dims.iter().product()).map(total).collect(), reduction.result(x.ty()), dims)
 }

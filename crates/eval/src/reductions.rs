@@ -38,7 +38,7 @@ pub fn reduce<T: Number>(x: &Tensor, reduction: Reduction, axes: &[usize], dims:
     let size: usize = axes.iter().map(|&axis| x.dims()[axis]).product();
     let identity = T::identity(reduction, x.ty());
     let total = |line: usize| values[line * size..][..size].iter().fold(identity, |a, &b| a.combine(reduction, b));
-    Ok(T::narrow((0..dims.iter().product()).map(total).collect(), x.ty(), dims))
+    Ok(T::narrow((0..dims.iter().product()).map(total).collect(), reduction.result(x.ty()), dims))
 }
 
 pub fn scan<T: Number>(x: &Tensor, reduction: Reduction, axis: usize) -> Tensor {

@@ -220,10 +220,12 @@ impl Builder {
         self.op(Op::Slice { starts, steps, shape }, &[x])
     }
 
+    /// The result has the input's type, so a sum of bytes wraps.
     pub fn reduce(&mut self, x: ValueId, reduction: Reduction, axes: &[usize]) -> Result<ValueId> {
         let mut axes = axes.to_vec();
         axes.sort_unstable();
-        self.op(Op::Reduce { reduction, axes }, &[x])
+        let reduced = self.op(Op::Reduce { reduction, axes }, &[x])?;
+        self.cast(reduced, self[x].ty)
     }
 }
 

@@ -90,6 +90,15 @@ impl ElementType {
         self.is_integer() || matches!(self, F32 | F64)
     }
 
+    /// The type of a product of this type and `weights`, if it is an *integer product*: one with narrow operands.
+    pub const fn widened_product(self, weights: Self) -> Option<Self> {
+        match (self, weights) {
+            (I8, I8) => Some(I32),
+            (I16, I8) => Some(I64),
+            _ => None,
+        }
+    }
+
     /// The least value: minus infinity for floats.
     pub fn lowest(self) -> Scalar {
         if self == Bool { Scalar::from_bits(Bool, 0) } else { Scalar::from_f64(self, f64::NEG_INFINITY) }

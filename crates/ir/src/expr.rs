@@ -174,6 +174,7 @@ impl<'a> Expr<'a> {
         let takes = match op {
             Binary::And | Binary::Or | Binary::Xor => !ty.is_float(),
             Binary::Shl | Binary::Shr => ty.is_integer(),
+            Binary::ShrInRange | Binary::MulFraction => ty == ElementType::I32,
             Binary::Eq => !ty.is_half(),
             Binary::CheckIndex => ty == ElementType::I64,
             _ => ty.is_arithmetic(),
@@ -207,6 +208,7 @@ impl<'a> Expr<'a> {
     methods!(unary abs Abs, floor Floor, ceil Ceil, trunc Trunc, round Round, sqrt Sqrt, exp Exp, log Log);
     methods!(unary tanh Tanh, sigmoid Sigmoid, erf Erf, gelu Gelu, silu Silu, sin Sin, cos Cos);
     methods!(binary pow Pow, min Min, max Max, equals Eq, less Lt, less_or_equal Le, check_index CheckIndex);
+    methods!(binary shr_in_range ShrInRange, mul_fraction MulFraction);
 
     pub fn greater(self, other: impl IntoExpr<'a>) -> Self {
         other.beside(self).less(self)

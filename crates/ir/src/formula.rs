@@ -63,6 +63,11 @@ pub enum Binary {
     Shl,
     /// Signed types keep their sign.
     Shr,
+    /// `Shr` on `I32`, by an amount that is known to be in `0..32`.
+    ShrInRange,
+    /// `(a * b + 2^30) >> 31` on `I32`, without overflow: the product with a number that has 31 fractional bits.
+    /// The operands are not both the lowest value.
+    MulFraction,
     Eq,
     Lt,
     Le,

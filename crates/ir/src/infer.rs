@@ -55,10 +55,11 @@ pub(crate) fn infer(
 fn single(op: &Op, inputs: &[Typed]) -> Result<Typed> {
     Ok(match op {
         Op::Map { formula, shape } => (formula_type(formula, inputs, shape)?, shape.clone()),
-        Op::Reduce { axes, .. } => {
+        Op::Reduce { reduction, axes } => {
             let [(ty, shape)] = arithmetic(inputs)?;
             ensure!(axes.is_sorted_by(|a, b| a < b), "its axes {axes:?} repeat or are out of order");
-            (*ty, axes.iter().try_fold(shape.clone(), |shape, &axis| resized(&shape, axis, Dim::ONE))?)
+            let shape = axes.iter().try_fold(shape.clone(), |shape, &axis| resized(&shape, axis, Dim::ONE))?;
+            (reduction.result(*ty), shape)
         }
         Op::ArgExtreme { axis, .. } => {
             let [(_, shape)] = arithmetic(inputs)?;
@@ -72,25 +73,28 @@ fn single(op: &Op, inputs: &[Typed]) -> Result<Typed> {
             (*ty, shape.clone())
         }
         Op::MatMul => {
-            let [(ty, a), (_, b)] = arithmetic(inputs)?;
-            (*ty, product(a, b)?)
+            let (ty, a, b) = factors(inputs)?;
+            (ty, product(a, b)?)
         }
         Op::Conv { window, groups } => {
-            let [(ty, x), (_, w)] = arithmetic(inputs)?;
+            let pads_with_input = matches!(inputs, [(x, _), (w, _), padding]
+                if x.widened_product(*w).is_some() && *padding == (*x, vec![]));
+            let (ty, x, w) = factors(&inputs[..inputs.len() - usize::from(pads_with_input)])?;
             let out = windows(x, window)?;
             let fits = w.len() == x.len() && w[2..].iter().zip(window).all(|(dim, axis)| *dim == axis.size);
             ensure!(fits, "its weights {w:?} do not fit its input {x:?} and its kernel shape");
             ensure!(&w[1] * *groups == x[1], "its weights {w:?} in {groups} group(s) do not fit {} channels", x[1]);
             ensure!(w[0].div_exact(&(*groups).into()).is_some(), "{} filters do not make {groups} groups", w[0]);
-            (*ty, resized(&out, 1, w[0].clone())?)
+            (ty, resized(&out, 1, w[0].clone())?)
         }
-        Op::Pool { window, .. } => {
+        Op::Pool { reduction, window } => {
             let [(ty, x)] = arithmetic(inputs)?;
-            (*ty, windows(x, window)?)
+            (reduction.result(*ty), windows(x, window)?)
         }
         Op::Gather { axis } => {
             let [(ty, data), (index_type, indices)] = exactly(inputs)?;
-            ensure!(matches!(index_type, ElementType::I32 | ElementType::I64), "its indices are {index_type}");
+            let usable = [ElementType::I8, ElementType::U8, ElementType::I32, ElementType::I64];
+            ensure!(usable.contains(index_type), "its indices are {index_type}");
             dim(data, *axis)?;
             (*ty, [&data[..*axis], indices, &data[axis + 1..]].concat())
         }
@@ -214,6 +218,13 @@ fn formula_type(formula: &Formula, inputs: &[Typed], shape: &Shape) -> Result<El
 fn fits_into(from: &Shape, to: &Shape) -> Result<()> {
     ensure!(broadcast_shapes(from, to)? == *to, "{from:?} does not broadcast to {to:?}");
     Ok(())
+}
+
+/// The type of a product, and the shapes of its operands.
+fn factors(inputs: &[Typed]) -> Result<(ElementType, &Shape, &Shape)> {
+    let [(left, a), (right, b)] = exactly(inputs)?;
+    let ty = left.widened_product(*right).map_or_else(|| arithmetic::<2>(inputs).map(|_| *left), Ok)?;
+    Ok((ty, a, b))
 }
 
 fn product(a: &Shape, b: &Shape) -> Result<Shape> {

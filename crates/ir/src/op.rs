@@ -10,6 +10,7 @@ pub enum Op {
         shape: Shape,
     },
     /// The axes, in rising order, stay with size 1. Over no elements it gives the reduction's identity.
+    /// Sums of bytes are `I32`, here and in `Pool`.
     Reduce {
         reduction: Reduction,
         axes: Vec<usize>,
@@ -26,8 +27,10 @@ pub enum Op {
         axis: usize,
     },
     /// `[.., m, k]` by `[.., k, n]`, both of rank 2 or more, with the leading axes broadcast.
+    /// `I8` by `I8` gives `I32`, and `I16` by `I8` gives `I64`, here and in `Conv`.
     MatMul,
     /// `[n, c, spatial..]` by `[m, c/groups, kernel..]`, padded with zeros. A bias is a `Map` after it.
+    /// An integer product may have a third input, of rank 0, to pad with.
     Conv {
         window: Window,
         groups: usize,
@@ -37,7 +40,7 @@ pub enum Op {
         reduction: Reduction,
         window: Window,
     },
-    /// Data, and `I32` or `I64` indices whose axes replace `axis`. Indices count from the end if they are
+    /// Data, and `I8`, `U8`, `I32` or `I64` indices whose axes replace `axis`. Indices count from the end if they are
     /// negative; one out of range fails the run.
     Gather {
         axis: usize,
@@ -122,6 +125,13 @@ pub enum Reduction {
     Product,
     Max,
     Min,
+}
+
+impl Reduction {
+    /// The type that `Reduce` and `Pool` give for elements of this one.
+    pub fn result(self, ty: ElementType) -> ElementType {
+        if self == Self::Sum && matches!(ty, ElementType::I8 | ElementType::U8) { ElementType::I32 } else { ty }
+    }
 }
 
 /// One entry for each spatial axis.

@@ -49,7 +49,7 @@ pub fn candidates(problem: &Problem, optimize: Optimize) -> Vec<Algorithm> {
 
 /// Every register tile that suits a product in the algorithm's kernel, by rising estimate of its time.
 pub fn tiles(problem: &Problem, algorithm: Algorithm, isa: Isa, optimize: Optimize) -> Vec<Tile> {
-    let (_, products) = variant(problem, &Choice { algorithm, tile: None }, isa, optimize);
+    let (_, products) = variant(problem, &Choice { algorithm, tile: None }, (isa, &[isa]), optimize);
     let tilings = products.iter().flat_map(|(extent, lanes)| Tiling::all(extent, isa, *lanes));
     let tiles: BTreeSet<_> = tilings.map(|tiling| tiling.tile).collect();
     let cycles = |tile| {

@@ -1,5 +1,6 @@
 //! Declares a kernel's parameters and hands the problem to its generator.
 
+use crate::integer::{self, Order};
 use crate::place::{Place, stored_as};
 use crate::problem::ROW_AXIS;
 use crate::sink::Sink;
@@ -18,6 +19,7 @@ pub(crate) type Products = Vec<(Extent, usize)>;
 pub(crate) struct Context<'a> {
     pub problem: &'a Problem,
     pub isa: Isa,
+    pub order: Order,
     pub optimize: Optimize,
     tile: Option<Tile>,
     products: RefCell<Products>,
@@ -54,16 +56,20 @@ impl Context<'_> {
 }
 
 pub struct Generated {
-    /// One for each instruction set, or a single portable one where none has anything to add.
+    /// One for each instruction set, or a single portable one where none has anything to add. After them come
+    /// those for the extensions that do.
     pub variants: Vec<(Isa, Function)>,
     /// Zero if the kernel has no workspace parameter.
     pub workspace_bytes: usize,
 }
 
 pub fn generate(problem: &Problem, choice: &Choice, isas: &[Isa], optimize: Optimize) -> Generated {
-    let mut variants: Vec<_> = isas.iter().map(|&isa| (isa, variant(problem, choice, isa, optimize).0)).collect();
-    if !variants.iter().any(|(_, function)| function.uses_vectors()) {
-        variants = vec![(Isa::Portable, variant(problem, choice, Isa::Portable, optimize).0)];
+    let for_isa = |isa| (isa, variant(problem, choice, (isa, isas), optimize).0);
+    let has_dot_products = problem.integer_sums() == Some(ElementType::I32) && !problem.is_depthwise();
+    let extensions = isas.iter().filter_map(|isa| isa.extension()).filter(|_| has_dot_products);
+    let mut variants: Vec<_> = isas.iter().copied().chain(extensions).map(for_isa).collect();
+    if !variants.iter().any(|(isa, function)| function.uses_vectors() || isa.is_cortex_m()) {
+        variants = vec![for_isa(Isa::Portable)];
     }
     let workspaces = variants.iter().map(|(_, function)| &function.buffers[function.buffer_params - 1]);
     let workspace_bytes = workspaces.map(|buffer| buffer.len * buffer.element.bytes()).max().unwrap_or(0);
@@ -84,7 +90,7 @@ pub fn trip_number() -> Function {
 
 fn input_name(problem: &Problem, number: usize) -> String {
     let names: &[&str] = match problem.op {
-        Op::Conv { .. } | Op::MatMul => &["x", "w"],
+        Op::Conv { .. } | Op::MatMul => &["x", "w", "zero"],
         Op::Attention(_) => &["queries", "keys", "values"],
         Op::Gather { .. } => &["x", "indices"],
         Op::Scatter { .. } => &["indices", "updates"],
@@ -94,10 +100,16 @@ fn input_name(problem: &Problem, number: usize) -> String {
     names.get(number).map_or(format!("x{number}"), |name| name.to_string())
 }
 
-pub(crate) fn variant(problem: &Problem, choice: &Choice, isa: Isa, optimize: Optimize) -> (Function, Products) {
-    let mut builder = Builder::default();
+/// For one instruction set, among those of a target.
+pub(crate) fn variant(
+    problem: &Problem,
+    choice: &Choice,
+    (isa, isas): (Isa, &[Isa]),
+    optimize: Optimize,
+) -> (Function, Products) {
+    let mut builder = Builder::for_isa(isa);
     let b = &mut builder;
-    let packed = problem.packing(choice.algorithm).map(|packing| packing.elements());
+    let packed = problem.packing(choice.algorithm, isas).map(|packing| packing.elements());
     let mut declare = |name: &str, operand: &Operand, writable| {
         let len = packed.filter(|_| operand.constant).unwrap_or(operand.span());
         let element = operand.narrow.map_or(stored_as(operand.ty), |form| form.element());
@@ -115,6 +127,7 @@ pub(crate) fn variant(problem: &Problem, choice: &Choice, isa: Isa, optimize: Op
     let context = Context {
         problem,
         isa,
+        order: Order::of(isas),
         optimize,
         tile: choice.tile.filter(|(tuned, _)| *tuned == isa).map(|(_, tile)| tile),
         products: RefCell::default(),
@@ -127,6 +140,7 @@ pub(crate) fn variant(problem: &Problem, choice: &Choice, isa: Isa, optimize: Op
     };
     let cx = &context;
     match (&problem.op, choice.algorithm) {
+        _ if problem.integer_sums().is_some() => integer::generate(b, cx),
         (Op::Conv { .. }, Algorithm::Winograd { tile }) => winograd::generate(b, cx, tile),
         (Op::Conv { window, .. }, _) if problem.is_depthwise() => sliding::depthwise(b, cx, window),
         (Op::Conv { window, groups }, _) => conv::generate(b, cx, window, *groups),

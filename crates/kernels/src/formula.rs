@@ -3,6 +3,7 @@
 //! A term is a vector only if one of its operands is, so what does not vary along a vector stays scalar.
 
 use crate::place::stored_as;
+use crate::ranges::exact_casts;
 use crate::{half, math};
 use modelc_ir::ElementType::{self, Bool, F32, F64, I32};
 use modelc_ir::{Binary, Formula, Reduction, Scalar, Term, Unary};
@@ -23,7 +24,7 @@ pub(crate) fn instructions(formula: &Formula) -> usize {
 pub(crate) fn evaluate(b: &mut Builder, formula: &Formula, leaf: &mut dyn FnMut(&mut Builder, Term) -> Expr) -> Expr {
     /// Longer expressions are hard to read, and deep ones trouble compilers.
     const DEEPEST: usize = 4;
-    let terms = formula.terms();
+    let (terms, exact) = (formula.terms(), exact_casts(formula));
     let mut uses = vec![0; terms.len()];
     terms.iter().flat_map(|(term, _)| term.operands()).for_each(|id| uses[id] += 1);
     let (mut values, mut depths): (Vec<Expr>, Vec<usize>) = Default::default();
@@ -47,21 +48,35 @@ pub(crate) fn evaluate(b: &mut Builder, formula: &Formula, leaf: &mut dyn FnMut(
                 (_, Some((p, q))) => get(p).mul_add(get(q), get(x)),
                 _ => get(x) + get(y),
             },
-            Term::Binary(op, x, y) => binary(b, op, get(x), get(y)),
+            Term::Binary(op, x, y) => match clamped_to_a_byte(terms, id).and_then(|wide| b.saturated(&values[wide])) {
+                Some(saturated) => saturated,
+                None => binary(b, op, get(x), get(y)),
+            },
             Term::Select(condition, yes, no) => {
                 let condition = if ty == Bool { b.bind("t", get(condition)) } else { get(condition) };
                 condition.select(get(yes), get(no))
             }
+            Term::Cast(x) if exact[id] && vector && ty.bytes() == 1 => get(x),
             Term::Cast(x) => cast(b, get(x), terms[x].1, ty),
             Term::Bitcast(x) if terms[x].1 == Bool => cast(b, get(x), Bool, ty),
             Term::Bitcast(x) => get(x).bitcast(stored_as(ty)),
         };
         let depth = 1 + term.operands().iter().map(|&operand| depths[operand]).max().unwrap_or(0);
-        let named = uses[id] > 1 || depth > DEEPEST && uses[id] > 0;
+        // A shift stays in sight of the clamp after it.
+        let named = uses[id] > 1 || depth > DEEPEST && uses[id] > 0 && !matches!(term, Term::Binary(Binary::Shr, ..));
         depths.push(if named { 0 } else { depth });
         values.push(if named { b.bind("t", value) } else { value });
     }
     values.pop().expect("a formula has a result")
+}
+
+/// The operand of a term that clamps it to the range of `I8`.
+fn clamped_to_a_byte(terms: &[(Term, ElementType)], id: usize) -> Option<usize> {
+    let bounded = |id: usize, wanted: Binary, bound: i32| match terms[id].0 {
+        Term::Binary(op, x, y) if op == wanted && terms[y].0 == Term::Constant(bound.into()) => Some(x),
+        _ => None,
+    };
+    bounded(bounded(id, Binary::Min, i8::MAX.into())?, Binary::Max, i8::MIN.into())
 }
 
 pub(crate) fn identity(reduction: Reduction, ty: ElementType) -> Scalar {
@@ -71,6 +86,16 @@ pub(crate) fn identity(reduction: Reduction, ty: ElementType) -> Scalar {
         Reduction::Max => ty.lowest(),
         Reduction::Min => ty.highest(),
     }
+}
+
+/// The type in which a reduction is kept. Bytes are widened, as they are in vectors.
+pub(crate) fn accumulator(reduction: Reduction, ty: ElementType) -> ElementType {
+    if matches!(ty, ElementType::I8 | ElementType::U8) && reduction != Reduction::Product { I32 } else { ty }
+}
+
+/// A finished [`accumulator`] as a value of the reduction's own type.
+pub(crate) fn reduced(reduction: Reduction, ty: ElementType, total: Expr) -> Expr {
+    if total.ty.is_vector() { total } else { total.convert(reduction.result(ty)) }
 }
 
 pub(crate) fn combine(b: &mut Builder, reduction: Reduction, total: Expr, next: Expr) -> Expr {
@@ -186,6 +211,10 @@ fn binary(b: &mut Builder, op: Binary, x: Expr, y: Expr) -> Expr {
         Binary::Xor => x ^ y,
         Binary::Shl => shift(b, Operation::Shl, x, y),
         Binary::Shr => shift(b, Operation::Shr, x, y),
+        Binary::ShrInRange if y.as_constant().is_some() => shift(b, Operation::Shr, x, y),
+        Binary::ShrInRange if x.ty.is_vector() || y.ty.is_vector() => x.binary(Operation::ShrLanes, y),
+        Binary::ShrInRange => x.binary(Operation::Shr, y),
+        Binary::MulFraction => x.mul_fraction(y),
         Binary::Eq if ty == Bool => !(x ^ y),
         Binary::Eq => x.equals(y),
         Binary::Lt => x.less(y),
@@ -217,8 +246,8 @@ fn divide(b: &mut Builder, operation: Operation, x: Expr, y: Expr) -> Expr {
 
 fn shift(b: &mut Builder, operation: Operation, x: Expr, amount: Expr) -> Expr {
     let (ty, top) = (x.ty.element, i64::from(x.ty.element.bits()) - 1);
-    if amount.as_constant().is_some_and(|amount| (0..=top.into()).contains(&amount.to_i128())) {
-        return x.binary(operation, amount);
+    if let Some(bits) = amount.as_constant().map(Scalar::to_i128).filter(|bits| (0..=top.into()).contains(bits)) {
+        return if operation == Operation::Shl { x.shift_left(bits as usize) } else { x.shift_right(bits as usize) };
     }
     let amount = b.bind("amount", amount);
     let fits = b.bind("fits", (&amount & !top).equals(0));

@@ -9,7 +9,12 @@ use modelc_ir::{ElementType, Reduction};
 use modelc_loops::{Builder, Expr, Index, LoopKind};
 
 pub(crate) fn read_index(b: &mut Builder, indices: &Place, at: &At, count: usize) -> Index {
-    let given = indices.load(b, at, Span::ONE).convert(ElementType::I64);
+    let given = indices.load(b, at, Span::ONE);
+    // Every byte names a row of a table of 256, a negative one from the end.
+    if indices.ty.bytes() == 1 && count == 256 {
+        return b.index_from("row", given.convert(ElementType::U8).convert(ElementType::I64), count);
+    }
+    let given = given.convert(ElementType::I64);
     let checked = checked_index(b, given, Expr::constant(count as i64));
     b.index_from("row", checked, count)
 }

@@ -3,6 +3,7 @@
 //! They know no language, and no graph: a [`Problem`] is all that they see.
 
 mod attention;
+mod bytes;
 mod choice;
 mod context;
 mod conv;
@@ -11,6 +12,7 @@ mod formula;
 mod gemm;
 mod half;
 mod indexing;
+mod integer;
 mod line;
 mod map;
 mod math;
@@ -22,6 +24,7 @@ mod ordering;
 mod pack;
 mod place;
 mod problem;
+mod ranges;
 mod reduce;
 mod sink;
 mod sliding;

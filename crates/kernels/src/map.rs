@@ -4,6 +4,7 @@ use crate::context::Context;
 use crate::formula::evaluate;
 use crate::place::{At, LINE, Place, Span, coalesce, groups, nest, vectors};
 use crate::vectorize::vectorizes_where;
+use crate::{Optimize, bytes};
 use modelc_ir::{Formula, Scalar, Strided, Term};
 use modelc_loops::{Builder, Expr, LoopKind};
 
@@ -47,10 +48,20 @@ fn map(b: &mut Builder, cx: &Context, formula: &Formula, dims: &[usize], inputs:
         _ => term == Term::Position(inner),
     };
     let lanes = if output.stride(inner) == 1 && vectorizes_where(formula, varies) { cx.isa.lanes() } else { 1 };
+    let is_plain_copy = formula.is_identity() && inputs[0].stride(inner) == 1 && output.stride(inner) == 1;
+    let register = bytes::per_register(cx.isa, output).filter(|_| is_plain_copy);
     let line = |b: &mut Builder, origin: &At, len: usize| {
         let inputs: Vec<_> = inputs.iter().map(|input| input.open(b, "x_at", origin)).collect();
         let output = output.open(b, "y_at", origin);
-        vectors(b, inner, len, lanes, &mut |b, at, span| element(b, &inputs, &output, origin, at, span));
+        match register.filter(|&register| len >= register) {
+            Some(register) => {
+                bytes::cover(b, len, register, if cx.optimize == Optimize::Speed { 4 } else { 1 }, &mut |b, at| {
+                    let words = b.load_words(inputs[0].buffer, &inputs[0].offset + &at, register / 4);
+                    b.store_words(output.buffer, &output.offset + at, words);
+                })
+            }
+            None => vectors(b, inner, len, lanes, &mut |b, at, span| element(b, &inputs, &output, origin, at, span)),
+        }
     };
     // A transposed input is walked along its own rows, a cache line of the output at a time.
     let transposed = inputs.iter().find(|input| input.stride(inner).unsigned_abs() > LINE && dims[inner] > 4 * LINE);

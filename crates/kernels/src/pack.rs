@@ -1,11 +1,12 @@
 //! Weights in the order that the microkernel reads them: panels of sixteen columns, each one row after another.
 
 use crate::context::Context;
+use crate::integer::{Order, Words};
 use crate::map::{clear, copy};
 use crate::place::{At, Place, groups};
 use crate::{Algorithm, NarrowForm, Problem, narrow, winograd};
 use modelc_ir::{Element, Op, Strided, Tensor};
-use modelc_loops::{Builder, Index};
+use modelc_loops::{Builder, Index, Isa};
 
 /// Sixteen suits vectors of 4, 8 and 16 lanes alike, so all instruction sets share one copy of the weights.
 pub(crate) const PANEL: usize = 16;
@@ -24,6 +25,7 @@ pub struct Panels {
 pub enum Packing {
     Panels(Panels),
     Winograd(winograd::Filters),
+    Words(Words),
 }
 
 impl Problem {
@@ -46,9 +48,10 @@ impl Problem {
         }
     }
 
-    pub fn packing(&self, algorithm: Algorithm) -> Option<Packing> {
+    pub fn packing(&self, algorithm: Algorithm, isas: &[Isa]) -> Option<Packing> {
         self.inputs.get(self.weights()).filter(|weights| weights.constant)?;
         match algorithm {
+            _ if self.integer_sums().is_some() => Some(Packing::Words(Words::of(self, Order::of(isas)))),
             Algorithm::Direct => self.panels().map(Packing::Panels),
             Algorithm::Winograd { tile } => Some(Packing::Winograd(winograd::Plan::new(self, tile).filters)),
         }
@@ -60,6 +63,7 @@ impl Packing {
         match self {
             Packing::Panels(panels) => panels.batches() * panels.matrix_len(),
             Packing::Winograd(filters) => filters.packed_len(),
+            Packing::Words(words) => words.bytes(),
         }
     }
 
@@ -73,6 +77,7 @@ impl Packing {
             return panels.arrange_narrow(form, source, start);
         }
         let packed = match (self, source.ty().bytes()) {
+            (Packing::Words(words), _) => words.arrange(&source.bytes()[start..]),
             (Packing::Winograd(filters), _) => filters.transform(&words(source)[start..]),
             (Packing::Panels(panels), 1) => panels.arrange::<u8>(&words(source)[start..]),
             (Packing::Panels(panels), 2) => panels.arrange::<u16>(&words(source)[start..]),

@@ -2,6 +2,7 @@
 
 use crate::formula::{evaluate, instructions};
 use crate::place::{At, Place, Span};
+use crate::vectorizes;
 use modelc_ir::{Formula, Term};
 use modelc_loops::{Builder, Expr, Index};
 use std::collections::HashMap;
@@ -33,6 +34,23 @@ impl Sink {
         const MOST_INSTRUCTIONS: usize = 7;
         let scattered = self.places().filter(|place| !matches!(place.stride(axis), 0 | 1)).count();
         self.formula.as_ref().map_or(0, instructions) + scattered * lanes * 2 > MOST_INSTRUCTIONS
+    }
+
+    pub fn vectorizes(&self) -> bool {
+        self.formula.as_ref().is_none_or(vectorizes)
+    }
+
+    /// Whether it is no more than a bias and one rescaling, and so can be written out for a few results.
+    pub fn is_short(&self) -> bool {
+        self.formula.as_ref().map_or(0, instructions) <= 16
+    }
+
+    /// Loads the extras that are the same all along an axis, for the stores of a loop along it.
+    pub fn hold_invariants(&mut self, b: &mut Builder, axis: usize, span: Span) {
+        for (n, place) in (1..).zip(&self.extras).filter(|(_, place)| place.stride(axis) == 0) {
+            let loaded = place.load(b, &At::ORIGIN, span);
+            self.loaded.insert((n, place.index(&At::ORIGIN), span), b.bind("u", loaded));
+        }
     }
 
     /// The same epilogue with every place changed.

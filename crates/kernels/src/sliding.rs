@@ -4,12 +4,12 @@
 
 use crate::Optimize;
 use crate::context::Context;
-use crate::formula::{combine, identity};
+use crate::formula::{accumulator, combine, identity, reduced};
 use crate::pack::{self, PANEL, column_offset};
 use crate::place::{At, LINE, Place, Span, vectors};
 use crate::problem::ROW_AXIS;
-use modelc_ir::{Reduction, Window, WindowAxis};
-use modelc_loops::{Builder, Expr, Index, LoopKind, Type, Variable};
+use modelc_ir::{ElementType, Op, Reduction, Window, WindowAxis};
+use modelc_loops::{Builder, Expr, Index, LoopKind, Variable};
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -51,7 +51,7 @@ impl<'a> Sliding<'a> {
     fn new(cx: &'a Context, window: &'a Window, reduction: Reduction, filters: Option<Place>) -> Self {
         let (last, axis) = (window.len() + 1, &window[window.len() - 1]);
         let (input, output) = (cx.problem.inputs[0].dims()[last], cx.problem.dims()[last]);
-        let lanes = if cx.problem.dims()[CHANNEL_AXIS] > 1 { cx.lanes(cx.inputs[0].ty) } else { 1 };
+        let lanes = if cx.problem.dims()[CHANNEL_AXIS] > 1 { cx.lanes(Self::accumulator(cx, reduction)) } else { 1 };
         let most = match lanes == 1 || cx.sink.is_heavy(CHANNEL_AXIS, lanes) {
             true => 4,
             false => cx.isa.registers().saturating_sub(axis.size + 2).clamp(7, 8),
@@ -62,6 +62,10 @@ impl<'a> Sliding<'a> {
         let written_out =
             axis.size <= MOST_TAPS && borders <= MOST_BORDER_TILES && !banded && cx.optimize == Optimize::Speed;
         Self { cx, window, reduction, filters, lanes, width: written_out.then_some(width) }
+    }
+
+    fn accumulator(cx: &Context, reduction: Reduction) -> ElementType {
+        if let Op::Pool { .. } = cx.problem.op { accumulator(reduction, cx.inputs[0].ty) } else { cx.inputs[0].ty }
     }
 
     fn generate(&self, b: &mut Builder) {
@@ -118,8 +122,8 @@ impl<'a> Sliding<'a> {
         let (x, dims) = (&self.cx.inputs[0], self.cx.problem.dims());
         let corner = (2..).zip(self.window).map(|(axis, window)| (axis, at.get(axis) * window.stride - window.before));
         let corner = corner.fold(At::ORIGIN.plus(0, at.get(0)), |corner, (axis, index)| corner.plus(axis, index));
-        let nothing =
-            Expr::number(Type { element: x.ty, lanes: self.lanes }, Expr::constant(identity(self.reduction, x.ty)));
+        let ty = Self::accumulator(self.cx, self.reduction);
+        let nothing = Expr::constant(identity(self.reduction, x.ty)).convert(ty).splat(self.lanes);
         vectors(b, CHANNEL_AXIS, dims[CHANNEL_AXIS], self.lanes, &mut |b, channel, span| {
             let channel = channel.get(CHANNEL_AXIS);
             self.fetch_next_tile(b, at, &corner, &channel, reads.len());
@@ -129,7 +133,8 @@ impl<'a> Sliding<'a> {
             });
             let mut sink = self.cx.sink.open(b, &at.plus(CHANNEL_AXIS, channel));
             for (n, total) in totals.iter().enumerate() {
-                sink.store(b, &At::ORIGIN.plus(dims.len() - 1, n), span, total.get());
+                let total = if ty == x.ty { total.get() } else { reduced(self.reduction, x.ty, total.get()) };
+                sink.store(b, &At::ORIGIN.plus(dims.len() - 1, n), span, total);
             }
         });
     }
@@ -202,7 +207,8 @@ impl<'a> Sliding<'a> {
         });
         let mut weights: BTreeMap<usize, Expr> = BTreeMap::new();
         for (offset, uses) in uses {
-            let pixel = row.load(b, &At::ORIGIN.plus(last, offset - nearest), span).splat(self.lanes);
+            let pixel = row.load(b, &At::ORIGIN.plus(last, offset - nearest), span);
+            let pixel = pixel.convert(Self::accumulator(self.cx, self.reduction)).splat(self.lanes);
             let pixel = b.bind("pixel", pixel);
             for (tap, total) in uses {
                 let updated = match filters {

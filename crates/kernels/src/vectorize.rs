@@ -13,7 +13,7 @@ pub fn vectorizes(formula: &Formula) -> bool {
     vectorizes_where(formula, |_| true)
 }
 
-fn term_vectorizes(term: Term, ty: ElementType, type_of: impl Fn(usize) -> ElementType) -> bool {
+fn term_vectorizes(term: Term, ty: ElementType, terms: &[(Term, ElementType)]) -> bool {
     use Binary::*;
     use Unary::*;
     match term {
@@ -25,7 +25,11 @@ fn term_vectorizes(term: Term, ty: ElementType, type_of: impl Fn(usize) -> Eleme
             matches!(op, Floor | Ceil | Trunc | Round | Sqrt | Exp | Log | Tanh | Sigmoid | Erf | Gelu | Silu)
         }
         Term::Binary(Add | Sub | Mul, ..) => matches!(ty, F32 | I32),
-        Term::Binary(Div, a, _) => type_of(a) == F32,
+        Term::Binary(ShrInRange | MulFraction, ..) => true,
+        Term::Binary(Shl | Shr, _, amount) => {
+            matches!(terms[amount], (Term::Constant(bits), I32) if (0..32).contains(&bits.to_i128()))
+        }
+        Term::Binary(Div, a, _) => terms[a].1 == F32,
         Term::Binary(op, ..) => matches!(op, Min | Max | And | Or | Xor | Eq | Lt | Le),
     }
 }
@@ -38,7 +42,7 @@ pub(crate) fn vectorizes_where(formula: &Formula, varies: impl Fn(Term) -> bool)
         let operands = term.operands();
         vector.push(varies(term) || operands.iter().any(|&id| vector[id]));
         let fits = has_lanes(ty) && operands.iter().all(|&id| has_lanes(terms[id].1));
-        if vector[vector.len() - 1] && !(fits && term_vectorizes(term, ty, |id| terms[id].1)) {
+        if vector[vector.len() - 1] && !(fits && term_vectorizes(term, ty, terms)) {
             return false;
         }
     }

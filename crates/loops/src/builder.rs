@@ -2,8 +2,8 @@
 
 use crate::tidy::tidy;
 use crate::{
-    Argument, Buffer, BufferId, Expr, ExprKind, Function, Index, IntoOperand, LoopKind, Operation, Statement, Type,
-    Var, VarId,
+    Argument, Buffer, BufferId, Expr, ExprKind, Function, Index, IntoOperand, Isa, LoopKind, Operation, Statement,
+    Type, Var, VarId,
 };
 use modelc_ir::ElementType;
 
@@ -27,9 +27,53 @@ pub struct Builder {
     bounds: Vec<(isize, isize)>,
     /// Each window on another window, with that base and its own greatest offset.
     nested: Vec<(BufferId, BufferId, usize)>,
+    /// Where there is a quicker way than the one that every instruction set has, the builder takes it.
+    isa: Option<Isa>,
 }
 
 impl Builder {
+    pub fn for_isa(isa: Isa) -> Self {
+        Self { isa: Some(isa), ..Self::default() }
+    }
+
+    fn has_masks(&self) -> bool {
+        self.isa.is_some_and(Isa::has_masks)
+    }
+
+    fn has_dsp_for(&self, value: &Expr) -> bool {
+        self.isa.is_some_and(Isa::is_cortex_m) && value.ty == Type::scalar(ElementType::I32)
+    }
+
+    /// `a * b + c` for integers, in that order: gcc would regroup a long sum, and run out of registers.
+    pub fn multiply_add(&self, a: &Expr, b: &Expr, c: Expr) -> Expr {
+        if self.has_dsp_for(&c) { Expr::apply(Operation::MulAdd, c.ty, [a.clone(), b.clone(), c]) } else { c + a * b }
+    }
+
+    /// The nearest signed byte to an `I32`, as an `I32`, if one instruction gives it.
+    pub fn saturated(&self, value: &Expr) -> Option<Expr> {
+        let (value, bits) = match &value.kind {
+            ExprKind::Apply(Operation::Shr, arguments) => match &arguments[..] {
+                [Argument::Value(wide), Argument::Value(bits)] if bits.as_constant().is_some() => {
+                    (wide, bits.as_constant()?.bits())
+                }
+                _ => (value, 0),
+            },
+            _ => (value, 0),
+        };
+        let arguments = [Argument::Value(value.clone()), Argument::Number(bits as usize)];
+        self.has_dsp_for(value).then(|| Expr::with_arguments(Operation::Saturate, value.ty, arguments))
+    }
+
+    /// See [`Statement::Assembly`]. Each window comes with the number of its elements that the lines touch.
+    pub fn assembly(&mut self, windows: &[(BufferId, usize)], lines: Vec<String>, has_vectors: bool) {
+        windows.iter().for_each(|&(window, len)| drop(self.access(window, Index::ZERO, len)));
+        self.push(Statement::Assembly {
+            windows: windows.iter().map(|(window, _)| *window).collect(),
+            lines,
+            has_vectors,
+        });
+    }
+
     pub fn finish(mut self) -> Function {
         let buffers = &mut self.function.buffers;
         for (window, base, offset) in self.nested.iter().rev() {
@@ -135,6 +179,31 @@ impl Builder {
         buffer
     }
 
+    /// The whole of a parameter as elements of another type, for which it is aligned.
+    pub fn retyped(&mut self, name: &str, base: BufferId, element: ElementType) -> BufferId {
+        assert!(base.0 < self.function.buffer_params);
+        if self.element(base) == element {
+            return base;
+        }
+        let buffer = self.buffer(Buffer { name: name.into(), len: 0, element, ..self.function.buffers[base.0] });
+        self.push(Statement::Window { buffer, base, offset: Index::ZERO });
+        buffer
+    }
+
+    /// See [`Operation::LoadWords`].
+    pub fn load_words(&mut self, buffer: BufferId, index: impl Into<Index>, lanes: usize) -> Expr {
+        let ty = Type { element: ElementType::I32, lanes };
+        Expr::with_arguments(Operation::LoadWords, ty, self.access(buffer, index.into(), 4 * lanes))
+    }
+
+    pub fn store_words(&mut self, buffer: BufferId, index: impl Into<Index>, value: Expr) {
+        let place = self.access(buffer, index.into(), 4 * value.ty.lanes);
+        self.push(Statement::Effect(
+            Operation::StoreWords,
+            place.into_iter().chain([Argument::Value(value)]).collect(),
+        ));
+    }
+
     fn access(&mut self, buffer: BufferId, index: Index, count: usize) -> [Argument; 2] {
         if buffer.0 >= self.function.buffer_params {
             let reach = self.bounds(&index).1.max(0) as usize + count;
@@ -164,7 +233,7 @@ impl Builder {
             Expr::with_arguments(Operation::Load, ty, self.access(buffer, index, lanes))
         } else if stride == 0 {
             self.load(buffer, index).convert(ty.element).splat(lanes)
-        } else if stride == 1 && stored == ElementType::F32 {
+        } else if stride == 1 && (stored == ElementType::F32 || self.has_masks()) {
             let place = self.access(buffer, index, count);
             Expr::with_arguments(Operation::LoadFirst, ty, place.into_iter().chain([Argument::Number(count)]))
         } else {
@@ -201,7 +270,7 @@ impl Builder {
         if lanes == 1 || stride == 1 && count == lanes {
             let place = self.access(buffer, index, lanes);
             self.push(Statement::Effect(Operation::Store, place.into_iter().chain([Argument::Value(value)]).collect()));
-        } else if stride == 1 && count > 1 && stored == ElementType::F32 {
+        } else if stride == 1 && count > 1 && (stored == ElementType::F32 || self.has_masks()) {
             let rest = [Argument::Value(value), Argument::Number(count)];
             let place = self.access(buffer, index, count);
             self.push(Statement::Effect(Operation::StoreFirst, place.into_iter().chain(rest).collect()));

@@ -60,7 +60,7 @@ pub enum Operation {
     Div,
     /// Scalars. It has the dividend's sign.
     Rem,
-    /// `a * b + c` for floats, fused where that is quicker. `F32` vectors.
+    /// `a * b + c` for floats, fused where that is quicker. `F32` vectors. On Cortex-M, `I32` too.
     MulAdd,
     /// Floats. `F32` vectors, like the six after it.
     Neg,
@@ -84,6 +84,19 @@ pub enum Operation {
     Shl,
     /// Like `Shl`; signed types keep their sign.
     Shr,
+    /// `Shr` on `I32` vectors, with an amount for each lane.
+    ShrLanes,
+    /// `(a * b + 2^30) >> 31` without overflow, where they are not both the lowest value. `I32` and its vectors.
+    MulFraction,
+    /// An `I32` shifted right by a number, and clamped to the range of `I8`. On Cortex-M.
+    Saturate,
+    /// Bytes 0 and 2 of each `I32`, as its two signed halves. Where the dot product is of pairs.
+    EvenBytes,
+    /// The same for bytes 1 and 3.
+    OddBytes,
+    /// `c` plus the products of the parts of `a` and `b`, all `I32` vectors, as [`Isa::dot`](crate::Isa::dot) says.
+    /// Cortex-M has its own in assembly.
+    Dot,
     /// Gives `Bool`, like `Lt`. `F32` and `I32` vectors.
     Eq,
     Lt,
@@ -100,17 +113,22 @@ pub enum Operation {
 
     /// A buffer and an index. A vector has consecutive elements; a buffer of `I8` or `U8` widens to `I32` lanes.
     Load,
-    /// A buffer, an index and a number of lanes that is less than all: the rest are zero. `F32` vectors.
+    /// A buffer, an index and a number of lanes that is less than all: the rest are zero. `F32` vectors, and
+    /// `I32` vectors where the instruction set has masks.
     LoadFirst,
     /// A buffer of bytes and an index that is aligned for this type: finite `F32`, `F16` or `BF16` elements, as `F32`.
     LoadAs(ElementType),
     /// A buffer of bytes and the index of two 32-bit words, as an `F32` vector. Lane `i` holds nibble `i / 2` of word
     /// `i % 2` where it lies in the word, that is times `16^(i / 2)`.
     LoadNibbles,
+    /// A buffer of bytes and an index: four of them to each `I32` lane, at any alignment. Not on the portable path.
+    LoadWords,
     /// A buffer, an index and a value, as a statement. `I32` lanes that fit are narrowed for `I8` or `U8`.
     Store,
-    /// A buffer, an index, a value and a number of lanes that is less than all, as a statement. `F32` vectors.
+    /// A buffer, an index, a value and a number of lanes that is less than all, as a statement. Like `LoadFirst`.
     StoreFirst,
+    /// A buffer of bytes, an index and a value, as a statement. Like `LoadWords`.
+    StoreWords,
     /// A buffer and an index that may be outside it, as a statement: a hint to bring that line to the cache.
     Prefetch,
     /// A buffer and an index, as a statement: a hint to load from there on afresh, and not from saved values.
@@ -256,7 +274,13 @@ impl Expr {
     }
 
     methods!(unary abs Abs, sqrt Sqrt, floor Floor, ceil Ceil, trunc Trunc, round Round);
-    methods!(binary min Min, max Max, equals Eq, less Lt, less_or_equal Le);
+    methods!(unary even_bytes EvenBytes, odd_bytes OddBytes);
+    methods!(binary min Min, max Max, equals Eq, less Lt, less_or_equal Le, mul_fraction MulFraction);
+
+    /// See [`Operation::Dot`].
+    pub fn dot(&self, other: &Expr, total: Expr) -> Expr {
+        Expr::apply(Operation::Dot, total.ty, [self.clone(), other.clone(), total])
+    }
 
     pub fn mul_add(&self, factor: impl IntoOperand, addend: impl IntoOperand) -> Expr {
         let operands = [self.clone(), factor.beside(self.ty), addend.beside(self.ty)];

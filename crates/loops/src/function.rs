@@ -49,14 +49,22 @@ pub enum Statement {
     LetIndex(VarId, Index),
     /// An index from an `I64` value that is known to be in range.
     LetIndexFromValue(VarId, Expr),
-    /// `buffer` starts at `offset` in `base`, and lies wholly inside it.
+    /// `buffer` starts at `offset` in `base`, and lies wholly inside it. If their elements differ, it is all of
+    /// `base`.
     Window {
         buffer: BufferId,
         base: BufferId,
         offset: Index,
     },
-    /// `Store`, `StoreFirst`, `Prefetch` or `Reload`.
+    /// A store, `Prefetch` or `Reload`.
     Effect(Operation, Vec<Argument>),
+    /// Thumb instructions that get the windows in `r0` to `r2`, and save registers as a called function does.
+    Assembly {
+        windows: Vec<BufferId>,
+        lines: Vec<String>,
+        /// Whether they use Helium.
+        has_vectors: bool,
+    },
     For {
         counter: VarId,
         kind: LoopKind,
@@ -90,6 +98,10 @@ impl Function {
         let mut fails = false;
         walk(&self.body, &mut |statement| fails |= *statement == Statement::Fail);
         fails
+    }
+
+    pub fn is_retyped(&self, window: BufferId, base: BufferId) -> bool {
+        self.buffers[window.0].element != self.buffers[base.0].element
     }
 
     pub fn uses_vectors(&self) -> bool {
@@ -135,6 +147,7 @@ impl Statement {
                 index_mentions(offset, visit);
             }
             Statement::Effect(_, arguments) => argument_mentions(arguments, visit),
+            Statement::Assembly { windows, .. } => windows.iter().for_each(|window| visit(Mention::Buffer(*window))),
             Statement::For { start, end, .. } => [start, end].into_iter().for_each(|end| index_mentions(end, visit)),
             Statement::Fail => {}
         }

@@ -50,7 +50,7 @@ pub struct Kernel {
     /// One line for a comment. It holds nothing from the model but numbers.
     pub about: String,
     /// One for each of the module's instruction sets, with the same parameters; or a single one for
-    /// `Isa::Portable` that all of them call.
+    /// `Isa::Portable` that all of them call. An extension that has none calls its base's.
     pub variants: Vec<(Isa, Function)>,
 }
 

@@ -47,7 +47,7 @@ fn drop_unused(function: &Function, statements: &mut Vec<Statement>) -> bool {
             changed |= drop_unused(function, yes) | drop_unused(function, no);
             !(yes.is_empty() && no.is_empty())
         }
-        Statement::Effect(..) | Statement::Fail => true,
+        Statement::Effect(..) | Statement::Assembly { .. } | Statement::Fail => true,
     });
     changed || statements.len() != before
 }
@@ -75,7 +75,7 @@ fn rename(function: &mut Function, statements: &[Statement], taken: &mut Vec<Str
                 taken.pop();
             }
             Statement::If { yes, no, .. } => [yes, no].into_iter().for_each(|branch| rename(function, branch, taken)),
-            Statement::Assign(..) | Statement::Effect(..) | Statement::Fail => {}
+            Statement::Assign(..) | Statement::Effect(..) | Statement::Assembly { .. } | Statement::Fail => {}
         }
     }
     taken.truncate(outer);

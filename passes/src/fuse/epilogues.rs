@@ -3,7 +3,7 @@
 use super::hoist::Views;
 use super::is_small_enough;
 use crate::rewrite::{Elementwise, Rewriter, aligned};
-use modelc_ir::{ElementType, Epilogue, Node, Op, ValueId};
+use modelc_ir::{ElementType, Epilogue, Node, Op, Reduction, ValueId};
 use modelc_kernels::vectorizes;
 
 fn takes_epilogue(op: &Op) -> bool {
@@ -21,16 +21,36 @@ fn takes_epilogue(op: &Op) -> bool {
     )
 }
 
+/// The kernel of an integer product takes any formula, which is worth it where its wide sums would be stored.
+fn suits(g: &Rewriter, producer: &Node, map: &Elementwise) -> bool {
+    let ty = |input: usize| g[producer.inputs[input]].ty;
+    match producer.op {
+        Op::Conv { .. } | Op::MatMul if ty(0).widened_product(ty(1)).is_some() => {
+            let result = g[producer.outputs[0]].ty;
+            vectorizes(&map.formula) || result.is_integer() && result.bytes() >= 4
+        }
+        Op::Pool { reduction, .. } | Op::Reduce { reduction, .. }
+            if matches!(ty(0), ElementType::I8 | ElementType::U8) =>
+        {
+            reduction != Reduction::Product && vectorizes(&map.formula)
+        }
+        _ => ty(0) == ElementType::F32 && vectorizes(&map.formula),
+    }
+}
+
 /// The fused node stands where the `Map` stood, so every other operand is ready. Of several producers the last
 /// is taken, so that the order of the work stays as it was.
 pub(super) fn into_producer(g: &mut Rewriter, node: &Node) -> Option<ValueId> {
-    let (map, shape) = (Elementwise::of(node).filter(|map| vectorizes(&map.formula))?, &g.result(node).shape);
+    let (map, shape) = (
+        Elementwise::of(node).filter(|map| !map.formula.uses_position() && !map.formula.can_fail())?,
+        &g.result(node).shape,
+    );
     let whole = map.inputs.iter().filter(|&&input| g[input].shape == *shape);
     let mut candidates: Vec<_> = whole.map(|&input| Views::behind(g, input)).collect();
     candidates.sort_by_key(|views| (views.is_empty(), views.base));
     candidates.iter().rev().find_map(|views| {
         let producer = g.sole_producer(views.base).filter(|producer| takes_epilogue(&producer.op))?.clone();
-        let work = (g[producer.inputs[0]].ty == ElementType::F32).then(|| views.hoist(g, &map))??;
+        let work = suits(g, &producer, &map).then(|| views.hoist(g, &map))??;
         let fused = extended(g, producer, work)?;
         views.replay(g, fused)
     })

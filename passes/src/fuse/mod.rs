@@ -1,6 +1,7 @@
 //! Joins nodes so that what passes between them is never stored.
 
 mod attention;
+mod biases;
 mod epilogues;
 mod hoist;
 mod maps;
@@ -18,7 +19,7 @@ pub fn run(graph: Graph) -> Result<Graph> {
     let graph = rewrite(graph, &[maps::merge_producers, maps::merge_across_views, compose_views], &[])?;
     let graph = rewrite(
         graph,
-        &[epilogues::map_the_table, epilogues::into_producer, softmax_before_reshape, compose_views],
+        &[epilogues::map_the_table, epilogues::into_producer, biases::merge, softmax_before_reshape, compose_views],
         &[],
     )?;
     let graph = rewrite(graph, &[attention::form, attention::absorb_scales], &[])?;

@@ -50,9 +50,10 @@ fn binary<'s>(op: Binary, a: Expr<'s>, b: Expr<'s>) -> Option<Expr<'s>> {
     };
     let (ty, number) = (a.ty(), constant.to_f64());
     match op {
-        Add | Sub | Or | Xor | Shl | Shr if number == 0.0 => Some(a),
+        Add | Sub | Or | Xor | Shl | Shr | ShrInRange if number == 0.0 => Some(a),
         Mul | Div | Pow if number == 1.0 => Some(a),
         And if ty == ElementType::Bool => Some(if number == 0.0 { b } else { a }),
+        And if number == 0.0 => Some(b),
         Or if ty == ElementType::Bool => Some(b),
         Max if constant == ty.lowest() => Some(a),
         Min if constant == ty.highest() => Some(a),

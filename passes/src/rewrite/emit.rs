@@ -25,6 +25,12 @@ impl Rewriter<'_> {
         self.described_constant(Value { constant: Some(tensor), ..value })
     }
 
+    /// A constant that has the name and the role of the one that it replaces.
+    pub fn constant_like(&mut self, old: ValueId, tensor: Tensor) -> ValueId {
+        let value = Value::new(tensor.ty(), shape_of(tensor.dims()), self[old].role);
+        self.described_constant(Value { constant: Some(tensor), name: self[old].name.clone(), ..value })
+    }
+
     pub(super) fn described_constant(&mut self, value: Value) -> ValueId {
         let tensor = value.constant.clone().expect("a value that no node or block defines is a constant");
         let similar = self.constants.entry(fingerprint(&tensor)).or_default();

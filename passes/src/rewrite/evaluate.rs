@@ -16,7 +16,11 @@ impl Rewriter<'_> {
     /// fails when it is run.
     pub(super) fn worth_folding(&self, value: ValueId) -> Option<Vec<Tensor>> {
         let node = self.producer(value)?;
-        let stored = self.stored_elements(node, &mut { MAX_PASSING_NODES })?;
+        let widens = |&input: &ValueId| self[input].ty.bytes() < self[value].ty.bytes() && self[input].rank() > 1;
+        if self.keeps_bytes && node.inputs.first().is_some_and(widens) {
+            return None;
+        }
+        let stored = self.stored_elements(node, &mut if self.keeps_bytes { 0 } else { MAX_PASSING_NODES })?;
         let limit = match node.op {
             Op::Broadcast { .. } => self[node.inputs[0]].elements(),
             Op::Concat { .. } | Op::Pad { .. } | Op::Conv { .. } | Op::MatMul => 2 * stored + MAX_GROWTH,

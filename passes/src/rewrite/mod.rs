@@ -41,6 +41,12 @@ pub(crate) fn rewrite(graph: Graph, rules: &[Rule], control_rules: &[ControlRule
     Ok(graph)
 }
 
+/// One round that leaves constant bytes as they are, where [`rewrite`] would fold what widens them.
+pub(crate) fn rewrite_keeping_bytes(graph: Graph, rules: &[Rule]) -> Result<Graph> {
+    let graph = prune(graph);
+    Ok(prune(Rewriter { keeps_bytes: true, ..Rewriter::new(&graph, rules, &[]) }.finish()?.0))
+}
+
 pub(crate) struct Rewriter<'a> {
     /// The graph as it was before this round.
     pub source: &'a Graph,
@@ -60,6 +66,7 @@ pub(crate) struct Rewriter<'a> {
     /// By a sample of their bytes.
     constants: HashMap<u64, Vec<ValueId>>,
     changed: bool,
+    keeps_bytes: bool,
 }
 
 impl<'a> Rewriter<'a> {
@@ -87,6 +94,7 @@ impl<'a> Rewriter<'a> {
             computed: HashMap::new(),
             constants: HashMap::new(),
             changed: false,
+            keeps_bytes: false,
         }
     }
 

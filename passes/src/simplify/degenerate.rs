@@ -38,7 +38,7 @@ pub(super) fn drop_identity(g: &mut Rewriter, node: &Node) -> Option<ValueId> {
         Op::Scatter { .. } => g[node.inputs[1]].elements() == 0,
         _ => false,
     };
-    unchanged.then_some(x)
+    (unchanged && g[x].ty == g.result(node).ty).then_some(x)
 }
 
 /// Leaves out empty parts, and takes in the parts of a `Concat` along the same axis.

@@ -13,17 +13,24 @@ pub(super) fn pad_into_window(g: &mut Rewriter, node: &Node) -> Option<ValueId> 
         Op::Pool { window, reduction } => (window, *reduction),
         _ => return None,
     };
-    let pad = g.producer(node.inputs[0])?;
+    // A model with its channels last pads before it transposes.
+    let (padded, axes) = match g.producer(node.inputs[0])? {
+        Node { op: Op::Transpose { axes }, inputs, .. } => (inputs[0], axes.clone()),
+        _ => (node.inputs[0], (0..window.len() + 2).collect()),
+    };
+    let pad = g.producer(padded)?.clone();
     let Op::Pad { before, after } = &pad.op else { return None };
-    let padding = g[pad.inputs[1]].constant.as_ref()?.get(0);
-    if padding != identity_of(reduction, padding.ty()) || before[..2] != [0, 0] || after[..2] != [0, 0] {
+    let [before, after] = [before, after].map(|amounts| axes.iter().map(|&axis| amounts[axis]).collect::<Vec<_>>());
+    let element = |value: ValueId| Some(g[value].constant.as_ref()?.get(0));
+    let own = node.inputs.get(2).map_or(Some(identity_of(reduction, g[padded].ty)), |&given| element(given))?;
+    if element(pad.inputs[1])? != own || before[..2] != [0, 0] || after[..2] != [0, 0] {
         return None;
     }
     for (axis, (before, after)) in window.iter_mut().zip(before[2..].iter().zip(&after[2..])) {
         axis.before += before;
         axis.after += after;
     }
-    let inputs = [&pad.inputs[..1], &node.inputs[1..]].concat();
+    let inputs = [&[g.transpose(pad.inputs[0], &axes)?], &node.inputs[1..]].concat();
     g.op(op, &inputs)
 }
 

@@ -4,7 +4,7 @@ use crate::comments::escape;
 use crate::expression::{Expressions, Parameter, Table, UsedHelper};
 use crate::template::indent;
 use modelc_ir::{ElementType, Result};
-use modelc_loops::{BufferId, Statement};
+use modelc_loops::{Buffer, BufferId, Statement};
 
 /// The type through which memory is read and written, such as `const net_f32 *`.
 pub fn pointer(prefix: &str, element: ElementType, writable: bool) -> String {
@@ -91,6 +91,21 @@ impl Printer<'_> {
         Ok(())
     }
 
+    fn assembly(&mut self, windows: &[String], lines: &[String], has_vectors: bool) -> String {
+        self.line("{");
+        self.depth += 1;
+        (0..)
+            .zip(windows)
+            .for_each(|(n, name)| self.line(&format!("register const void *in_r{n} __asm__(\"r{n}\") = {name};")));
+        self.line("__asm__ __volatile__(");
+        lines.iter().for_each(|line| self.line(&format!("    \"{line}\\n\"")));
+        let operands: Vec<_> = (0..windows.len()).map(|n| format!("\"+r\"(in_r{n})")).collect();
+        let vectors: String = (0..8).filter(|_| has_vectors).map(|n| format!(", \"d{n}\"")).collect();
+        self.line(&format!("    : {} : : \"r3\", \"r12\", \"cc\", \"memory\"{vectors});", operands.join(", ")));
+        self.depth -= 1;
+        "}".into()
+    }
+
     /// Prints all but the statement's last line, and returns that.
     fn statement(&mut self, statement: &Statement) -> Result<String> {
         let e = &mut self.expressions;
@@ -110,11 +125,25 @@ impl Printer<'_> {
                 let value = e.value(value)?.at_least(modelc_loops::isa::Precedence::Prefix);
                 format!("ptrdiff_t {} = (ptrdiff_t){value};", e.indices.vars[var.0])
             }
+            Statement::Window { buffer, base, .. } if e.function.is_retyped(*buffer, *base) => {
+                let Buffer { element, writable, .. } = e.function.buffers[buffer.0];
+                let cast = format!(
+                    "({})({}void *){}",
+                    pointer(e.indices.prefix, element, writable),
+                    if writable { "" } else { "const " },
+                    e.buffers[base.0]
+                );
+                format!("{} = {cast};", self.declare(*buffer))
+            }
             Statement::Window { buffer, base, offset } => {
                 let start = format!("&{}[{}]", e.buffers[base.0], e.indices.index(offset).text);
                 format!("{} = {start};", self.declare(*buffer))
             }
             Statement::Effect(operation, arguments) => e.effect(*operation, arguments)? + ";",
+            Statement::Assembly { windows, lines, has_vectors } => {
+                let names: Vec<_> = windows.iter().map(|window| e.buffers[window.0].clone()).collect();
+                self.assembly(&names, lines, *has_vectors)
+            }
             Statement::For { counter, unroll, start, end, body, .. } => {
                 let (name, [start, end]) =
                     (&e.indices.vars[counter.0], [start, end].map(|at| e.indices.index(at).text));

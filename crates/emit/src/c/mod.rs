@@ -14,7 +14,7 @@ use crate::{
 };
 use modelc_ir::{ElementType, Result};
 use modelc_loops::isa::Spelling;
-use modelc_loops::{Action, Isa, Module, Port, Trips};
+use modelc_loops::{Action, Isa, KernelId, Module, Port, Trips};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// Every name at file scope has one of the prefixes, so that several models fit in one translation unit.
@@ -68,7 +68,9 @@ pub fn files(module: &Module, options: &Options, constants: &Constants) -> Resul
     template.flag("profile", options.profile);
     template.flag("externs", !module.externs.is_empty());
     template.flag("avx512", module.isas.contains(&Isa::Avx512));
-    let x86_count = module.isas.iter().filter(|isa| matches!(isa, Isa::Avx512 | Isa::Avx2)).count();
+    let x86_count = module.isas.iter().filter(|isa| isa.is_x86()).count();
+    template.flag("vnni", module.isas.iter().any(|isa| matches!(isa, Isa::Avx512Vnni | Isa::AvxVnni)));
+    template.flag("neon_dot", module.isas.contains(&Isa::NeonDot));
     template.flag("x86", x86_count > 0);
     template.set("x86_count", x86_count);
     template.set("embedded_file", format!("\"{}.c.bin\"", options.file_stem));
@@ -182,7 +184,10 @@ fn describe_section(template: &mut Template, section: Option<&str>, names: &Name
 fn describe_kernels(template: &mut Template, module: &Module, names: &Names) -> Result<()> {
     let Names { prefix, upper, .. } = names;
     let (mut text, mut scalar_helpers, mut library) = (String::new(), BTreeMap::new(), BTreeSet::new());
-    for section in [None].into_iter().chain(module.isas.iter().copied().map(Some)) {
+    // An extension comes after its base, whose helpers it uses.
+    let (bases, extensions): (Vec<Isa>, Vec<Isa>) = module.isas.iter().partition(|isa| **isa == isa.base());
+    let mut own_helpers = BTreeSet::new();
+    for section in [None].into_iter().chain(bases.into_iter().chain(extensions).map(Some)) {
         let isa = section.unwrap_or(Isa::Portable);
         let (mut table, target) = (Table::new(Language::C, isa), targets::attribute(isa, names));
         let (mut helpers, mut kernels) = (String::new(), String::new());
@@ -194,16 +199,24 @@ fn describe_kernels(template: &mut Template, module: &Module, names: &Names) -> 
             kernels += &kernel::kernel(expressions, &name, &kernel.about, can_fail(kernel), &qualifiers)?;
         }
         for (name, used) in &table.helpers {
-            if used.is_vector {
-                helpers += &kernel::helper(&table, used, &format!("{upper}INLINE{target}"), prefix)?;
-            } else {
+            if used.is_portable {
                 scalar_helpers.insert(name.clone(), kernel::helper(&table, used, &format!("{upper}INLINE"), prefix)?);
+            } else if own_helpers.insert((isa.base(), name.clone())) {
+                helpers += &kernel::helper(&table, used, &format!("{upper}INLINE{target}"), prefix)?;
             }
         }
         library.append(&mut table.library);
         if !kernels.is_empty() {
             let guard = section.map_or(format!("{upper}BEST"), |isa| targets::guard(isa, names));
             text += &format!("#ifdef {guard}\n\n{helpers}{kernels}#endif /* {guard} */\n\n");
+        }
+        if isa != isa.base() {
+            let has_own = |(id, _): (KernelId, _)| {
+                let kernel = &module.kernels[id.0];
+                (format!("{prefix}{}", kernel.name), kernel.variants.iter().any(|(own, _)| *own == isa))
+            };
+            let kernels: Vec<_> = called_kernels(module, Some(isa.base())).into_iter().map(has_own).collect();
+            text += &targets::aliases(isa, &kernels, names);
         }
     }
     template.set("kernels", scalar_helpers.into_values().collect::<String>() + &text);

@@ -16,10 +16,20 @@ pub fn guard(isa: Isa, names: &Names) -> String {
     format!("{}HAS_{}", names.upper, isa.name().to_uppercase())
 }
 
+/// Makes an extension call its base's kernels: those that it lacks, and all if the compiler does not know it.
+pub fn aliases(isa: Isa, kernels: &[(String, bool)], names: &Names) -> String {
+    let list = |own: bool| -> String {
+        let alias =
+            |(name, _): &(String, bool)| format!("#define {name}_{} {name}_{}\n", isa.name(), isa.base().name());
+        kernels.iter().filter(|kernel| kernel.1 == own).map(alias).collect()
+    };
+    format!("{}#ifndef {}\n{}#endif\n\n", list(false), guard(isa, names), list(true))
+}
+
 /// Defines the guards, and `BEST(kernel)` and `PICK_ISA()` wherever there is a kernel to run.
 pub fn selection(isas: &[Isa], names: &Names) -> String {
     let Names { prefix, upper, .. } = names;
-    let of = |family: &[Isa]| isas.iter().copied().filter(|isa| family.contains(isa)).collect::<Vec<_>>();
+    let of = |family: &[Isa]| isas.iter().copied().filter(|isa| family.contains(&isa.base())).collect::<Vec<_>>();
     // With no other choice, the attribute may turn on what the compiler's flags did not.
     let wasm = if isas.contains(&Isa::Portable) { "defined(__wasm_simd128__)" } else { "defined(__wasm__)" };
     let families = [
@@ -30,12 +40,19 @@ pub fn selection(isas: &[Isa], names: &Names) -> String {
         ),
         ("defined(__aarch64__) && defined(__ARM_NEON)", &["arm_neon.h"], of(&[Isa::Neon])),
         (wasm, &["wasm_simd128.h"], of(&[Isa::WasmSimd])),
+        ("defined(__ARM_FEATURE_MVE) && __ARM_FEATURE_MVE == 3", &["arm_mve.h"], of(&[Isa::Helium])),
+        ("defined(__ARM_FEATURE_MVE)", &[], of(&[Isa::HeliumLoops])),
+        ("defined(__ARM_FEATURE_SIMD32) && defined(__thumb2__)", &[], of(&[Isa::Dsp])),
     ];
     let definitions = |members: &[Isa]| {
         let (mut text, mut best, mut pick) = (String::new(), String::new(), String::new());
         for (position, &isa) in members.iter().enumerate() {
             let (name, number) = (isa.name(), position + 1);
-            text += &format!("#define {}\n", guard(isa, names));
+            let definition = format!("#define {}\n", guard(isa, names));
+            text += &match isa {
+                _ if isa == isa.base() => definition,
+                _ => format!("#if __GNUC__ >= 12 || defined(__clang__) && __clang_major__ >= 13\n{definition}#endif\n"),
+            };
             if let Some(features) = isa.features().filter(|features| !features.c.is_empty()) {
                 text += &format!("#define{} __attribute__((target(\"{}\")))\n", attribute(isa, names), features.c);
             }
@@ -46,7 +63,7 @@ pub fn selection(isas: &[Isa], names: &Names) -> String {
                 format!("frame->isa == {number} ? kernel##_{name} : ")
             };
             pick += &match isa {
-                Isa::Avx512 | Isa::Avx2 => {
+                _ if isa.is_x86() || isa == Isa::NeonDot => {
                     format!("{prefix}cpu_has_{name}() ? {number} : {}", if is_last { "0" } else { "" })
                 }
                 _ => number.to_string(),

@@ -112,6 +112,11 @@ impl Printer<'_> {
                 let (name, value) = (self.var(*var), tokens(&self.0.value(value)?.at_least(Precedence::Prefix)));
                 quote!(let #name = #value as isize;)
             }
+            Statement::Window { buffer, base, .. } if self.0.function.is_retyped(*buffer, *base) => {
+                let element = tokens(self.0.function.buffers[buffer.0].element.name());
+                let [name, base] = [buffer, base].map(|id| tokens(&self.0.buffers[id.0]));
+                quote!(let #name = #base.cast::<#element>();)
+            }
             Statement::Window { buffer, base, offset } => {
                 let [name, base] = [buffer, base].map(|id| tokens(&self.0.buffers[id.0]));
                 let (offset, len) = (self.index(offset), number(self.0.function.buffers[buffer.0].len));
@@ -120,6 +125,16 @@ impl Printer<'_> {
             Statement::Effect(operation, arguments) => {
                 let effect = tokens(&self.0.effect(*operation, arguments)?);
                 quote!(#effect;)
+            }
+            Statement::Assembly { windows, lines, has_vectors } => {
+                let extension = [".arch armv8.1-m.main", ".arch_extension mve"].into_iter().filter(|_| *has_vectors);
+                let lines = extension.chain(lines.iter().map(String::as_str));
+                let operands = windows.iter().enumerate().map(|(n, window)| {
+                    let (register, name) = (format!("r{n}"), tokens(&self.0.buffers[window.0]));
+                    let len = number(self.0.function.buffers[window.0].len);
+                    quote!(inout(#register) #name.span(0, #len) => _)
+                });
+                quote!(unsafe { core::arch::asm!(#(#lines,)* #(#operands,)* clobber_abi("C"), options(raw)) };)
             }
             // The hint to unroll is left out: LLVM then reorders the steps of a register tile, and spills.
             Statement::For { counter, kind, start, end, body, .. } => {

@@ -158,7 +158,7 @@ fn describe_kernels(template: &mut Template, module: &Module, names: &Names, opt
     let (steps, mut modules, mut choices) =
         (steps::Functions::new(module, names, options.profile), String::new(), String::new());
     let mut needs_math = false;
-    for section in module.isas.iter().copied().map(Some).chain([None]) {
+    for section in module.isas.iter().copied().filter(|&isa| targets::is_printed(isa)).map(Some).chain([None]) {
         let isa = section.unwrap_or(Isa::Portable);
         let (mut table, mut items) =
             (Table::new(Language::Rust, isa), section.map_or(String::new(), |isa| steps.text(isa)));
@@ -177,7 +177,7 @@ fn describe_kernels(template: &mut Template, module: &Module, names: &Names, opt
         each.set("isa", isa.name());
         let cfg = targets::cfg(isa, &module.isas, options.no_std);
         each.set("cfg", &cfg);
-        each.set("import", indent(targets::import(isa), 2));
+        each.set("import", indent(&targets::import(isa), 2));
         each.set("test", targets::test(isa, options.no_std));
         each.set("items", indent(items.trim_end(), 1));
         modules += &each.fill(include_str!("templates/kernels.rs.in"));

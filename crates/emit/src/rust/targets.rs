@@ -4,7 +4,7 @@ use modelc_loops::Isa;
 
 /// The attribute that keeps the module to targets on which it can be chosen, as a line.
 pub fn cfg(isa: Isa, isas: &[Isa], no_std: bool) -> String {
-    let condition = |isa| match isa {
+    let condition = |isa: Isa| match isa.base() {
         // The soft-float targets of kernels may touch no vector register.
         Isa::Avx512 | Isa::Avx2 if no_std => "all(target_arch = \"x86_64\", target_feature = \"sse2\")",
         Isa::Avx512 | Isa::Avx2 => "target_arch = \"x86_64\"",
@@ -12,9 +12,10 @@ pub fn cfg(isa: Isa, isas: &[Isa], no_std: bool) -> String {
         // With no other choice, `target_feature` may turn on what the compiler's flags did not.
         Isa::WasmSimd if !isas.contains(&Isa::Portable) => "target_arch = \"wasm32\"",
         Isa::WasmSimd => "all(target_arch = \"wasm32\", target_feature = \"simd128\")",
-        Isa::Portable => "",
+        Isa::HeliumLoops | Isa::Dsp => "target_arch = \"arm\"",
+        _ => "",
     };
-    let certain = isas.iter().filter(|isa| matches!(isa, Isa::Neon | Isa::WasmSimd));
+    let certain = isas.iter().filter(|isa| matches!(isa, Isa::Neon | Isa::WasmSimd | Isa::HeliumLoops | Isa::Dsp));
     match (isa, &certain.map(|&isa| condition(isa)).collect::<Vec<_>>()[..]) {
         (Isa::Portable, []) => String::new(),
         (Isa::Portable, [one]) => format!("#[cfg(not({one}))]\n"),
@@ -23,23 +24,30 @@ pub fn cfg(isa: Isa, isas: &[Isa], no_std: bool) -> String {
     }
 }
 
-/// The path of the intrinsics, as a line of a list of imports.
-pub fn import(isa: Isa) -> &'static str {
-    match isa {
+/// Rust cannot name Helium's registers, so a Cortex-M55 runs the kernels that follow it in the list.
+pub fn is_printed(isa: Isa) -> bool {
+    isa != Isa::Helium
+}
+
+/// The path of the intrinsics, and for an extension its base's kernels, as lines of a list of imports.
+pub fn import(isa: Isa) -> String {
+    let intrinsics = match isa.base() {
         Isa::Avx512 | Isa::Avx2 => "core::arch::x86_64::*,",
         Isa::Neon => "core::arch::aarch64::*,",
         Isa::WasmSimd => "core::arch::wasm32::*,",
-        Isa::Portable => "",
-    }
+        _ => "",
+    };
+    if isa == isa.base() { intrinsics.into() } else { format!("super::{}::*,\n{intrinsics}", isa.base().name()) }
 }
 
 /// Whether the machine has the instruction set, given that its module was compiled. Without std, that is what the
 /// compiler was told.
 pub fn test(isa: Isa, no_std: bool) -> String {
-    let (Isa::Avx512 | Isa::Avx2, Some(features)) = (isa, isa.features()) else { return "true".into() };
+    let Some(features) = isa.features().filter(|_| isa.is_x86() || isa == Isa::NeonDot) else { return "true".into() };
+    let family = if isa.is_x86() { "is_x86" } else { "arch::is_aarch64" };
     let detect = |feature| match no_std {
         true => format!("cfg!(target_feature = \"{feature}\")"),
-        false => format!("std::is_x86_feature_detected!(\"{feature}\")"),
+        false => format!("std::{family}_feature_detected!(\"{feature}\")"),
     };
     features.rust.split(',').map(detect).collect::<Vec<_>>().join("\n            && ")
 }

@@ -121,7 +121,8 @@ fn contract(
         operand.arranged(g, &[&batch, down, across].concat(), &[&each(&batch)[..], &sides].concat())
     };
     let pair = [matrices(a, &rows, &depth)?, matrices(b, &depth, &columns)?];
-    let product = if depth.is_empty() { g.map(pair, |[a, b]| a * b)? } else { g.op(Op::MatMul, &pair)? };
+    let product =
+        if depth.is_empty() { g.map(pair, |[a, b]| a * b)? } else { super::products::same_typed_matmul(g, pair)? };
     let labels = [batch, rows, columns].concat();
     Ok(Operand { value: reshape(g, product, &each(&labels))?, labels })
 }

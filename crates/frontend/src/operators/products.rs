@@ -15,10 +15,23 @@ pub(super) fn matmul(g: &mut Builder, a: ValueId, b: ValueId) -> Result<ValueId>
     let (is_row, is_column) = (g[a].rank() == 1, g[b].rank() == 1);
     let a = if is_row { unsqueeze(g, a, 0)? } else { a };
     let b = if is_column { unsqueeze(g, b, 1)? } else { b };
-    let product = g.op(Op::MatMul, &[a, b])?;
+    let product = same_typed_matmul(g, [a, b])?;
     let rank = g[product].rank();
     let added = [is_row.then_some(rank - 2), is_column.then_some(rank - 1)];
     squeeze(g, product, &added.into_iter().flatten().collect::<Vec<_>>())
+}
+
+/// A product in its operands' own type, where the primitive's would be wider.
+pub(super) fn same_typed_matmul(g: &mut Builder, pair: [ValueId; 2]) -> Result<ValueId> {
+    let [left, right] = pair.map(|x| g[x].ty);
+    ensure!(left == right, "its operands have different types, {left} and {right}");
+    let pair = if left.widened_product(right).is_some() {
+        [g.cast(pair[0], ElementType::I32)?, g.cast(pair[1], ElementType::I32)?]
+    } else {
+        pair
+    };
+    let product = g.op(Op::MatMul, &pair)?;
+    Ok(g.cast(product, left)?)
 }
 
 /// Swaps the last two axes.

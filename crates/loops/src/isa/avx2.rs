@@ -1,6 +1,6 @@
 //! AVX2 with FMA: eight lanes, and masks in float registers.
 
-use super::entry::{LOAD, STORE, placeholders};
+use super::entry::{DOT, LOAD, MUL_FRACTION, STORE, placeholders};
 use super::{Entry, Form, Signature, Spelling};
 use crate::Operation::*;
 use modelc_ir::ElementType::*;
@@ -53,6 +53,11 @@ pub(super) fn entry(signature: &Signature) -> Option<Entry> {
         (Not, I32) => unary("not", "_mm256_xor_si256(a, _mm256_set1_epi32(-1))"),
         (Shl, I32) => call(&format!("_mm256_slli_epi32::<{number}>($0)")),
         (Shr, I32) => call(&format!("_mm256_srai_epi32::<{number}>($0)")),
+        (ShrLanes, I32) => call("_mm256_srav_epi32($0, $1)"),
+        (MulFraction, I32) => mul_fraction(signature),
+        (EvenBytes, I32) => unary("even_bytes", "_mm256_srai_epi16::<8>(_mm256_slli_epi16::<8>(a))"),
+        (OddBytes, I32) => call("_mm256_srai_epi16::<8>($0)"),
+        (Dot, I32) => Entry::composed(signature, "dot", DOT, "_mm256_add_epi32(total, _mm256_madd_epi16(a, b))"),
         (Eq, I32) => call("_mm256_castsi256_ps(_mm256_cmpeq_epi32($0, $1))"),
         (Lt, I32) => call("_mm256_castsi256_ps(_mm256_cmpgt_epi32($1, $0))"),
         (Select, I32) => {
@@ -81,10 +86,23 @@ pub(super) fn entry(signature: &Signature) -> Option<Entry> {
         (Load, I32) if matches!(stored, I8 | U8) => load_bytes(signature),
         (Store, I32) if matches!(stored, I8 | U8) => store_bytes(signature),
         (LoadAs(_) | LoadNibbles, F32) => return super::widening::x86(signature, "_mm256", 256),
+        (LoadWords, I32) => Entry::words(signature, "return _mm256_loadu_si256((const __m256i *)&from[at]);"),
+        (StoreWords, I32) => Entry::words(signature, "_mm256_storeu_si256((__m256i *)&to[at], v);"),
         (LoadFirst, F32) => load_first(signature),
         (StoreFirst, F32) => store_first(signature),
         _ => return None,
     })
+}
+
+/// Even and odd lanes are multiplied apart, to 64 bits each.
+fn mul_fraction(signature: &Signature) -> Entry {
+    let values = [
+        ("half", "_mm256_set1_epi64x(1 << 30)"),
+        ("even", "_mm256_add_epi64(_mm256_mul_epi32(a, b), half)"),
+        ("odd", "_mm256_add_epi64(_mm256_mul_epi32(_mm256_srli_epi64::<32>(a), _mm256_srli_epi64::<32>(b)), half)"),
+    ];
+    let result = "_mm256_blend_epi32::<0xaa>(_mm256_srli_epi64::<31>(even), _mm256_add_epi64(odd, odd))";
+    Entry::stepwise(signature, MUL_FRACTION, "__m256i", &values, result)
 }
 
 fn load_bytes(signature: &Signature) -> Entry {

@@ -1,6 +1,6 @@
-//! AVX-512F and none of its extensions: sixteen lanes, and masks in registers of their own.
+//! AVX-512F and BW: sixteen lanes, and masks in registers of their own.
 
-use super::entry::{LOAD, STORE, placeholders};
+use super::entry::{DOT, LOAD, MUL_FRACTION, STORE, placeholders};
 use super::{Entry, Form, Signature, Spelling};
 use crate::Operation::*;
 use modelc_ir::ElementType::*;
@@ -62,6 +62,11 @@ pub(super) fn entry(signature: &Signature) -> Option<Entry> {
         (Not, I32) => unary("not", "_mm512_xor_si512(a, _mm512_set1_epi32(-1))"),
         (Shl, I32) => call(&format!("_mm512_slli_epi32::<{number}>($0)")),
         (Shr, I32) => call(&format!("_mm512_srai_epi32::<{number}>($0)")),
+        (ShrLanes, I32) => call("_mm512_srav_epi32($0, $1)"),
+        (MulFraction, I32) => mul_fraction(signature),
+        (EvenBytes, I32) => unary("even_bytes", "_mm512_srai_epi16::<8>(_mm512_slli_epi16::<8>(a))"),
+        (OddBytes, I32) => call("_mm512_srai_epi16::<8>($0)"),
+        (Dot, I32) => Entry::composed(signature, "dot", DOT, "_mm512_add_epi32(total, _mm512_madd_epi16(a, b))"),
         (Eq, I32) => call("_mm512_cmpeq_epi32_mask($0, $1)"),
         (Lt, I32) => call("_mm512_cmpgt_epi32_mask($1, $0)"),
         (Select, I32) => call("_mm512_mask_blend_epi32($0, $2, $1)"),
@@ -107,6 +112,42 @@ pub(super) fn entry(signature: &Signature) -> Option<Entry> {
             let rust = Form::helper(signature, &format!("store_first{number}"), STORE, body);
             Entry { c: Form::call(format!("_mm512_mask_storeu_ps(&$0[$1], {mask:#x}, $2)")), rust }
         }
+        (LoadFirst, I32) => load_first_integers(signature),
+        (StoreFirst, I32) => store_first_integers(signature),
+        (LoadWords, I32) => Entry::words(signature, "return _mm512_loadu_si512(&from[at]);"),
+        (StoreWords, I32) => Entry::words(signature, "_mm512_storeu_si512(&to[at], v);"),
         _ => return None,
     })
+}
+
+/// Even and odd lanes are multiplied apart, to 64 bits each.
+fn mul_fraction(signature: &Signature) -> Entry {
+    let values = [
+        ("half", "_mm512_set1_epi64(1 << 30)"),
+        ("even", "_mm512_add_epi64(_mm512_mul_epi32(a, b), half)"),
+        ("odd", "_mm512_add_epi64(_mm512_mul_epi32(_mm512_srli_epi64::<32>(a), _mm512_srli_epi64::<32>(b)), half)"),
+    ];
+    let result = "_mm512_mask_blend_epi32(0xaaaa, _mm512_srli_epi64::<31>(even), _mm512_add_epi64(odd, odd))";
+    Entry::stepwise(signature, MUL_FRACTION, "__m512i", &values, result)
+}
+
+fn load_first_integers(signature: &Signature) -> Entry {
+    let Signature { stored, number, .. } = *signature;
+    let mask = (1u32 << number) - 1;
+    let load = |from: &str| match stored {
+        I32 => format!("_mm512_maskz_loadu_epi32({mask:#x}, {from})"),
+        _ => format!("_mm512_cvtep{stored}_epi32(_mm512_castsi512_si128(_mm512_maskz_loadu_epi8({mask:#x}, {from})))"),
+    };
+    let c = format!("return {};", load("&from[at]"));
+    let rust = format!("unsafe {{ {} }}", load(&format!("from.span(at, {number}).cast()")));
+    Entry::helpers(signature, &format!("load_first{number}_{stored}_as"), LOAD, c, rust)
+}
+
+fn store_first_integers(signature: &Signature) -> Entry {
+    let Signature { stored, number, .. } = *signature;
+    let store = if stored == I32 { "_mm512_mask_storeu_epi32" } else { "_mm512_mask_cvtepi32_storeu_epi8" };
+    let mask = (1u32 << number) - 1;
+    let rust = format!("unsafe {{ {store}(to.span(at, {number}).cast(), {mask:#x}, v) }}");
+    let verb = format!("store_first{number}_{stored}_from");
+    Entry::helpers(signature, &verb, STORE, format!("{store}(&to[at], {mask:#x}, v);"), rust)
 }

@@ -180,12 +180,47 @@ impl Entry {
         Self { c, rust: Form::helper(signature, "load", LOAD, "unsafe { from.read(at) }") }
     }
 
+    /// Loads or stores the bytes of a register, given C's statements for it.
+    pub(super) fn words(signature: &Signature, c: impl Into<String>) -> Self {
+        let stored = signature.stored;
+        if signature.operation == Operation::LoadWords {
+            Self::helpers(signature, &format!("load_{stored}_into"), LOAD, c, "unsafe { from.read(at) }")
+        } else {
+            Self::helpers(signature, &format!("store_{stored}_out_of"), STORE, c, "unsafe { to.write(at, v) }")
+        }
+    }
+
+    /// [`Entry::words`] through `memcpy`.
+    pub(super) fn copied_words(signature: &Signature, register: &str) -> Self {
+        if signature.operation == Operation::LoadWords {
+            Self::words(signature, format!("{register} v;\n__builtin_memcpy(&v, &from[at], sizeof v);\nreturn v;"))
+        } else {
+            Self::words(signature, "__builtin_memcpy(&to[at], &v, sizeof v);")
+        }
+    }
+
+    /// A helper that names some values and returns an expression, all written as in [`Entry::intrinsics`].
+    pub(super) fn stepwise(
+        signature: &Signature,
+        (verb, parameters): (&str, &'static [&'static str]),
+        c_type: &str,
+        values: &[(&str, &str)],
+        result: &str,
+    ) -> Self {
+        let c = values.iter().map(|(name, value)| format!("{c_type} {name} = {};\n", immediates_last(value)));
+        let rust = values.iter().map(|(name, value)| format!("let {name} = {value};\n"));
+        let c = format!("{}return {};", c.collect::<String>(), immediates_last(result));
+        Self::helpers(signature, verb, parameters, c, rust.collect::<String>() + result)
+    }
+
     pub(super) fn store(signature: &Signature, c: Form) -> Self {
         Self { c, rust: Form::helper(signature, "store", STORE, "unsafe { to.write(at, v) }") }
     }
 }
 
 pub(super) const LOAD: &[&str] = &["from", "at"];
+pub(super) const DOT: &[&str] = &["a", "b", "total"];
+pub(super) const MUL_FRACTION: (&str, &[&str]) = ("mul_fraction", &["a", "b"]);
 pub(super) const STORE: &[&str] = &["to", "at", "v"];
 
 pub(super) fn placeholders(count: usize) -> String {

@@ -2,7 +2,7 @@
 //!
 //! C moves vectors with `memcpy`, because GCC applies the aliasing rules of their lanes to `vld1q` and `vst1q`.
 
-use super::entry::{LOAD, STORE, immediates_last};
+use super::entry::{DOT, LOAD, STORE, immediates_last};
 use super::{Entry, Form, Signature, Spelling};
 use crate::Operation::*;
 use modelc_ir::ElementType::*;
@@ -66,6 +66,9 @@ pub(super) fn entry(signature: &Signature) -> Option<Entry> {
         // The instruction for a right shift cannot encode zero.
         (Shl | Shr, I32) if operation == Shl || number == 0 => call(&format!("vshlq_n_s32::<{number}>($0)")),
         (Shr, I32) => call(&format!("vshrq_n_s32::<{number}>($0)")),
+        (ShrLanes, I32) => call("vshlq_s32($0, vnegq_s32($1))"),
+        (MulFraction, I32) => call("vqrdmulhq_s32($0, $1)"),
+        (Dot, I32) => dot_without_extension(signature),
         (Convert, I32) => call("vcvtq_f32_s32($0)"),
         (Bitcast, I32) => call("vreinterpretq_f32_s32($0)"),
 
@@ -79,6 +82,7 @@ pub(super) fn entry(signature: &Signature) -> Option<Entry> {
         (Load, I32) if matches!(stored, I8 | U8) => load_bytes(signature),
         (Store, I32) if matches!(stored, I8 | U8) => store_bytes(signature),
         (LoadAs(_) | LoadNibbles, F32) => return super::widening::neon(signature),
+        (LoadWords | StoreWords, I32) => Entry::copied_words(signature, vector),
         (LoadFirst, F32) => load_first(signature),
         (StoreFirst, F32) => store_first(signature),
         _ => return None,
@@ -90,6 +94,30 @@ fn wrapping(signature: &Signature, verb: &str) -> Entry {
     let body =
         format!("return vreinterpretq_s32_u32(v{verb}q_u32(vreinterpretq_u32_s32(a), vreinterpretq_u32_s32(b)));");
     Entry { c: Form::helper(signature, verb, &["a", "b"], body), rust: Form::call(format!("v{verb}q_s32($0, $1)")) }
+}
+
+/// Products are widened before any two are added, because twice -128 times -128 does not fit 16 bits.
+fn dot_without_extension(signature: &Signature) -> Entry {
+    let values = [("left", "vreinterpretq_s8_s32(a)"), ("right", "vreinterpretq_s8_s32(b)")];
+    let low = "vpaddlq_s16(vmull_s8(vget_low_s8(left), vget_low_s8(right)))";
+    let sums = format!("vreinterpretq_u32_s32(vpaddq_s32({low}, vpaddlq_s16(vmull_high_s8(left, right))))");
+    let result = format!("vreinterpretq_s32_u32(vaddq_u32(vreinterpretq_u32_s32(total), {sums}))");
+    Entry::stepwise(signature, ("dot", DOT), "int8x16_t", &values, &result)
+}
+
+/// In assembly, because stable Rust lacks the intrinsic and C compilers disagree on how to enable theirs.
+pub(super) fn dot_product(signature: &Signature) -> Entry {
+    let c = "__asm__(\".arch_extension dotprod\\n\\tsdot %0.4s, %1.16b, %2.16b\" : \"+w\"(total) : \"w\"(a), \"w\"(b));\n\
+             return total;";
+    let rust = "let mut total = total;\n\
+                unsafe {\n    \
+                    core::arch::asm!(\n        \
+                        \"sdot {:v}.4s, {:v}.16b, {:v}.16b\",\n        \
+                        inout(vreg) total, in(vreg) a, in(vreg) b, options(pure, nomem, nostack, preserves_flags)\n    \
+                    )\n\
+                };\n\
+                total";
+    Entry::helpers(signature, "sdot", DOT, c, rust)
 }
 
 fn inserted(lane_type: &str, vector: String, lanes: impl Iterator<Item = (usize, String)>) -> String {

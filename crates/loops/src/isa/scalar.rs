@@ -1,6 +1,6 @@
 //! Operations on scalars, which every instruction set has.
 
-use super::entry::{LOAD, placeholders};
+use super::entry::{LOAD, MUL_FRACTION, placeholders};
 use super::{Entry, Form, Isa, Precedence, Signature, Spelling};
 use crate::{LibraryFunction, Operation};
 use Operation::*;
@@ -14,6 +14,12 @@ pub(super) fn entry(isa: Isa, signature: &Signature) -> Option<Entry> {
         Load => Entry { c: Form::call("$0[$1]"), rust: Form::call("$0.get($1)") },
         LoadAs(_) => return super::widening::scalar(signature),
         Store => Entry { c: Form::call("$0[$1] = $2"), rust: Form::call("$0.set($1, $2)") },
+        LoadWords | StoreWords if isa != Isa::Portable => Entry::copied_words(signature, "int32_t"),
+        MulFraction if element == I32 => {
+            let c = "return (int32_t)(((int64_t)a * b + (INT32_C(1) << 30)) >> 31);";
+            let rust = "((i64::from(a) * i64::from(b) + (1 << 30)) >> 31) as i32";
+            Entry::helpers(signature, MUL_FRACTION.0, MUL_FRACTION.1, c, rust)
+        }
         Prefetch => prefetch(isa, signature),
         Reload => {
             let c = "(void)from, (void)at;\n#ifdef __GNUC__\n__asm__ __volatile__(\"\" ::: \"memory\");\n#endif";
@@ -143,13 +149,13 @@ fn prefetch(isa: Isa, signature: &Signature) -> Entry {
              #else\n\
              (void)from, (void)at;\n\
              #endif";
-    let rust = match isa {
+    let rust = match isa.base() {
         Isa::Avx512 | Isa::Avx2 => "unsafe { _mm_prefetch::<_MM_HINT_T0>(from.address(at)) }",
         Isa::Neon => {
             "let address = from.address(at);\n\
              unsafe { core::arch::asm!(\"prfm pldl1keep, [{}]\", in(reg) address, options(nostack, readonly)) }"
         }
-        Isa::WasmSimd | Isa::Portable => "let _ = (from, at);",
+        _ => "let _ = (from, at);",
     };
     Entry::helpers(signature, "prefetch", LOAD, c, rust)
 }

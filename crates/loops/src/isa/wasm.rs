@@ -1,6 +1,6 @@
 //! WebAssembly's 128-bit SIMD: four lanes, one type for all vectors, and no fused multiply-add.
 
-use super::entry::{LOAD, STORE, immediates_last};
+use super::entry::{DOT, LOAD, MUL_FRACTION, STORE, immediates_last};
 use super::{Entry, Form, Signature, Spelling};
 use crate::Operation::*;
 use modelc_ir::ElementType::*;
@@ -10,6 +10,13 @@ pub(super) const TYPES: [Spelling; 3] = [Spelling { c: "v128_t", rust: "v128" };
 /// One intrinsic, as Rust writes it. Its name in C has a prefix.
 fn call(rust: &str) -> Entry {
     Entry { c: Form::call(format!("wasm_{}", immediates_last(rust))), rust: Form::call(rust) }
+}
+
+/// Like [`call`], for intrinsics whose first or last argument is another.
+fn nested(rust: &str) -> Entry {
+    let mut entry = call(rust);
+    entry.c.text = entry.c.text.replace("(i", "(wasm_i").replace(", i", ", wasm_i");
+    entry
 }
 
 pub(super) fn entry(signature: &Signature) -> Option<Entry> {
@@ -55,6 +62,14 @@ pub(super) fn entry(signature: &Signature) -> Option<Entry> {
         (Max, I32) => typed("max($0, $1)"),
         (Shl, I32) => typed(&format!("shl($0, {number})")),
         (Shr, I32) => typed(&format!("shr($0, {number})")),
+        (ShrLanes, I32) => shift_lanes(signature),
+        (MulFraction, I32) => mul_fraction(signature),
+        (EvenBytes, I32) => nested("i16x8_shr(i16x8_shl($0, 8), 8)"),
+        (OddBytes, I32) => call("i16x8_shr($0, 8)"),
+        (Dot, I32) => {
+            let Entry { c, rust } = nested("i32x4_add(total, i32x4_dot_i16x8(a, b))");
+            Entry::helpers(signature, "dot", DOT, format!("return {};", c.text), rust.text)
+        }
         (Convert, I32) => call("f32x4_convert_i32x4($0)"),
         (And, I32 | Bool) => call("v128_and($0, $1)"),
         (Or, I32 | Bool) => call("v128_or($0, $1)"),
@@ -66,10 +81,27 @@ pub(super) fn entry(signature: &Signature) -> Option<Entry> {
         (Load, I32) if matches!(stored, I8 | U8) => load_bytes(signature),
         (Store, I32) if matches!(stored, I8 | U8) => store_bytes(signature),
         (LoadAs(_) | LoadNibbles, F32) => return super::widening::wasm(signature),
+        (LoadWords, I32) => Entry::words(signature, "return wasm_v128_load(&from[at]);"),
+        (StoreWords, I32) => Entry::words(signature, "wasm_v128_store(&to[at], v);"),
         (LoadFirst, F32) => load_first(signature),
         (StoreFirst, F32) => store_first(signature),
         _ => return None,
     })
+}
+
+/// No instruction shifts lanes by different amounts.
+fn shift_lanes(signature: &Signature) -> Entry {
+    let lanes = |lane: fn(usize) -> String| [0, 1, 2, 3].map(lane).join(",\n    ");
+    let c = lanes(|n| format!("wasm_i32x4_extract_lane(a, {n}) >> (wasm_i32x4_extract_lane(b, {n}) & 31)"));
+    let rust = lanes(|n| format!("i32x4_extract_lane::<{n}>(a).wrapping_shr(u32x4_extract_lane::<{n}>(b))"));
+    let (c, rust) = (format!("return wasm_i32x4_make(\n    {c});"), format!("i32x4(\n    {rust},\n)"));
+    Entry::helpers(signature, "shift_lanes", &["a", "b"], c, rust)
+}
+
+fn mul_fraction(signature: &Signature) -> Entry {
+    let half = |side: &str| format!("i64x2_shr(i64x2_add(i64x2_extmul_{side}_i32x4(a, b), i64x2_splat(1 << 30)), 31)");
+    let Entry { c, rust } = nested(&format!("i32x4_shuffle::<0, 2, 4, 6>({}, {})", half("low"), half("high")));
+    Entry::helpers(signature, MUL_FRACTION.0, MUL_FRACTION.1, format!("return {};", c.text), rust.text)
 }
 
 fn load_bytes(signature: &Signature) -> Entry {

@@ -109,6 +109,22 @@ pub(super) fn neon(signature: &Signature) -> Option<Entry> {
     }
 }
 
+pub(super) fn helium(signature: &Signature) -> Option<Entry> {
+    let halves = "vldrhq_u32((const uint16_t *)&from[at])";
+    let c = match signature.operation {
+        LoadAs(F32) => "vldrwq_f32((const float *)&from[at])".into(),
+        LoadAs(F16) => format!("vcvtbq_f32_f16(vreinterpretq_f16_u32({halves}))"),
+        LoadAs(BF16) => format!("vreinterpretq_f32_u32(vshlq_n_u32({halves}, 16))"),
+        LoadNibbles => format!(
+            "const uint32x4_t masks = {{{}}};\nuint64_t words;\n__builtin_memcpy(&words, &from[at], sizeof words);\n\
+             vcvtq_f32_u32(vandq_u32(vcreateq_u32(words, words), masks))",
+            nibble_masks(4)
+        ),
+        _ => return None,
+    };
+    helper(signature, &c, "")
+}
+
 pub(super) fn wasm(signature: &Signature) -> Option<Entry> {
     match signature.operation {
         LoadAs(F32) => helper(signature, "wasm_v128_load(&from[at])", READ),

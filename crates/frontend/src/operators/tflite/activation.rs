@@ -63,7 +63,7 @@ fn quantize(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     }
     let input = Affine::input(g, node, 0)?;
     let factor = Multiplier::new(input.wide_scale() / output.wide_scale())?;
-    plain(g, node, |q| output.store(factor.apply(input.centre(q)), Activation::NONE))
+    plain(g, node, |q| output.store_scaled(input.centre(q), factor, Activation::NONE))
 }
 
 fn dequantize(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
@@ -111,7 +111,7 @@ fn rsqrt(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
 fn rectify(g: &mut Builder, node: &Node, bounds: Activation) -> Result<ValueId> {
     let Some((input, output)) = scales(g, node)? else { return plain(g, node, |x| bounds.apply(x)) };
     let factor = Multiplier::new(input.wide_scale() / output.wide_scale())?;
-    plain(g, node, |q| output.store(factor.apply(input.centre(q)), bounds))
+    plain(g, node, |q| output.store_scaled(input.centre(q), factor, bounds))
 }
 
 /// TensorFlow Lite Micro takes the output to have the input's scale.

@@ -1,5 +1,6 @@
 //! The scale and zero point of an operand, and the fused activation that bounds a result.
 
+use super::fixed_point::Rescaling;
 use super::prelude::*;
 use crate::network::Declared;
 use modelc_ir::Quantization;
@@ -68,7 +69,25 @@ impl Affine {
 
     /// The distance from the zero point, as `I64`.
     pub fn centre(self, q: Expr<'_>) -> Expr<'_> {
-        q.cast(I64) - self.zero
+        (q.cast(I32) - self.zero).cast(I64)
+    }
+
+    /// Scales a number and stores it, all in 32 bits.
+    pub fn store_scaled(self, x: Expr<'_>, factor: Multiplier, activation: Activation) -> Expr<'_> {
+        let x = x.cast(I32);
+        self.store_rescaled(x, &Rescaling::of(&[factor]), Rescaling::numbers(factor).map(|n| x.like(n)), activation)
+    }
+
+    /// The same for the [numbers](Rescaling::numbers) of factors that may vary.
+    pub fn store_rescaled<'a>(
+        self,
+        x: Expr<'a>,
+        form: &Rescaling,
+        numbers: [Expr<'a>; 4],
+        activation: Activation,
+    ) -> Expr<'a> {
+        let (low, high) = self.bounds(activation);
+        form.apply(x, numbers, self.zero, low < self.zero).clamp(low, high).cast(self.ty)
     }
 
     /// The integer that lies so many steps from the zero point, within the activation's bounds.
@@ -135,6 +154,5 @@ pub(super) fn tabulate(
     }
     let all = g.constant(Tensor::from_fn(ty, [256], |bits| Scalar::from_bits(ty, bits as u64)));
     let table = g.map([all], |[x]| write(x))?;
-    let places = g.map([x], |[x]| x.cast(I32) & 255)?;
-    look_up(g, table, places)
+    look_up(g, table, x)
 }

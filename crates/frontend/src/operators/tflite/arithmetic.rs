@@ -72,7 +72,10 @@ impl Aligned {
 
     fn operand<'a>(&self, n: usize, q: Expr<'a>) -> Expr<'a> {
         let (affine, factor) = self.operands[n];
-        factor.apply(affine.centre(q) * (1i64 << self.bits))
+        let x = q.cast(I32) - affine.zero;
+        // The operand with the greater scale is halved, which is exact.
+        let is_half = factor == Multiplier { mantissa: 1 << 30, exponent: 0 };
+        if is_half && self.bits > 0 { x << (self.bits - 1) } else { factor.scale(x << self.bits) }
     }
 }
 
@@ -81,7 +84,7 @@ fn add(g: &mut Builder, node: &Node, combine: Binary) -> Result<ValueId> {
     let (output, activation) = (Affine::output(node)?, Activation::fused(node)?);
     let aligned = Aligned::new(operands, if output.ty == I16 { 15 } else { 20 })?;
     let factor = Multiplier::new(aligned.unit / output.wide_scale())?;
-    raw(g, node, |a, b| output.store(factor.apply(combine(aligned.operand(0, a), aligned.operand(1, b))), activation))
+    raw(g, node, |a, b| output.store_scaled(combine(aligned.operand(0, a), aligned.operand(1, b)), factor, activation))
 }
 
 /// From an exact sum of an input's steps to the output. Micro sums half steps with 20 fractional bits, and
@@ -112,7 +115,7 @@ fn squared_difference(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let factor = Multiplier::new(aligned.unit * aligned.unit / output.wide_scale())?;
     raw(g, node, |a, b| {
         let difference = aligned.operand(0, a) - aligned.operand(1, b);
-        output.store(factor.apply(difference * difference), Activation::NONE)
+        output.store_scaled(difference * difference, factor, Activation::NONE)
     })
 }
 
@@ -120,7 +123,7 @@ fn mul(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let Some([left, right]) = operands(g, node)? else { return plain(g, node, |a, b| a * b) };
     let (output, activation) = (Affine::output(node)?, Activation::fused(node)?);
     let factor = Multiplier::new(left.wide_scale() * right.wide_scale() / output.wide_scale())?;
-    raw(g, node, |a, b| output.store(factor.apply(left.centre(a) * right.centre(b)), activation))
+    raw(g, node, |a, b| output.store_scaled((a.cast(I32) - left.zero) * (b.cast(I32) - right.zero), factor, activation))
 }
 
 /// Integers multiply the dividend, shifted as far left as it goes, by the divisor's reciprocal.

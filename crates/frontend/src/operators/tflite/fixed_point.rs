@@ -33,8 +33,52 @@ impl Multiplier {
 
     /// Rounds twice: after the product, and after the shift to the right.
     pub fn apply(self, x: Expr<'_>) -> Expr<'_> {
-        let x = if self.exponent > 0 { x.cast(I32) << self.exponent } else { x };
-        shift_rounding(multiply(x.cast(I64), self.mantissa), (-self.exponent).max(0))
+        self.scale(x.cast(I32)).cast(I64)
+    }
+
+    /// Like [`Self::apply`], from `I32` to `I32`.
+    pub fn scale(self, x: Expr<'_>) -> Expr<'_> {
+        Rescaling::of(&[self]).apply(x, Rescaling::numbers(self).map(|number| x.like(number)), 0, true)
+    }
+}
+
+/// The shortest formula in 32 bits that serves for all of a layer's factors.
+pub(super) struct Rescaling {
+    grows: bool,
+    /// Every factor shifts right by two bits or more, which leaves room to add the zero point before the last.
+    has_room: bool,
+}
+
+impl Rescaling {
+    pub fn of(factors: &[Multiplier]) -> Self {
+        let mut exponents = factors.iter().filter(|factor| factor.mantissa != 0).map(|factor| factor.exponent);
+        Self {
+            grows: exponents.clone().any(|exponent| exponent > 0),
+            has_room: exponents.all(|exponent| exponent < -1),
+        }
+    }
+
+    /// What to multiply by first, the mantissa, the bits to shift right by all but the last, and the last.
+    pub fn numbers(factor: Multiplier) -> [i64; 4] {
+        let right = if factor.mantissa == 0 { 2 } else { (-factor.exponent).clamp(0, 32) };
+        [1 << factor.exponent.clamp(0, 32), factor.mantissa, (right - 1).max(0), right.min(1)]
+    }
+
+    /// Ties round away from zero, but only upwards if the caller will clamp negative results anyway.
+    pub fn apply<'a>(
+        &self,
+        x: Expr<'a>,
+        [up, mantissa, first, last]: [Expr<'a>; 4],
+        zero: i64,
+        keeps_negatives: bool,
+    ) -> Expr<'a> {
+        let y = if self.grows { x * up } else { x }.mul_fraction(mantissa);
+        if self.has_room {
+            let y = if keeps_negatives { y + (y >> 31) } else { y };
+            return (y.shr_in_range(first) + (2 * zero + 1)) >> 1;
+        }
+        let y = if keeps_negatives { y - ((y >> 31) & last) } else { y };
+        (y.shr_in_range(first) + last).shr_in_range(last) + zero
     }
 }
 

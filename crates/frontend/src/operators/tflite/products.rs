@@ -1,6 +1,6 @@
 //! What layers with weights share: operands in the type of their sums, and the way from the sums to the result.
 
-use super::fixed_point::{multiply, shift_rounding_by};
+use super::fixed_point::Rescaling;
 use super::prelude::*;
 
 /// Where a layer has its operands, and how TensorFlow Lite treats it.
@@ -61,27 +61,21 @@ pub(super) fn requantize(
     if factors.iter().all(|&factor| factor == factors[0]) {
         factors.truncate(1);
     }
-    let mut list = |part: fn(Multiplier) -> i64, ty| {
+    let mut list = |part: &dyn Fn(Multiplier) -> i64, ty| {
         g.constant(Tensor::from_fn(ty, [factors.len()], |n| Scalar::from_i128(ty, part(factors[n]).into())))
     };
-    let (long, short) = (list(|factor| factor.mantissa, I32), list(Multiplier::short_mantissa, I16));
-    let exponents = list(|factor| factor.exponent, I8);
-    let grows = factors.iter().any(|factor| factor.exponent > 0);
-    Ok(match (g[sums].ty, &factors[..]) {
-        (I64, _) => {
-            ensure!(factors.iter().all(|factor| factor.exponent < 15), "its output's scale is too small");
-            g.map([sums, short, exponents], |[sum, mantissa, exponent]| {
-                let bits = sum.like(15) - exponent.cast(I64);
-                output.store((sum * mantissa.cast(I64) + (sum.like(1) << (bits - 1))) >> bits, activation)
-            })?
-        }
-        (_, &[factor]) => g.map([sums], |[sum]| output.store(factor.apply(sum), activation))?,
-        _ => g.map([sums, long, exponents], |[sum, mantissa, exponent]| {
-            let sum = if grows { sum << exponent.cast(I32).max(0) } else { sum };
-            let product = multiply(sum.cast(I64), mantissa.cast(I64));
-            output.store(shift_rounding_by(product, (-exponent.cast(I64)).max(0)), activation)
-        })?,
-    })
+    let [up, mantissa, first, last] = [0, 1, 2, 3].map(|n| list(&|factor| Rescaling::numbers(factor)[n], I32));
+    let (short, exponents) = (list(&Multiplier::short_mantissa, I16), list(&|factor| factor.exponent, I8));
+    if g[sums].ty == I64 {
+        ensure!(factors.iter().all(|factor| factor.exponent < 15), "its output's scale is too small");
+        return Ok(g.map([sums, short, exponents], |[sum, mantissa, exponent]| {
+            let bits = sum.like(15) - exponent.cast(I64);
+            output.store((sum * mantissa.cast(I64) + (sum.like(1) << (bits - 1))) >> bits, activation)
+        })?);
+    }
+    Ok(g.map([sums, up, mantissa, first, last], |[sum, numbers @ ..]| {
+        output.store_rescaled(sum, &Rescaling::of(&factors), numbers, activation)
+    })?)
 }
 
 impl Layer {

@@ -56,7 +56,7 @@ fn sum(g: &mut Builder, node: &mut Node, is_mean: bool) -> Result<ValueId> {
         let bits = i64::from(count.ilog2()).min(32).min(31 + factor.exponent);
         factor = Multiplier { mantissa: (factor.mantissa << bits) / count as i64, exponent: factor.exponent - bits };
     }
-    Ok(g.map([sum], |[sum]| output.store(factor.apply(sum), Activation::NONE))?)
+    Ok(g.map([sum], |[sum]| output.store_scaled(sum, factor, Activation::NONE))?)
 }
 
 fn arg_extreme(g: &mut Builder, node: &mut Node, greatest: bool) -> Result<ValueId> {

@@ -1,0 +1,103 @@
+//! Copies of input rows with their padding made real, and their channels innermost.
+
+use super::plane::Plane;
+use crate::bytes::Filler;
+use crate::context::Context;
+use crate::map::copy;
+use crate::place::{At, Place};
+use modelc_loops::{Builder, Expr, Index, Type};
+
+pub(super) struct Lines<'a> {
+    cx: &'a Context<'a>,
+    plane: &'a Plane,
+    place: Place,
+    /// In pixels.
+    width: usize,
+    channels: usize,
+    padding: Filler,
+}
+
+fn pitch(width: usize, channels: usize) -> usize {
+    (width * channels).next_multiple_of(4)
+}
+
+impl<'a> Lines<'a> {
+    /// A register may be read or written from any element on.
+    pub fn bytes(cx: &Context, count: usize, width: usize, channels: usize) -> usize {
+        count * pitch(width, channels) * cx.inputs[0].ty.bytes() + 4 * cx.isa.lanes()
+    }
+
+    pub fn new(
+        b: &mut Builder,
+        cx: &'a Context,
+        plane: &'a Plane,
+        count: usize,
+        width: usize,
+        channels: usize,
+    ) -> Self {
+        let place = super::scratch(cx, Self::bytes(cx, count, width, channels));
+        let value = cx.inputs.get(2).map_or(Expr::number(Type::scalar(place.ty), 0), |given| b.load(given.buffer, 0));
+        Self { cx, plane, padding: Filler::new(b, cx.isa, &place, value), place, width, channels }
+    }
+
+    /// With the strides of the input's own axes.
+    pub fn image(&self) -> Place {
+        let Plane { down, across, channel_axis, .. } = self.plane;
+        let mut strides = vec![0; down.axis.max(across.axis).max(*channel_axis) + 1];
+        strides[down.axis] = pitch(self.width, self.channels) as isize;
+        (strides[across.axis], strides[*channel_axis]) = (self.channels as isize, 1);
+        self.place.with_strides(strides)
+    }
+
+    /// Stages what a block of output rows reads of the image at `origin`, from output column `column` on.
+    pub fn stage(&self, b: &mut Builder, origin: &At, (row, rows): (&Index, &Index), column: &Index) {
+        let Plane { down, across, x, .. } = self.plane;
+        b.serial("line", self.plane.lines_at_run_time(rows), |b, line| {
+            let at = down.first_tap(row) + &line * self.plane.line_step();
+            let to = self.image().open(b, "to", &At::ORIGIN.plus(down.axis, line));
+            let inside = if down.is_padded() { is_inside(b, &at, down.input) } else { Expr::constant(true) };
+            let from = x.moved(&origin.plus(down.axis, at));
+            b.branch(
+                inside,
+                |b| self.line(b, &from, across.first_tap(column), &to),
+                |b| self.padding.fill(b, &to, 0, self.width * self.channels),
+            );
+        });
+    }
+
+    /// Works from left to right, since padding may be written too far.
+    fn line(&self, b: &mut Builder, from: &Place, left: Index, to: &Place) {
+        let (across, channels) = (&self.plane.across, self.channels);
+        let pixels = |b: &mut Builder, first: Index, count: usize| {
+            let strides = vec![from.stride(across.axis), from.stride(self.plane.channel_axis)];
+            let from = from.with_strides(strides).open(b, "from", &At::ORIGIN.plus(0, &left + &first));
+            let to = to.with_strides(vec![channels as isize, 1]).moved(&At::ORIGIN.plus(0, first));
+            copy(b, self.cx, &[count, channels], &from, &to);
+        };
+        match left.as_constant() {
+            Some(left) => {
+                let start = (-left).clamp(0, self.width as isize) as usize;
+                let end = (across.input as isize - left).clamp(start as isize, self.width as isize) as usize;
+                self.padding.fill(b, to, 0, start * channels);
+                if start < end {
+                    pixels(b, start.into(), end - start);
+                }
+                self.padding.fill(b, to, end * channels, (self.width - end) * channels);
+            }
+            None if !across.is_padded() => pixels(b, Index::ZERO, self.width),
+            None => b.serial("pixel", self.width, |b, n| {
+                let inside = is_inside(b, &(&left + &n), across.input);
+                b.branch(inside, |b| pixels(b, n.clone(), 1), |b| self.padding.fill(b, to, &n * channels, channels));
+            }),
+        }
+    }
+}
+
+fn is_inside(b: &Builder, position: &Index, len: usize) -> Expr {
+    let tests = [b.is_less(-1, position), b.is_less(position, len)];
+    match tests.each_ref().map(|test| test.as_constant().map(|known| known.bits() != 0)) {
+        [Some(false), _] | [_, Some(true)] => tests[0].clone(),
+        [_, Some(false)] | [Some(true), _] => tests[1].clone(),
+        _ => &tests[0] & &tests[1],
+    }
+}

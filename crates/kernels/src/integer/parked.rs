@@ -1,0 +1,56 @@
+//! Sums that wait in the workspace for the epilogue, which then runs down a row with its constants in registers.
+
+use super::plane::Plane;
+use crate::bytes::repeat;
+use crate::context::Context;
+use crate::place::{At, Span};
+use modelc_ir::ElementType::I32;
+use modelc_loops::{BufferId, Builder, Index, LoopKind};
+
+/// A row of pixels, with `width` channels each.
+pub(super) struct Parked<'a> {
+    cx: &'a Context<'a>,
+    plane: &'a Plane,
+    /// The whole workspace, in the type of the sums.
+    pub buffer: BufferId,
+    pub start: Index,
+    width: usize,
+    lanes: usize,
+}
+
+impl<'a> Parked<'a> {
+    pub fn new(b: &mut Builder, cx: &'a Context, plane: &'a Plane, pixels: usize, width: usize) -> Self {
+        let sum = cx.problem.integer_sums().expect("an integer product");
+        let place = super::scratch(cx, pixels * width * sum.bytes());
+        let lanes = if sum == I32 && cx.sink.vectorizes() { cx.isa.lanes() } else { 1 };
+        let (buffer, start) = (b.retyped("sums", place.buffer, sum), place.offset * place.ty.bytes() / sum.bytes());
+        Self { cx, plane, buffer, start, width, lanes }
+    }
+
+    /// Stores these pixels of the row that starts at `at`, for the `number`th group of its `channels`.
+    pub fn finish(&self, b: &mut Builder, at: &At, (first, end): (&Index, usize), number: &Index, channels: usize) {
+        let (&Self { cx, width, lanes, .. }, Plane { across, channel_axis, .. }) = (self, self.plane);
+        let vector = |b: &mut Builder, start: Index, count: usize| {
+            let span = Span { axis: *channel_axis, count, lanes };
+            let mut sink = cx.sink.open(b, &at.plus(*channel_axis, number * width + &start));
+            let parked = b.window("parked", self.buffer, &self.start + start);
+            sink.hold_invariants(b, across.axis, span);
+            let mut finish = |b: &mut Builder, pixel: Index| {
+                let sum = b.load_lanes(parked, &pixel * width, 1, lanes, lanes);
+                sink.put(b, &At::ORIGIN.plus(across.axis, pixel), span, sum);
+            };
+            match *first == Index::ZERO && cx.isa.is_cortex_m() && lanes == 1 && cx.sink.is_short() {
+                true => repeat(b, "pixel", end, super::unrolling(cx, if end % 5 == 0 { 5 } else { 4 }), &mut finish),
+                false => b.range(LoopKind::Parallel, "pixel", first, end, finish),
+            }
+        };
+        let (whole, rest) = (width / lanes, channels % lanes);
+        let left = Index::from(channels / lanes) - number * whole;
+        let count = if channels.is_multiple_of(width) { whole.into() } else { left.at_most(whole) };
+        b.parallel("vector", count, |b, n| vector(b, n * lanes, lanes));
+        if rest > 0 {
+            let is_last = b.is_less(Index::from(channels / width) - 1, number);
+            b.when(is_last, |b| vector(b, (channels % width - rest).into(), rest));
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! Sees any integer product as windows that slide down and across images.
+
+use crate::context::Context;
+use crate::place::{At, Place, coalesce, nest};
+use crate::problem::ROW_AXIS;
+use modelc_ir::{Op, WindowAxis};
+use modelc_loops::{Builder, Index, LoopKind};
+use std::ops::Range;
+
+#[derive(Clone, Copy)]
+pub(super) struct Direction {
+    /// Beyond the rank if the images have no such direction.
+    pub axis: usize,
+    pub window: WindowAxis,
+    pub input: usize,
+    pub output: usize,
+}
+
+impl Direction {
+    /// How many input positions so many outputs read, padding included.
+    pub fn reach(&self, outputs: usize) -> usize {
+        (outputs - 1) * self.window.stride + self.window.reach()
+    }
+
+    /// The input position of an output's first tap.
+    pub fn first_tap(&self, output: &Index) -> Index {
+        output * self.window.stride - self.window.before
+    }
+
+    pub fn is_padded(&self) -> bool {
+        self.window.before + self.window.after > 0
+    }
+}
+
+pub(super) struct Plane {
+    /// The input, at the result's rank.
+    pub x: Place,
+    pub down: Direction,
+    pub across: Direction,
+    pub channel_axis: usize,
+    dims: Vec<usize>,
+    image_axes: Vec<usize>,
+}
+
+impl Plane {
+    pub fn of(cx: &Context) -> Self {
+        let (problem, mut dims) = (cx.problem, cx.problem.dims().to_vec());
+        let (rank, x) = (dims.len(), cx.inputs[0].ranked(dims.len()));
+        let channel_axis = if problem.op == Op::MatMul { rank - 1 } else { 1 };
+        let none = |axis| Direction { axis, window: WindowAxis::POINT, input: 1, output: 1 };
+        let windows =
+            problem.window().filter(|window| problem.banded || window.iter().any(|axis| *axis != WindowAxis::POINT));
+        let Some(windows) = windows else {
+            let axes: Vec<_> = (0..rank).filter(|&axis| axis != channel_axis).collect();
+            let mut image_axes = coalesce(&mut dims, &axes, cx.sink.places().chain([&x]));
+            let points = |axis| Direction { input: dims[axis], output: dims[axis], ..none(axis) };
+            let across = image_axes.pop().map_or(none(rank + 1), points);
+            let down = image_axes.pop().map_or(none(rank), points);
+            return Self { x, down, across, channel_axis, dims, image_axes };
+        };
+        let direction = |axis: usize| match windows.get(axis - ROW_AXIS) {
+            Some(&window) => Direction { axis, window, input: problem.inputs[0].dims()[axis], output: dims[axis] },
+            None => none(axis),
+        };
+        let (down, across) = (direction(ROW_AXIS), direction(ROW_AXIS + 1));
+        let (down, across) = if problem.is_turned() { (across, down) } else { (down, across) };
+        Self { x, down, across, channel_axis, dims, image_axes: vec![0] }
+    }
+
+    pub fn images(&self, b: &mut Builder, body: &mut dyn FnMut(&mut Builder, &At)) {
+        nest(b, LoopKind::Parallel, &self.dims, &self.image_axes, &At::ORIGIN, body);
+    }
+
+    /// Gives the body the first output row and the number of rows of each block.
+    pub fn row_blocks(
+        &self,
+        b: &mut Builder,
+        cx: &Context,
+        height: usize,
+        body: impl FnOnce(&mut Builder, Index, Index),
+    ) {
+        let Range { start, end } = cx.band.clone().unwrap_or(Index::ZERO..self.down.output.into());
+        if height == 1 {
+            return b.range(LoopKind::Parallel, "row", start, end, |b, row| body(b, row, 1.into()));
+        }
+        let len = &end - &start;
+        b.parallel("block", (&len + (height - 1)) / height, |b, block| {
+            let is_even = len.as_constant().is_some_and(|len| (len as usize).is_multiple_of(height));
+            let rows =
+                if is_even { height.into() } else { b.bind_index("rows", (&len - &block * height).at_most(height)) };
+            body(b, start + block * height, rows)
+        });
+    }
+
+    /// The input rows that a block needs are this far apart.
+    pub fn line_step(&self) -> usize {
+        let window = &self.down.window;
+        if window.size == 1 { window.stride } else { window.dilation }
+    }
+
+    /// How many of those each further output row takes.
+    pub fn lines_per_row(&self) -> usize {
+        if self.down.window.size == 1 { 1 } else { self.down.window.stride }
+    }
+
+    pub fn lines(&self, rows: usize) -> usize {
+        (rows - 1) * self.lines_per_row() + self.down.window.size
+    }
+
+    pub fn lines_at_run_time(&self, rows: &Index) -> Index {
+        (rows - 1) * self.lines_per_row() + self.down.window.size
+    }
+
+    /// The most output rows that one block can have.
+    pub fn most_rows(&self, cx: &Context) -> usize {
+        let window = &self.down.window;
+        match window.size > 1 && window.dilation > 1 {
+            true => 1,
+            false if cx.band.is_some() => cx.problem.grain.clamp(1, self.down.output),
+            false => self.down.output,
+        }
+    }
+}
+
+impl crate::Problem {
+    /// Whether a convolution has a single column, which is better seen as a single row.
+    pub(super) fn is_turned(&self) -> bool {
+        let is_column = |window: &Vec<WindowAxis>| window[1..].iter().all(|axis| *axis == WindowAxis::POINT);
+        !self.banded && self.window().is_some_and(is_column) && self.dims()[ROW_AXIS + 1..].iter().all(|&dim| dim == 1)
+    }
+}

@@ -1,0 +1,68 @@
+//! The inner loops of integer products on Cortex-M, in assembly.
+//!
+//! They need every register. Given C, gcc 12 spills so much that they take twice the instructions on a Cortex-M4 and
+//! three times on an M55, and Rust has no other way to Helium. Each gets its left operand in `r0`, its weights in
+//! `r1`, and the place for its sums in `r2`.
+
+pub(super) mod dsp;
+pub(super) mod helium;
+
+use super::tile::Tile;
+
+/// A row of tiles.
+pub(super) struct Tiles {
+    pub tile: Tile,
+    pub count: usize,
+    /// The dot products to each sum, and how many of them are written out.
+    pub steps: usize,
+    pub most_unrolled: usize,
+    /// In bytes: from a pixel's patch to the next one's, and from its sums to the next one's.
+    pub patch_pitch: usize,
+    pub sums_pitch: usize,
+}
+
+#[derive(Default)]
+struct Assembler {
+    lines: Vec<String>,
+}
+
+impl Assembler {
+    fn line(&mut self, line: impl Into<String>) {
+        self.lines.push(line.into());
+    }
+
+    fn set(&mut self, register: &str, value: usize) {
+        self.line(format!("movw {register}, #{}", value & 0xffff));
+        if value > 0xffff {
+            self.line(format!("movt {register}, #{}", value >> 16));
+        }
+    }
+
+    /// Leaves the flags alone. A long way takes `r12`.
+    fn add(&mut self, to: &str, from: &str, by: isize) {
+        let (verb, size) = (if by < 0 { "sub" } else { "add" }, by.unsigned_abs());
+        match size {
+            0 if to == from => {}
+            0 => self.line(format!("mov {to}, {from}")),
+            1..4096 => self.line(format!("{verb}w {to}, {from}, #{size}")),
+            _ => {
+                self.set("r12", size);
+                self.line(format!("{verb} {to}, {from}, r12"));
+            }
+        }
+    }
+}
+
+impl Tiles {
+    /// The steps that come before the loop, of which the first starts the sums; then the loop's trips, and the steps
+    /// of each.
+    fn unrolling(&self) -> (usize, usize, usize) {
+        if self.steps <= self.most_unrolled.max(2) {
+            return (self.steps, 0, 0);
+        }
+        let most = self.most_unrolled;
+        let code = |by: &usize| (self.steps - 1) % by + by;
+        let by = (most.div_ceil(2)..=most).rev().min_by_key(|by| code(by).max(most)).expect("the range has a number");
+        (1 + (self.steps - 1) % by, (self.steps - 1) / by, by)
+    }
+}

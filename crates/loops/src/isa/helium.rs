@@ -1,0 +1,97 @@
+//! Helium with floats: eight registers of four lanes, and masks with a bit for each byte.
+//!
+//! Rust has neither its intrinsics nor its registers, so this table is for C alone.
+
+use super::entry::{LOAD, STORE};
+use super::{Entry, Form, Precedence, Signature, Spelling};
+use crate::Operation::*;
+use modelc_ir::ElementType::*;
+
+pub(super) const TYPES: [Spelling; 3] =
+    [Spelling::same("float32x4_t"), Spelling::same("int32x4_t"), Spelling::same("mve_pred16_t")];
+
+pub(super) fn entry(signature: &Signature) -> Option<Entry> {
+    let Signature { operation, stored, number, .. } = *signature;
+    let element = signature.operand.element;
+    let (lane, vector) = if element == F32 { ("f32", "float32x4_t") } else { ("s32", "int32x4_t") };
+    let call = Entry::intrinsics;
+    let typed = |name: &str, arguments: &str| call(&format!("{name}_{lane}{arguments}"));
+    let helper = |verb: &str, parameters, body: String| Entry::same(Form::helper(signature, verb, parameters, body));
+    let by_lanes = |verb: &str, parameters, each: fn(usize) -> String| {
+        helper(verb, parameters, format!("{vector} v = {{{}}};\nreturn v;", [0, 1, 2, 3].map(each).join(", ")))
+    };
+    let masks = |text: &str| {
+        Entry::same(Form::new(format!("(mve_pred16_t)({text})"), Precedence::Prefix, [Precedence::Prefix; 2]))
+    };
+    let (width, first) = (if stored.bytes() == 1 { 'b' } else { 'w' }, (1u32 << (4 * (number % 4))) - 1);
+    Some(match (operation, element) {
+        (Add, F32 | I32) => typed("vaddq", "($0, $1)"),
+        (Sub, F32 | I32) => typed("vsubq", "($0, $1)"),
+        (Mul, F32 | I32) => typed("vmulq", "($0, $1)"),
+        (Neg, F32 | I32) => typed("vnegq", "($0)"),
+        (Eq, F32 | I32) => typed("vcmpeqq", "($0, $1)"),
+        // Its own "less" holds for a NaN.
+        (Lt, F32 | I32) => typed("vcmpgtq", "($1, $0)"),
+        (Select, F32 | I32) => typed("vpselq", "($1, $2, $0)"),
+        (Splat, F32 | I32) => typed("vdupq_n", "($0)"),
+        (Lane, F32 | I32) => typed("vgetq_lane", &format!("($0, {number})")),
+        (Pack, F32 | I32) => by_lanes("pack", &["a", "b", "c", "d"], |n| ["a", "b", "c", "d"][n].into()),
+
+        (Div, F32) => by_lanes("div", &["a", "b"], |n| format!("a[{n}] / b[{n}]")),
+        (Sqrt, F32) => {
+            let root = |n| format!("__asm__(\"vsqrt.f32 %0, %1\" : \"=t\"(root) : \"t\"(a[{n}]));\na[{n}] = root;\n");
+            helper("sqrt", &["a"], format!("float root;\n{}return a;", [0, 1, 2, 3].map(root).concat()))
+        }
+        (MulAdd, F32) => call("vfmaq_f32($2, $0, $1)"),
+        (Abs, F32) => call("vabsq_f32($0)"),
+        (Floor, F32) => call("vrndmq_f32($0)"),
+        (Ceil, F32) => call("vrndpq_f32($0)"),
+        (Trunc, F32) => call("vrndq_f32($0)"),
+        (Round, F32) => call("vrndnq_f32($0)"),
+        (Min, F32) => helper("min", &["a", "b"], "return vpselq_f32(a, b, vcmpgtq_f32(b, a));".into()),
+        (Max, F32) => helper("max", &["a", "b"], "return vpselq_f32(a, b, vcmpgtq_f32(a, b));".into()),
+        (Le, F32) => call("vcmpgeq_f32($1, $0)"),
+        (Convert, F32) => call("vcvtq_s32_f32($0)"),
+        (Bitcast, F32) => call("vreinterpretq_s32_f32($0)"),
+        (Exchange, F32) if number == 1 => call("vrev64q_f32($0)"),
+        (Exchange, F32) if number == 2 => by_lanes("exchange2", &["a"], |n| format!("a[{}]", n ^ 2)),
+
+        (Min, I32) => call("vminq_s32($0, $1)"),
+        (Max, I32) => call("vmaxq_s32($0, $1)"),
+        (And, I32) => call("vandq_s32($0, $1)"),
+        (Or, I32) => call("vorrq_s32($0, $1)"),
+        (Xor, I32) => call("veorq_s32($0, $1)"),
+        (Not, I32) => call("vmvnq_s32($0)"),
+        (Shl | Shr, I32) if operation == Shl || number == 0 => call(&format!("vshlq_n_s32($0, {number})")),
+        (Shr, I32) => call(&format!("vshrq_n_s32($0, {number})")),
+        (ShrLanes, I32) => call("vshlq_s32($0, vnegq_s32($1))"),
+        (MulFraction, I32) => call("vqrdmulhq_s32($0, $1)"),
+        (Convert, I32) => call("vcvtq_f32_s32($0)"),
+        (Bitcast, I32) => call("vreinterpretq_f32_s32($0)"),
+
+        (And, Bool) => masks("$0 & $1"),
+        (Or, Bool) => masks("$0 | $1"),
+        (Xor, Bool) => masks("$0 ^ $1"),
+        (Not, Bool) => masks("$0 ^ 0xffff"),
+
+        (Load, I32) if stored == U8 => call("vreinterpretq_s32_u32(vldrbq_u32(&$0[$1]))"),
+        (LoadFirst, I32) if stored == U8 => call(&format!("vreinterpretq_s32_u32(vldrbq_z_u32(&$0[$1], {first:#x}))")),
+        (Store, I32) if stored == U8 => call("vstrbq_s32((int8_t *)&$0[$1], $2)"),
+        (StoreFirst, I32) if stored == U8 => call(&format!("vstrbq_p_s32((int8_t *)&$0[$1], $2, {first:#x})")),
+        (Load, F32 | I32) => typed(&format!("vldr{width}q"), "(&$0[$1])"),
+        (LoadFirst, F32 | I32) => typed(&format!("vldr{width}q_z"), &format!("(&$0[$1], {first:#x})")),
+        (Store, F32 | I32) => typed(&format!("vstr{width}q"), "(&$0[$1], $2)"),
+        (StoreFirst, F32 | I32) => typed(&format!("vstr{width}q_p"), &format!("(&$0[$1], $2, {first:#x})")),
+        (LoadAs(_) | LoadNibbles, F32) => return super::widening::helium(signature),
+        (LoadWords, I32) => {
+            let body = "return vreinterpretq_s32_s8(vldrbq_s8((const int8_t *)&from[at]));";
+            helper(&format!("load_{stored}_into"), LOAD, body.into())
+        }
+        (StoreWords, I32) => helper(
+            &format!("store_{stored}_out_of"),
+            STORE,
+            "vstrbq_s8((int8_t *)&to[at], vreinterpretq_s8_s32(v));".into(),
+        ),
+        _ => return None,
+    })
+}
