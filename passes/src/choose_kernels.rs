@@ -1,12 +1,13 @@
 //! Gives each step its algorithm, its kernel and its workspace, through a cache: equal problems share one function.
 
-use crate::program::{Bag, Compute, Home, Program, View};
+use crate::program::{Bag, Compute, Home, Program, Step, View};
 use crate::{Key, Options};
 use modelc_ir::{ElementType, Result, Role, Strided};
 use modelc_kernels::{Choice, Problem, candidates, generate};
 use modelc_loops::{Isa, Kernel, KernelId};
 use std::collections::HashMap;
 
+#[derive(Clone)]
 pub struct Entry {
     pub problem: Problem,
     pub choice: Choice,
@@ -14,7 +15,7 @@ pub struct Entry {
     pub workspace_bytes: usize,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct KernelCache {
     entries: Vec<Entry>,
     known: HashMap<(Problem, Vec<Isa>), KernelId>,
@@ -28,9 +29,7 @@ impl KernelCache {
 
     fn kernel(&mut self, problem: Problem, isas: &[Isa], options: &Options) -> KernelId {
         *self.known.entry((problem, isas.to_vec())).or_insert_with_key(|(problem, _)| {
-            let tuned = options.choices.get(&Key::of(problem)).filter(|choice| choice.suits(problem, options.optimize));
-            let estimated = || Choice { algorithm: candidates(problem, options.optimize)[0], tile: None };
-            let choice = tuned.copied().unwrap_or_else(estimated);
+            let choice = choice(problem, options);
             let generated = generate(problem, &choice, isas, options.optimize);
             let stem = problem.name(&choice);
             let number = self.namesakes.entry(stem.clone()).and_modify(|count| *count += 1).or_insert(1);
@@ -57,21 +56,69 @@ impl std::ops::Index<KernelId> for KernelCache {
     }
 }
 
+/// The size of each problem's workspace, for schedules that are only being tried.
+#[derive(Default)]
+pub struct Workspaces(HashMap<Problem, usize>);
+
+impl Workspaces {
+    pub fn bytes(&mut self, problem: Problem, options: &Options) -> usize {
+        *self.0.entry(problem).or_insert_with_key(|problem| {
+            generate(problem, &choice(problem, options), &options.isas, options.optimize).workspace_bytes
+        })
+    }
+}
+
+pub fn choice(problem: &Problem, options: &Options) -> Choice {
+    let tuned = (!options.choices.is_empty()).then(|| options.choices.get(&Key::of(problem))).flatten();
+    let estimated = || Choice { algorithm: candidates(problem, options.optimize)[0], tile: None };
+    tuned.filter(|choice| choice.suits(problem, options.optimize)).copied().unwrap_or_else(estimated)
+}
+
 pub fn run(program: &mut Program, options: &Options) -> Result<()> {
     let (mut reset, mut run) = (std::mem::take(&mut program.reset), std::mem::take(&mut program.run));
     for (steps, isas) in [(&mut run, &options.isas[..]), (&mut reset, &[Isa::Portable])] {
-        steps.iter_mut().for_each(|step| step.computes_mut(&mut |compute| choose(program, compute, isas, options)));
+        give_workspaces(program, steps, &mut |program, compute| {
+            let id = program.kernels.kernel(compute.problem(program), isas, options);
+            compute.kernel = Some(id);
+            program.kernels[id].workspace_bytes
+        });
     }
     (program.reset, program.run) = (reset, run);
     Ok(())
 }
 
-fn choose(program: &mut Program, compute: &mut Compute, isas: &[Isa], options: &Options) {
-    let id = program.kernels.kernel(compute.problem(program), isas, options);
-    let (name, bytes) = (program.kernels[id].kernel.name.clone(), program.kernels[id].workspace_bytes);
-    compute.kernel = Some(id);
-    compute.workspace = (bytes > 0).then(|| {
-        let bag = program.add_bag(Bag { name, role: Role::Workspace, bytes, home: Home::Arena });
-        View::new(bag, ElementType::U8, Strided::row_major(&[bytes]))
-    });
+/// All that the planner needs of this pass.
+pub fn only_workspaces(program: &mut Program, known: &mut Workspaces, options: &Options) {
+    let mut run = std::mem::take(&mut program.run);
+    give_workspaces(program, &mut run, &mut |program, compute| known.bytes(compute.problem(program), options));
+    program.run = run;
+}
+
+type Need<'a> = &'a mut dyn FnMut(&mut Program, &mut Compute) -> usize;
+
+fn give_workspaces(program: &mut Program, steps: &mut [Step], need: Need) {
+    for step in steps {
+        match step {
+            // All parts are one step to the planner, so the calls of one part share a bag.
+            Step::Parallel(parts) => parts.iter_mut().for_each(|part| share_workspace(program, part, need)),
+            Step::Compute(_) => share_workspace(program, std::slice::from_mut(step), need),
+            _ => step.sequences_mut().into_iter().for_each(|inner| give_workspaces(program, inner, need)),
+        }
+    }
+}
+
+fn share_workspace(program: &mut Program, steps: &mut [Step], need: Need) {
+    let mut shared = None;
+    let mut give = |compute: &mut Compute| {
+        let bytes = need(program, compute);
+        compute.workspace = (bytes > 0).then(|| {
+            let id = *shared.get_or_insert_with(|| {
+                let name = compute.kernel.map_or(String::new(), |id| program.kernels[id].kernel.name.clone());
+                program.add_bag(Bag { name, role: Role::Workspace, bytes, home: Home::Arena })
+            });
+            program.bags.entry(id).and_modify(|bag| bag.bytes = bytes.max(bag.bytes));
+            View::new(id, ElementType::U8, Strided::row_major(&[bytes]))
+        });
+    };
+    steps.iter_mut().for_each(|step| step.computes_mut(&mut give));
 }

@@ -16,7 +16,7 @@ pub struct DataEntry {
     pub bytes: usize,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct GlobalData {
     pub bytes: Vec<u8>,
     pub metadata_bytes: usize,

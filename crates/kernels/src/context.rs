@@ -1,12 +1,12 @@
 //! Declares a kernel's parameters and hands the problem to its generator.
 
 use crate::integer::{self, Order};
-use crate::place::{Place, stored_as};
+use crate::place::{At, Place, stored_as};
 use crate::problem::ROW_AXIS;
 use crate::sink::Sink;
 use crate::tiling::{Extent, Tiling};
 use crate::{Algorithm, Choice, Operand, Optimize, Problem, Tile};
-use crate::{attention, conv, indexing, map, matmul, narrow, normalize, ordering, reduce, sliding, winograd};
+use crate::{attention, bands, conv, indexing, map, matmul, narrow, normalize, ordering, reduce, sliding, winograd};
 use modelc_ir::{ElementType, Op};
 use modelc_loops::{BufferId, Builder, Expr, Function, Index, Isa};
 use std::cell::{Cell, RefCell};
@@ -34,6 +34,24 @@ pub(crate) struct Context<'a> {
 }
 
 impl Context<'_> {
+    /// Generates the block of a band that starts at row `first`. Blocks share the workspace.
+    fn for_block(&self, problem: &Problem, first: Index, generate: impl FnOnce(&Context)) {
+        let row = At::ORIGIN.plus(ROW_AXIS, first);
+        let block = Context {
+            problem,
+            products: RefCell::default(),
+            inputs: self.problem.block_inputs(&self.inputs, &row),
+            outputs: self.outputs.iter().map(|output| output.moved(&row)).collect(),
+            sink: self.sink.moved(&row),
+            band: None,
+            workspace_len: Cell::new(0),
+            ..*self
+        };
+        generate(&block);
+        self.workspace_len.set(self.workspace_len.get().max(block.workspace_len.get()));
+        self.products.borrow_mut().extend(block.products.take());
+    }
+
     /// The vector width for arithmetic on this type.
     pub fn lanes(&self, ty: ElementType) -> usize {
         if matches!(ty, ElementType::F32 | ElementType::I32) { self.isa.lanes() } else { 1 }
@@ -121,7 +139,7 @@ pub(crate) fn variant(
     let outputs: Vec<_> = ["y", "positions"].iter().zip(&problem.outputs).map(|(n, y)| declare(n, y, true)).collect();
     let workspace = b.buffer_param("work", stored_as(inputs.first().map_or(ElementType::F32, |x| x.ty)), 0, true);
     let band = problem.banded.then(|| {
-        let rows = problem.dims()[ROW_AXIS];
+        let rows = problem.band_rows();
         b.index_param("first", 0, rows)..b.index_param("end", 0, rows)
     });
     let context = Context {
@@ -138,7 +156,19 @@ pub(crate) fn variant(
         workspace,
         workspace_len: Cell::new(0),
     };
-    let cx = &context;
+    match context.band.as_ref().filter(|_| problem.window().is_none()) {
+        Some(band) => bands::blocks(b, band, problem.band_rows(), problem.grain, &mut |b, first, rows| {
+            context.for_block(&problem.block(rows), first, |cx| dispatch(b, cx, choice))
+        }),
+        None => dispatch(b, &context, choice),
+    }
+    let mut function = builder.finish();
+    function.buffers[workspace.0].len = context.workspace_len.get();
+    (function, context.products.take())
+}
+
+fn dispatch(b: &mut Builder, cx: &Context, choice: &Choice) {
+    let problem = cx.problem;
     match (&problem.op, choice.algorithm) {
         _ if problem.integer_sums().is_some() => integer::generate(b, cx),
         (Op::Conv { .. }, Algorithm::Winograd { tile }) => winograd::generate(b, cx, tile),
@@ -165,7 +195,4 @@ pub(crate) fn variant(
         (&Op::TopK { k, greatest }, _) => ordering::top(b, cx, k, greatest),
         (op, _) => unreachable!("{op} becomes views and copies, not a kernel"),
     }
-    let mut function = builder.finish();
-    function.buffers[workspace.0].len = context.workspace_len.get();
-    (function, context.products.take())
 }

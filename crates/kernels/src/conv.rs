@@ -6,15 +6,16 @@ use crate::context::Context;
 use crate::gemm::{Product, Right, multiply};
 use crate::map::{clear, copy};
 use crate::microkernel::DepthAxis;
-use crate::pack;
 use crate::place::{At, Place};
 use crate::problem::ROW_AXIS;
+use crate::{bands, pack};
 use modelc_ir::{Layout, Strided, Window};
 use modelc_loops::{Builder, Index, LoopKind};
 
 const STAGING_BYTES: usize = 128 << 10;
 /// With fewer pixels to a block, the weights would be read too often.
 const LEAST_PIXELS: usize = 96;
+const LEAN_PIXELS: usize = 4;
 
 struct Convolution<'a> {
     cx: &'a Context<'a>,
@@ -31,23 +32,27 @@ pub(crate) fn generate(b: &mut Builder, cx: &Context, window: &Window, groups: u
     if !staged && cx.band.is_none() {
         return conv.multiply(b, x, dims, &At::ORIGIN);
     }
-    let rows = if cx.band.is_some() { 1 } else { conv.rows_per_block() };
-    let mut block_dims = dims.to_vec();
-    (block_dims[0], block_dims[ROW_AXIS]) = (1, rows);
+    let rows = if cx.band.is_some() { cx.problem.grain } else { conv.rows_per_block() };
+    let band = cx.band.clone().unwrap_or(Index::ZERO..dims[ROW_AXIS].into());
     let staging = staged.then(|| {
         let view = conv.staging_view(rows);
         let staging = cx.scratch(view.len(), view.strides.clone());
-        clear(b, cx, &view.dims, &staging);
-        (staging, view.dims[ROW_AXIS])
+        if window[1..].iter().any(|axis| axis.before + axis.after > 0) {
+            // Many bands are empty.
+            b.range(LoopKind::Parallel, "once", 0, (&band.end - &band.start).at_most(1), |b, _| {
+                clear(b, cx, &view.dims, &staging)
+            });
+        }
+        staging
     });
-    let blocks = cx.band.clone().unwrap_or(Index::ZERO..(dims[ROW_AXIS] / rows).into());
     b.parallel("image", dims[0], |b, image| {
-        b.range(LoopKind::Parallel, "row", blocks.start.clone(), blocks.end.clone(), |b, block| {
-            let (image, first) = (At::ORIGIN.plus(0, &image), block * rows);
-            let top = &first * window[0].stride - window[0].before;
+        bands::blocks(b, &band, dims[ROW_AXIS], rows, &mut |b, first, rows| {
+            let (image, mut block_dims) = (At::ORIGIN.plus(0, &image), dims.to_vec());
+            (block_dims[0], block_dims[ROW_AXIS]) = (1, rows);
+            let top = image.plus(ROW_AXIS, &first * window[0].stride - window[0].before);
             let source = match &staging {
-                Some((staging, height)) => conv.stage(b, &image.plus(ROW_AXIS, top), staging, *height),
-                None => x.moved(&image.plus(ROW_AXIS, top)),
+                Some(staging) => conv.stage(b, &top, staging, conv.staging_view(rows).dims[ROW_AXIS]),
+                None => x.moved(&top),
             };
             conv.multiply(b, &source, &block_dims, &image.plus(ROW_AXIS, first));
         });
@@ -65,10 +70,13 @@ impl Convolution<'_> {
         Strided::dense(&dims, &layout(dims.len()))
     }
 
-    /// Blocks are all alike, so this divides the height.
+    /// It divides the height, so that blocks are all alike, unless memory is short.
     fn rows_per_block(&self) -> usize {
         let dims = self.cx.problem.dims();
         let (height, row_pixels) = (dims[ROW_AXIS], dims[ROW_AXIS + 1..].iter().product::<usize>());
+        if self.cx.problem.lean {
+            return LEAN_PIXELS.div_ceil(row_pixels).min(height);
+        }
         let mut enough = (1..=height).filter(|rows| height.is_multiple_of(*rows) && rows * row_pixels >= LEAST_PIXELS);
         let least = enough.next().unwrap_or(height);
         enough.take_while(|&rows| self.staging_view(rows).len() * 4 <= STAGING_BYTES).last().unwrap_or(least)
@@ -100,12 +108,11 @@ impl Convolution<'_> {
                 false => clear(b, cx, &dims, &staging.moved(&inside.plus(ROW_AXIS, r))),
             });
         };
-        let reused = first.as_constant().is_none();
-        if reused && self.window[0].before > 0 {
+        if self.window[0].before > 0 {
             rows(b, Index::ZERO, start.clone(), false);
         }
         rows(b, start, end.clone(), true);
-        if reused && self.window[0].after > 0 {
+        if self.window[0].after > 0 {
             rows(b, end, height.into(), false);
         }
         staging.clone()

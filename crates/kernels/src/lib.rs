@@ -3,6 +3,7 @@
 //! They know no language, and no graph: a [`Problem`] is all that they see.
 
 mod attention;
+mod bands;
 mod bytes;
 mod choice;
 mod context;

@@ -51,7 +51,7 @@ pub struct Problem {
     /// The epilogue's further operands.
     pub extras: Vec<Operand>,
     pub outputs: Vec<Operand>,
-    /// A convolution or pool computes a range of output rows that is given at run time.
+    /// It computes a range of output rows that is given at run time. A `Reduce` over the rows takes that range of them.
     pub banded: bool,
     /// A band starts at a multiple of this many rows, and ends at one or with the image. No such block of rows wraps
     /// round a ring, except that of an input under a window of several rows.

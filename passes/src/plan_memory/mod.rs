@@ -14,7 +14,7 @@ use pool::{Lifespan, Request, TensorPool};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Plan {
     pub offsets: BTreeMap<BagId, usize>,
     pub bytes: usize,

@@ -109,31 +109,39 @@ impl<'a> Stream<'a> {
     /// A bag that the loop fills, and of which it reads a row too early, or after a ring has lost it.
     pub fn misread(&self) -> Option<BagId> {
         let is_read = |bag: &BagId| self.links.iter().flat_map(|link| link.operands()).any(|view| view.bag == *bag);
-        let written = self.links.iter().map(|link| link.outputs[0].bag);
-        written.filter(is_read).find(|&bag| !self.reads_what_was_written(bag))
+        // A running total has no rows.
+        let written = self.links.iter().map(|link| &link.outputs[0]).filter(|view| view.at.dims[ROW_AXIS] > 1);
+        written.map(|view| view.bag).filter(is_read).find(|&bag| !self.reads_what_was_written(bag))
     }
 
     fn reads_what_was_written(&self, bag: BagId) -> bool {
-        let views = || self.links.iter().flat_map(|link| link.tensors()).filter(|view| view.bag == bag);
-        let strides = views().filter_map(|view| view.at.strides.get(ROW_AXIS));
-        let Some(pitch) = strides.filter(|&&stride| stride > 0).min().map(|&stride| stride as usize) else {
-            return false;
-        };
-        // Parts of a concatenation are written side by side, so each place has a row from each writer.
-        let writers: Vec<&View> =
-            self.links.iter().map(|link| &link.outputs[0]).filter(|view| view.bag == bag).collect();
-        let mut held: Vec<HashMap<usize, usize>> = vec![HashMap::new(); writers.len()];
+        let views: Vec<&View> =
+            self.links.iter().flat_map(|link| link.tensors()).filter(|view| view.bag == bag).collect();
+        let stride = |view: &View| view.at.strides.get(ROW_AXIS).map_or(0, |stride| stride.unsigned_abs());
+        let pitch = views.iter().map(|view| stride(view)).fold(0, gcd).max(1);
+        // Parts of a concatenation are written side by side, so a place has a row from each writer.
+        let is_result = |view: &View| self.links.iter().any(|link| std::ptr::eq(&link.outputs[0], view));
+        let writers: Vec<usize> = (0..views.len()).filter(|&number| is_result(views[number])).collect();
+        let mut held: Vec<HashMap<usize, usize>> = vec![HashMap::new(); views.len()];
         for touch in self.calls(|view| view.bag == bag).into_iter().flatten() {
-            if touch.rows.is_none() {
-                return false;
+            let (own, rows) =
+                (views.iter().take_while(|&&view| !std::ptr::eq(view, touch.view)).count(), touch.rows_of(pitch));
+            if touch.writes {
+                held[own].extend(rows);
+                continue;
             }
-            let rows = touch.rows_of(pitch);
-            match writers.iter().position(|&writer| std::ptr::eq(writer, touch.view)) {
-                Some(writer) => held[writer].extend(rows),
-                None if rows.iter().all(|(place, row)| held.iter().all(|held| held.get(place) == Some(row))) => {}
-                None => return false,
+            let has = |&writer: &usize| {
+                let height = views[writer].at.dims[ROW_AXIS] * stride(views[writer]) / pitch;
+                rows.iter().all(|(place, row)| *row >= height || held[writer].get(place) == Some(row))
+            };
+            if touch.rows.is_none() || !writers.iter().filter(|&&writer| writer < own).all(has) {
+                return false;
             }
         }
         true
     }
+}
+
+fn gcd(a: usize, b: usize) -> usize {
+    if b == 0 { a } else { gcd(b, a % b) }
 }

@@ -95,7 +95,7 @@ pub struct Overlay {
     pub distance: usize,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Program {
     pub bags: BTreeMap<BagId, Bag>,
     pub reset: Vec<Step>,

@@ -27,6 +27,8 @@ pub struct Case {
     pub kernel: Option<&'static str>,
     pub must_divide: bool,
     pub on_every_isa: bool,
+    /// It has a RAM budget: this share of the way from the least to what it takes without one.
+    pub slack: Option<f64>,
     /// For the first outputs. The rest are compared at the element tolerance.
     pub judges: Vec<Judge>,
 }
@@ -38,7 +40,7 @@ impl Case {
         let optimize = if random.usize(..5) == 0 { Optimize::Size } else { Optimize::Speed };
         let options = Options { optimize, threads: random.usize(1..=3), ..Options::default() };
         let (g, inputs, kernel, must_divide, on_every_isa, judges) = Default::default();
-        Self { number, random, g, inputs, options, kernel, must_divide, on_every_isa, judges }
+        Self { number, random, g, inputs, options, kernel, must_divide, on_every_isa, slack: None, judges }
     }
 
     pub fn finish(&mut self, outputs: Vec<ValueId>) -> Graph {

@@ -6,6 +6,7 @@
 mod accuracy;
 mod attention;
 mod bands;
+mod budgets;
 mod case;
 mod control;
 mod convolution;
@@ -44,6 +45,7 @@ groups!(
     windows: [convolution::direct 6, convolution::staged 1, convolution::depthwise 3, convolution::pools 3],
     large_windows: [convolution::winograd 3, convolution::divided 2, bands::chains 3],
     narrow_weights: [narrow::one_row 8, narrow::several_rows 8, narrow::convolutions 3, narrow::tied_tables 2],
+    under_budgets: [budgets::streams 6],
     maps: [elementwise::strided 4, elementwise::edge_values 13],
     folds: [lines::reductions 5, lines::normalizations 5, lines::orderings 3],
     memory: [indexing::gathers_and_scatters 8, indexing::joins 2, control::branches_and_loops 3, networks::tangled 2],

@@ -77,7 +77,11 @@ pub fn lower(graph: &Graph, options: &Options) -> Result<Module, String> {
 
 impl Trial {
     fn module(&self, isa: Isa) -> Result<Module, String> {
-        let module = lower(&self.graph, &Options { isas: vec![isa], ..self.case.options.clone() })?;
+        let options = Options { isas: vec![isa], ..self.case.options.clone() };
+        let module = match self.case.slack {
+            Some(slack) => crate::budgets::lower_with_slack(&self.graph, &options, slack)?,
+            None => lower(&self.graph, &options)?,
+        };
         let has =
             |words| module.kernels.iter().any(|kernel| format!("{} {}", kernel.name, kernel.about).contains(words));
         match self.case.kernel {
