@@ -6,6 +6,7 @@ Each is built once by `prepare`, in a process of its own, and then timed wheneve
 from __future__ import annotations
 
 import ctypes
+import hashlib
 import importlib
 import json
 import os
@@ -116,12 +117,16 @@ pub unsafe extern "C" fn invoke(model: &mut net::Model, inputs: *const *mut u8, 
 """
 
 
-def modelc(case: Any, threads: int, language: str, target: str = "auto", embed: str = "file") -> Contestant:
+def modelc(
+    case: Any, threads: int, language: str, target: str = "auto", embed: str = "file", flags: Sequence[object] = ()
+) -> Contestant:
     """Compiled as users compile it: optimised, with no flag for the processor."""
     folder = WORK / f"{case.folder.name}-{language}-{target}-{embed}-{threads}"
+    if flags:  # a library stays loaded, so another build needs another path
+        folder /= hashlib.sha256(repr(flags).encode()).hexdigest()[:8]
     start, library = time.perf_counter(), folder / "net.so"
     source = folder / ("net.c" if language == "c" else "net.rs")
-    facts = build(case, source, "--target", target, "--embed", embed, "--threads", threads)
+    facts = build(case, source, "--target", target, "--embed", embed, "--threads", threads, *flags)
     if language == "c":
         run("gcc", "-O2", "-shared", "-fPIC", source, "-o", library, "-lm", "-pthread")
     else:

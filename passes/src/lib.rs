@@ -27,6 +27,7 @@ mod tuning;
 pub use global_data::DataEntry;
 pub use memory::{Budget, Memory};
 pub use modelc_kernels::Optimize;
+pub use narrow::calibrate::Calibration;
 pub use narrow::{Narrowed, Narrowing, Precision};
 pub use pipeline::{Compiled, Options, compile, narrowed, pass_names};
 pub use tuning::{Choices, Chosen, Key};

@@ -59,7 +59,8 @@ pub struct Compiled {
 type GraphPass = fn(Graph, &Options) -> Result<Graph>;
 type ProgramPass = fn(&mut Program, &Options) -> Result<()>;
 
-const GRAPH_PASSES: [(&str, GraphPass); 8] = [
+const GRAPH_PASSES: [(&str, GraphPass); 9] = [
+    ("calibrate", narrow::calibrate::run),
     ("narrow-integers", |graph, _| narrow_integers::run(graph)),
     ("fold-constants", |graph, _| fold_constants::run(graph)),
     ("simplify", |graph, _| simplify::run(graph)),

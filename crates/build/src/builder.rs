@@ -131,6 +131,12 @@ impl Builder {
         self
     }
 
+    /// Quantizes weights and activations to int8, with ranges from the samples in this folder.
+    pub fn calibrate(mut self, folder: impl AsRef<Path>) -> Self {
+        self.options.narrow.calibrate = Some(folder.as_ref().into());
+        self
+    }
+
     /// Exempts the layers of this name from narrowing. `*` stands for any text.
     pub fn keep_float(mut self, layer: impl Into<String>) -> Self {
         self.options.narrow.keep_float.push(layer.into());

@@ -19,6 +19,7 @@ mod files;
 mod narrowing;
 mod options;
 mod report;
+mod samples;
 mod source;
 mod tuning;
 

@@ -9,7 +9,7 @@ use modelc_emit::{Language, Provenance};
 use modelc_frontend::{Constant, ImportOptions, Imported, Model};
 use modelc_ir::{Graph, Tensor};
 use modelc_loops::Isa;
-use modelc_passes::{Choices, Compiled};
+use modelc_passes::{Choices, Compiled, Narrowing};
 use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::io::Write;
@@ -23,6 +23,7 @@ pub struct Source {
     options: Options,
     constants: Vec<(String, Constant)>,
     tuning: Option<Tuning>,
+    narrowing: Narrowing,
 }
 
 pub struct Built {
@@ -45,6 +46,11 @@ pub fn language_of(output: &Path) -> Result<Language> {
 
 fn is_section_name(name: &str) -> bool {
     !name.is_empty() && name.chars().all(|letter| letter.is_ascii_alphanumeric() || "._-$,".contains(letter))
+}
+
+fn import_options(options: &Options, constants: &[(String, Constant)]) -> ImportOptions {
+    let Options { shapes, dims, outputs, states, externs, .. } = options.clone();
+    ImportOptions { shapes, dims, constants: constants.into(), outputs, states, externs, offered: Vec::new() }
 }
 
 impl Source {
@@ -76,16 +82,15 @@ impl Source {
         }
         let tuning = options.tuning.as_deref().map(Tuning::read).transpose()?;
         files.extend(options.tuning.clone());
-        Ok(Self { model, files, options: options.clone(), constants, tuning })
+        let narrowing = options.narrow.for_passes(&model, import_options(options, &constants), &mut files)?;
+        Ok(Self { model, files, options: options.clone(), constants, tuning, narrowing })
     }
 
     /// Each sample pins its input's shape, and becomes a constant if it decides a shape.
     pub fn import(&self, samples: &[(String, Tensor)]) -> Result<Imported> {
-        let Options { shapes, dims, outputs, states, externs, .. } = self.options.clone();
-        let constants = self.constants.clone();
-        let is_open = |(input, _): &&(String, Tensor)| constants.iter().all(|(constant, _)| constant != input);
+        let is_open = |(input, _): &&(String, Tensor)| self.constants.iter().all(|(constant, _)| constant != input);
         let offered = samples.iter().filter(is_open).cloned().collect();
-        let options = ImportOptions { shapes, dims, constants, outputs, states, externs, offered };
+        let options = ImportOptions { offered, ..import_options(&self.options, &self.constants) };
         self.model.import(&options).map_err(Error::new)
     }
 
@@ -114,7 +119,7 @@ impl Source {
         failure.map_or(Ok(compiled), |error| Err(Error::new(format!("cannot write the dump: {error}"))))
     }
 
-    /// The model as `--weights` changes it, for the interpreter.
+    /// The model as `--weights` and `--calibrate` change it, for the interpreter.
     pub fn narrowed(&self, graph: Graph) -> Result<Graph> {
         let options = self.for_passes(self.options.target.isas(), Choices::new());
         modelc_passes::narrowed(graph, &options).map_err(|error| self.refusal(error))
@@ -124,13 +129,15 @@ impl Source {
     pub fn lower_probed(&self, graph: Graph, isas: Vec<Isa>, probes: BTreeSet<String>) -> Result<Compiled> {
         let choices = self.tuning.as_ref().map(|tuning| tuning.choices_for(&isas)).unwrap_or_default();
         // The further outputs are no part of what the user has set a budget for.
-        let options = modelc_passes::Options { probes, memory: Default::default(), ..self.for_passes(isas, choices) };
+        let mut options =
+            modelc_passes::Options { probes, memory: Default::default(), ..self.for_passes(isas, choices) };
+        options.narrowing.calibration = None;
         modelc_passes::compile(graph, &options, &mut |_, _| ()).map_err(|error| self.refusal(error))
     }
 
     fn for_passes(&self, isas: Vec<Isa>, choices: Choices) -> modelc_passes::Options {
         let Options { optimize, threads, .. } = self.options;
-        let (narrowing, probes) = (self.options.narrow.for_passes(), BTreeSet::new());
+        let (narrowing, probes) = (self.narrowing.clone(), BTreeSet::new());
         modelc_passes::Options {
             isas,
             optimize: optimize.into(),

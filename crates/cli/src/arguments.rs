@@ -66,7 +66,10 @@ pub struct ModelOptions {
     /// How many integer weights share a scale [default: 32 for int4; 128 or a filter for int8]
     #[arg(long, value_name = "N")]
     weights_block: Option<usize>,
-    /// Exempt a layer from narrowing; * stands for any text
+    /// Quantize weights and activations to int8, with ranges from the samples in DIR
+    #[arg(long, value_name = "DIR")]
+    calibrate: Option<PathBuf>,
+    /// Exempt a layer from --weights and --calibrate; * stands for any text
     #[arg(long, value_name = "LAYER")]
     keep_float: Vec<String>,
     /// Use the kernel choices that `modelc tune` saved
@@ -132,6 +135,7 @@ impl ModelOptions {
             narrow: NarrowOptions {
                 weights: self.weights,
                 weights_block: self.weights_block,
+                calibrate: self.calibrate,
                 keep_float: self.keep_float,
             },
             tuning: self.tuning,

@@ -3,10 +3,14 @@
 //! The graph stays one of floats, so the interpreter can run it. Each such constant carries its narrow form, which
 //! kernels then store in its place.
 
+pub mod calibrate;
 mod exempt;
 mod weights;
 
 pub(crate) use weights::run;
+
+use calibrate::Calibration;
+use std::sync::Arc;
 
 /// How weights are stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -25,6 +29,8 @@ pub struct Narrowing {
     pub block: Option<usize>,
     /// Names of layers or of their weights, in which `*` stands for anything.
     pub exempt: Vec<String>,
+    /// With it, products work on bytes wherever the samples reached them.
+    pub calibration: Option<Arc<Calibration>>,
 }
 
 /// The weights that are stored in fewer bits.

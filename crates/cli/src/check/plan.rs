@@ -49,7 +49,10 @@ impl Plan {
             let subject = Subject::open(path, options)?;
             let bytes: u64 = subject.source.files.iter().flat_map(|file| file.metadata()).map(|file| file.len()).sum();
             let usual = if bytes < SMALL_MODEL_BYTES { Tolerance::Element } else { Tolerance::Model };
-            let references = References { tolerance: tolerance.unwrap_or(usual), rounds_activations: false };
+            let references = References {
+                tolerance: tolerance.unwrap_or(usual),
+                rounds_activations: options.narrow.calibrate.is_some(),
+            };
             let mut plan = Self { variants: Vec::new(), references, by_layer, layers: None, notes: Vec::new() };
             if subject.data_sets.is_empty() { plan.add_seeded(&subject) } else { plan.add_data_sets(&subject) }?;
             anyhow::Ok(plan)
