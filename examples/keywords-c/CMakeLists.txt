@@ -16,7 +16,7 @@ endif()
 
 add_custom_command(
   OUTPUT net.c net.h
-  COMMAND "${MODELC}" build "${MODEL}" -o net.c --no-std --target portable --section .weights
+  COMMAND "${MODELC}" build "${MODEL}" -o net.c --no-std --target cortex-m4 --section .weights
   DEPENDS "${MODEL}" "${MODELC}"
   VERBATIM)
 

@@ -27,7 +27,7 @@ impl KernelCache {
         &self.entries
     }
 
-    fn kernel(&mut self, problem: Problem, isas: &[Isa], options: &Options) -> KernelId {
+    pub fn kernel(&mut self, problem: Problem, isas: &[Isa], options: &Options) -> KernelId {
         *self.known.entry((problem, isas.to_vec())).or_insert_with_key(|(problem, _)| {
             let choice = choice(problem, options);
             let generated = generate(problem, &choice, isas, options.optimize);
@@ -78,7 +78,7 @@ pub fn run(program: &mut Program, options: &Options) -> Result<()> {
     let (mut reset, mut run) = (std::mem::take(&mut program.reset), std::mem::take(&mut program.run));
     for (steps, isas) in [(&mut run, &options.isas[..]), (&mut reset, &[Isa::Portable])] {
         give_workspaces(program, steps, &mut |program, compute| {
-            let id = program.kernels.kernel(compute.problem(program), isas, options);
+            let id = compute.kernel.unwrap_or_else(|| program.kernels.kernel(compute.problem(program), isas, options));
             compute.kernel = Some(id);
             program.kernels[id].workspace_bytes
         });
@@ -90,8 +90,16 @@ pub fn run(program: &mut Program, options: &Options) -> Result<()> {
 /// All that the planner needs of this pass.
 pub fn only_workspaces(program: &mut Program, known: &mut Workspaces, options: &Options) {
     let mut run = std::mem::take(&mut program.run);
-    give_workspaces(program, &mut run, &mut |program, compute| known.bytes(compute.problem(program), options));
+    workspaces_of(program, &mut run, known, options);
     program.run = run;
+}
+
+/// The same for some steps. They keep these workspaces when their kernels are chosen.
+pub fn workspaces_of(program: &mut Program, steps: &mut [Step], known: &mut Workspaces, options: &Options) {
+    give_workspaces(program, steps, &mut |program, compute| match compute.kernel {
+        Some(id) => program.kernels[id].workspace_bytes,
+        None => known.bytes(compute.problem(program), options),
+    });
 }
 
 type Need<'a> = &'a mut dyn FnMut(&mut Program, &mut Compute) -> usize;
@@ -111,6 +119,9 @@ fn share_workspace(program: &mut Program, steps: &mut [Step], need: Need) {
     let mut shared = None;
     let mut give = |compute: &mut Compute| {
         let bytes = need(program, compute);
+        if compute.workspace.is_some() {
+            return;
+        }
         compute.workspace = (bytes > 0).then(|| {
             let id = *shared.get_or_insert_with(|| {
                 let name = compute.kernel.map_or(String::new(), |id| program.kernels[id].kernel.name.clone());

@@ -23,7 +23,7 @@ pub fn run(program: &mut Program, _: &Options) -> Result<()> {
 }
 
 fn is_needed(step: &Step, needed: &BTreeSet<BagId>) -> bool {
-    let mut found = false;
+    let mut found = step.swaps();
     step.views(&mut |view, access| found |= access == Access::Write && needed.contains(&view.bag));
     found
 }

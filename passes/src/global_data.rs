@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, HashMap};
 #[derive(Clone, Debug)]
 pub struct DataEntry {
     pub name: String,
-    /// `name`, `dims`, `attribute` or `weight`.
+    /// `name`, `dims`, `attribute` or `weight`; in a swap file, `page` or `table`.
     pub kind: &'static str,
     pub offset: usize,
     pub bytes: usize,
@@ -49,7 +49,7 @@ impl GlobalData {
         self.stored.get(&sample(contents))?.iter().copied().find(holds)
     }
 
-    fn add(&mut self, name: &str, kind: &'static str, contents: &[u8], alignment: usize) -> usize {
+    pub(crate) fn add(&mut self, name: &str, kind: &'static str, contents: &[u8], alignment: usize) -> usize {
         let offset = self.find(contents, alignment).unwrap_or_else(|| {
             let offset = self.bytes.len().next_multiple_of(alignment);
             self.bytes.resize(offset, 0);

@@ -22,10 +22,11 @@ mod rewrite;
 mod schedule;
 pub mod simplify;
 mod split;
+mod swap;
 mod tuning;
 
 pub use global_data::DataEntry;
-pub use memory::{Budget, Memory};
+pub use memory::{Budget, Memory, Swapping};
 pub use modelc_kernels::Optimize;
 pub use narrow::calibrate::Calibration;
 pub use narrow::{Narrowed, Narrowing, Precision};

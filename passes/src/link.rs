@@ -5,7 +5,7 @@ use crate::{Chosen, Compiled, Options};
 use modelc_ir::{Attribute, Extern, Op};
 use modelc_loops::{
     Action, Address, Call, ExternAttribute, ExternCall, ExternTensor, Index, Isa, Kernel, KernelId, Module, Port,
-    Space, Trips,
+    Space, Swap, Transfer, Trips,
 };
 use std::collections::HashMap;
 
@@ -21,7 +21,7 @@ pub fn link(program: Program, options: &Options, macs: u64) -> Compiled {
     let outline = outline(&program, options);
     let mut linker =
         Linker { program: &program, kernels: Vec::new(), numbers: HashMap::new(), externs: &outline.externs };
-    let (run, reset) = (linker.actions(&program.run), linker.actions(&program.reset));
+    let (mut run, reset) = (linker.actions(&program.run), linker.actions(&program.reset));
     let Linker { kernels, .. } = linker;
     let (kernels, chosen): (Vec<_>, _) = kernels.into_iter().unzip();
     let port = |program::Port { name, view }: &program::Port| Port {
@@ -41,12 +41,18 @@ pub fn link(program: Program, options: &Options, macs: u64) -> Compiled {
     let offset = |port: &program::Port| program.plan.offsets[&port.view.bag];
     let ports = program.inputs.iter().chain(&program.outputs);
     let port_offsets = options.memory.io_in_arena.then(|| ports.map(offset).collect());
+    let (mut counters, swapped) = (program.counters, program.swapped);
+    let swap = outline.swap.as_ref().map(|outline| {
+        crate::swap::roll_pieces(&mut run, &mut counters);
+        Swap { pages: swapped.file.bytes, spill_bytes: swapped.spill_bytes, states: swapped.states, ..*outline }
+    });
     let module = Module {
         isas: with_extensions(&options.isas, &kernels),
+        swap,
         kernels,
         reset,
         run,
-        counters: program.counters,
+        counters,
         inputs,
         outputs,
         states,
@@ -62,6 +68,8 @@ pub fn link(program: Program, options: &Options, macs: u64) -> Compiled {
         macs,
         executed_macs,
         data: program.data.entries,
+        pages: swapped.file.entries,
+        spilled: swapped.spilled,
         narrowed: program.narrowed,
         probed: Vec::new(),
         chosen,
@@ -93,6 +101,8 @@ pub fn outline(program: &Program, options: &Options) -> Module {
         threads: 1,
         tensor_bytes: program.plan.bytes,
         scratch_bytes: program.plan.scratch.as_ref().map(|scratch| scratch.bytes),
+        swap: options.memory.swap.map(|swap| Swap { has_files: swap.has_files, ..Swap::default() }),
+        data_is_lent: options.memory.data_is_lent,
         ..Module::default()
     };
     survey(&program.run, &mut module);
@@ -145,7 +155,7 @@ impl Linker<'_> {
     }
 
     fn actions(&mut self, steps: &[Step]) -> Vec<Action> {
-        steps.iter().map(|step| self.action(step)).collect()
+        steps.iter().filter(|step| !matches!(step, Step::Release(_))).map(|step| self.action(step)).collect()
     }
 
     fn action(&mut self, step: &Step) -> Action {
@@ -160,6 +170,14 @@ impl Linker<'_> {
                 executed_macs: 0,
                 bytes_moved: to.bytes() as u64,
             }),
+            Step::Transfer(transfer) => Action::Transfer(Transfer {
+                kind: transfer.kind.placed(|view| self.address(view)),
+                offset: transfer.offset.into(),
+                bytes: transfer.bytes,
+                memory: self.address(&transfer.memory),
+                layers: transfer.origin.0.iter().map(|name| name.to_string()).collect(),
+            }),
+            Step::Release(_) => unreachable!("it only ends a lifetime"),
             Step::Size(action) => Action::Size(action.placed(|view| self.address(view))),
             Step::Extern { call, inputs, outputs } => Action::Extern(self.extern_call(call, inputs, outputs)),
             Step::If { condition, yes, no } => {

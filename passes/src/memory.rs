@@ -10,11 +10,22 @@ pub enum Budget {
 }
 
 #[derive(Clone, Copy, Debug)]
+pub struct Swapping {
+    /// As in [`modelc_loops::Swap::has_files`].
+    pub has_files: bool,
+    /// Whether the device can be written.
+    pub may_spill: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
 pub struct Memory {
     pub budget: Option<Budget>,
     pub io_in_arena: bool,
     /// What need not outlive a call is in a second buffer.
     pub separate_scratch: bool,
+    pub swap: Option<Swapping>,
+    /// As in [`Module::data_is_lent`].
+    pub data_is_lent: bool,
     /// What a module counts for against the budget. Only printers know what they add to its tensors.
     pub ram_bytes: fn(&Module) -> usize,
 }
@@ -22,6 +33,6 @@ pub struct Memory {
 impl Default for Memory {
     fn default() -> Self {
         let ram_bytes = |module: &Module| module.tensor_bytes + module.scratch_bytes.unwrap_or(0);
-        Self { budget: None, io_in_arena: false, separate_scratch: false, ram_bytes }
+        Self { budget: None, io_in_arena: false, separate_scratch: false, swap: None, data_is_lent: false, ram_bytes }
     }
 }

@@ -13,6 +13,10 @@ pub fn run(program: &mut Program, options: &Options) -> Result<()> {
             let entry = &program.kernels[compute.kernel.expect("kernels are chosen first")];
             let Some(packing) = entry.problem.packing(entry.choice.algorithm, &options.isas) else { return };
             let (weights, narrow) = (&mut compute.inputs[entry.problem.weights()], entry.problem.narrow());
+            // The rows of a swapped table arrive packed.
+            if program.constant(weights).is_none() {
+                return;
+            }
             let key = (weights.bag, weights.at.span().start as usize, packing);
             let view = packed.entry(key).or_insert_with_key(|(bag, start, packing)| {
                 let tensor = packing.apply(program.constant(weights).expect("only constants are packed"), *start);

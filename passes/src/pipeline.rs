@@ -5,7 +5,7 @@ use crate::{Budget, Choices, Chosen, DataEntry, Memory, Narrowed, Narrowing, Opt
 use crate::{
     assign_bags, choose_kernels, dead_bags, global_data, link, pack_weights, plan_memory, reuse_bags, schedule,
 };
-use crate::{choose_layouts, fold_constants, fuse, narrow_integers, recognize, simplify, split};
+use crate::{choose_layouts, fold_constants, fuse, narrow_integers, recognize, simplify, split, swap};
 use modelc_ir::{Error, Graph, Origin, Result, Value, verify};
 use modelc_loops::{Isa, Module};
 use std::collections::BTreeSet;
@@ -49,6 +49,10 @@ pub struct Compiled {
     /// Fewer where an algorithm saves some, as Winograd's does.
     pub executed_macs: u64,
     pub data: Vec<DataEntry>,
+    /// The pages and tables of the swap file, with their offsets after its header.
+    pub pages: Vec<DataEntry>,
+    /// The name, policy and size of each bag that is spilled.
+    pub spilled: Vec<(String, &'static str, usize)>,
     pub narrowed: Narrowed,
     /// The layer of each output that is a probe.
     pub probed: Vec<Origin>,
@@ -74,11 +78,13 @@ const FUSE: &str = "fuse";
 const SPLIT: &str = "split";
 /// Turns the graph into a program.
 const ASSIGN_BAGS: &str = "assign-bags";
-const PROGRAM_PASSES: [(&str, ProgramPass); 7] = [
+const PROGRAM_PASSES: [(&str, ProgramPass); 9] = [
     ("schedule", schedule::run),
     ("reuse-bags", reuse_bags::run),
+    ("swap", swap::run),
     ("choose-kernels", choose_kernels::run),
     ("pack-weights", pack_weights::run),
+    ("fill-pages", swap::fill_pages),
     ("dead-bag-elimination", dead_bags::run),
     ("plan-memory", plan_memory::run),
     ("global-data-generation", global_data::run),

@@ -143,6 +143,18 @@ impl Builder {
         self
     }
 
+    /// Writes the weights to this file, from which the model pages them through its arena.
+    pub fn swap(mut self, file: impl AsRef<Path>) -> Self {
+        self.options.swap = Some(file.as_ref().into());
+        self
+    }
+
+    /// The swap device cannot be written, so activations and states stay in the arena whatever the budget.
+    pub fn swap_read_only(mut self) -> Self {
+        self.options.swap_read_only = true;
+        self
+    }
+
     /// Uses the kernel choices that `modelc tune` saved. A stale or foreign file gives a Cargo warning.
     pub fn tuning(mut self, file: impl AsRef<Path>) -> Self {
         self.options.tuning = Some(file.as_ref().into());

@@ -69,8 +69,12 @@ choice! {
     Embed {
         /// In a string literal in the source.
         Inline = "inline",
+        /// In a list of numbers in the source, for compilers that cap the length of a literal.
+        Array = "array",
         /// In a file beside the source, which the compiler pulls in.
         File = "file",
+        /// In that file, whose contents the program hands to the model at run time.
+        None = "none",
     }
 }
 
@@ -171,7 +175,8 @@ impl From<Embed> for modelc_emit::Embed {
     fn from(embed: Embed) -> Self {
         match embed {
             Embed::Inline => Self::Inline,
-            Embed::File => Self::File,
+            Embed::Array => Self::Array,
+            Embed::File | Embed::None => Self::File,
         }
     }
 }

@@ -23,6 +23,8 @@ pub struct Options {
     pub ram_budget: Option<RamBudget>,
     pub io: Io,
     pub scratch: Scratch,
+    pub swap: Option<PathBuf>,
+    pub swap_read_only: bool,
     pub narrow: NarrowOptions,
     pub tuning: Option<PathBuf>,
     pub report: Option<PathBuf>,
@@ -49,6 +51,8 @@ impl Default for Options {
             ram_budget: None,
             io: Io::default(),
             scratch: Scratch::default(),
+            swap: None,
+            swap_read_only: false,
             narrow: NarrowOptions::default(),
             tuning: None,
             report: None,
@@ -63,6 +67,11 @@ impl Options {
             budget: self.ram_budget.map(Into::into),
             io_in_arena: self.io == Io::Arena,
             separate_scratch: self.scratch == Scratch::Separate,
+            swap: self
+                .swap
+                .as_ref()
+                .map(|_| modelc_passes::Swapping { has_files: !self.no_std, may_spill: !self.swap_read_only }),
+            data_is_lent: self.embed == Embed::None,
             ram_bytes: modelc_emit::ram_bytes,
         }
     }
@@ -94,6 +103,8 @@ impl Options {
         words.extend((self.io != Io::default()).then(|| format!("--io {}", self.io)));
         words.extend((self.scratch != Scratch::default()).then(|| format!("--scratch {}", self.scratch)));
         words.extend(self.narrow.words());
+        words.extend(self.swap.iter().filter_map(|file| Some(format!("--swap {}", file.file_name()?.display()))));
+        words.extend(self.swap_read_only.then(|| "--swap-read-only".into()));
         words.extend(self.tuning.iter().filter_map(|file| Some(format!("--tuning {}", file.file_name()?.display()))));
         words.join(" ")
     }

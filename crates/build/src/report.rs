@@ -10,6 +10,10 @@ pub fn json(compiled: &Compiled) -> String {
     let module = &compiled.module;
     let entry = |DataEntry { name, kind, offset, bytes }: &DataEntry| json!({"name": name, "kind": kind, "offset": offset, "bytes": bytes});
     let port = |port: &Port| json!({"name": port.name, "type": port.ty.name(), "shape": port.dims});
+    let pages =
+        compiled.pages.iter().map(|page| json!({"name": page.name, "policy": "read-only", "bytes": page.bytes}));
+    let spilled =
+        compiled.spilled.iter().map(|(name, policy, bytes)| json!({"name": name, "policy": policy, "bytes": bytes}));
     let report = json!({
         "format": FORMAT,
         "arena_bytes": modelc_emit::arena_bytes(module),
@@ -19,6 +23,9 @@ pub fn json(compiled: &Compiled) -> String {
         "data_bytes": module.data.len(),
         "narrow_weight_bytes": compiled.narrowed.bytes,
         "narrow_weight_bytes_as_f32": compiled.narrowed.float_bytes,
+        "swap_bytes": modelc_emit::swap_file_bytes(module).unwrap_or(0),
+        "spill_bytes": module.swap.as_ref().map_or(0, |swap| swap.spill_bytes),
+        "swapped": pages.chain(spilled).collect::<Value>(),
         "macs": compiled.macs,
         "executed_macs": compiled.executed_macs,
         "passes": modelc_passes::pass_names(),

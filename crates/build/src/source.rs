@@ -68,6 +68,11 @@ impl Source {
                 .help("use letters, digits and . _ - $ , as in .rodata.model"));
         }
         options.narrow.validate()?;
+        if options.swap.is_some() && options.embed == crate::Embed::None {
+            return Err(
+                Error::new("--swap and --embed none each take the weights out of the program").help("choose one")
+            );
+        }
         let model = Model::read(path).map_err(Error::new)?;
         let (mut files, mut constants) = (model.files().to_vec(), Vec::new());
         for (input, value) in &options.constants {
@@ -180,8 +185,12 @@ impl Source {
         };
         let module = &compiled.module;
         let printed = modelc_emit::emit(module, &options).map_err(|error| self.refusal(error))?;
-        let printed = printed.into_iter().map(|file| (output.with_file_name(file.name), file.bytes));
-        let files: Vec<_> = printed.chain(self.report(compiled)).collect();
+        let mut files: Vec<_> =
+            printed.into_iter().map(|file| (output.with_file_name(file.name), file.bytes)).collect();
+        if let Some((swap, (path, _))) = self.options.swap.as_ref().zip(files.last_mut()) {
+            path.clone_from(swap);
+        }
+        files.extend(self.report(compiled));
         write_all_or_nothing(&files, &self.files)?;
         Ok(Built {
             files: files.into_iter().map(|(path, _)| path).collect(),

@@ -72,6 +72,12 @@ pub struct ModelOptions {
     /// Exempt a layer from --weights and --calibrate; * stands for any text
     #[arg(long, value_name = "LAYER")]
     keep_float: Vec<String>,
+    /// Write the weights to FILE, and page them through the arena
+    #[arg(long, value_name = "FILE")]
+    swap: Option<PathBuf>,
+    /// Never swap out activations or states, whatever the budget
+    #[arg(long, requires = "swap")]
+    swap_read_only: bool,
     /// Use the kernel choices that `modelc tune` saved
     #[arg(long, value_name = "FILE")]
     tuning: Option<PathBuf>,
@@ -138,6 +144,8 @@ impl ModelOptions {
                 calibrate: self.calibrate,
                 keep_float: self.keep_float,
             },
+            swap: self.swap,
+            swap_read_only: self.swap_read_only,
             tuning: self.tuning,
             report,
             dump_after,

@@ -1,9 +1,10 @@
 //! `modelc bench`.
 
 use crate::arguments::{Lang, ModelOptions, seconds};
-use crate::display::{duration, table};
+use crate::display::{duration, layer_names, table};
 use crate::inputs::Inputs;
 use crate::subject::Subject;
+use crate::transfers::Transfers;
 use anyhow::Result;
 use clap::Args;
 use indicatif::{BinaryBytes, HumanCount};
@@ -49,6 +50,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
     let compiled = subject.lower(graph)?;
     let timing = subject.compile(&compiled, &harness)?.time(&inputs, arguments.seconds)?;
     let calls = calls(&compiled.module, &timing);
+    let transfers = arguments.profile.then(|| Transfers::of(&compiled.module, &timing)).flatten();
     if let Some(stack_bytes) = timing.stack_bytes {
         println!("{}", instruction_counts(&timing, stack_bytes, &calls, arguments.json));
         return Ok(ExitCode::SUCCESS);
@@ -67,10 +69,16 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
         if arguments.profile {
             result["calls"] = calls.iter().map(Row::json).collect();
         }
+        if let Some(transfers) = &transfers {
+            result["swap"] = transfers.json();
+        }
         println!("{result:#}");
     } else {
         if arguments.profile {
             println!("{}", profile(&calls));
+        }
+        if let Some(transfers) = &transfers {
+            println!("{transfers}");
         }
         let Timing { min, median, samples, .. } = timing;
         println!("median {}, min {}, {speed:.1} GFLOPS ({samples} samples)", duration(median), duration(min));
@@ -156,10 +164,6 @@ impl Row<'_> {
     fn cells(&self) -> Vec<String> {
         let speed =
             |macs: f64| if macs > 0.0 { format!("{:.1}", gflops(macs, self.median_seconds)) } else { "-".into() };
-        let layers = match self.layers {
-            [first, _, _, .., last] => format!("{first} ... {last}"),
-            few => few.join(", "),
-        };
         vec![
             duration(self.median_seconds),
             format!("{:.1}%", 100.0 * self.share),
@@ -168,7 +172,7 @@ impl Row<'_> {
             BinaryBytes(self.bytes_moved as u64).to_string(),
             format!("{:.0}", self.count),
             self.kernel.into(),
-            layers.escape_debug().to_string(),
+            layer_names(self.layers),
         ]
     }
 }

@@ -40,6 +40,12 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
     if options.narrow.narrows() {
         println!("weights    {}", savings(compiled.narrowed));
     }
+    if let Some((swap, bytes)) = compiled.module.swap.as_ref().zip(modelc_emit::swap_file_bytes(&compiled.module)) {
+        println!("swap file  {} bytes", HumanCount(bytes as u64));
+        if swap.spill_bytes > 0 {
+            println!("spill      {} bytes of writable space", HumanCount(swap.spill_bytes as u64));
+        }
+    }
     println!("MACs       {}", HumanCount(built.macs));
     Ok(ExitCode::SUCCESS)
 }

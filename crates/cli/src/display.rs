@@ -40,3 +40,12 @@ pub fn table(rows: &[Vec<String>], numeric: usize) -> String {
     };
     rows.iter().map(line).collect()
 }
+
+/// Escaped, and with the middle of a long list left out.
+pub fn layer_names(layers: &[String]) -> String {
+    let names = match layers {
+        [first, _, _, .., last] => format!("{first} ... {last}"),
+        few => few.join(", "),
+    };
+    names.escape_debug().to_string()
+}

@@ -11,6 +11,7 @@ mod ops;
 mod run;
 mod seeded;
 mod subject;
+mod transfers;
 mod tune;
 
 use clap::{Parser, Subcommand};

@@ -58,5 +58,6 @@ pub fn opening(module: &Module, options: &Options, margin: &str) -> String {
     row("states", module.states.iter().map(|(state, _)| port(state)).collect());
     row("memory", vec![format!("{} bytes of arena, {} of constants", arena_bytes(module), module.data.len())]);
     row("", crate::scratch_bytes(module).iter().map(|bytes| format!("{bytes} bytes of scratch")).collect());
+    row("", crate::swap_file_bytes(module).iter().map(|bytes| format!("{bytes} bytes of swap file")).collect());
     lines.iter().map(|line| format!("{margin} {line}").trim_end().to_string() + "\n").collect()
 }

@@ -1,4 +1,4 @@
-//! The constant array: as a string literal, and as a file beside the source.
+//! The constant array: as a string literal, as numbers, and as a file beside the source.
 //!
 //! Build scripts run this unoptimised on weights of hundreds of megabytes, so the loops over bytes call nothing.
 
@@ -13,6 +13,7 @@ const MAGIC: &[u8; 8] = b"modelc\0\x01";
 
 /// With four letters for a byte, a line stays within the 4,095 that C99 promises.
 const BYTES_PER_LINE: usize = 1000;
+const NUMBERS_PER_LINE: usize = 64;
 
 pub struct Constants<'a> {
     data: &'a [u8],
@@ -20,15 +21,18 @@ pub struct Constants<'a> {
     pub in_source: &'a [u8],
     /// Of the whole array, if there is a side file.
     pub fingerprint: Option<u64>,
+    /// Empty unless there is a swap file.
+    pub swap_stamp: Vec<u8>,
+    as_numbers: bool,
 }
 
 impl<'a> Constants<'a> {
     pub fn new(module: &'a Module, embed: Embed) -> Self {
         let data = &module.data[..];
-        match embed {
-            Embed::Inline => Self { data, in_source: data, fingerprint: None },
-            Embed::File => Self { data, in_source: &data[..module.metadata_bytes], fingerprint: Some(hash(data)) },
-        }
+        let fingerprint = (embed == Embed::File || module.data_is_lent).then(|| hash(data));
+        let in_source = if fingerprint.is_some() { &data[..module.metadata_bytes] } else { data };
+        let swap_stamp = module.swap.as_ref().map(crate::backing::stamp).unwrap_or_default();
+        Self { data, in_source, fingerprint, swap_stamp, as_numbers: embed == Embed::Array }
     }
 
     /// The end of a side file, by which the generated code knows it for its own.
@@ -46,7 +50,15 @@ impl<'a> Constants<'a> {
         let (before, after) = source.split_once(PLACE).expect("the source has a place for the constants");
         let mut text = Vec::with_capacity(source.len() + self.in_source.len() * 3);
         text.extend_from_slice(before.as_bytes());
-        literal(self.in_source, language, &mut text);
+        match (self.as_numbers, language) {
+            (true, Language::C) => numbers(self.in_source, ["{", "0}"], &mut text),
+            (true, Language::Rust) => numbers(self.in_source, ["[", "]"], &mut text),
+            (false, Language::C) => literal(self.in_source, language, &mut text),
+            (false, Language::Rust) => {
+                text.push(b'*');
+                literal(self.in_source, language, &mut text);
+            }
+        }
         text.extend_from_slice(after.as_bytes());
         text
     }
@@ -86,6 +98,16 @@ fn spell(byte: u8, before_digit: bool, language: Language) -> ([u8; 4], usize) {
     let mut letters = [0; 4];
     letters[..text.len()].copy_from_slice(text.as_bytes());
     (letters, text.len())
+}
+
+fn numbers(bytes: &[u8], [opening, closing]: [&str; 2], text: &mut Vec<u8>) {
+    let spellings: [_; 256] = std::array::from_fn(|byte| format!("{byte},"));
+    text.extend_from_slice(opening.as_bytes());
+    for line in bytes.chunks(NUMBERS_PER_LINE) {
+        line.iter().for_each(|&byte| text.extend_from_slice(spellings[usize::from(byte)].as_bytes()));
+        text.extend_from_slice(b"\n    ");
+    }
+    text.extend_from_slice(closing.as_bytes());
 }
 
 fn literal(bytes: &[u8], language: Language, text: &mut Vec<u8>) {

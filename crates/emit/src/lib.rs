@@ -2,6 +2,7 @@
 //!
 //! They know syntax and no operator.
 
+mod backing;
 mod c;
 mod comments;
 mod constants;
@@ -14,6 +15,7 @@ mod rust;
 mod status;
 mod template;
 
+pub use backing::{profiled_count, profiled_transfers, swap_file_bytes};
 pub use names::symbol_prefix;
 pub use options::{Embed, Language, Options, Provenance};
 
@@ -26,12 +28,12 @@ const TEXT_TYPE: i32 = 8;
 
 #[derive(Clone, Debug)]
 pub struct OutputFile {
-    /// Without a folder: `net.rs`, `net.rs.bin`, `net.c`, `net.h` or `net.c.bin`.
+    /// Without a folder: `net.rs`, `net.rs.bin`, `net.c`, `net.h`, `net.c.bin` or `net.swap`.
     pub name: String,
     pub bytes: Vec<u8>,
 }
 
-/// Prints the module. The source file comes first.
+/// Prints the module. The source file comes first, and a swap file last.
 pub fn emit(module: &Module, options: &Options) -> Result<Vec<OutputFile>> {
     let constants = constants::Constants::new(module, options.embed);
     let mut files = match options.language {
@@ -40,6 +42,10 @@ pub fn emit(module: &Module, options: &Options) -> Result<Vec<OutputFile>> {
     };
     if let Some(bytes) = constants.side_file() {
         files.push(OutputFile { name: format!("{}.bin", files[0].name), bytes });
+    }
+    if let Some(swap) = &module.swap {
+        let bytes = backing::swap_file(swap, &constants.swap_stamp);
+        files.push(OutputFile { name: format!("{}.swap", options.file_stem), bytes });
     }
     Ok(files)
 }
@@ -62,7 +68,10 @@ pub fn ram_bytes(module: &Module) -> usize {
 /// Room for what C keeps in front of the tensors. The generated code checks that it is enough.
 fn header_bytes(module: &Module) -> usize {
     let pool = if module.threads > 1 { 384 + 128 * module.threads } else { 0 };
-    8 + if module.externs.is_empty() { 0 } else { 8 } + if module.scratch_bytes.is_some() { 8 } else { 0 } + pool
+    8 + if module.externs.is_empty() { 0 } else { 8 }
+        + if module.scratch_bytes.is_some() { 8 } else { 0 }
+        + pool
+        + backing::header_bytes(module)
 }
 
 /// The calls of a run, in the order in which [`Options::profile`] numbers them.

@@ -6,11 +6,13 @@ pub enum Language {
     C,
 }
 
-/// Where the constant array goes.
+/// Where the constant array goes, unless the module says that it is lent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Embed {
     /// In a string literal.
     Inline,
+    /// In a list of numbers.
+    Array,
     /// In a file beside the source, which the user's compiler pulls in.
     File,
 }
@@ -43,7 +45,8 @@ pub struct Options {
     pub section: Option<String>,
     pub provenance: Provenance,
     /// Calls two functions of the harness around each of [`profiled_calls`](crate::profiled_calls), with its
-    /// position in that list. In C they are `void NAME_profile_begin(unsigned)` and `NAME_profile_end`; in Rust,
+    /// position in that list, and around each transfer after those.
+    /// In C they are `void NAME_profile_begin(unsigned)` and `NAME_profile_end`; in Rust,
     /// `fn profile_begin(usize)` and `profile_end` in the generated module's parent. Of parallel work, only the
     /// first part is reported.
     pub profile: bool,

@@ -103,7 +103,7 @@ impl Batch<'_> {
         };
         let models: Vec<_> = members.iter().map(|&position| (position, self.modules[position])).collect();
         let folder = self.folder.path();
-        let mut program = host::source(self.harness, &models);
+        let mut program = host::source(self.harness, folder, &models);
         if let Some(board) = toolchain.board {
             program = board.adapt(toolchain.language, &program, folder)?;
         }

@@ -45,7 +45,7 @@ impl Program {
             timeout: harness.timeout,
             inputs: module.inputs.clone(),
             outputs: module.outputs.clone(),
-            profiled_calls: if harness.profile { modelc_emit::profiled_calls(module).len() } else { 0 },
+            profiled_calls: if harness.profile { modelc_emit::profiled_count(module) } else { 0 },
             warnings,
         }
     }

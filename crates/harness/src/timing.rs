@@ -6,7 +6,7 @@ pub struct Timing {
     pub min: f64,
     pub median: f64,
     pub samples: usize,
-    /// One for each of `modelc_emit::profiled_calls`, if the harness profiles.
+    /// One for each of `modelc_emit::profiled_calls` and then of its transfers, if the harness profiles.
     pub calls: Vec<CallTiming>,
     /// Measured on a board.
     pub stack_bytes: Option<usize>,

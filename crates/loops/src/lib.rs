@@ -9,6 +9,7 @@ mod index;
 pub mod isa;
 mod module;
 mod sizes;
+mod swap;
 mod tidy;
 
 pub use builder::{Builder, Variable};
@@ -21,3 +22,4 @@ pub use module::{
     Trips,
 };
 pub use sizes::{Comparison, OutputSize, RunTimeDim, SizeAction, Sizes};
+pub use swap::{Swap, Transfer, TransferKind};

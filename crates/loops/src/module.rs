@@ -1,6 +1,6 @@
 //! A whole compiled model: its kernels, the calls that run them, and its memory. Printers need nothing else.
 
-use crate::{Comparison, Function, Index, Isa, SizeAction, Sizes};
+use crate::{Comparison, Function, Index, Isa, SizeAction, Sizes, Swap, Transfer};
 use modelc_ir::ElementType;
 
 #[derive(Clone, Debug, Default)]
@@ -33,6 +33,9 @@ pub struct Module {
     pub data: Vec<u8>,
     /// How much of `data` is names, dims and attributes: a multiple of the alignment. No kernel reads this part.
     pub metadata_bytes: usize,
+    /// Whether the user hands the constant array to init, and the code holds only its metadata.
+    pub data_is_lent: bool,
+    pub swap: Option<Swap>,
 }
 
 impl Module {
@@ -93,10 +96,11 @@ pub struct Address {
     pub offset: Index,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Action {
     Call(Call),
     Extern(ExternCall),
+    Transfer(Transfer),
     Size(SizeAction),
     /// The condition is one byte.
     If {
@@ -125,13 +129,13 @@ impl Action {
                 Action::If { yes, no, .. } => [yes, no].into_iter().for_each(|branch| Action::walk(branch, visit)),
                 Action::Repeat { body, .. } => Action::walk(body, visit),
                 Action::Parallel(parts) => parts.iter().for_each(|part| Action::walk(part, visit)),
-                Action::Call(_) | Action::Extern(_) | Action::Size(_) => {}
+                Action::Call(_) | Action::Extern(_) | Action::Size(_) | Action::Transfer(_) => {}
             }
         }
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Trips {
     Fixed(usize),
     /// An `I64`, read once before the first trip.
@@ -142,7 +146,7 @@ pub enum Trips {
     If(Vec<Comparison>),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Call {
     pub kernel: KernelId,
     pub buffers: Vec<Address>,
@@ -156,7 +160,7 @@ pub struct Call {
     pub bytes_moved: u64,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct ExternCall {
     /// A position in [`Module::externs`].
     pub operator: usize,
@@ -168,7 +172,7 @@ pub struct ExternCall {
     pub outputs: Vec<ExternTensor>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct ExternAttribute {
     pub name_data: DataRange,
     /// None for text, which a zero byte follows.
@@ -178,7 +182,7 @@ pub struct ExternAttribute {
 }
 
 /// Dense and row-major. No output overlaps another tensor of the call.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct ExternTensor {
     pub address: Address,
     pub ty: ElementType,

@@ -46,7 +46,7 @@ pub struct Comparison {
 }
 
 /// `At` is how a place in memory is named. What fails here ends the run with the shape error.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum SizeAction<At = Address> {
     /// Defines the variable for the actions that follow, here and inside them. It fails outside the bounds.
     Load {

@@ -195,7 +195,7 @@ fn copy(steps: &mut Vec<Step>, from: View, to: View, origin: &Origin) {
     }
 }
 
-fn fill(steps: &mut Vec<Step>, value: Scalar, to: View, origin: &Origin) -> Result<()> {
+pub(crate) fn fill(steps: &mut Vec<Step>, value: Scalar, to: View, origin: &Origin) -> Result<()> {
     let op =
         Op::Map { formula: Formula::build(|scope| scope.constant(value))?, shape: modelc_ir::shape_of(&to.at.dims) };
     if !to.at.is_empty() {

@@ -2,12 +2,15 @@
 
 mod step;
 mod text;
+mod transfer;
 
 pub use step::{Access, Compute, Step, Trips};
+pub use transfer::Transfer;
 
 use crate::choose_kernels::KernelCache;
 use crate::global_data::GlobalData;
 use crate::plan_memory::Plan;
+use crate::swap::Swapped;
 use modelc_ir::{ElementType, Error, Result, Role, Strided, Tensor};
 use modelc_kernels::Operand;
 use modelc_loops::{Index, VarId};
@@ -108,6 +111,7 @@ pub struct Program {
     pub overlays: Vec<Overlay>,
     pub kernels: KernelCache,
     pub narrowed: crate::Narrowed,
+    pub swapped: Swapped,
     pub plan: Plan,
     pub data: GlobalData,
 }

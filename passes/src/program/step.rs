@@ -1,9 +1,9 @@
 //! The steps of a program, and the views that each reads and writes.
 
-use super::{OpenAxis, Program, View};
+use super::{OpenAxis, Program, Transfer, View};
 use modelc_ir::{Extern, Formula, Op, Origin, WindowAxis, shape_of};
 use modelc_kernels::{NarrowForm, Operand, Problem};
-use modelc_loops::{Comparison, Index, KernelId, SizeAction, VarId};
+use modelc_loops::{Comparison, Index, KernelId, SizeAction, TransferKind, VarId};
 use std::ops::Range;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,6 +70,9 @@ pub enum Step {
         while_true: Option<View>,
         body: Vec<Step>,
     },
+    Transfer(Transfer),
+    /// Nothing after it reads this page.
+    Release(View),
     /// Parts that share no output, one for each thread.
     Parallel(Vec<Vec<Step>>),
 }
@@ -191,6 +194,7 @@ macro_rules! traversals {
                 Step::If { yes, no, .. } => vec![yes, no],
                 Step::Loop { body, .. } => vec![body],
                 Step::Parallel(parts) => parts.$iter().collect(),
+                Step::Transfer(_) | Step::Release(_) => Vec::new(),
                 Step::Compute(_) | Step::Size(_) | Step::Count { .. } | Step::Extern { .. } => Vec::new(),
             }
         }
@@ -206,6 +210,15 @@ macro_rules! traversals {
                 Step::Extern { inputs, outputs, .. } => {
                     inputs.$iter().for_each(|view| visit(view, Access::Read));
                     outputs.$iter().for_each(|view| visit(view, Access::Write));
+                }
+                Step::Transfer(Transfer { kind: TransferKind::WriteBack, memory, .. }) | Step::Release(memory) => {
+                    visit(memory, Access::Read)
+                }
+                Step::Transfer(Transfer { kind, memory, .. }) => {
+                    if let TransferKind::Rows { indices, .. } = kind {
+                        visit(indices, Access::Read);
+                    }
+                    visit(memory, Access::Write)
                 }
                 Step::Count { to, .. } => visit(to, Access::Write),
                 Step::If { condition, .. } => visit(condition, Access::Read),

@@ -1,6 +1,6 @@
 //! The text form of a program, for `--dump-after` and snapshots.
 
-use super::{BagId, Home, Overlay, Program, Step, Trips, View};
+use super::{BagId, Home, Overlay, Program, Step, Transfer, Trips, View};
 use modelc_loops::{Atom, Comparison, Index, SizeAction};
 use std::fmt::{self, Display, Formatter};
 
@@ -86,6 +86,14 @@ impl Program {
                     writeln!(f, "{}{}", if compute.origin.0.is_empty() { "" } else { "  # " }, compute.origin)?;
                 }
                 Step::Size(action) => writeln!(f, "{indent}{}", self.size_text(action))?,
+                Step::Transfer(Transfer { kind, offset, bytes, memory, origin, .. }) => {
+                    write!(f, "{indent}{} {}", kind.name(), memory.bag)?;
+                    if *kind != modelc_loops::TransferKind::Wait {
+                        write!(f, ", {bytes} bytes at {offset}")?;
+                    }
+                    writeln!(f, "{}{origin}", if origin.0.is_empty() { "" } else { "  # " })?;
+                }
+                Step::Release(page) => writeln!(f, "{indent}release {}", page.bag)?,
                 Step::Count { counter, to } => {
                     writeln!(f, "{indent}{} = {}", self.views_text([to]), self.counters[counter.0])?
                 }

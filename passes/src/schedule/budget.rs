@@ -8,7 +8,7 @@ use super::prices::{Price, Prices};
 use super::stream::Style;
 use super::{Manner, Outline, Piece, Pieces, Sequence};
 use crate::program::{Program, Step};
-use crate::{Budget, Options, choose_kernels, dead_bags, link, plan_memory, reuse_bags};
+use crate::{Budget, Options, Swapping, choose_kernels, dead_bags, link, plan_memory, reuse_bags, swap};
 use modelc_ir::{Error, Result};
 
 const MOST_LINKS: usize = 40;
@@ -38,7 +38,19 @@ struct Trial {
     fixed_bytes: usize,
 }
 
-pub(super) fn fit(outline: &Outline, usual: Pieces, budget: Budget, options: &Options) -> Result<Program> {
+/// Spilling wears a device, so a schedule that does without wins over any that does not.
+pub(super) fn fit_spilling_last(outline: &Outline, usual: Pieces, budget: Budget, options: &Options) -> Result<Program> {
+    if let (Some(swap @ Swapping { may_spill: true, .. }), Budget::Bytes(_)) = (options.memory.swap, budget) {
+        let mut options = options.clone();
+        options.memory.swap = Some(Swapping { may_spill: false, ..swap });
+        if let Ok(program) = fit(outline, usual.clone(), budget, &options) {
+            return Ok(program);
+        }
+    }
+    fit(outline, usual, budget, options)
+}
+
+fn fit(outline: &Outline, usual: Pieces, budget: Budget, options: &Options) -> Result<Program> {
     let mut search = Search { prices: Prices::new(outline, options), options };
     let most = if let Budget::Bytes(bytes) = budget { bytes } else { 0 };
     let usual = search.trial(&usual)?;
@@ -246,6 +258,7 @@ impl Search<'_> {
         let (program, options) = (self.prices.outline.scheduled(pieces, self.options)?, self.options);
         let mut planned = program.clone();
         reuse_bags::run(&mut planned, options)?;
+        swap::within(&mut planned, options, &mut self.prices.workspaces, Some(Budget::Least))?;
         choose_kernels::only_workspaces(&mut planned, &mut self.prices.workspaces, options);
         dead_bags::run(&mut planned, options)?;
         plan_memory::run(&mut planned, options)?;

@@ -9,7 +9,7 @@ mod link;
 mod order;
 mod prices;
 mod stream;
-mod threads;
+pub(crate) mod threads;
 
 use crate::Options;
 use crate::plan_memory::{self, Tenancy, moments};
@@ -57,7 +57,7 @@ pub fn run(program: &mut Program, options: &Options) -> Result<()> {
     let usual = chains::pieces(&outline, options);
     *program = match options.memory.budget {
         None => outline.scheduled(&usual, options)?,
-        Some(budget) => budget::fit(&outline, usual, budget, options)?,
+        Some(budget) => budget::fit_spilling_last(&outline, usual, budget, options)?,
     };
     Ok(())
 }

@@ -8,6 +8,7 @@ use crate::choose_kernels::Workspaces;
 use crate::plan_memory::outliving_a_call;
 use crate::program::{BagId, Compute, Step};
 use crate::reuse_bags::overwrites_safely;
+use crate::swap::paged_bytes;
 use crate::{Options, choose_kernels};
 use modelc_loops::Index;
 use std::collections::{BTreeSet, HashMap};
@@ -148,9 +149,4 @@ impl<'a> Prices<'a> {
             self.workspaces.bytes(compute.problem(self.outline.program), self.options)
         })
     }
-}
-
-/// The least of the arena that a step's weights take while it runs, or in a stream while all of that does.
-fn paged_bytes(_program: &crate::program::Program, _options: &Options, _compute: &Compute, _streamed: bool) -> usize {
-    0
 }

@@ -35,7 +35,7 @@ pub fn divide(program: &Program, compute: &Compute, threads: usize) -> Vec<Compu
 }
 
 /// The axes of the output that can be divided, best first, each with the unit to divide it in.
-fn axes(compute: &Compute) -> Vec<(usize, usize)> {
+pub fn axes(compute: &Compute) -> Vec<(usize, usize)> {
     let (output, rank) = (&compute.outputs[0].at, compute.outputs[0].at.rank());
     let outer_first = |except: &[usize]| {
         let axes = output.layout().0.into_iter().filter(|axis| !except.contains(axis));
@@ -64,7 +64,7 @@ fn axes(compute: &Compute) -> Vec<(usize, usize)> {
 }
 
 /// The step that computes this share of the output's axis. None if it would read nothing but padding.
-fn narrowed(compute: &Compute, axis: usize, share: Range<usize>) -> Option<Compute> {
+pub fn narrowed(compute: &Compute, axis: usize, share: Range<usize>) -> Option<Compute> {
     let (mut part, rank) = (compute.clone(), compute.outputs[0].at.rank());
     let cut =
         |view: &mut View, axis: usize, range: &Range<usize>| view.at = view.at.narrowed(axis, range.start, range.len());

@@ -137,7 +137,7 @@ fn serial(actions: Vec<Action>) -> Vec<Action> {
             Action::Parallel(parts) => return parts.drain(..).flat_map(serial).collect(),
             Action::If { yes, no, .. } => (*yes, *no) = (serial(std::mem::take(yes)), serial(std::mem::take(no))),
             Action::Repeat { body, .. } => *body = serial(std::mem::take(body)),
-            Action::Call(_) | Action::Extern(_) | Action::Size(_) => {}
+            Action::Call(_) | Action::Extern(_) | Action::Size(_) | Action::Transfer(_) => {}
         }
         vec![action]
     };

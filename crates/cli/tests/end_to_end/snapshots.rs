@@ -56,6 +56,7 @@ fn dumps_from_split_on() {
         let (model, options) = match pass {
             "split" => ("extern", "--extern Affine"),
             "schedule" => ("block", "--threads 2"),
+            "swap" | "fill-pages" => ("digits", "--swap net.swap --ram-budget 24000"),
             "assign-bags" | "reuse-bags" | "choose-kernels" => ("block", ""),
             _ => ("digits", ""),
         };

@@ -64,7 +64,9 @@ pub fn files(module: &Module, options: &Options, constants: &Constants) -> Resul
     template.flag("counts_trips", counts_trips);
     template.flag("threads", module.threads > 1);
     template.flag("no_std", options.no_std);
-    template.flag("own_threads", module.threads > 1 && !options.no_std);
+    let own_threads = module.threads > 1 && !options.no_std;
+    template.flag("own_threads", own_threads);
+    template.flag("system_threads", own_threads || module.swap.as_ref().is_some_and(|swap| swap.has_files));
     template.flag("profile", options.profile);
     template.flag("externs", !module.externs.is_empty());
     template.flag("avx512", module.isas.contains(&Isa::Avx512));
@@ -75,17 +77,24 @@ pub fn files(module: &Module, options: &Options, constants: &Constants) -> Resul
     template.set("x86_count", x86_count);
     template.set("embedded_file", format!("\"{}.c.bin\"", options.file_stem));
     crate::memory::describe(&mut template, module);
+    crate::backing::describe(&mut template, module, options, constants);
     describe_errors(&mut template, &names.upper);
     describe_ports(&mut template, module, &names);
     describe_constants(&mut template, module, constants);
     describe_section(&mut template, options.section.as_deref(), &names);
     describe_kernels(&mut template, module, &names)?;
 
+    template.set("backing_declarations", template.fill(include_str!("templates/backing.h.in")));
+    template.set("backing_functions", template.fill(include_str!("templates/backing.c.in")));
+
     let parts = [
         include_str!("templates/header.h.in"),
         include_str!("templates/prelude.c.in"),
         include_str!("templates/constants.c.in"),
+        include_str!("templates/system.c.in"),
+        include_str!("templates/files.c.in"),
         include_str!("templates/arena.c.in"),
+        include_str!("templates/transfers.c.in"),
         include_str!("templates/memory.c.in"),
         include_str!("templates/pool.c.in"),
         include_str!("templates/api.c.in"),
@@ -163,7 +172,8 @@ fn describe_ports(template: &mut Template, module: &Module, names: &Names) {
 }
 
 fn describe_constants(template: &mut Template, module: &Module, constants: &Constants) {
-    template.flag("side_file", constants.fingerprint.is_some());
+    template.flag("side_file", constants.fingerprint.is_some() && !module.data_is_lent);
+    template.flag("names_only", constants.fingerprint.is_some());
     template.set("literal", PLACE);
     template.set("literal_bytes", constants.in_source.len());
     template.set("data_bytes", module.data.len());

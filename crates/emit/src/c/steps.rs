@@ -10,7 +10,8 @@ use crate::{Language, TEXT_TYPE, can_fail, is_shared};
 use modelc_ir::ElementType;
 use modelc_loops::isa::Precedence;
 use modelc_loops::{
-    Action, Address, Call, DataRange, ExternCall, ExternTensor, Index, Module, SizeAction, Space, Trips, VarId,
+    Action, Address, Call, DataRange, ExternCall, ExternTensor, Index, Module, SizeAction, Space, Transfer,
+    TransferKind, Trips, VarId,
 };
 
 /// The functions `reset_steps` and `run_steps`, after the parallel parts that they hand to the threads.
@@ -18,8 +19,17 @@ pub fn functions(module: &Module, names: &Names, profile: bool) -> String {
     let mut scope = Scope::new(&names.reserved, &["frame", "arena", "call", "attributes", "inputs", "outputs", "part"]);
     let vars = module.counters.iter().map(|name| scope.claim(name)).collect();
     let indices = Indices { language: Language::C, prefix: &names.prefix, vars };
-    let mut steps =
-        Steps { module, names, indices, scope, next_call: None, reports: true, open: Vec::new(), forks: Vec::new() };
+    let mut steps = Steps {
+        module,
+        names,
+        indices,
+        scope,
+        next_call: None,
+        next_transfer: crate::profiled_calls(module).len(),
+        reports: true,
+        open: Vec::new(),
+        forks: Vec::new(),
+    };
     let reset = steps.function("reset", &module.reset);
     steps.next_call = profile.then_some(0);
     let run = steps.function("run", &module.run);
@@ -33,6 +43,7 @@ struct Steps<'a> {
     scope: Scope<'a>,
     /// The number of the next call, if calls are profiled.
     next_call: Option<usize>,
+    next_transfer: usize,
     /// False in all but the first of parallel parts.
     reports: bool,
     /// The counters of the repeats around the action, and the sizes that were loaded before it.
@@ -68,6 +79,7 @@ impl Steps<'_> {
                 let otherwise = if no.is_empty() { no } else { format!("}} else {{\n{no}") };
                 format!("if ({}) {{\n{yes}{otherwise}}}\n", self.read(condition, ElementType::U8))
             }
+            Action::Transfer(transfer) => self.transfer(transfer),
             Action::Size(action) => self.size(action),
             Action::Repeat { trips: Trips::If(comparisons), body, .. } => {
                 format!("if ({}) {{\n{}}}\n", self.indices.all_hold(comparisons), indent(&self.actions(body), 1))
@@ -170,6 +182,28 @@ impl Steps<'_> {
             }
         }
         comment(&call.layers) + &text
+    }
+
+    fn transfer(&mut self, transfer: &Transfer) -> String {
+        let Names { prefix, upper, .. } = self.names;
+        let (offset, memory) =
+            (self.indices.index(&transfer.offset).text, self.pointer(&transfer.memory, ElementType::U8, true));
+        let (function, place) =
+            (format!("{prefix}swap_{}", transfer.kind.name()), format!("{offset}, {memory}, {}", transfer.bytes));
+        let mut text = match &transfer.kind {
+            TransferKind::Wait => format!("if ({function}(frame)) return {upper}ERR_IO;\n"),
+            TransferKind::Rows { indices, count, rows, rows_per_block } => {
+                let (indices, status) = (self.pointer(indices, ElementType::I64, true), self.scope.claim("status"));
+                let call = format!("{function}(frame, {place}, {indices}, {count}, {rows}, {rows_per_block})");
+                format!("int {status} = {call};\nif ({status}) return {status};\n")
+            }
+            _ => format!("if ({function}(frame, {place})) return {upper}ERR_IO;\n"),
+        };
+        if self.next_call.is_some() {
+            text = format!("{prefix}profile_begin({0});\n{text}{prefix}profile_end({0});\n", self.next_transfer);
+            self.next_transfer += 1;
+        }
+        text
     }
 
     fn extern_call(&self, call: &ExternCall) -> String {

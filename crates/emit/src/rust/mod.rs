@@ -46,6 +46,7 @@ pub fn file(module: &Module, options: &Options, constants: &Constants) -> Result
     let link_section = |section| format!("#[unsafe(link_section = \"{section}\")]");
     template.set("link_section", options.section.as_ref().map(link_section).unwrap_or_default());
     crate::memory::describe(&mut template, module);
+    crate::backing::describe(&mut template, module, options, constants);
     template.set(", scratch: Option", module.scratch_bytes.map_or("", |_| ", scratch: Option<&mut [u8]>"));
     describe_errors(&mut template);
     describe_ports(&mut template, module, &names);
@@ -55,6 +56,8 @@ pub fn file(module: &Module, options: &Options, constants: &Constants) -> Result
     let parts = [
         include_str!("templates/model.rs.in"),
         include_str!("templates/memory.rs.in"),
+        include_str!("templates/backing.rs.in"),
+        include_str!("templates/device.rs.in"),
         include_str!("templates/types.rs.in"),
         include_str!("templates/externs.rs.in"),
         include_str!("templates/runtime.rs.in"),
@@ -144,7 +147,8 @@ fn describe_externs(template: &mut Template, module: &Module, names: &Names) {
 }
 
 fn describe_constants(template: &mut Template, module: &Module, constants: &Constants, source_name: &str) {
-    template.flag("side_file", constants.fingerprint.is_some());
+    template.flag("side_file", constants.fingerprint.is_some() && !module.data_is_lent);
+    template.flag("names_only", constants.fingerprint.is_some());
     template.set("literal", PLACE);
     template.set("literal_bytes", constants.in_source.len());
     template.set("data_bytes", module.data.len());

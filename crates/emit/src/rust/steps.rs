@@ -6,7 +6,10 @@ use super::tokens::{number, pretty, tokens};
 use crate::comments::layers;
 use crate::expression::Indices;
 use crate::{Language, TEXT_TYPE, can_fail, is_shared};
-use modelc_loops::{Action, Address, Call, DataRange, ExternCall, ExternTensor, Isa, Module, SizeAction, Space, Trips};
+use modelc_loops::{
+    Action, Address, Call, DataRange, ExternCall, ExternTensor, Isa, Module, SizeAction, Space, Transfer, TransferKind,
+    Trips,
+};
 use proc_macro2::TokenStream;
 use quote::quote;
 
@@ -16,6 +19,7 @@ pub const OWN_NAMES: &[&str] = &[
     "run",
     "m",
     "externs",
+    "swap",
     "part",
     "trips",
     "load_size",
@@ -37,11 +41,19 @@ pub struct Functions([String; 2]);
 impl Functions {
     pub fn new(module: &Module, names: &Names, profile: bool) -> Self {
         let indices = Indices { language: Language::Rust, prefix: "", vars: names.counters.clone() };
-        let mut steps = Steps { module, names, indices, next_call: None, reports: true };
+        let mut steps = Steps {
+            module,
+            names,
+            indices,
+            next_call: None,
+            next_transfer: crate::profiled_calls(module).len(),
+            reports: true,
+        };
         let reset = steps.function(quote!(reset(m: &Frame)), &module.reset);
         steps.next_call = profile.then_some(0);
         let externs = (!module.externs.is_empty()).then(|| quote!(, externs: &mut dyn Externs));
-        Self([reset, steps.function(quote!(run(m: &Frame #externs)), &module.run)])
+        let swap = module.swap.as_ref().map(|_| quote!(, swap: &mut Swap));
+        Self([reset, steps.function(quote!(run(m: &Frame #swap #externs)), &module.run)])
     }
 
     pub fn text(&self, isa: Isa) -> String {
@@ -55,6 +67,7 @@ struct Steps<'a> {
     indices: Indices<'a>,
     /// The number of the next call, if calls are profiled.
     next_call: Option<usize>,
+    next_transfer: usize,
     /// False in all but the first of parallel parts.
     reports: bool,
 }
@@ -92,6 +105,7 @@ impl Steps<'_> {
                     (false, false) => quote!(if is_true(#condition) { #yes } else { #no }),
                 }
             }
+            Action::Transfer(transfer) => self.transfer(transfer),
             Action::Size(action) => self.size(action),
             Action::Repeat { trips: Trips::If(comparisons), body, .. } => {
                 let (condition, body) = (tokens(&self.indices.all_hold(comparisons)), self.actions(body));
@@ -161,6 +175,28 @@ impl Steps<'_> {
             true => quote!(super::super::profile_begin(#position); #statement super::super::profile_end(#position);),
             false => statement,
         }
+    }
+
+    fn transfer(&mut self, transfer: &Transfer) -> TokenStream {
+        let offset = self.indices.index(&transfer.offset).text;
+        let offset =
+            tokens(&if transfer.offset.as_constant().is_some() { offset } else { format!("({offset}) as u64") });
+        let (method, memory, bytes) =
+            (tokens(transfer.kind.name()), self.view(&transfer.memory), number(transfer.bytes));
+        let statement = match transfer.kind {
+            TransferKind::Wait => quote!(swap.#method()?;),
+            TransferKind::Rows { ref indices, count, rows, rows_per_block } => {
+                let (indices, sizes) = (self.view(indices), [count, rows, rows_per_block].map(number));
+                quote!(swap.#method(#offset, #memory, #bytes, #indices, [#(#sizes),*])?;)
+            }
+            _ => quote!(swap.#method(#offset, #memory, #bytes)?;),
+        };
+        if self.next_call.is_none() {
+            return statement;
+        }
+        let position = number(self.next_transfer);
+        self.next_transfer += 1;
+        quote!(super::super::profile_begin(#position); #statement super::super::profile_end(#position);)
     }
 
     fn extern_call(&self, call: &ExternCall) -> TokenStream {

@@ -21,6 +21,8 @@ pub fn empty(isas: &[Isa]) -> Module {
         port_offsets: None,
         data: Vec::new(),
         metadata_bytes: 0,
+        data_is_lent: false,
+        swap: None,
     }
 }
 

@@ -5,9 +5,12 @@
 //! `f64`s: the seconds of a run, and for each profiled call its seconds and how often it was made in a run.
 //! A status from the model ends it with [`STATUS_EXIT`] plus that status.
 
+mod backing;
+
 use crate::{Harness, Language};
 use modelc_ir::ElementType;
 use modelc_loops::{Module, Port};
+use std::path::Path;
 
 pub const STATUS_EXIT: i32 = 64;
 
@@ -26,13 +29,13 @@ pub fn port_bytes(port: &Port) -> usize {
     port.dims.iter().product::<usize>() * port.ty.bytes()
 }
 
-pub fn source(harness: &Harness, models: &[(usize, &Module)]) -> String {
-    let calls = |module| if harness.profile { modelc_emit::profiled_calls(module).len() } else { 0 };
+pub fn source(harness: &Harness, folder: &Path, models: &[(usize, &Module)]) -> String {
+    let calls = |module| if harness.profile { modelc_emit::profiled_count(module) } else { 0 };
     let (mut definitions, mut table) = (String::new(), String::new());
     for &(position, module) in models {
         let (definition, row) = match harness.toolchain.language {
-            Language::C => c_entry(&prefix(harness, position), position, module, calls(module)),
-            Language::Rust => rust_entry(position, module, calls(module)),
+            Language::C => c_entry(folder, &prefix(harness, position), position, module, calls(module)),
+            Language::Rust => rust_entry(folder, position, module, calls(module)),
         };
         definitions += &definition;
         table += &row;
@@ -46,7 +49,7 @@ pub fn source(harness: &Harness, models: &[(usize, &Module)]) -> String {
     }
 }
 
-fn c_entry(name: &str, position: usize, module: &Module, calls: usize) -> (String, String) {
+fn c_entry(folder: &Path, name: &str, position: usize, module: &Module, calls: usize) -> (String, String) {
     let sizes: String =
         module.inputs.iter().chain(&module.outputs).map(|port| format!("{}, ", port_bytes(port))).collect();
     let definition = format!(
@@ -55,7 +58,7 @@ fn c_entry(name: &str, position: usize, module: &Module, calls: usize) -> (Strin
          void {name}_profile_end(unsigned call) {{ profile_end(call); }}\n\
          static const size_t port_bytes{position}[] = {{{sizes}0}};\n",
         file_stem(position)
-    );
+    ) + &backing::c_init(folder, name, position, module);
     let scratch =
         modelc_emit::scratch_bytes(module).map_or("0, NULL".into(), |bytes| format!("{bytes}, {name}_set_scratch"));
     let row = format!(
@@ -67,18 +70,19 @@ fn c_entry(name: &str, position: usize, module: &Module, calls: usize) -> (Strin
     (definition, row)
 }
 
-fn rust_entry(position: usize, module: &Module, calls: usize) -> (String, String) {
+fn rust_entry(folder: &Path, position: usize, module: &Module, calls: usize) -> (String, String) {
     let name = file_stem(position);
     let inputs = (0..module.inputs.len()).map(|input| format!("_inputs[{input}].elements()"));
     let outputs = (0..module.outputs.len()).map(|output| format!("output{output}.elements_mut()"));
     let arguments = inputs.chain(outputs).collect::<Vec<_>>().join(", ");
     let pattern: String = (0..module.outputs.len()).map(|output| format!("output{output},")).collect();
     let scratch = module.scratch_bytes.map_or(String::new(), |_| format!(" + {name}::SCRATCH_BYTES"));
+    let model = backing::rust_model(folder, position, module, "&mut arena[1..]");
     let definition = format!(
         "mod {name};
         fn start{position}(serve: Serve) {{
             let mut arena = garbage({name}::ARENA_BYTES{scratch});
-            let mut model = {name}::Model::with_arena(&mut arena[1..]);
+            let mut model = {model};
             serve(&mut |_inputs, outputs| {{
                 let [{pattern}] = outputs else {{ unreachable!() }};
                 model.run({arguments}).unwrap_or_else(|error| fail(error.code(), &error))
