@@ -39,7 +39,12 @@ struct Trial {
 }
 
 /// Spilling wears a device, so a schedule that does without wins over any that does not.
-pub(super) fn fit_spilling_last(outline: &Outline, usual: Pieces, budget: Budget, options: &Options) -> Result<Program> {
+pub(super) fn fit_spilling_last(
+    outline: &Outline,
+    usual: Pieces,
+    budget: Budget,
+    options: &Options,
+) -> Result<Program> {
     if let (Some(swap @ Swapping { may_spill: true, .. }), Budget::Bytes(_)) = (options.memory.swap, budget) {
         let mut options = options.clone();
         options.memory.swap = Some(Swapping { may_spill: false, ..swap });

@@ -29,7 +29,10 @@ impl Layer {
         let cuts: Vec<_> =
             axes(&whole.parts[0]).into_iter().filter(|&(axis, _)| whole.can_cut(axis)).map(along).collect();
         // Of equal ones the first wins, so a cut that makes no page smaller is not made.
-        [whole].into_iter().chain(cuts).min_by_key(|layer| weights::least_page(program, options, &layer.piece(0, 1, false)))
+        [whole]
+            .into_iter()
+            .chain(cuts)
+            .min_by_key(|layer| weights::least_page(program, options, &layer.piece(0, 1, false)))
     }
 
     fn can_cut(&self, axis: usize) -> bool {
@@ -88,7 +91,8 @@ fn least(program: &Program, options: &Options, known: &mut Workspaces, layer: &L
 }
 
 pub fn least_page(program: &Program, options: &Options, step: &Step) -> usize {
-    Layer::of(program, options, step).map_or(0, |layer| weights::least_page(program, options, &layer.piece(0, 1, false)))
+    Layer::of(program, options, step)
+        .map_or(0, |layer| weights::least_page(program, options, &layer.piece(0, 1, false)))
 }
 
 pub fn least_bytes(program: &Program, options: &Options, known: &mut Workspaces, step: &Step) -> usize {

@@ -70,7 +70,8 @@ pub fn within(program: &mut Program, options: &Options, known: &mut Workspaces, 
         }
         Ok(bytes)
     };
-    let gaps = Some(spill::gaps(&before)).filter(|gaps| swapping.may_spill && !spill::choose(gaps, &needs, 0).0.is_empty());
+    let gaps =
+        Some(spill::gaps(&before)).filter(|gaps| swapping.may_spill && !spill::choose(gaps, &needs, 0).0.is_empty());
     for gaps in [Vec::new()].into_iter().chain(gaps) {
         let (floor, mut aim) = (spill::choose(&gaps, &needs, 0).1, limit.saturating_sub(overhead));
         for _ in 0..=RETRIES {

@@ -42,7 +42,8 @@ struct Pager<'a> {
 /// Gives the steps their workspaces too.
 pub fn arrange(program: &mut Program, options: &Options, known: &mut Workspaces, target: usize) -> Result<()> {
     let (pressure, steps) = (Pressure::of(program)?, std::mem::take(&mut program.run));
-    program.run = Pager { program, options, known, pressure, target }.sequence(steps, &mut { Pressure::FIRST_MOMENT })?;
+    program.run =
+        Pager { program, options, known, pressure, target }.sequence(steps, &mut { Pressure::FIRST_MOMENT })?;
     Ok(())
 }
 
@@ -94,7 +95,8 @@ impl Pager<'_> {
     }
 
     fn looks_up(&self, step: &Step) -> bool {
-        Lookup::of(self.program, self.options, step).is_some() || step.sequences().into_iter().flatten().any(|step| self.looks_up(step))
+        Lookup::of(self.program, self.options, step).is_some()
+            || step.sequences().into_iter().flatten().any(|step| self.looks_up(step))
     }
 
     fn unit(&mut self, mut step: Step, layer: usize, live: usize) -> Unit {
@@ -111,8 +113,10 @@ impl Pager<'_> {
         for piece in others {
             let mut parts = parts.iter();
             piece.step.computes_mut(&mut |compute| {
-                if let Some(shared) =
-                    parts.next().and_then(|part| part.workspace.clone()).filter(|shared| compute.workspace.as_ref().is_some_and(|own| own.at == shared.at))
+                if let Some(shared) = parts
+                    .next()
+                    .and_then(|part| part.workspace.clone())
+                    .filter(|shared| compute.workspace.as_ref().is_some_and(|own| own.at == shared.at))
                 {
                     self.program.bags.get_mut(&shared.bag).expect("a workspace has a bag").role = Role::Activation;
                     compute.workspace = Some(shared);

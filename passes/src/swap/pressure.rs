@@ -52,7 +52,9 @@ pub fn least_needs(program: &Program, options: &Options, known: &mut Workspaces)
 }
 
 fn needs(
-    program: &Program, options: &Options, known: &mut Workspaces,
+    program: &Program,
+    options: &Options,
+    known: &mut Workspaces,
     pressure: &Pressure,
     steps: &[Step],
     moment: &mut usize,
@@ -62,9 +64,12 @@ fn needs(
         *moment += moments(step);
         if can_page_inside(step) && weights::any(program, step) {
             let sequences = step.sequences().into_iter();
-            sequences.flat_map(|steps| needs(program, options, known, pressure, steps, &mut inner)).fold(live, usize::max)
+            sequences
+                .flat_map(|steps| needs(program, options, known, pressure, steps, &mut inner))
+                .fold(live, usize::max)
         } else {
-            live + rows::least_bytes(program, options, step).unwrap_or_else(|| cut::least_bytes(program, options, known, step))
+            live + rows::least_bytes(program, options, step)
+                .unwrap_or_else(|| cut::least_bytes(program, options, known, step))
         }
     };
     steps.iter().map(of_step).collect()

@@ -2,10 +2,10 @@
 
 use super::cut::PIECE_BYTES;
 use super::{add_room, weights};
+use crate::Options;
 use crate::assign_bags::fill;
 use crate::program::{Compute, Program, Step, Transfer, View};
 use crate::schedule::threads::narrowed;
-use crate::Options;
 use modelc_ir::{ElementType, Formula, Op, Result, Role, Scalar, Strided, shape_of};
 use modelc_kernels::{Algorithm, Packing};
 use modelc_loops::TransferKind;
@@ -128,6 +128,10 @@ pub fn least_bytes(program: &Program, options: &Options, step: &Step) -> Option<
     let lookup = Lookup::of(program, options, step)?;
     Some(
         lookup.bytes(1)
-            + weights::least_page(program, options, &Step::Compute(Compute { inputs: Vec::new(), ..lookup.batch(0, 1) })),
+            + weights::least_page(
+                program,
+                options,
+                &Step::Compute(Compute { inputs: Vec::new(), ..lookup.batch(0, 1) }),
+            ),
     )
 }

@@ -45,7 +45,9 @@ pub fn least_page(program: &Program, options: &Options, step: &Step) -> usize {
 pub fn footprint(program: &Program, options: &Options, known: &mut Workspaces, step: &Step) -> Footprint {
     let mut of_part = |steps: &[Step]| {
         let mut most = 0;
-        steps.iter().for_each(|step| step.computes(&mut |compute| most = known.bytes(compute.problem(program), options).max(most)));
+        steps.iter().for_each(|step| {
+            step.computes(&mut |compute| most = known.bytes(compute.problem(program), options).max(most))
+        });
         most
     };
     let workspace = match step {
