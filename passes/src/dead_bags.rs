@@ -4,10 +4,12 @@
 use crate::Options;
 use crate::program::{Access, BagId, Program, Step};
 use modelc_ir::Result;
+use modelc_loops::SizeAction;
 use std::collections::BTreeSet;
 
 pub fn run(program: &mut Program, _: &Options) -> Result<()> {
     let mut needed: BTreeSet<BagId> = program.outputs.iter().chain(&program.states).map(|port| port.view.bag).collect();
+    needed.extend(program.sizes.bag);
     // A loop's body may need what a later step of it fills, so go round until nothing new is needed.
     let mut known = 0;
     while needed.len() > std::mem::replace(&mut known, needed.len()) {
@@ -23,9 +25,14 @@ pub fn run(program: &mut Program, _: &Options) -> Result<()> {
 }
 
 fn is_needed(step: &Step, needed: &BTreeSet<BagId>) -> bool {
-    let mut found = step.swaps();
+    let mut found = step.swaps() || checks_sizes(step);
     step.views(&mut |view, access| found |= access == Access::Write && needed.contains(&view.bag));
     found
+}
+
+fn checks_sizes(step: &Step) -> bool {
+    let checks = matches!(step, Step::Size(action) if !matches!(action, SizeAction::Store { .. }));
+    checks || step.sequences().into_iter().flatten().any(checks_sizes)
 }
 
 fn mark(steps: &[Step], needed: &mut BTreeSet<BagId>) {

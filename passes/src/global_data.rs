@@ -121,6 +121,7 @@ pub fn run(program: &mut Program, _: &Options) -> Result<()> {
         data.add_name(&port.name);
         data.add_dims(&port.name, &port.view.at.dims)?;
     }
+    program.sizes.declared.dimensions.iter().for_each(|dimension| data.add_name(&dimension.symbol.name));
     data.add_extern_calls(&program.run)?;
     data.metadata_bytes = data.bytes.len().next_multiple_of(Module::ALIGNMENT);
     data.bytes.resize(data.metadata_bytes, 0);

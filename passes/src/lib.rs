@@ -21,6 +21,7 @@ mod reuse_bags;
 mod rewrite;
 mod schedule;
 pub mod simplify;
+mod sizes;
 mod split;
 mod swap;
 mod tuning;

@@ -2,10 +2,10 @@
 
 use crate::program::{self, Compute, Home, Program, Step, View};
 use crate::{Chosen, Compiled, Options};
-use modelc_ir::{Attribute, Extern, Op};
+use modelc_ir::{Attribute, Dimension, Extern, Op};
 use modelc_loops::{
-    Action, Address, Call, ExternAttribute, ExternCall, ExternTensor, Index, Isa, Kernel, KernelId, Module, Port,
-    Space, Swap, Transfer, Trips,
+    Action, Address, Call, ExternAttribute, ExternCall, ExternTensor, Index, Isa, Kernel, KernelId, Module, OutputSize,
+    Port, RunTimeDim, Sizes, Space, Swap, Transfer, Trips,
 };
 use std::collections::HashMap;
 
@@ -41,6 +41,7 @@ pub fn link(program: Program, options: &Options, macs: u64) -> Compiled {
     let offset = |port: &program::Port| program.plan.offsets[&port.view.bag];
     let ports = program.inputs.iter().chain(&program.outputs);
     let port_offsets = options.memory.io_in_arena.then(|| ports.map(offset).collect());
+    let sizes = sizes(&program);
     let (mut counters, swapped) = (program.counters, program.swapped);
     let swap = outline.swap.as_ref().map(|outline| {
         crate::swap::roll_pieces(&mut run, &mut counters);
@@ -49,6 +50,7 @@ pub fn link(program: Program, options: &Options, macs: u64) -> Compiled {
     let module = Module {
         isas: with_extensions(&options.isas, &kernels),
         swap,
+        sizes,
         kernels,
         reset,
         run,
@@ -107,6 +109,27 @@ pub fn outline(program: &Program, options: &Options) -> Module {
     };
     survey(&program.run, &mut module);
     module
+}
+
+fn sizes(program: &Program) -> Sizes {
+    let (sizes, dimensions) = (&program.sizes, &program.sizes.declared.dimensions);
+    let Some(bag) = sizes.bag else { return Sizes::default() };
+    let offset = |slot: usize| program.plan.offsets[&bag] + slot * size_of::<i64>();
+    let dim = |(slot, dimension): (usize, &Dimension)| {
+        let (symbol, next) = (&dimension.symbol, sizes.carried.get(&dimension.symbol));
+        RunTimeDim {
+            dimension: dimension.clone(),
+            name_data: program.data.text(symbol.name.as_bytes()),
+            first: if next.is_some() { symbol.least } else { symbol.most },
+            follows_state: next.is_some_and(|next| next.as_symbol().as_ref() != Some(symbol)),
+            offset: offset(slot),
+        }
+    };
+    let output = |(slot, &(output, axis))| OutputSize { output, axis, offset: offset(slot) };
+    Sizes {
+        dims: dimensions.iter().enumerate().map(dim).collect(),
+        outputs: (dimensions.len()..).zip(&sizes.outputs).map(output).collect(),
+    }
 }
 
 /// Each operand and result counts once, but a table only for the rows that its indices name.

@@ -5,7 +5,7 @@ use crate::{Budget, Choices, Chosen, DataEntry, Memory, Narrowed, Narrowing, Opt
 use crate::{
     assign_bags, choose_kernels, dead_bags, global_data, link, pack_weights, plan_memory, reuse_bags, schedule,
 };
-use crate::{choose_layouts, fold_constants, fuse, narrow_integers, recognize, simplify, split, swap};
+use crate::{choose_layouts, fold_constants, fuse, narrow_integers, recognize, simplify, sizes, split, swap};
 use modelc_ir::{Error, Graph, Origin, Result, Value, verify};
 use modelc_loops::{Isa, Module};
 use std::collections::BTreeSet;
@@ -63,7 +63,7 @@ pub struct Compiled {
 type GraphPass = fn(Graph, &Options) -> Result<Graph>;
 type ProgramPass = fn(&mut Program, &Options) -> Result<()>;
 
-const GRAPH_PASSES: [(&str, GraphPass); 9] = [
+const GRAPH_PASSES: [(&str, GraphPass); 10] = [
     ("calibrate", narrow::calibrate::run),
     ("narrow-integers", |graph, _| narrow_integers::run(graph)),
     ("fold-constants", |graph, _| fold_constants::run(graph)),
@@ -71,6 +71,7 @@ const GRAPH_PASSES: [(&str, GraphPass); 9] = [
     ("recognize", |graph, _| recognize::run(graph)),
     ("narrow-weights", narrow::run),
     (FUSE, |graph, _| fuse::run(graph)),
+    ("follow-sizes", |graph, _| sizes::follow::run(graph)),
     (SPLIT, |graph, _| split::run(graph)),
     ("choose-layouts", |graph, _| choose_layouts::run(graph)),
 ];
@@ -78,7 +79,8 @@ const FUSE: &str = "fuse";
 const SPLIT: &str = "split";
 /// Turns the graph into a program.
 const ASSIGN_BAGS: &str = "assign-bags";
-const PROGRAM_PASSES: [(&str, ProgramPass); 9] = [
+const PROGRAM_PASSES: [(&str, ProgramPass); 10] = [
+    ("cut-blocks", sizes::blocks::run),
     ("schedule", schedule::run),
     ("reuse-bags", reuse_bags::run),
     ("swap", swap::run),
@@ -106,24 +108,34 @@ pub fn compile(mut graph: Graph, options: &Options, dump: &mut dyn FnMut(&str, &
     let fault = |pass: &str, error: Error| Error(format!("modelc has a fault in its pass {pass}: {error}"));
     // Passes may merge values that hold the same integers and stand for different numbers.
     let scales: Vec<_> = graph.inputs().iter().chain(graph.outputs()).map(|&port| only_scale(&graph[port])).collect();
-    let mut probed = Vec::new();
-    for (name, pass) in GRAPH_PASSES {
-        graph = pass(graph, options)?;
-        if name == FUSE {
-            probed = probes::attach(&mut graph, &options.probes);
+    let (variants, mut graphs, mut probed) = (std::mem::take(&mut graph.variants), Vec::new(), Vec::new());
+    for mut graph in [graph].into_iter().chain(variants) {
+        let sizes = std::mem::take(&mut graph.sizes);
+        for (name, pass) in GRAPH_PASSES {
+            graph = pass(graph, options)?;
+            if name == FUSE {
+                probed = probes::attach(&mut graph, &options.probes);
+            }
+            if name == SPLIT {
+                dump(name, &split::Phases(&graph))
+            } else {
+                dump(name, &graph)
+            }
+            if cfg!(debug_assertions) {
+                verify(&graph).map_err(|error| fault(name, error))?;
+            }
         }
-        if name == SPLIT {
-            dump(name, &split::Phases(&graph))
-        } else {
-            dump(name, &graph)
-        }
-        if cfg!(debug_assertions) {
-            verify(&graph).map_err(|error| fault(name, error))?;
-        }
+        graphs.push(Graph { sizes, ..graph });
     }
-    let mut program = assign_bags::run(&graph)?;
-    drop(graph);
+    let mut program = assign_bags::run(&graphs)?;
+    drop(graphs);
     if options.memory.io_in_arena {
+        if program.sizes.bag.is_some() {
+            return Err(Error(
+                "--io arena needs inputs and outputs of fixed sizes\n    help: pin them, or leave the option out"
+                    .into(),
+            ));
+        }
         program.move_ports_to_arena();
     }
     // Counted before threads come to compute some rows twice.

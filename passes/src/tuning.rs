@@ -12,8 +12,12 @@ impl Key {
     pub fn of(problem: &Problem) -> Self {
         // The derived text leaves no field out, and unlike `Hash` it does not depend on the size of a word.
         // Fields at their usual values are cut, so that older files keep their keys.
-        let digest =
-            Sha256::digest(format!("{problem:?}").replace(", grain: 1, lean: false", "").replace(", narrow: None", ""));
+        let digest = Sha256::digest(
+            format!("{problem:?}")
+                .replace(", grain: 1, lean: false", "")
+                .replace(", narrow: None", "")
+                .replace(", open: []", ""),
+        );
         Self(u64::from_be_bytes(*digest.first_chunk().expect("32 bytes")))
     }
 }

@@ -1,7 +1,7 @@
 //! The options of a build script.
 
 use crate::options::Options;
-use crate::{Embed, Error, Io, Optimize, RamBudget, Scratch, Target, Weights, cargo};
+use crate::{Embed, Error, Io, Optimize, RamBudget, Scratch, Size, Target, Weights, cargo};
 use std::path::{Path, PathBuf};
 
 /// Compiles one model from a build script. Each method is the option of `modelc build` with that name.
@@ -41,9 +41,10 @@ impl Builder {
         self
     }
 
-    /// Pins a named dimension.
-    pub fn dim(mut self, name: impl Into<String>, size: usize) -> Self {
-        self.options.dims.push((name.into(), size));
+    /// Pins a dimension (`128`), or leaves it to run time: one of a list (`[32, 64, 128]`), or any size in a range
+    /// (`1..=512`). Without a name, axis 3 of input `x` is `"x:3"`.
+    pub fn dim(mut self, name: impl Into<String>, size: impl Into<Size>) -> Self {
+        self.options.dims.push((name.into(), size.into()));
         self
     }
 

@@ -43,3 +43,4 @@ pub mod driver {
 pub fn compile(model: impl AsRef<std::path::Path>) -> Result<(), Error> {
     Builder::new(model).compile()
 }
+pub use modelc_frontend::Size;

@@ -1,7 +1,7 @@
 //! All that a user can choose, from the command line or from a build script.
 
 use crate::narrowing::NarrowOptions;
-use crate::{Embed, Io, Optimize, RamBudget, Scratch, Target};
+use crate::{Embed, Io, Optimize, RamBudget, Scratch, Size, Target};
 use std::path::{Path, PathBuf};
 
 #[derive(Clone, Debug)]
@@ -9,7 +9,7 @@ pub struct Options {
     pub name: Option<String>,
     pub target: Target,
     pub shapes: Vec<(String, Vec<usize>)>,
-    pub dims: Vec<(String, usize)>,
+    pub dims: Vec<(String, Size)>,
     /// Each value is numbers between commas, or `@FILE`.
     pub constants: Vec<(String, String)>,
     pub outputs: Vec<String>,

@@ -3,7 +3,7 @@
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
 use modelc_build::driver::{NarrowOptions, Options};
-use modelc_build::{Embed, Io, Optimize, RamBudget, Scratch, Target, Weights};
+use modelc_build::{Embed, Io, Optimize, RamBudget, Scratch, Size, Target, Weights};
 use modelc_harness::{Board, Harness, Language};
 use std::path::PathBuf;
 use std::str::FromStr;
@@ -18,12 +18,12 @@ pub struct ModelOptions {
     /// Processors to generate code for [default: auto]
     #[arg(long, value_parser = one_of::<Target>(Target::NAMES))]
     target: Option<Target>,
-    /// Pin an input's shape
+    /// Pin an input's shape, or leave an axis to run time: x=1x3x48x32..320
     #[arg(long = "shape", value_name = "INPUT=1x3x224x224", value_parser = shape)]
-    shapes: Vec<(String, Vec<usize>)>,
-    /// Pin a named dimension
+    shapes: Vec<(String, Vec<Size>)>,
+    /// Pin a named dimension, or leave it to run time: seq=128, seq=32,64,128, seq=1..512
     #[arg(long = "dim", value_name = "NAME=SIZE", value_parser = dim)]
-    dims: Vec<(String, usize)>,
+    dims: Vec<(String, Size)>,
     /// Turn an input into a constant: sr=16000, axes=0,2, x=@x.npy
     #[arg(long = "const", value_name = "INPUT=VALUE|@FILE", value_parser = pair)]
     constants: Vec<(String, String)>,
@@ -118,7 +118,13 @@ impl ModelOptions {
     }
 
     fn with_defaults(self, target: Target, embed: Embed) -> Options {
-        let Self { name, shapes, dims, constants, outputs, states, externs, optimize, report, dump_after, .. } = self;
+        let Self { name, shapes, mut dims, constants, outputs, states, externs, optimize, report, dump_after, .. } =
+            self;
+        for (input, sizes) in &shapes {
+            let open = sizes.iter().enumerate().filter(|(_, size)| !matches!(size, Size::One(_)));
+            dims.extend(open.map(|(axis, size)| (format!("{input}:{axis}"), size.clone())));
+        }
+        let shapes = shapes.into_iter().map(|(input, sizes)| (input, sizes.iter().map(Size::most).collect())).collect();
         let (target, embed, threads) =
             (self.target.unwrap_or(target), self.embed.unwrap_or(embed), self.threads.into());
         Options {
@@ -180,20 +186,23 @@ fn pair(text: &str) -> Result<(String, String), String> {
     Ok((name.into(), value.into()))
 }
 
-fn size(text: &str) -> Result<usize, String> {
-    text.trim().parse().map_err(|_| format!("{text:?} is not a size; each dimension takes one whole number"))
-}
-
 /// Commas do as well as `x`, and no sizes at all mean rank 0.
-fn shape(text: &str) -> Result<(String, Vec<usize>), String> {
+fn shape(text: &str) -> Result<(String, Vec<Size>), String> {
     let (input, dims) = text.rsplit_once('=').ok_or("it needs an input's name, `=` and sizes")?;
-    let dims = dims.split(['x', ',']).filter(|_| !dims.is_empty()).map(size).collect::<Result<_, _>>()?;
+    let dims = dims.split(['x', ',']).filter(|_| !dims.is_empty()).map(str::parse).collect::<Result<_, _>>()?;
     Ok((input.into(), dims))
 }
 
-fn dim(text: &str) -> Result<(String, usize), String> {
+fn dim(text: &str) -> Result<(String, Size), String> {
     let (name, value) = text.rsplit_once('=').ok_or("it needs a dimension's name, `=` and a size")?;
-    Ok((name.into(), size(value)?))
+    Ok((name.into(), value.parse()?))
+}
+
+pub fn one_size(text: &str) -> Result<(String, usize), String> {
+    match dim(text)? {
+        (name, Size::One(size)) => Ok((name, size)),
+        _ => Err("it takes one size".into()),
+    }
 }
 
 pub fn seconds(text: &str) -> Result<Duration, String> {

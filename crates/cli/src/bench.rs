@@ -23,6 +23,9 @@ pub struct Arguments {
     model: PathBuf,
     #[command(flatten)]
     inputs: Inputs,
+    /// The size to time of a dimension that is left to run time [default: the data's, or else the largest]
+    #[arg(long = "size", value_name = "NAME=SIZE", value_parser = crate::arguments::one_size)]
+    sizes: Vec<(String, usize)>,
     /// Time each call of a kernel too
     #[arg(long)]
     profile: bool,
@@ -46,7 +49,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
     let (options, harness) = arguments.options.for_harness(arguments.lang, arguments.board)?;
     let harness = Harness { profile: arguments.profile, ..harness };
     let subject = Subject::open(&arguments.model, &options)?;
-    let (graph, inputs) = arguments.inputs.import_for_timing(&subject)?;
+    let (graph, inputs) = arguments.inputs.import_for_timing(&subject, &arguments.sizes)?;
     let compiled = subject.lower(graph)?;
     let timing = subject.compile(&compiled, &harness)?.time(&inputs, arguments.seconds)?;
     let calls = calls(&compiled.module, &timing);
@@ -55,7 +58,8 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
         println!("{}", instruction_counts(&timing, stack_bytes, &calls, arguments.json));
         return Ok(ExitCode::SUCCESS);
     }
-    let speed = gflops(compiled.macs as f64, timing.median);
+    // Multiply-adds are counted at the bounds.
+    let speed = compiled.module.sizes.dims.is_empty().then(|| gflops(compiled.macs as f64, timing.median));
 
     if arguments.json {
         let mut result = json!({
@@ -81,7 +85,8 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
             println!("{transfers}");
         }
         let Timing { min, median, samples, .. } = timing;
-        println!("median {}, min {}, {speed:.1} GFLOPS ({samples} samples)", duration(median), duration(min));
+        let speed = speed.map(|speed| format!(", {speed:.1} GFLOPS")).unwrap_or_default();
+        println!("median {}, min {}{speed} ({samples} samples)", duration(median), duration(min));
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -102,15 +107,16 @@ struct Row<'a> {
 fn calls<'a>(module: &'a Module, timing: &Timing) -> Vec<Row<'a>> {
     let total: f64 = timing.calls.iter().map(|time| time.median).sum();
     let calls = modelc_emit::profiled_calls(module).into_iter().zip(&timing.calls);
-    let rows = calls.map(|(call, time)| Row {
+    let at_bounds = if module.sizes.dims.is_empty() { 1.0 } else { 0.0 };
+    let rows = calls.filter(|(_, time)| time.count > 0.0 || module.sizes.is_empty()).map(|(call, time)| Row {
         kernel: &module.kernels[call.kernel.0].name,
         layers: &call.layers,
         count: time.count,
         min_seconds: time.min,
         median_seconds: time.median,
         share: if total > 0.0 { time.median / total } else { 0.0 },
-        macs: call.macs as f64 * time.count,
-        executed_macs: call.executed_macs as f64 * time.count,
+        macs: call.macs as f64 * time.count * at_bounds,
+        executed_macs: call.executed_macs as f64 * time.count * at_bounds,
         bytes_moved: call.bytes_moved as f64 * time.count,
     });
     rows.collect()

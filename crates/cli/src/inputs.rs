@@ -1,11 +1,12 @@
 //! `--input NAME=FILE`: reads the tensors, and fits them to what the model declares.
 
 use crate::seeded;
+use crate::sizes::Run;
 use crate::subject::{Named, Subject, find};
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use modelc_frontend::{Declared, DeclaredDim};
-use modelc_ir::{ElementType, Graph, Tensor};
+use modelc_ir::{Dimension, ElementType, Graph, Tensor};
 use std::path::PathBuf;
 
 #[derive(Args)]
@@ -34,11 +35,39 @@ impl Inputs {
     }
 
     /// The graph and its inputs in order, of which those that have no data are seeded.
-    pub fn import_for_timing(&self, subject: &Subject) -> Result<(Graph, Vec<Tensor>)> {
-        let samples = self.read(subject)?;
+    /// `sizes` overrule a case's data; a dimension that nothing decides has its largest size.
+    pub fn import_for_timing(&self, subject: &Subject, sizes: &[(String, usize)]) -> Result<(Graph, Vec<Tensor>)> {
+        let mut samples = self.read(subject)?;
         let graph = subject.import(&samples)?;
         self.require_used(subject, &graph)?;
-        let inputs = graph.input_names.iter().zip(seeded::inputs(&graph, 0));
+        let mut asked = Vec::new();
+        for (name, size) in sizes {
+            let is_named = |one: &&Dimension| {
+                one.symbol.name == *name || one.axes.iter().any(|(input, axis)| format!("{input}:{axis}") == *name)
+            };
+            let dimension = graph.sizes.dimensions.iter().find(is_named);
+            let dimension =
+                dimension.with_context(|| format!("--size {name}: no dimension of that name is left to run time"))?;
+            asked.push((dimension, *size));
+        }
+        if !asked.is_empty() {
+            ensure!(self.files.is_empty(), "--size and --input both decide the sizes\n  help: leave one out");
+            samples.clear();
+        }
+        let aim = |one: &Dimension| {
+            let in_data = one.axes.iter().find_map(|(input, axis)| find(&samples, input)?.dims().get(*axis).copied());
+            asked.iter().find(|(other, _)| *other == one).map(|(_, size)| *size).or(in_data).unwrap_or(one.symbol.most)
+        };
+        let run = Run::near(&graph, &aim)?;
+        for (Dimension { symbol, .. }, size) in &asked {
+            ensure!(
+                run.of(symbol) == Some((*size).into()),
+                "a first run cannot have {}={size}; the nearest is{}",
+                symbol.name,
+                run.suffix()
+            );
+        }
+        let inputs = graph.input_names.iter().zip(seeded::inputs(&run, 0));
         let inputs = inputs.map(|(name, seeded)| find(&samples, name).cloned().unwrap_or(seeded)).collect();
         Ok((graph, inputs))
     }

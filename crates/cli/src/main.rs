@@ -10,6 +10,7 @@ mod inputs;
 mod ops;
 mod run;
 mod seeded;
+mod sizes;
 mod subject;
 mod transfers;
 mod tune;

@@ -1,13 +1,15 @@
 //! Inputs for a model that comes without data: the same on every run, and such as the model can take.
 
+use crate::sizes::Run;
 use fastrand::Rng;
 use modelc_ir::{ElementType, Graph, Op, Scalar, Tensor, ValueId};
 use std::collections::BTreeSet;
 
-pub fn inputs(graph: &Graph, seed: u64) -> Vec<Tensor> {
+pub fn inputs(run: &Run, seed: u64) -> Vec<Tensor> {
+    let graph = run.graph;
     let mut random = Rng::with_seed(seed);
     let input = |(&id, name): (&ValueId, &String)| {
-        let (ty, dims) = (graph[id].ty, graph[id].extents());
+        let (ty, dims) = (graph[id].ty, graph[id].shape.iter().map(|dim| run.size(dim).extent()).collect::<Vec<_>>());
         let row = dims.last().copied().unwrap_or(1);
         let is_mask = ty == ElementType::Bool || name.to_lowercase().contains("mask");
         let ids = if ty.is_integer() { smallest_table(graph, id) } else { None };
@@ -27,12 +29,15 @@ pub fn inputs(graph: &Graph, seed: u64) -> Vec<Tensor> {
 /// The fewest rows of any table that this input's values index, as they are or after arithmetic with constants.
 fn smallest_table(graph: &Graph, input: ValueId) -> Option<usize> {
     let (mut ids, mut sizes) = (BTreeSet::from([input]), Vec::new());
+    let least = |dim: &modelc_ir::Dim| dim.bounds().0.max(1) as usize;
     graph.body.walk(&mut |node| {
         let variables: Vec<_> = node.inputs.iter().filter(|&&id| graph[id].constant.is_none()).collect();
         let only_ids = !variables.is_empty() && variables.iter().all(|id| ids.contains(id));
         match node.op {
-            Op::Gather { axis } if ids.contains(&node.inputs[1]) => sizes.push(graph[node.inputs[0]].extents()[axis]),
-            Op::Scatter { .. } if ids.contains(&node.inputs[1]) => sizes.push(graph[node.inputs[0]].extents()[0]),
+            Op::Gather { axis } if ids.contains(&node.inputs[1]) => {
+                sizes.push(least(&graph[node.inputs[0]].shape[axis]))
+            }
+            Op::Scatter { .. } if ids.contains(&node.inputs[1]) => sizes.push(least(&graph[node.inputs[0]].shape[0])),
             Op::Map { .. } | Op::Concat { .. } if only_ids => ids.extend(&node.outputs),
             _ if only_ids && node.op.is_view() => ids.extend(&node.outputs),
             _ => (),
@@ -60,7 +65,7 @@ mod tests {
             vec!["rows".into(), "mask".into()],
             vec![],
         );
-        let seeded = inputs(&graph, 0);
+        let seeded = inputs(&Run::near(&graph, &|_| 0).unwrap(), 0);
         assert_eq!(BTreeSet::from_iter(seeded[0].to_vec::<i32>()), (0..5).collect());
         assert_eq!(seeded[1].to_vec::<i64>(), [1, 1, 1, 1, 1, 1, 0, 0]);
     }

@@ -116,8 +116,9 @@ pub fn interpret(graph: &Graph, frames: &[Vec<Tensor>]) -> Result<Vec<Vec<Tensor
 
 pub fn initial_states(graph: &Graph) -> Vec<Tensor> {
     let values = graph.body.params[graph.input_names.len()..].iter().map(|&id| &graph[id]);
+    let least = |value: &modelc_ir::Value| value.shape.iter().map(|dim| dim.bounds().0 as usize).collect::<Vec<_>>();
     let states = graph.states.iter().zip(values);
     states
-        .map(|(state, value)| state.initial.clone().unwrap_or_else(|| Tensor::zeros(value.ty, value.extents())))
+        .map(|(state, value)| state.initial.clone().unwrap_or_else(|| Tensor::zeros(value.ty, least(value))))
         .collect()
 }

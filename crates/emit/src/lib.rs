@@ -12,6 +12,7 @@ mod names;
 mod options;
 mod quantization;
 mod rust;
+mod sizes;
 mod status;
 mod template;
 

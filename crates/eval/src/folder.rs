@@ -2,7 +2,7 @@
 
 use crate::Result;
 use crate::interpreter::Interpreter;
-use modelc_ir::{Builder, Op, Tensor, ValueId};
+use modelc_ir::{Builder, Dim, Node, Op, Tensor, ValueId};
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 /// Remembers what it has learnt, so one folder serves one builder.
@@ -10,10 +10,11 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 pub struct Folder {
     known: HashMap<ValueId, Tensor>,
     varying: HashSet<ValueId>,
+    pub(crate) sized: HashMap<ValueId, Option<Vec<crate::sizes::Element>>>,
 }
 
 impl Folder {
-    /// None, with nothing computed, if the value depends on a parameter or on a user's function.
+    /// None, with nothing computed, if the value depends on a parameter, a run-time size or a user's function.
     pub fn value(&mut self, builder: &Builder, value: ValueId) -> Result<Option<Tensor>> {
         // A node's outputs are numbered after all that it reads, so this order is one to run them in.
         let mut needed = BTreeMap::new();
@@ -23,7 +24,7 @@ impl Folder {
                 continue;
             }
             match builder.producer(id) {
-                Some(node) if !self.varying.contains(&id) && !matches!(node.op, Op::Extern(_)) => {
+                Some(node) if !self.varying.contains(&id) && !builder[id].is_open() && is_pure(node) => {
                     if needed.insert(node.outputs[0], node).is_none() {
                         pending.extend(node.reads());
                     }
@@ -34,10 +35,19 @@ impl Folder {
                 }
             }
         }
-        let mut interpreter = Interpreter { values: builder.values(), live: &mut self.known };
+        let mut interpreter = Interpreter { values: builder.values(), live: &mut self.known, sizes: HashMap::new() };
         needed.into_values().try_for_each(|node| interpreter.node(node))?;
         Ok(Some(interpreter.get(value)))
     }
+}
+
+fn is_pure(node: &Node) -> bool {
+    let pure = match &node.op {
+        Op::Extern(_) | Op::Size(_) | Op::Measure(_) => false,
+        Op::Slice { starts, .. } => starts.iter().all(Dim::is_constant),
+        _ => true,
+    };
+    pure && node.blocks.iter().flat_map(|block| &block.nodes).all(is_pure)
 }
 
 /// The parameters, of the graph or of an open block, that a value depends on, in the order of their definition.

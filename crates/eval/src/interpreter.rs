@@ -1,8 +1,10 @@
 //! Runs blocks of nodes in order, with their branches and loops.
 
-use crate::primitive::primitive;
+use crate::primitive::{apply, primitive};
 use crate::{Error, Result};
-use modelc_ir::{Block, Graph, Loop, Node, Op, Tensor, Trips, Value, ValueId, fixed_shape};
+use modelc_ir::{
+    Block, Condition, Dim, Dimension, Graph, Loop, Node, Op, Shape, Symbol, Tensor, Trips, Value, ValueId, fixed_shape,
+};
 use std::collections::HashMap;
 
 /// No tensor that the interpreter computes is larger, so that a damaged model cannot exhaust the memory.
@@ -14,24 +16,62 @@ pub fn run(graph: &Graph, arguments: &[Tensor]) -> Result<Vec<Tensor>> {
     if params.len() != arguments.len() {
         return Err(Error::Refused(format!("the model takes {} tensor(s), not {}", params.len(), arguments.len())));
     }
-    let names = graph.input_names.iter().chain(graph.states.iter().map(|state| &state.name));
-    for ((&param, given), name) in params.iter().zip(arguments).zip(names) {
-        let (ty, dims) = (graph[param].ty, fixed_shape(&graph[param].shape)?);
+    let names: Vec<_> = graph.input_names.iter().chain(graph.states.iter().map(|state| &state.name)).collect();
+    let mut sizes = Vec::new();
+    for Dimension { symbol, list, axes } in &graph.sizes.dimensions {
+        let size_of = |(name, axis): &(String, usize)| {
+            arguments[names.iter().position(|other| *other == name)?].dims().get(*axis).copied()
+        };
+        let size = axes.iter().find_map(size_of).unwrap_or(symbol.most);
+        if !(symbol.least..=symbol.most).contains(&size) || !list.is_empty() && !list.contains(&size) {
+            return Err(Error::Refused(format!("the model was not built for {}={size}", symbol.name)));
+        }
+        sizes.push((symbol.clone(), size));
+    }
+    let is_chosen = |variant: &&Graph| variant.sizes.chosen.iter().all(|&(dimension, size)| sizes[dimension].1 == size);
+    let graph = graph.variants.iter().find(is_chosen).unwrap_or(graph);
+    let mut interpreter =
+        Interpreter { values: &graph.values, live: &mut HashMap::new(), sizes: HashMap::from_iter(sizes) };
+    for ((&param, given), name) in graph.body.params.iter().zip(arguments).zip(names) {
+        let (ty, dims) = (graph[param].ty, interpreter.dims(&graph[param].shape)?);
         if (ty, &dims[..]) != (given.ty(), given.dims()) {
             return Err(Error::Refused(format!("{name:?} is {ty}{dims:?}, not {}{:?}", given.ty(), given.dims())));
         }
     }
-    Interpreter { values: &graph.values, live: &mut HashMap::new() }.block(&graph.body, arguments.to_vec())
+    interpreter.check(&graph.sizes.conditions)?;
+    interpreter.block(&graph.body, arguments.to_vec())
 }
 
 pub(crate) struct Interpreter<'a> {
     pub values: &'a [Value],
     pub live: &'a mut HashMap<ValueId, Tensor>,
+    pub sizes: HashMap<Symbol, usize>,
 }
 
 impl Interpreter<'_> {
     pub fn get(&self, id: ValueId) -> Tensor {
         self.values[id.index()].constant.as_ref().unwrap_or_else(|| &self.live[&id]).clone()
+    }
+
+    fn size_of(&self, symbol: &Symbol) -> Option<Dim> {
+        self.sizes.get(symbol).map(|&size| size.into())
+    }
+
+    fn shape(&self, shape: &[Dim]) -> Shape {
+        shape.iter().map(|dim| dim.substituted(&|symbol| self.size_of(symbol))).collect()
+    }
+
+    fn dims(&self, shape: &[Dim]) -> Result<Vec<usize>> {
+        Ok(fixed_shape(&self.shape(shape))?)
+    }
+
+    fn check(&self, conditions: &[Condition]) -> Result<()> {
+        let fails =
+            |condition: &&Condition| condition.substituted(&|symbol| self.size_of(symbol)).decided() == Some(false);
+        conditions
+            .iter()
+            .find(fails)
+            .map_or(Ok(()), |condition| Err(Error::Refused(format!("the model needs {condition}"))))
     }
 
     fn block(&mut self, block: &Block, arguments: Vec<Tensor>) -> Result<Vec<Tensor>> {
@@ -74,10 +114,48 @@ impl Interpreter<'_> {
         let outputs = match &node.op {
             Op::If => self.block(&node.blocks[usize::from(!is_true(&inputs[0]))], Vec::new())?,
             Op::Loop(spec) => self.repeat(spec, &node.blocks[0], &inputs, &typed[spec.carried..])?,
-            op => primitive(op, &inputs, &typed.first().map_or(Ok(Vec::new()), |first| fixed_shape(&first.shape))?)?,
+            Op::Size(dim) => vec![Tensor::scalar(self.shape(std::slice::from_ref(dim))[0].bounds().0)],
+            Op::Measure(symbol) => {
+                let count = inputs[0].get(0).to_i128();
+                let size = usize::try_from(count).ok().filter(|size| (symbol.least..=symbol.most).contains(size));
+                let beyond = || Error::Refused(format!("a size of {count} passes its bound, {}", symbol.most));
+                self.sizes.insert(symbol.clone(), size.ok_or_else(beyond)?);
+                inputs
+            }
+            op if typed.iter().all(|value| !value.is_open())
+                && node.inputs.iter().all(|id| !self.values[id.index()].is_open())
+                && !matches!(op, Op::Slice { .. }) =>
+            {
+                primitive(op, &inputs, &typed.first().map_or(Vec::new(), |first| first.extents()))?
+            }
+            op => self.sized(op, &inputs, &typed)?,
         };
         self.live.extend(node.outputs.iter().copied().zip(outputs));
         Ok(())
+    }
+
+    /// Runs the primitive at this run's sizes, which it must fit.
+    fn sized(&self, op: &Op, inputs: &[Tensor], outputs: &[&Value]) -> Result<Vec<Tensor>> {
+        let op = match op.clone() {
+            Op::Map { formula, shape } => Op::Map { formula, shape: self.shape(&shape) },
+            Op::Reshape { shape } | Op::Repack { shape } => Op::Reshape { shape: self.shape(&shape) },
+            Op::Broadcast { shape } => Op::Broadcast { shape: self.shape(&shape) },
+            Op::Slice { starts, steps, shape } => {
+                Op::Slice { starts: self.shape(&starts), steps, shape: self.shape(&shape) }
+            }
+            Op::TopK { k, greatest } if inputs[0].dims().last() < Some(&k) => {
+                let (len, rank) = (inputs[0].dims()[inputs[0].dims().len() - 1], outputs[0].rank());
+                let fill = Op::Pad { before: vec![0; rank], after: [vec![0; rank - 1], vec![k - len]].concat() };
+                let filled =
+                    |found: Tensor| Ok(apply(&fill, &[found.clone(), Tensor::zeros(found.ty(), [])])?.remove(0));
+                return apply(&Op::TopK { k: len, greatest }, inputs)?.into_iter().map(filled).collect();
+            }
+            op => op,
+        };
+        match self.dims(&outputs[0].shape)? {
+            dims if dims.contains(&0) => Ok(outputs.iter().map(|value| Tensor::zeros(value.ty, &dims[..])).collect()),
+            _ => apply(&op, inputs),
+        }
     }
 
     fn repeat(&mut self, spec: &Loop, body: &Block, inputs: &[Tensor], stacked: &[&Value]) -> Result<Vec<Tensor>> {
@@ -102,7 +180,7 @@ impl Interpreter<'_> {
             }
         }
         for (value, stack) in stacked.iter().zip(stacks) {
-            carried.push(Tensor::from_bytes(value.ty, fixed_shape(&value.shape)?, stack)?);
+            carried.push(Tensor::from_bytes(value.ty, self.dims(&value.shape)?, stack)?);
         }
         Ok(carried)
     }

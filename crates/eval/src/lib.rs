@@ -14,6 +14,7 @@ mod number;
 mod primitive;
 mod products;
 mod reductions;
+mod sizes;
 
 pub use compare::{Mismatch, Tolerance, compare};
 pub use error::{Error, Result};

@@ -13,6 +13,7 @@ mod onnx;
 mod operators;
 mod options;
 mod problem;
+mod size;
 mod tflite;
 
 pub use files::{read_tensor, write_npy};
@@ -21,3 +22,4 @@ pub use network::{Declared, DeclaredDim};
 pub use operators::{Operator, Types, operators};
 pub use options::{Constant, ImportOptions, Imported};
 pub use problem::{Problem, Problems};
+pub use size::Size;

@@ -1,13 +1,14 @@
 //! What the user decides about a model before it becomes a graph.
 
+use crate::Size;
 use modelc_ir::{Graph, Tensor};
 
 #[derive(Clone, Debug, Default)]
 pub struct ImportOptions {
     /// `--shape`: an input's name and sizes.
     pub shapes: Vec<(String, Vec<usize>)>,
-    /// `--dim`: a named dimension and its size.
-    pub dims: Vec<(String, usize)>,
+    /// `--dim`: a dimension, by its name or as `INPUT:AXIS`, and its size.
+    pub dims: Vec<(String, Size)>,
     /// `--const`: inputs that become constants.
     pub constants: Vec<(String, Constant)>,
     /// `--output`: the tensors to keep, or none for the model's own outputs.

@@ -1,9 +1,9 @@
 //! One model inside a compiled executable, and the process that runs it.
 
-use crate::host::{STATUS_EXIT, port_bytes};
+use crate::host::{STATUS_EXIT, port_bytes, sizes};
 use crate::{Board, Failure, Harness, Timing};
 use modelc_ir::{ElementType, Tensor};
-use modelc_loops::{Module, Port};
+use modelc_loops::{Module, Port, Sizes};
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
@@ -21,6 +21,8 @@ pub struct Program {
     runner: Vec<String>,
     board: Option<Board>,
     timeout: Option<Duration>,
+    sizes: Sizes,
+    /// As the host program sees them, like the outputs.
     inputs: Vec<Port>,
     outputs: Vec<Port>,
     profiled_calls: usize,
@@ -36,6 +38,7 @@ impl Program {
         position: usize,
         warnings: String,
     ) -> Self {
+        let [inputs, outputs] = sizes::ports(module);
         Self {
             folder,
             executable,
@@ -43,8 +46,9 @@ impl Program {
             runner: harness.toolchain.runner.clone(),
             board: harness.toolchain.board,
             timeout: harness.timeout,
-            inputs: module.inputs.clone(),
-            outputs: module.outputs.clone(),
+            sizes: module.sizes.clone(),
+            inputs,
+            outputs,
             profiled_calls: if harness.profile { modelc_emit::profiled_count(module) } else { 0 },
             warnings,
         }
@@ -88,17 +92,22 @@ impl Program {
             }
             Ok(Tensor::from_bytes(port.ty, port.dims.clone(), bytes.to_vec()).expect("the port's size"))
         };
-        self.outputs.iter().map(take).collect()
+        let outputs = self.outputs.iter().map(take).collect::<Result<_, _>>()?;
+        if self.sizes.is_empty() { Ok(outputs) } else { sizes::outputs(&self.sizes, outputs) }
     }
 
     fn request(&self, frames: &[impl AsRef<[Tensor]>]) -> Result<Vec<u8>, Failure> {
         let mut request = Vec::new();
-        for frame in frames.iter().map(AsRef::as_ref) {
-            if frame.len() != self.inputs.len() {
-                let wanted = self.inputs.len();
+        let wanted = self.inputs.len() - usize::from(!self.sizes.is_empty());
+        for (number, frame) in frames.iter().map(AsRef::as_ref).enumerate() {
+            if frame.len() != wanted {
                 return Err(Failure::Refused(format!("the model takes {wanted} input(s), not {}", frame.len())));
             }
-            for (Port { name, ty, dims, .. }, given) in self.inputs.iter().zip(frame) {
+            let frame = match self.sizes.is_empty() {
+                true => frame.to_vec(),
+                false => sizes::request(&self.sizes, &self.inputs, frame, number == 0)?,
+            };
+            for (Port { name, ty, dims, .. }, given) in self.inputs.iter().zip(&frame) {
                 if (*ty, &dims[..]) != (given.ty(), given.dims()) {
                     let given = format!("{}{:?}", given.ty(), given.dims());
                     return Err(Failure::Refused(format!("input {name:?} is {ty}{dims:?}, not {given}")));

@@ -59,6 +59,10 @@ impl Builder {
         ValueId(self.values.len() as u32 - 1)
     }
 
+    pub(crate) fn is_in_body(&self) -> bool {
+        self.open.len() == 1
+    }
+
     fn innermost(&mut self) -> &mut Block {
         self.open.last_mut().expect("the body stays open")
     }

@@ -4,7 +4,7 @@
 //! the one tensor the other's size. Nodes themselves always fit their operands exactly.
 
 use crate::error::ensure;
-use crate::{Builder, Dim, ElementType, Op, Result, Shape, Symbol, ValueId};
+use crate::{Builder, Dim, ElementType, Graph, Op, Result, Shape, Symbol, ValueId};
 use std::fmt;
 
 /// A run in which it is false fails.
@@ -65,12 +65,32 @@ pub struct Dimension {
     pub axes: Vec<(String, usize)>,
 }
 
+impl Dimension {
+    /// An option that lists a few of its sizes, for advice.
+    pub fn as_list(&self) -> String {
+        let Symbol { name, least, most, .. } = &self.symbol;
+        let sizes = std::collections::BTreeSet::from([most / 4, most / 2, *most].map(|size| size.max(*least)));
+        format!("--dim {name}={}", sizes.iter().map(usize::to_string).collect::<Vec<_>>().join(","))
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Sizes {
     pub dimensions: Vec<Dimension>,
+    /// Checked before a run starts.
     pub conditions: Vec<Condition>,
     /// The one size of each listed dimension that this graph is for, by the dimension's position.
     pub chosen: Vec<(usize, usize)>,
+}
+
+impl Graph {
+    /// Each dimension of a state that is left to run time, with its size after a run.
+    pub fn carried_sizes(&self) -> impl Iterator<Item = (Symbol, &Dim)> {
+        let states =
+            self.body.params[self.input_names.len()..].iter().zip(&self.body.results[self.output_names.len()..]);
+        let axes = states.flat_map(|(&old, &new)| self[old].shape.iter().zip(&self[new].shape));
+        axes.filter_map(|(old, new)| Some((old.as_symbol()?, new)))
+    }
 }
 
 impl Builder {
@@ -78,10 +98,19 @@ impl Builder {
     pub fn require(&mut self, condition: Condition) -> Result<()> {
         let decided = condition.decided();
         ensure!(decided != Some(false), "it needs {condition}, which never holds");
-        if decided.is_none() && !self.conditions.contains(&condition) {
-            self.conditions.push(condition);
+        if decided.is_some() || self.conditions.contains(&condition) {
+            return Ok(());
         }
-        Ok(())
+        let slack = &condition.right - &condition.left;
+        if self.is_in_body()
+            && [&condition.left, &condition.right].into_iter().flat_map(Dim::symbols).all(|symbol| !symbol.computed)
+        {
+            self.conditions.push(condition);
+            return Ok(());
+        }
+        // It is checked where it stands: its sizes are not known earlier, or a run may not come here.
+        let count = self.size(&slack)?;
+        self.measure(count, if condition.exact { 0 } else { slack.extent() }).map(drop)
     }
 
     /// The size as a rank-0 `I64`.

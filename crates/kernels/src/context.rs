@@ -29,6 +29,8 @@ pub(crate) struct Context<'a> {
     pub sink: Sink,
     /// The output rows to compute, if they are not all.
     pub band: Option<Range<Index>>,
+    /// The lengths of the open axes.
+    pub sizes: Vec<Index>,
     workspace: BufferId,
     workspace_len: Cell<usize>,
 }
@@ -44,6 +46,7 @@ impl Context<'_> {
             outputs: self.outputs.iter().map(|output| output.moved(&row)).collect(),
             sink: self.sink.moved(&row),
             band: None,
+            sizes: Vec::new(),
             workspace_len: Cell::new(0),
             ..*self
         };
@@ -153,6 +156,7 @@ pub(crate) fn variant(
         inputs,
         outputs,
         band,
+        sizes: crate::open::declare(b, problem),
         workspace,
         workspace_len: Cell::new(0),
     };
@@ -170,6 +174,7 @@ pub(crate) fn variant(
 fn dispatch(b: &mut Builder, cx: &Context, choice: &Choice) {
     let problem = cx.problem;
     match (&problem.op, choice.algorithm) {
+        _ if crate::open::generate(b, cx) => {}
         _ if problem.integer_sums().is_some() => integer::generate(b, cx),
         (Op::Conv { .. }, Algorithm::Winograd { tile }) => winograd::generate(b, cx, tile),
         (Op::Conv { window, .. }, _) if problem.is_depthwise() => sliding::depthwise(b, cx, window),

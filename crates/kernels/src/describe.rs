@@ -54,6 +54,9 @@ impl Problem {
         if let Some(form) = self.narrow() {
             about += &format!(", with weights of {form}");
         }
+        if self.is_open() {
+            about += ", or less";
+        }
         if self.banded {
             about += ", for a band of rows";
         }

@@ -1,5 +1,7 @@
 //! A whole product: register tiles in an order that suits the caches, each finished through the epilogue.
 
+mod open;
+
 use crate::context::Context;
 use crate::microkernel::{DepthAxis, Microkernel, Prefetch, Start};
 use crate::narrow::{Reader, multiply_vector};
@@ -59,6 +61,8 @@ struct Gemm<'a> {
     most_unroll: usize,
     /// Holds a tile for a heavy epilogue.
     parked: Option<Place>,
+    /// What a tile prefetches with each step, if that depends on the call.
+    pace: Option<Index>,
 }
 
 /// One register tile.
@@ -72,6 +76,9 @@ struct Site {
 }
 
 pub(crate) fn multiply(b: &mut Builder, cx: &Context, product: Product) {
+    if !matches!(cx.problem.op, modelc_ir::Op::Attention(_)) && cx.problem.is_open() {
+        return open::multiply(b, cx, product);
+    }
     let mut dims = product.dims.to_vec();
     let row_axes = coalesce(&mut dims, product.row_axes, product.sink.places().chain([&product.left]));
     let extent = Extent {
@@ -97,7 +104,7 @@ pub(crate) fn multiply(b: &mut Builder, cx: &Context, product: Product) {
     // A step of a large tile is long enough to hide the loop's own instructions.
     let most_unroll = if small || lanes == 1 || tiling.tile.rows * tiling.tile.vectors > 14 { 1 } else { 4 };
     let product = Product { dims: &dims, row_axes: &row_axes, depth, ..product };
-    Gemm { product, extent, tiling, lanes, rows_outside, per_block, most_unroll, parked }.generate(b);
+    Gemm { product, extent, tiling, lanes, rows_outside, per_block, most_unroll, parked, pace: None }.generate(b);
 }
 
 fn merged(axes: &[DepthAxis]) -> Vec<DepthAxis> {
@@ -135,21 +142,30 @@ impl Gemm<'_> {
         });
     }
 
+    /// The length of a panel of weights that come from far away.
+    fn streamed_panel_len(&self) -> Option<usize> {
+        match self.product.form {
+            Right::Packed { streamed: true } => Some(PANEL * self.extent.depth),
+            Right::Narrow(form) => Some(form.panel_bytes()),
+            _ => None,
+        }
+    }
+
+    fn next_panels_len(&self) -> Option<usize> {
+        Some((self.tiling.tile.vectors * self.lanes).div_ceil(PANEL) * self.streamed_panel_len()?)
+    }
+
     /// While a panel is used for the tiles of a block, each of them fetches its share of the next.
     fn prefetch(&self, site: &Site) -> Option<Prefetch> {
-        let panels = (self.tiling.tile.vectors * self.lanes).div_ceil(PANEL);
-        let panel_len = match self.product.form {
-            Right::Packed { streamed: true } => PANEL * self.extent.depth,
-            Right::Narrow(form) => form.panel_bytes(),
-            _ => return None,
-        };
         if self.rows_outside || self.lanes == 1 || self.per_block == 1 {
             return None;
         }
-        let len = (panels * panel_len).div_ceil(self.per_block);
+        let len = self.next_panels_len()?.div_ceil(self.per_block);
         let next = (&site.column + (site.columns + PANEL - 1)) / PANEL;
-        let offset = &self.product.right.offset + next * panel_len + &site.number * len;
-        Some(Prefetch { start: Start { buffer: self.product.right.buffer, offset }, len })
+        let share = self.pace.as_ref().map_or(len.into(), |pace| pace * self.extent.depth);
+        let offset = &self.product.right.offset + next * self.streamed_panel_len()? + site.number.product(&share);
+        let pace = self.pace.clone().unwrap_or(len.div_ceil(self.extent.depth).into());
+        Some(Prefetch { start: Start { buffer: self.product.right.buffer, offset }, pace })
     }
 
     /// Gives the body the number, first row and height of each tile in a range.

@@ -8,19 +8,19 @@ use crate::vectorize::has_lanes;
 use modelc_ir::{ElementType, Reduction};
 use modelc_loops::{Builder, Expr, Index, LoopKind};
 
-pub(crate) fn read_index(b: &mut Builder, indices: &Place, at: &At, count: usize) -> Index {
+pub(crate) fn read_index(b: &mut Builder, indices: &Place, at: &At, count: &Index) -> Index {
     let given = indices.load(b, at, Span::ONE);
     // Every byte names a row of a table of 256, a negative one from the end.
-    if indices.ty.bytes() == 1 && count == 256 {
-        return b.index_from("row", given.convert(ElementType::U8).convert(ElementType::I64), count);
+    if indices.ty.bytes() == 1 && count.as_constant() == Some(256) {
+        return b.index_from("row", given.convert(ElementType::U8).convert(ElementType::I64), 256);
     }
-    let given = given.convert(ElementType::I64);
-    let checked = checked_index(b, given, Expr::constant(count as i64));
-    b.index_from("row", checked, count)
+    let rows = count.as_constant().map_or(Expr::index(count.clone()), |count| Expr::constant(count as i64));
+    let checked = checked_index(b, given.convert(ElementType::I64), rows);
+    b.index_from("row", checked, b.bounds(count).1 as usize)
 }
 
 pub(crate) fn gather(b: &mut Builder, cx: &Context, axis: usize) {
-    let (data, count) = (&cx.inputs[0], cx.problem.inputs[0].dims()[axis]);
+    let (data, count) = (&cx.inputs[0], cx.len(&cx.problem.inputs[0], axis));
     let (before, after, picks) = (&data.strides[..axis], &data.strides[axis + 1..], &cx.inputs[1].strides);
     // Both inputs, as they move along the axes of the output.
     let rows = data.with_strides([before, &vec![0; picks.len()], after].concat());
@@ -30,8 +30,8 @@ pub(crate) fn gather(b: &mut Builder, cx: &Context, axis: usize) {
     let mut axes = coalesce(&mut dims, &order, cx.sink.places().chain([&rows, &indices]));
     let inner = axes.pop_if(|axis| indices.stride(*axis) == 0);
     nest(b, LoopKind::Parallel, &dims, &axes, &At::ORIGIN, &mut |b, at| {
-        let picked = read_index(b, &indices, at, count) * data.stride(axis);
-        if count == 0 {
+        let picked = read_index(b, &indices, at, &count) * data.stride(axis);
+        if count == Index::ZERO {
             return;
         }
         let (row, sink) =
@@ -52,9 +52,9 @@ pub(crate) fn scatter(b: &mut Builder, cx: &Context, reduction: Option<Reduction
     let mut axes = coalesce(&mut dims, &order, [updates, output]);
     let (inner, len) = axes.pop().map_or((0, 1), |axis| (axis, dims[axis]));
     let lanes = if len > 1 { cx.lanes(output.ty) } else { 1 };
-    b.serial("update", dims[0], |b, update| {
+    b.serial("update", cx.len(&cx.problem.inputs[1], 0), |b, update| {
         let update = At::ORIGIN.plus(0, update);
-        let row = At::ORIGIN.plus(0, read_index(b, indices, &update, cx.problem.dims()[0]));
+        let row = At::ORIGIN.plus(0, read_index(b, indices, &update, &cx.len(&cx.problem.outputs[0], 0)));
         let (from, to) = (updates.moved(&update), output.moved(&row));
         nest(b, LoopKind::Parallel, &dims, &axes, &At::ORIGIN, &mut |b, at| {
             let (from, to) = (from.open(b, "x_at", at), to.open(b, "y_at", at));

@@ -21,6 +21,7 @@ mod matmul;
 mod microkernel;
 mod narrow;
 mod normalize;
+mod open;
 mod ordering;
 mod pack;
 mod place;

@@ -142,7 +142,7 @@ fn only_first(value: Expr, span: Span, reduction: Reduction) -> Expr {
     numbers.less(span.count as i64).select(value, nothing)
 }
 
-fn horizontal(b: &mut Builder, fold: Fold, mut total: Expr) -> Expr {
+pub(crate) fn horizontal(b: &mut Builder, fold: Fold, mut total: Expr) -> Expr {
     let element = total.ty.element;
     for distance in (0..total.ty.lanes.ilog2()).rev().map(|level| 1 << level) {
         let other = total.bitcast(ElementType::F32).exchange(distance).bitcast(element);

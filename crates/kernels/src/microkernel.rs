@@ -19,10 +19,10 @@ pub(crate) struct Start {
     pub offset: Index,
 }
 
-/// A run of `len` elements to bring into the cache, a little with each step of the reduction.
+/// A run of elements to bring into the cache, `pace` of them with each step of the reduction.
 pub(crate) struct Prefetch {
     pub start: Start,
-    pub len: usize,
+    pub pace: Index,
 }
 
 pub(crate) struct Microkernel<'a> {
@@ -99,11 +99,15 @@ impl Microkernel<'_> {
 
     /// The share of the prefetch that goes with `count` steps from `first` on.
     fn fetch(&self, b: &mut Builder, first: &Index, count: usize) {
-        let Some(Prefetch { start, len }) = &self.prefetch else { return };
-        let pace = len.div_ceil(self.depth.iter().map(|axis| axis.len).product());
-        (0..pace * count)
-            .step_by(LINE * size_of::<f32>() / b.element(start.buffer).bytes())
-            .for_each(|ahead| b.prefetch(start.buffer, &start.offset + first * pace + ahead));
+        let Some(Prefetch { start, pace }) = &self.prefetch else { return };
+        let (line, from) =
+            (LINE * size_of::<f32>() / b.element(start.buffer).bytes(), &start.offset + first.product(pace));
+        match (pace * count).as_constant() {
+            Some(len) => (0..len).step_by(line).for_each(|ahead| b.prefetch(start.buffer, &from + ahead)),
+            None => {
+                b.serial("ahead", (pace * count + (line - 1)) / line, |b, n| b.prefetch(start.buffer, from + n * line))
+            }
+        }
     }
 
     /// Keeps the shorter side of the tile in registers, and streams the other past it.

@@ -7,10 +7,12 @@ use modelc_ir::Reduction;
 use modelc_loops::{Builder, Expr, Index, LoopKind};
 
 /// Gives the body the start of each line along the axis, and the line's length.
-fn each_line(b: &mut Builder, cx: &Context, axis: usize, body: &mut dyn FnMut(&mut Builder, &At, usize)) {
+fn each_line(b: &mut Builder, cx: &Context, axis: usize, body: &mut dyn FnMut(&mut Builder, &At, Index)) {
     let dims = cx.problem.inputs[0].dims();
     let others: Vec<_> = (0..dims.len()).filter(|&other| other != axis).collect();
-    nest(b, LoopKind::Parallel, dims, &others, &At::ORIGIN, &mut |b, at| body(b, at, dims[axis]));
+    nest(b, LoopKind::Parallel, dims, &others, &At::ORIGIN, &mut |b, at| {
+        body(b, at, cx.len(&cx.problem.inputs[0], axis))
+    });
 }
 
 fn is_nan(x: &Expr) -> Expr {
@@ -45,11 +47,11 @@ pub(crate) fn arg_extreme(b: &mut Builder, cx: &Context, axis: usize, greatest: 
     each_line(b, cx, axis, &mut |b, at, len| {
         let first = x.load(b, at, Span::ONE);
         let (best, position) = (b.variable("best", first), b.variable("position", Expr::constant(0i64)));
-        b.range(LoopKind::Serial, "k", 1, len, |b, k| {
+        b.range(LoopKind::Serial, "k", 1, &len, |b, k| {
             let next = x.load(b, &at.plus(axis, &k), Span::ONE);
             let next = b.bind("next", next);
             b.when(if last_of_ties { !beats(&best.get(), &next) } else { beats(&next, &best.get()) }, |b| {
-                if len > 2 {
+                if b.bounds(&len).1 > 2 {
                     b.assign(best, &next);
                 }
                 b.assign(position, Expr::index(k));

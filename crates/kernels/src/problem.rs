@@ -39,7 +39,7 @@ impl Operand {
 }
 
 /// A kernel's parameters are the inputs, the extras, the outputs and its workspace if it has one; then, for a
-/// band, its first row and the row after its last.
+/// band, its first row and the row after its last; then the lengths of the open axes.
 ///
 /// An output may be the very memory of an extra, or of an input of a `Map`, `Softmax` or `Normalize`, if their
 /// views are equal. `Scatter` takes indices and updates only, and changes its output in place.

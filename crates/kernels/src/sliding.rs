@@ -82,7 +82,12 @@ impl<'a> Sliding<'a> {
         if let (Some(width), true) = (self.width, axis + 1 == dims.len()) {
             return self.line(b, at, taps, width);
         }
-        let all = self.cx.band.clone().filter(|_| axis == ROW_AXIS).unwrap_or(Index::ZERO..dims[axis].into());
+        let all = self
+            .cx
+            .band
+            .clone()
+            .filter(|_| axis == ROW_AXIS)
+            .unwrap_or(Index::ZERO..self.cx.len(&self.cx.problem.outputs[0], axis));
         b.range(LoopKind::Parallel, "out", all.start, all.end, |b, position| {
             let first_tap = &position * window.stride - window.before;
             let taps_before = |limit: usize| {
@@ -109,6 +114,16 @@ impl<'a> Sliding<'a> {
                 .map(|n| of_output(n).filter(|read| inside(read.1)).collect())
                 .collect()
         };
+        if self.cx.problem.outputs[0].is_open(axis) {
+            // An open window has no padding, so all tiles are alike.
+            return crate::open::groups(
+                b,
+                "tile",
+                &self.cx.len(&self.cx.problem.outputs[0], axis),
+                &[width, 1],
+                &mut |b, first, count| self.tile(b, &at.plus(axis, first), taps, &reads(0)[..count]),
+            );
+        }
         let middle = interior(window, input, output, width);
         let border = |b: &mut Builder, tile: usize| self.tile(b, &at.plus(axis, tile * width), taps, &reads(tile));
         (0..middle.start).for_each(|tile| border(b, tile));

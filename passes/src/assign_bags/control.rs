@@ -1,7 +1,7 @@
 //! Branches and loops, and the values that loops and states carry from one round to the next.
 
 use super::{Assigner, copy};
-use crate::program::{Step, Trips, View};
+use crate::program::{OpenAxis, Step, Trips, View};
 use modelc_ir::{Loop, Node, Origin, Result, Strided, ValueId};
 use modelc_loops::Index;
 
@@ -33,7 +33,13 @@ impl Assigner<'_> {
         };
         let row = |view: &View| {
             let at = Strided::new(view.at.dims[1..].to_vec(), view.at.strides[1..].to_vec(), view.at.offset);
-            View { shift: &view.shift + Index::var(counter) * view.at.strides[0], ..view.with(at) }
+            let open =
+                view.open.iter().filter_map(|open| Some(OpenAxis { axis: open.axis.checked_sub(1)?, ..open.clone() }));
+            View {
+                shift: &view.shift + Index::var(counter) * view.at.strides[0],
+                open: open.collect(),
+                ..view.with(at)
+            }
         };
         let outputs = self.all_views(&node.outputs);
         let (carried, stacks) = outputs.split_at(spec.carried);
@@ -60,7 +66,10 @@ impl Assigner<'_> {
         let mut sources = self.all_views(values);
         for ((source, &value), own) in sources.iter_mut().zip(values).zip(places) {
             if source != own && places.iter().any(|place| place.bag == source.bag) {
-                let aside = self.new_arena_bag(value, Strided::row_major(&source.at.dims));
+                let aside = View {
+                    open: source.open.clone(),
+                    ..self.new_arena_bag(value, Strided::row_major(&source.at.dims))
+                };
                 copy(steps, std::mem::replace(source, aside.clone()), aside, origin);
             }
         }

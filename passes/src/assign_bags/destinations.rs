@@ -2,7 +2,7 @@
 
 use super::Assigner;
 use crate::program::View;
-use modelc_ir::{Block, Node, Op, Strided, ValueId};
+use modelc_ir::{Block, Dim, Node, Op, Strided, ValueId};
 use std::collections::HashMap;
 
 /// The axes that move, outermost first.
@@ -30,31 +30,46 @@ impl Assigner<'_> {
             }
             if matches!(node.op, Op::Concat { .. } | Op::Pad { .. }) {
                 let whole = self.view(node.outputs[0]);
-                for (&input, part) in node.inputs.iter().zip(self.parts(node, &whole)) {
-                    wanted.entry(input).or_insert(part);
+                let axes = self.graph[node.outputs[0]].shape.iter();
+                // A part may be computed before the size that places it is.
+                let is_placed = axes.flat_map(Dim::symbols).all(|symbol| !symbol.computed);
+                for (&input, (part, overhangs)) in node.inputs.iter().zip(self.parts(node, &whole)) {
+                    if is_placed && !overhangs {
+                        wanted.entry(input).or_insert(part);
+                    }
                 }
             }
         }
     }
 
-    /// Where the inputs of a concatenation, or the data of a pad, lie in its output.
-    pub(super) fn parts(&self, node: &Node, whole: &View) -> Vec<View> {
-        let dims = |input: &ValueId| self.graph[*input].extents();
+    /// Where the inputs of a concatenation, or the data of a pad, lie in its output, and for each whether its bound
+    /// may reach beyond the output's.
+    pub(super) fn parts(&mut self, node: &Node, whole: &View) -> Vec<(View, bool)> {
+        let graph = self.graph;
         match &node.op {
             Op::Pad { before, .. } => {
-                vec![whole.with(whole.at.sliced(before, &vec![1; before.len()], &dims(&node.inputs[0])))]
+                let axes = graph[node.inputs[0]].shape.iter().enumerate();
+                vec![(
+                    axes.fold(whole.clone(), |part, (axis, len)| self.stretch(&part, axis, &before[axis].into(), len)),
+                    false,
+                )]
             }
             &Op::Concat { axis } => {
-                let mut start = 0;
-                let part = |input| {
-                    let len = dims(input)[axis];
-                    start += len;
-                    whole.with(whole.at.narrowed(axis, start - len, len))
+                let mut end = Dim::ZERO;
+                let part = |&input: &ValueId| {
+                    let (start, len) = (end.clone(), &graph[input].shape[axis]);
+                    end = &start + len;
+                    (self.stretch(whole, axis, &start, len), start.extent() + len.extent() > whole.at.dims[axis])
                 };
                 node.inputs.iter().map(part).collect()
             }
             _ => unreachable!("only pads and concatenations have parts"),
         }
+    }
+
+    pub(super) fn stretch(&mut self, whole: &View, axis: usize, start: &Dim, len: &Dim) -> View {
+        let open = (!len.is_constant()).then(|| self.program.index(len));
+        whole.cut(axis, &self.program.index(start), len.extent(), open)
     }
 
     /// Where a view node's input must be for its output to be `view`.

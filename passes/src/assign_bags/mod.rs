@@ -4,22 +4,34 @@
 //! straight into its place there, so those cost no copy either.
 
 mod control;
+mod dense;
 mod destinations;
+mod ports;
+mod sizes;
 
-use crate::program::{Bag, Compute, Home, Port, Program, Step, View};
+use crate::program::{Bag, Compute, Home, Program, Step, View};
+use crate::sizes::blocks::exact;
+use crate::sizes::follow::is_view;
 use modelc_ir::{Block, Error, Formula, Graph, Layout, Node, Op, Origin, Result, Role, Scalar, Strided, ValueId};
+use modelc_loops::{Index, SizeAction};
 use std::collections::HashMap;
 
-pub fn run(graph: &Graph) -> Result<Program> {
-    let mut viewers: HashMap<ValueId, Vec<&Node>> = HashMap::new();
-    graph.body.walk(&mut |node| {
-        if node.op.is_view() {
-            viewers.entry(node.inputs[0]).or_default().push(node);
-        }
-    });
-    let mut assigner = Assigner { graph, program: Program::default(), views: HashMap::new(), viewers };
-    assigner.entry_points()?;
-    Ok(assigner.program)
+/// The graphs are one model at each size of its listed dimensions, the largest first. They share ports and states.
+pub fn run(graphs: &[Graph]) -> Result<Program> {
+    let mut program = Program::default();
+    program.sizes.declared = graphs[0].sizes.clone();
+    let mut first = Assigner::new(&graphs[0], program);
+    first.ports(graphs)?;
+    let mut program = first.program;
+    program.run = sizes::opening(&mut program, graphs);
+    for graph in graphs {
+        let mut assigner = Assigner::new(graph, program);
+        let steps = assigner.entry_point()?;
+        program = assigner.program;
+        let steps = sizes::variant(&mut program, graph, steps);
+        program.run.extend(steps);
+    }
+    Ok(program)
 }
 
 struct Assigner<'a> {
@@ -30,47 +42,15 @@ struct Assigner<'a> {
     viewers: HashMap<ValueId, Vec<&'a Node>>,
 }
 
-impl Assigner<'_> {
-    fn entry_points(&mut self) -> Result<()> {
-        let graph = self.graph;
-        let (inputs, states) = graph.body.params.split_at(graph.input_names.len());
-        let (outputs, next_states) = graph.body.results.split_at(graph.output_names.len());
-        for (number, (&input, name)) in inputs.iter().zip(&graph.input_names).enumerate() {
-            let port = self.port(input, name, Role::Input, Home::Input(number));
-            self.views.insert(input, port.view.clone());
-            self.program.inputs.push(port);
-        }
-        for (number, (&output, name)) in outputs.iter().zip(&graph.output_names).enumerate() {
-            let port = self.port(output, name, Role::Activation, Home::Output(number));
-            self.program.outputs.push(port);
-        }
-        for (&value, state) in states.iter().zip(&graph.states) {
-            let port = self.port(value, &state.name, Role::State, Home::Arena);
-            let mut reset = std::mem::take(&mut self.program.reset);
-            match &state.initial {
-                None => fill(&mut reset, Scalar::zero(port.view.ty), port.view.clone(), &Origin::default())?,
-                Some(initial) => {
-                    let home = Home::Constant(initial.clone());
-                    let initial = self.port(value, &state.name, Role::State, home).view;
-                    copy(&mut reset, initial, port.view.clone(), &Origin::default());
-                }
+impl<'a> Assigner<'a> {
+    fn new(graph: &'a Graph, program: Program) -> Self {
+        let mut viewers: HashMap<ValueId, Vec<&Node>> = HashMap::new();
+        graph.body.walk(&mut |node| {
+            if node.op.is_view() {
+                viewers.entry(node.inputs[0]).or_default().push(node);
             }
-            self.program.reset = reset;
-            self.views.insert(value, port.view.clone());
-            self.program.states.push(port);
-        }
-        let views = |ports: &[Port]| ports.iter().map(|port| port.view.clone()).collect::<Vec<_>>();
-        let (output_views, state_views) = (views(&self.program.outputs), views(&self.program.states));
-        let mut run = self.block(&graph.body, outputs, &output_views, &Origin::default())?;
-        self.replace_all(&mut run, next_states, &state_views, &Origin::default());
-        self.program.run = run;
-        Ok(())
-    }
-
-    fn port(&mut self, value: ValueId, name: &str, role: Role, home: Home) -> Port {
-        let value = &self.graph[value];
-        let bag = self.program.add_bag(Bag { name: name.into(), role, bytes: value.bytes(), home });
-        Port { name: name.into(), view: View::new(bag, value.ty, Strided::row_major(&value.extents())) }
+        });
+        Self { graph, program, views: HashMap::new(), viewers }
     }
 
     /// The value as it lies if it has a bag to itself.
@@ -95,7 +75,7 @@ impl Assigner<'_> {
             let view = self.new_bag(value, self.own_strides(value));
             self.views.insert(value, view);
         }
-        self.views[&value].clone()
+        self.program.opened(self.views[&value].clone(), &self.graph[value].shape)
     }
 
     fn all_views(&mut self, values: &[ValueId]) -> Vec<View> {
@@ -124,6 +104,10 @@ impl Assigner<'_> {
     fn node(&mut self, steps: &mut Vec<Step>, node: &Node) -> Result<()> {
         let (inputs, origin) = (self.all_views(&node.inputs), &node.origin);
         if node.op.is_view() {
+            let (from, to) = (&self.graph[node.inputs[0]], &self.graph[node.outputs[0]]);
+            if matches!(node.op, Op::Reshape { .. }) && !is_view(&from.shape, &to.shape) {
+                return Err(Error(format!("run-time sizes keep {origin} from being a view")));
+            }
             let at =
                 inputs[0].at.viewed(&node.op).ok_or_else(|| Error(format!("no layout lets {origin} be a view")))?;
             self.views.insert(node.outputs[0], inputs[0].with(at));
@@ -137,24 +121,38 @@ impl Assigner<'_> {
             Op::If => self.branch(steps, node, &inputs[0], &outputs)?,
             Op::Concat { .. } => {
                 let parts = self.parts(node, &outputs[0]);
-                inputs.into_iter().zip(parts).for_each(|(input, part)| copy(steps, input, part, origin));
+                for (input, (part, overhangs)) in inputs.into_iter().zip(parts) {
+                    match overhangs {
+                        true => steps.extend(exact(&mut self.program, Compute::copy(input, part, origin.clone()))),
+                        false => copy(steps, input, part, origin),
+                    }
+                }
             }
             Op::Pad { before, after } => {
                 // Each border spans what the borders of the axes before it have left.
-                let mut inside = outputs[0].at.clone();
-                for (axis, &len) in inputs[0].at.dims.iter().enumerate() {
-                    for (start, width) in [(0, before[axis]), (before[axis] + len, after[axis])] {
-                        let border = inside.narrowed(axis, start, width);
-                        copy(
-                            steps,
-                            inputs[1].with(inputs[1].at.broadcast(&border.dims)),
-                            outputs[0].with(border),
-                            origin,
-                        );
+                let (mut inside, graph) = (outputs[0].clone(), self.graph);
+                for (axis, len) in graph[node.inputs[0]].shape.iter().enumerate() {
+                    for (start, width) in
+                        [(Index::ZERO, before[axis]), (self.program.index(len) + before[axis], after[axis])]
+                    {
+                        let border = inside.cut(axis, &start, width, None);
+                        copy(steps, inputs[1].with(inputs[1].at.broadcast(&border.at.dims)), border, origin);
                     }
-                    inside = inside.narrowed(axis, before[axis], len);
+                    inside = self.stretch(&inside, axis, &before[axis].into(), len);
                 }
-                copy(steps, inputs[0].clone(), outputs[0].with(inside), origin);
+                copy(steps, inputs[0].clone(), inside, origin);
+            }
+            Op::Size(dim) => {
+                steps.push(Step::Size(SizeAction::Store { size: self.program.index(dim), to: outputs[0].clone() }))
+            }
+            Op::Measure(symbol) => {
+                let (var, least, most) = (self.program.variable(symbol), symbol.least, symbol.most);
+                steps.push(Step::Size(SizeAction::Load { var, from: inputs[0].clone(), least, most }));
+                copy(steps, inputs[0].clone(), outputs[0].clone(), origin);
+            }
+            Op::Repack { .. } => steps.extend(self.repack(node, &inputs[0], &outputs[0])),
+            Op::Extern(_) if inputs.iter().chain(&outputs).any(|view| !view.open.is_empty()) => {
+                return Err(crate::sizes::refusal(origin, "tensors' sizes", &self.graph.sizes));
             }
             Op::Scatter { .. } => {
                 copy(steps, inputs[0].clone(), outputs[0].clone(), origin);
@@ -189,7 +187,10 @@ impl Assigner<'_> {
     }
 }
 
-fn copy(steps: &mut Vec<Step>, from: View, to: View, origin: &Origin) {
+fn copy(steps: &mut Vec<Step>, from: View, mut to: View, origin: &Origin) {
+    if to.open.is_empty() {
+        to.open = from.open.clone();
+    }
     if from != to && !to.at.is_empty() {
         steps.push(Step::Compute(Compute::copy(from, to, origin.clone())));
     }

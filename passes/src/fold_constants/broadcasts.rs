@@ -34,7 +34,7 @@ pub(crate) fn narrow_map(g: &mut Rewriter, node: &Node) -> Option<ValueId> {
 pub(crate) fn view_before_broadcast(g: &mut Rewriter, node: &Node) -> Option<ValueId> {
     let wide = *node.inputs.first().filter(|_| node.op.is_view() && g.result(node).elements() > 0)?;
     let small = g.viewed_by(wide, is_broadcast)?;
-    let dims = aligned(&g.dims(small)?, g[wide].rank());
+    let dims = aligned(&g.nominal_dims(small)?, g[wide].rank());
     let viewed = match &node.op {
         Op::Transpose { axes } => {
             let small = g.reshape_to(small, &dims)?;
@@ -48,8 +48,8 @@ pub(crate) fn view_before_broadcast(g: &mut Rewriter, node: &Node) -> Option<Val
             g.slice(small, &unless_repeated(starts, Dim::ZERO), steps, &unless_repeated(shape, Dim::ONE))?
         }
         Op::Reshape { .. } => {
-            let to = modelc_ir::fixed_shape(&g.result(node).shape).ok()?;
-            g.reshape_operand(small, &g.dims(wide)?, &to)?
+            let to = g.nominal(&g.result(node).shape)?;
+            g.reshape_operand(small, &g.nominal_dims(wide)?, &to)?
         }
         _ => small,
     };

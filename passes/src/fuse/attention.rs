@@ -24,7 +24,7 @@ pub(super) fn form(g: &mut Rewriter, node: &Node) -> Option<ValueId> {
         return g.fused(op, &[&[q, k, v], &scores.inputs[..]].concat(), node.epilogue.clone());
     }
     // Only the heads were regrouped between the softmax and the second product, so the values can be too.
-    let (from, to, v_dims) = (g.dims(weights)?, g.dims(reshaped)?, g.dims(v)?);
+    let (from, to, v_dims) = (g.nominal_dims(weights)?, g.nominal_dims(reshaped)?, g.nominal_dims(v)?);
     let ((heads, matrix), (v_heads, v_matrix)) = (from.split_last_chunk::<2>()?, v_dims.split_last_chunk::<2>()?);
     if to != [v_heads, matrix].concat() || node.epilogue.is_some() {
         return None;
@@ -75,12 +75,12 @@ pub(super) fn share_repeated_heads(g: &mut Rewriter, node: &Node) -> Option<Valu
     let (Op::Attention(_), None, &[q, k, v, ref masks @ ..]) = (&node.op, &node.epilogue, &node.inputs[..]) else {
         return None;
     };
-    let (k_dims, result) = (g.dims(k)?, g.result(node));
+    let (k_dims, result) = (g.nominal_dims(k)?, g.result(node));
     let (heads, &[_, keys]) = k_dims.split_last_chunk()?;
     let ((k, groups), (v, v_groups)) = (unrepeated(g, k)?, unrepeated(g, v)?);
-    let q_dims = g.dims(q)?;
+    let q_dims = g.nominal_dims(q)?;
     let (q_heads, &[queries, depth]) = q_dims.split_last_chunk()?;
-    if groups != v_groups || q_heads != heads || result.shape[..result.rank() - 2] != *heads {
+    if groups != v_groups || q_heads != heads || g.nominal(&result.shape[..result.rank() - 2])? != heads {
         return None;
     }
     let mut inputs = vec![g.reshape_to(q, &[&groups[..], &[queries, depth]].concat())?, k, v];
@@ -101,9 +101,9 @@ fn unrepeated(g: &mut Rewriter, matrices: ValueId) -> Option<(ValueId, Vec<usize
     let merged = unswapped.unwrap_or(matrices);
     let repeated = g.viewed_by(merged, |op| matches!(op, Op::Reshape { .. }))?;
     let mut small = g.viewed_by(repeated, |op| matches!(op, Op::Broadcast { .. }))?;
-    let dims = g.dims(repeated)?;
+    let dims = g.nominal_dims(repeated)?;
     let (groups, matrix) = dims.split_last_chunk::<2>()?;
-    if !g.dims(merged)?.ends_with(matrix) || !g.dims(small)?.ends_with(matrix) {
+    if !g.nominal_dims(merged)?.ends_with(matrix) || !g.nominal_dims(small)?.ends_with(matrix) {
         return None;
     }
     if unswapped.is_some() {

@@ -50,18 +50,18 @@ impl Views {
     fn undo(&self, g: &mut Rewriter, mut value: ValueId) -> Option<ValueId> {
         // Layouts are not chosen yet, so the two usual ones stand in: an operand that needs a copy under both
         // would cost as much as the fusion saves.
-        let (is_constant, dims) = (g[value].constant.is_some(), g.dims(self.steps.first()?.1)?);
-        let own = aligned(&g.dims(value)?, dims.len());
+        let (is_constant, dims) = (g[value].constant.is_some(), g.nominal_dims(self.steps.first()?.1)?);
+        let own = aligned(&g.nominal_dims(value)?, dims.len());
         let usual =
             [Layout::row_major(own.len())].into_iter().chain((own.len() > 2).then(|| Layout::channels_last(own.len())));
         let mut viewable: Vec<_> = usual.map(|layout| Strided::dense(&own, &layout).broadcast(&dims)).collect();
         let inputs = self.steps.iter().skip(1).map(|step| step.1).chain([self.base]);
         for ((op, output), input) in self.steps.iter().zip(inputs) {
-            let (from, to) = (g.dims(*output)?, g.dims(input)?);
+            let (from, to) = (g.nominal_dims(*output)?, g.nominal_dims(input)?);
             value = if let Op::Transpose { axes } = op {
                 let mut back: Vec<usize> = (0..axes.len()).collect();
                 back.sort_by_key(|&axis| axes[axis]);
-                let ranked = g.reshape_to(value, &aligned(&g.dims(value)?, axes.len()))?;
+                let ranked = g.reshape_to(value, &aligned(&g.nominal_dims(value)?, axes.len()))?;
                 viewable.iter_mut().for_each(|strided| *strided = strided.transposed(&back));
                 g.transpose(ranked, &back)?
             } else {

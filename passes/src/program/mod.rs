@@ -1,5 +1,6 @@
 //! A program: trees of steps over bags. A *bag* is storage, and a tensor is a *view* of one.
 
+mod sizes;
 mod step;
 mod text;
 mod transfer;
@@ -109,6 +110,7 @@ pub struct Program {
     /// The names of the loops' counters.
     pub counters: Vec<String>,
     pub overlays: Vec<Overlay>,
+    pub sizes: sizes::Sizes,
     pub kernels: KernelCache,
     pub narrowed: crate::Narrowed,
     pub swapped: Swapped,
@@ -137,7 +139,7 @@ impl Program {
     /// The tensor behind a view that is the same on every trip of every loop.
     pub fn constant(&self, view: &View) -> Option<&Tensor> {
         match &self.bags[&view.bag].home {
-            Home::Constant(tensor) if view.shift == Index::ZERO => Some(tensor),
+            Home::Constant(tensor) if view.shift == Index::ZERO && view.open.is_empty() => Some(tensor),
             _ => None,
         }
     }
@@ -152,6 +154,8 @@ impl Program {
                 Step::Loop { trips: Trips::Fixed(trips), while_true: None, body, .. } => {
                     total(body, figure) * *trips as f64
                 }
+                // Of the cases that differ by size, only the one for the largest counts.
+                Step::Loop { trips: Trips::If(all), .. } if all.iter().any(|one| one.exact) => 0.0,
                 _ => step.sequences().into_iter().map(|inner| total(inner, figure)).sum(),
             };
             steps.iter().map(of_step).sum()
@@ -168,6 +172,7 @@ impl Program {
                 let end = (start + view.operand().span() as isize) * view.ty.bytes() as isize;
                 let complaint = match self.bags.get(&view.bag) {
                     None => "does not exist",
+                    Some(_) if !view.keeps_its_bounds() => "has a view that was narrowed along an open axis",
                     Some(bag) if start < 0 || end > bag.bytes as isize => "is too small for a view of it",
                     Some(Bag { home: Home::Constant(_) | Home::Input(_), .. }) if access != Access::Read => {
                         "is written"

@@ -1,7 +1,7 @@
 //! Reads the arithmetic behind a `Map` as one expression, however it is cut into nodes and reshaped on the way.
 
 use crate::rewrite::{Rewriter, aligned};
-use modelc_ir::{Binary, ElementType, Node, Op, Reduction, Term, TermId, Unary, ValueId, fixed_shape};
+use modelc_ir::{Binary, ElementType, Node, Op, Reduction, Term, TermId, Unary, ValueId};
 
 /// A part of the expression. Equal sites have equal elements.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,7 +28,7 @@ impl<'a> Expression<'a> {
     /// None unless the node is a `Map` to floats.
     pub fn of(g: &'a Rewriter<'a>, node: &'a Node) -> Option<Self> {
         let Op::Map { formula, shape } = &node.op else { return None };
-        let root = Site { place: Place::Term(None, formula.result()), dims: fixed_shape(shape).ok()? };
+        let root = Site { place: Place::Term(None, formula.result()), dims: g.nominal(shape)? };
         matches!(formula.ty(), ElementType::F32 | ElementType::F64).then_some(Self { g, node, root })
     }
 
@@ -46,13 +46,13 @@ impl<'a> Expression<'a> {
         let node = owner.map_or(Some(self.node), |value| self.g.producer(value))?;
         let Op::Map { formula, shape } = &node.op else { return None };
         let (term, rank) = (formula.terms()[id.unwrap_or(formula.result())].0, site.dims.len());
-        let own = aligned(&fixed_shape(shape).ok()?, rank);
+        let own = aligned(&self.g.nominal(shape)?, rank);
         let operands = term.operands().into_iter().map(|operand| {
             let Term::Input(number) = formula.terms()[operand].0 else {
                 return Some(Site { place: Place::Term(owner, operand), dims: site.dims.clone() });
             };
             let input = node.inputs[number];
-            let dims = match self.g.dims(input)? {
+            let dims = match self.g.nominal_dims(input)? {
                 dims if dims.iter().product::<usize>() == own.iter().product() => site.dims.clone(),
                 dims if own == site.dims => aligned(&dims, rank),
                 _ => return None,
@@ -93,10 +93,11 @@ impl<'a> Expression<'a> {
         let Place::Value(value) = site.place else { return None };
         let node = self.g.producer(value)?;
         let Op::Reduce { reduction, axes } = &node.op else { return None };
-        let (from, root) = (self.g.dims(node.inputs[0])?, &self.root.dims);
+        let (from, root) = (self.g.nominal_dims(node.inputs[0])?, &self.root.dims);
         let added = root.len().checked_sub(from.len())?;
         let span = axes.first()? + added..axes.last()? + added + 1;
-        let lines_up = aligned(&from, root.len()) == *root && aligned(&self.g.dims(value)?, root.len()) == site.dims;
+        let lines_up =
+            aligned(&from, root.len()) == *root && aligned(&self.g.nominal_dims(value)?, root.len()) == site.dims;
         let adjacent = site.dims[span.clone()].iter().all(|&dim| dim == 1);
         (*reduction == wanted && lines_up && adjacent).then(|| (self.value_site(node.inputs[0], root.clone()), span))
     }
@@ -123,7 +124,7 @@ pub(super) struct Operand {
 
 impl Operand {
     pub fn shaped(&self, g: &mut Rewriter) -> Option<ValueId> {
-        let fits = aligned(&g.dims(self.value)?, self.dims.len()) == self.dims;
+        let fits = aligned(&g.nominal_dims(self.value)?, self.dims.len()) == self.dims;
         if fits { Some(self.value) } else { g.reshape_to(self.value, &self.dims) }
     }
 

@@ -88,13 +88,13 @@ impl Rewriter<'_> {
     }
 
     pub fn reshape_to(&mut self, x: ValueId, dims: &[usize]) -> Option<ValueId> {
-        self.reshape(x, &shape_of(dims))
+        self.reshape(x, &self.stand_ins.actual(dims))
     }
 
     /// Follows a reshape with an operand that broadcasts to its input: the result broadcasts to its output. None
     /// if the reshape merges an axis along which the operand repeats with one along which it does not.
     pub fn reshape_operand(&mut self, x: ValueId, from: &[usize], to: &[usize]) -> Option<ValueId> {
-        let seen = Strided::row_major(&self.dims(x)?).broadcast(from).reshaped(to)?;
+        let seen = Strided::row_major(&self.nominal_dims(x)?).broadcast(from).reshaped(to)?;
         let dims: Vec<_> = to.iter().zip(&seen.strides).map(|(&dim, &step)| if step == 0 { 1 } else { dim }).collect();
         self.reshape_to(x, &dims)
     }

@@ -7,6 +7,7 @@ mod algebra;
 mod elementwise;
 mod emit;
 mod evaluate;
+mod nominal;
 mod prune;
 mod uses;
 
@@ -65,6 +66,7 @@ pub(crate) struct Rewriter<'a> {
     computed: HashMap<(Op, Vec<ValueId>), Vec<ValueId>>,
     /// By a sample of their bytes.
     constants: HashMap<u64, Vec<ValueId>>,
+    stand_ins: nominal::StandIns,
     changed: bool,
     keeps_bytes: bool,
 }
@@ -93,6 +95,7 @@ impl<'a> Rewriter<'a> {
             origins: HashMap::new(),
             computed: HashMap::new(),
             constants: HashMap::new(),
+            stand_ins: nominal::StandIns::of(source),
             changed: false,
             keeps_bytes: false,
         }

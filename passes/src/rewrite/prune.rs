@@ -15,7 +15,8 @@ fn prune_block(block: &mut Block, live: &mut [bool]) {
     let mut kept = Vec::new();
     for mut node in std::mem::take(&mut block.nodes).into_iter().rev() {
         let needed: Vec<bool> = node.outputs.iter().map(|output| live[output.index()]).collect();
-        if !needed.contains(&true) {
+        // What follows a `Measure` reads it through its shape alone.
+        if !needed.contains(&true) && !matches!(node.op, Op::Measure(_)) {
             continue;
         }
         match node.op {

@@ -2,6 +2,7 @@
 //! share a kernel.
 
 use crate::program::{Compute, Program, View};
+use crate::sizes::blocks::part;
 use modelc_ir::{Op, shape_of};
 use std::ops::Range;
 
@@ -30,7 +31,7 @@ pub fn divide(program: &Program, compute: &Compute, threads: usize) -> Vec<Compu
     let unevenness = |(axis, shares): &(usize, Vec<Range<usize>>)| shares[0].len() * count * 12 / dims[*axis];
     let parts = divisions
         .min_by_key(unevenness)
-        .and_then(|(axis, shares)| shares.into_iter().map(|share| narrowed(compute, axis, share)).collect());
+        .and_then(|(axis, shares)| shares.into_iter().map(|share| share_of(compute, axis, share)).collect());
     parts.unwrap_or_else(|| vec![compute.clone()])
 }
 
@@ -52,6 +53,8 @@ pub fn axes(compute: &Compute) -> Vec<(usize, usize)> {
     };
     match &compute.op {
         _ if compute.can_fail() => Vec::new(),
+        // Columns are as many in a short run as in a long one.
+        Op::MatMul if compute.is_open() && output.dims[rank - 1] >= 4 * PANEL => vec![(rank - 1, PANEL)],
         Op::Map { formula, .. } if !formula.uses_position() => outer_first(&[]),
         Op::Softmax { axis } | Op::Normalize { axis, .. } => outer_first(&[*axis]),
         Op::Reduce { axes, .. } => outer_first(axes),
@@ -61,6 +64,16 @@ pub fn axes(compute: &Compute) -> Vec<(usize, usize)> {
         Op::Conv { .. } | Op::Pool { .. } => pixels(),
         _ => Vec::new(),
     }
+}
+
+/// Along an open axis, a thread has the same fraction of each run's length as of the bound.
+fn share_of(compute: &Compute, axis: usize, share: Range<usize>) -> Option<Compute> {
+    let Some(open) = compute.outputs[0].open.iter().find(|open| open.axis == axis) else {
+        return narrowed(compute, axis, share);
+    };
+    let [start, end] = [share.start, share.end].map(|border| &open.len * border / open.most);
+    // A share of a long axis would overflow the indices of a 32-bit target.
+    (open.most <= usize::from(u16::MAX / 2)).then(|| part(compute, axis, &start, share.len(), Some(&(end - &start))))
 }
 
 /// The step that computes this share of the output's axis. None if it would read nothing but padding.

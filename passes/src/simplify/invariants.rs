@@ -12,8 +12,11 @@ fn hoist_within(block: &mut Block, varies: &mut [bool]) {
         node.blocks.iter_mut().for_each(|inner| hoist_within(inner, varies));
         if let (Op::Loop(_), [body]) = (&node.op, &mut node.blocks[..]) {
             body.params.iter().for_each(|param| varies[param.index()] = true);
+            let mut measured = false;
             for inner in std::mem::take(&mut body.nodes) {
-                let stays = !always_succeeds(&inner) || inner.operands().any(|operand| varies[operand.index()]);
+                measured |= matches!(inner.op, Op::Measure(_));
+                let stays =
+                    measured || !always_succeeds(&inner) || inner.operands().any(|operand| varies[operand.index()]);
                 inner.outputs.iter().for_each(|output| varies[output.index()] = stays);
                 if stays { &mut body.nodes } else { &mut block.nodes }.push(inner);
             }
@@ -26,7 +29,7 @@ fn hoist_within(block: &mut Block, varies: &mut [bool]) {
 fn always_succeeds(node: &Node) -> bool {
     match &node.op {
         Op::Map { formula, .. } => !formula.can_fail(),
-        Op::Gather { .. } | Op::Scatter { .. } | Op::If | Op::Loop(_) | Op::Extern(_) => false,
+        Op::Gather { .. } | Op::Scatter { .. } | Op::If | Op::Loop(_) | Op::Extern(_) | Op::Measure(_) => false,
         _ => true,
     }
 }

@@ -3,13 +3,14 @@
 use super::layers::Layers;
 use super::reference::References;
 use crate::case::DataSet;
+use crate::sizes::Run;
 use crate::subject::{Named, Subject, find, initial_states, interpret, notes};
 use crate::{inputs, seeded};
 use anyhow::{Context, Result, bail};
 use modelc_build::driver::Options;
 use modelc_eval::Tolerance;
 use modelc_harness::{Failure, contain_panic};
-use modelc_ir::{Graph, Tensor};
+use modelc_ir::{Dimension, Graph, Tensor};
 use modelc_loops::Module;
 use modelc_passes::Narrowed;
 use std::path::Path;
@@ -88,11 +89,27 @@ impl Plan {
     fn add_seeded(&mut self, subject: &Subject) -> Result<()> {
         let imported = subject.source.import(&[])?;
         self.notes = notes(&imported);
-        let graph = imported.graph;
-        let frames = if graph.states.is_empty() { 1 } else { STATEFUL_FRAMES };
-        let frames: Vec<_> = (0..frames).map(|seed| seeded::inputs(&graph, seed)).collect();
-        let expected = interpret(&graph, &frames).context("the interpreter cannot run it on seeded inputs")?;
-        self.add_variant(subject, graph, Trial { name: "seeded inputs".into(), frames, expected })
+        let (graph, mut trials) = (imported.graph, Vec::<Trial>::new());
+        let odd = |one: &Dimension| ((2 * one.symbol.least + one.symbol.most) / 3) | 1;
+        let aims: [&dyn Fn(&Dimension) -> usize; 3] = [&odd, &|one| one.symbol.least, &|one| one.symbol.most];
+        for aim in aims {
+            let mut run = Run::near(&graph, aim)?;
+            let (name, mut frames) = (format!("seeded inputs{}", run.suffix()), vec![seeded::inputs(&run, 0)]);
+            if trials.iter().any(|trial| trial.name == name) {
+                continue;
+            }
+            for seed in (1..STATEFUL_FRAMES).filter(|_| !graph.states.is_empty()) {
+                // A state that grows may be full by now.
+                let Ok(next) = run.next(&graph, aims[seed as usize % 2]) else { break };
+                frames.push(seeded::inputs(&next, seed));
+                run = next;
+            }
+            let expected = interpret(&graph, &frames).context("the interpreter cannot run it on seeded inputs")?;
+            trials.push(Trial { name, frames, expected });
+        }
+        self.add_variant(subject, graph, trials.remove(0))?;
+        self.variants[0].trials.extend(trials);
+        Ok(())
     }
 
     fn add_data_sets(&mut self, subject: &Subject) -> Result<()> {
@@ -103,7 +120,11 @@ impl Plan {
             notes(&imported).into_iter().for_each(|note| self.note(note));
             let trial = self.trial(subject, data_set, &imported.graph, &samples)?;
             let pinned = |(name, tensor): &(String, Tensor)| {
-                (tensor.dims().to_vec(), imported.taken.contains(name).then(|| tensor.clone()))
+                let is_open =
+                    |axis| imported.graph.sizes.dimensions.iter().any(|one| one.axes.contains(&(name.clone(), axis)));
+                let dims: Vec<_> =
+                    tensor.dims().iter().enumerate().map(|(axis, &size)| (!is_open(axis)).then_some(size)).collect();
+                (dims, imported.taken.contains(name).then(|| tensor.clone()))
             };
             let key: Vec<_> = samples.iter().map(pinned).collect();
             match keys.iter().position(|other| *other == key) {

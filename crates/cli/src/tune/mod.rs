@@ -64,7 +64,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
     protected.retain(|file| Some(file) != options.tuning.as_ref());
     require_writable(&arguments.out, &protected)?;
 
-    let (graph, inputs) = arguments.inputs.import_for_timing(&subject)?;
+    let (graph, inputs) = arguments.inputs.import_for_timing(&subject, &[])?;
     let compiled = subject.lower(graph.clone())?;
     let optimize = options.optimize.into();
     let (names, start): (Vec<_>, Vec<_>) = tunable(compiled, isa, optimize).into_iter().unzip();

@@ -78,6 +78,7 @@ pub fn files(module: &Module, options: &Options, constants: &Constants) -> Resul
     template.set("embedded_file", format!("\"{}.c.bin\"", options.file_stem));
     crate::memory::describe(&mut template, module);
     crate::backing::describe(&mut template, module, options, constants);
+    crate::sizes::describe(&mut template, module, Language::C, &names.prefix);
     describe_errors(&mut template, &names.upper);
     describe_ports(&mut template, module, &names);
     describe_constants(&mut template, module, constants);
@@ -96,6 +97,7 @@ pub fn files(module: &Module, options: &Options, constants: &Constants) -> Resul
         include_str!("templates/arena.c.in"),
         include_str!("templates/transfers.c.in"),
         include_str!("templates/memory.c.in"),
+        include_str!("templates/sizes.c.in"),
         include_str!("templates/pool.c.in"),
         include_str!("templates/api.c.in"),
     ]

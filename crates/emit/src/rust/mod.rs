@@ -13,7 +13,7 @@ use crate::template::{Template, indent};
 use crate::{Language, Options, OutputFile, arena_bytes, called_kernels, can_fail, comments};
 use modelc_ir::{ElementType, Result};
 use modelc_loops::isa::Spelling;
-use modelc_loops::{Isa, Module, Port};
+use modelc_loops::{Action, Isa, Module, Port};
 
 struct Names {
     reserved: Reserved,
@@ -48,6 +48,10 @@ pub fn file(module: &Module, options: &Options, constants: &Constants) -> Result
     crate::memory::describe(&mut template, module);
     crate::backing::describe(&mut template, module, options, constants);
     template.set(", scratch: Option", module.scratch_bytes.map_or("", |_| ", scratch: Option<&mut [u8]>"));
+    crate::sizes::describe(&mut template, module, Language::Rust, "");
+    let mut has_size_actions = false;
+    Action::walk(&module.run, &mut |action| has_size_actions |= matches!(action, Action::Size(_)));
+    template.flag("size_actions", has_size_actions);
     describe_errors(&mut template);
     describe_ports(&mut template, module, &names);
     describe_externs(&mut template, module, &names);
@@ -58,6 +62,7 @@ pub fn file(module: &Module, options: &Options, constants: &Constants) -> Result
         include_str!("templates/memory.rs.in"),
         include_str!("templates/backing.rs.in"),
         include_str!("templates/device.rs.in"),
+        include_str!("templates/sizes.rs.in"),
         include_str!("templates/types.rs.in"),
         include_str!("templates/externs.rs.in"),
         include_str!("templates/runtime.rs.in"),

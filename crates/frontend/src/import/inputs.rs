@@ -1,5 +1,6 @@
 //! What each of the model's inputs becomes, after `--shape`, `--dim`, `--const` and `--state`.
 
+use super::dimensions::{Opened, axis_named};
 use super::signature::Signature;
 use crate::network::{Declared, DeclaredDim, Network};
 use crate::numbers;
@@ -31,6 +32,7 @@ impl<'m> Inputs<'m> {
         options: &ImportOptions,
         signature: &Signature,
         taken: &BTreeSet<String>,
+        opened: &[Opened],
     ) -> Result<Self, Vec<Problem>> {
         let graph = &network.graph;
         let is_state = |name: &str| signature.states.iter().any(|(state, _)| *state == name);
@@ -64,10 +66,16 @@ impl<'m> Inputs<'m> {
             if let Some(initial) = stored(input).cloned().transpose()? {
                 return Ok(Feed::State(initial.ty(), shape_of(initial.dims()), Some(initial)));
             }
-            let (ty, shape) = (element_type(input)?, shape_of(&pins.shape(input)?));
+            let (ty, mut shape) = (element_type(input)?, shape_of(&pins.shape(input)?));
+            for (axis, dim) in shape.iter_mut().enumerate() {
+                let place = (input.name.clone(), axis);
+                let open = opened.iter().find(|(range, _)| range.axes.contains(&place)).map(|(_, size)| size.clone());
+                *dim = open.or(pins.axes.get(&place).map(|&size| size.into())).unwrap_or(dim.clone());
+            }
             Ok(if is_state(&input.name) { Feed::State(ty, shape, None) } else { Feed::Input(ty, shape) })
         };
         let feeds: Vec<_> = fed.into_iter().map(|input| (input.name.as_str(), feed(input))).collect();
+        pins.named.retain(|name, _| opened.iter().all(|(range, _)| range.symbol.name != *name));
         Ok(Self { feeds, named_dims: pins.named, notes })
     }
 }
@@ -86,6 +94,8 @@ struct Pins<'m> {
     shapes: BTreeMap<&'m str, Vec<usize>>,
     constants: BTreeMap<&'m str, Tensor>,
     named: NamedDims,
+    /// What `--dim` gives, by input and axis.
+    axes: BTreeMap<(String, usize), usize>,
 }
 
 impl<'m> Pins<'m> {
@@ -101,7 +111,7 @@ impl<'m> Pins<'m> {
             problems.extend(outcome.err().map(|refusal| refusal.at(format!("{flag} {name}"))));
         };
         for (name, size) in &options.dims {
-            report("--dim", name, check_dim_name(inputs, name).and_then(|()| pins.pin_dim(name, *size)));
+            report("--dim", name, pins.pin_axes(inputs, name, size.most()));
         }
         for (name, dims) in &options.shapes {
             report("--shape", name, find(name).and_then(|input| pins.pin_shape(input, dims)));
@@ -113,6 +123,24 @@ impl<'m> Pins<'m> {
             report("input", name, find(name).map(|input| pins.offer(input, tensor, taken.contains(name))));
         }
         if problems.is_empty() { Ok(pins) } else { Err(problems) }
+    }
+
+    fn pin_axes(&mut self, inputs: &[Declared], name: &str, size: usize) -> Result<()> {
+        let Some((input, axis)) = axis_named(inputs, name) else {
+            check_dim_name(inputs, name)?;
+            for input in inputs {
+                let axes = input.dims.iter().flatten().enumerate().filter(|(_, dim)| dim_name(dim) == Some(name));
+                self.axes.extend(axes.map(|(axis, _)| ((input.name.clone(), axis), size)));
+            }
+            return self.pin_dim(name, size);
+        };
+        match input.dims.as_ref().map(|dims| dims.get(axis)) {
+            Some(Some(DeclaredDim::Named(name))) => return self.pin_axes(inputs, name, size),
+            Some(Some(DeclaredDim::Fixed(fixed))) => refuse!("the model fixes that dimension at {fixed}"),
+            Some(None) => refuse!("input {:?} has no axis {axis}", input.name),
+            _ => self.axes.insert((input.name.clone(), axis), size),
+        };
+        Ok(())
     }
 
     fn pin_dim(&mut self, name: &str, size: usize) -> Result<()> {
@@ -189,7 +217,7 @@ impl<'m> Pins<'m> {
                 self.named.insert(name.clone(), 1);
                 Some(format!("the batch dimension {name:?} is 1; change it with --dim {name}=N"))
             }
-            DeclaredDim::Unknown => {
+            DeclaredDim::Unknown if !self.axes.contains_key(&(input.name.clone(), 0)) => {
                 Some(format!("the batch dimension of input {:?} is 1; change it with --shape", input.name))
             }
             _ => None,
@@ -206,6 +234,9 @@ impl<'m> Pins<'m> {
             return Err(Refusal::new("the model does not give its shape").help(help));
         };
         let mut dims = resolve(declared, &self.named);
+        for (axis, dim) in dims.iter_mut().enumerate() {
+            *dim = self.axes.get(&(name.clone(), axis)).map_or(dim.clone(), |&size| DeclaredDim::Fixed(size));
+        }
         if is_batch(declared) && dims[0] == DeclaredDim::Unknown {
             dims[0] = DeclaredDim::Fixed(1);
         }

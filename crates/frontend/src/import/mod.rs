@@ -5,7 +5,7 @@
 
 mod attributes;
 mod calls;
-mod computed;
+mod dimensions;
 mod inputs;
 mod node;
 mod order;
@@ -20,17 +20,25 @@ use crate::operators::NEWEST_OPSET;
 use crate::problem::{Problem, Refusal};
 use crate::{ImportOptions, Imported};
 use inputs::{Feed, Inputs};
-use modelc_ir::{Builder, Role, State};
+use modelc_ir::{Builder, Dim, Role, State};
 use signature::Signature;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use walk::Importer;
 
 pub(crate) fn import(network: &Network, options: &ImportOptions) -> Result<Imported, Vec<Problem>> {
+    dimensions::import_all(network, options, |options, opened| import_once(network, options, opened))
+}
+
+fn import_once(
+    network: &Network,
+    options: &ImportOptions,
+    opened: &[dimensions::Opened],
+) -> Result<Imported, Vec<Problem>> {
     let signature = Signature::new(network, options)?;
     let mut taken = BTreeSet::new();
     // Each round learns which further offered inputs decide a shape.
     loop {
-        let inputs = Inputs::new(network, options, &signature, &taken)?;
+        let inputs = Inputs::new(network, options, &signature, &taken, opened)?;
         let mut importer = Importer::new(network, options, inputs.named_dims.clone());
         let outcome = build(&mut importer, &signature, inputs);
         if importer.wanted.is_subset(&taken) {
@@ -49,6 +57,7 @@ fn build<'m>(
 ) -> Result<Imported, Vec<Problem>> {
     let (network, mut notes) = (importer.network, inputs.notes);
     let mut g = Builder::default();
+    g.assumes = true;
     let (mut arguments, mut input_names, mut states) = (Vec::new(), Vec::new(), Vec::new());
     for (name, feed) in inputs.feeds {
         let value = feed.and_then(|feed| match feed {
@@ -85,11 +94,16 @@ fn build<'m>(
         }
     }
     if problems.is_empty() {
+        let mut carried = BTreeMap::new();
         for ((old, state), &new) in states.iter().zip(&results[signature.outputs.len()..]) {
             let (old, new) = (&g[*old], &g[new]);
-            if (old.ty, &old.shape) != (new.ty, &new.shape) {
+            // A dimension that is left to run time follows the states, which must agree on its next size.
+            let mut follows = |(old, new): (&Dim, &Dim)| {
+                old.as_symbol().map_or(old == new, |symbol| carried.entry(symbol).or_insert(new.clone()) == new)
+            };
+            if (old.ty, old.rank()) != (new.ty, new.rank()) || !old.shape.iter().zip(&new.shape).all(&mut follows) {
                 let what = format!("it is {}{:?}, but its next value is {}{:?}", old.ty, old.shape, new.ty, new.shape);
-                let help = "a state keeps its type and shape: pin it with --shape, or pass it by hand";
+                let help = "a state keeps its type and shape, or grows along a range: pin it with --shape, give a range with --dim, or pass it by hand";
                 problems.push(Refusal::new(what).help(help).at(format!("state {:?}", state.name)));
             }
         }

@@ -1,6 +1,7 @@
 //! Axes as ONNX numbers them, and the views that importers build from them.
 
 use super::prelude::*;
+use modelc_ir::Scope;
 
 /// A negative axis counts from the end.
 pub(crate) fn axis_of(axis: i64, rank: usize) -> Result<usize> {
@@ -20,6 +21,33 @@ pub(crate) fn axes_of(axes: &[i64], rank: usize) -> Result<Vec<usize>> {
 pub(crate) fn sizes_of(values: &[i64]) -> Result<Vec<usize>> {
     ensure!(values.iter().all(|&value| value >= 0), "{values:?} must not be negative");
     Ok(values.iter().map(|&value| value as usize).collect())
+}
+
+/// Like [`sizes_of`], for those that may be known only at run time.
+pub(crate) fn shape_from(sizes: Vec<Dim>) -> Result<Shape> {
+    ensure!(sizes.iter().all(|size| size.bounds().1 >= 0), "{sizes:?} must not be negative");
+    Ok(sizes)
+}
+
+/// Like [`Builder::generate`], with some sizes as `I64`s beside the operands.
+pub(crate) fn generate_with_sizes(
+    g: &mut Builder,
+    shape: Shape,
+    inputs: &[ValueId],
+    sizes: &[Dim],
+    write: impl for<'a> FnOnce(&'a Scope, &[Expr<'a>], &[Expr<'a>]) -> Expr<'a>,
+) -> Result<ValueId> {
+    let mut operands = inputs.to_vec();
+    for size in sizes.iter().filter(|size| !size.is_constant()) {
+        operands.push(g.size(size)?);
+    }
+    Ok(g.generate(shape, &operands, |scope, operands| {
+        let mut open = operands[inputs.len()..].iter().copied();
+        let size = |size: &Dim| {
+            (!size.is_constant()).then(|| open.next()).flatten().unwrap_or_else(|| scope.constant(size.bounds().0))
+        };
+        write(scope, &operands[..inputs.len()], &sizes.iter().map(size).collect::<Vec<_>>())
+    })?)
 }
 
 /// A tensor's sizes, as numbers.

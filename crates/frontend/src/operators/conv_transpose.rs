@@ -4,8 +4,8 @@
 //! modulo the stride form a *phase*. A phase uses only some of the taps, so no inserted zero is ever multiplied.
 
 use super::prelude::*;
-use super::window::{read_window, spatial_dims};
-use modelc_ir::{WindowAxis, shape_of};
+use super::window::{read_window, spatial_dims, spatial_extents};
+use modelc_ir::{Dim, WindowAxis, shape_of};
 
 pub(super) const OPERATORS: &[Operator] = &[Operator::new("ConvTranspose", 1, Floats, conv_transpose)];
 
@@ -13,7 +13,7 @@ pub(super) const OPERATORS: &[Operator] = &[Operator::new("ConvTranspose", 1, Fl
 const FEW_PHASES: usize = 27;
 const MAX_SEPARATE_PHASES: usize = 1 << 14;
 
-/// One spatial axis. The output is `len` positions from `before` on.
+/// One spatial axis. The output is `len` positions from `before` on, if the input is at its bound.
 #[derive(Clone, Copy)]
 pub(super) struct Axis {
     pub window: WindowAxis,
@@ -23,9 +23,10 @@ pub(super) struct Axis {
 fn conv_transpose(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let (x, weights) = (node.input(0)?, node.input(1)?);
     let kernel = spatial_dims(g, weights)?;
-    let axes = read_axes(node, &spatial_dims(g, x)?, &kernel)?;
+    let is_stated = node.get::<Vec<usize>>("output_shape")?.is_some_and(|shape| !shape.is_empty());
+    let axes = read_axes(node, &if is_stated { spatial_dims(g, x) } else { spatial_extents(g, x) }?, &kernel)?;
     let groups = node.get("group")?.unwrap_or(1usize);
-    let (channels, given) = (dims(g, x)?[1], dims(g, weights)?);
+    let (channels, given) = (g[x].shape[1].fixed()?, dims(g, weights)?);
     let fits = groups > 0 && groups <= channels && given[0] == channels && channels % groups == 0;
     ensure!(fits, "its weights {given:?} in {groups} group(s) do not fit {channels} channels");
 
@@ -60,9 +61,19 @@ pub(super) fn spread(
     };
     let mut y = interleave(g, stacked, filters, &axes)?;
     for (n, Axis { window, len }) in axes.into_iter().enumerate() {
-        y = narrow(g, y, n + 2, if together { window.before % window.stride } else { 0 }, len)?;
+        let len = Dim::from(len) - shortfall(g, x, n) * window.stride;
+        y = cut(g, y, n + 2, if together { window.before % window.stride } else { 0 }, len)?;
     }
     Ok(y)
+}
+
+/// How much shorter than its bound a spatial axis is in a run.
+fn shortfall(g: &Builder, x: ValueId, n: usize) -> Dim {
+    Dim::from(g[x].shape[n + 2].extent()) - &g[x].shape[n + 2]
+}
+
+fn cut(g: &mut Builder, x: ValueId, axis: usize, start: usize, len: Dim) -> Result<ValueId> {
+    if start == 0 && g[x].shape[axis] == len { Ok(x) } else { Ok(g.slice(x, axis, start, len, 1)?) }
 }
 
 fn read_axes(node: &Node, input: &[usize], kernel: &[usize]) -> Result<Vec<Axis>> {
@@ -108,7 +119,7 @@ fn convolve_spans(
     spans: &[Span],
 ) -> Result<ValueId> {
     let (mut window, mut skipped) = (Vec::new(), Vec::new());
-    for ((span, size), input) in spans.iter().zip(spatial_dims(g, weights)?).zip(spatial_dims(g, x)?) {
+    for ((span, size), input) in spans.iter().zip(spatial_dims(g, weights)?).zip(spatial_extents(g, x)?) {
         let first = span.last - ((size - 1) * span.dilation) as i64;
         let (before, after) = ((-first).max(0) as usize, (span.last + span.len as i64 - input as i64).max(0) as usize);
         window.push(WindowAxis { size, stride: 1, dilation: span.dilation, before, after });
@@ -117,7 +128,7 @@ fn convolve_spans(
     let y = g.op(Op::Conv { window, groups }, &[x, weights])?;
     let bias = bias.map(|bias| per_channel(g, bias, y)).transpose()?;
     let y = add_optional(g, y, bias)?;
-    (0..spans.len()).try_fold(y, |y, n| narrow(g, y, n + 2, skipped[n], spans[n].len))
+    (0..spans.len()).try_fold(y, |y, n| cut(g, y, n + 2, skipped[n], Dim::from(spans[n].len) - shortfall(g, x, n)))
 }
 
 /// One convolution whose filters are all the phases, each with all the channels.
@@ -167,7 +178,8 @@ fn one_phase(
         let position = before + phase / axes[n + 1..].iter().map(|axis| axis.window.stride).product::<usize>() % stride;
         let taps: Vec<_> = (0..size).filter(|tap| tap * dilation % stride == position % stride).collect();
         let Some(&first) = taps.first() else {
-            let shape = shape_of(&[&[dims(g, x)?[0], dims(g, weights)?[0]], &lens[..]].concat());
+            let spatial = lens.iter().enumerate().map(|(n, &len)| Dim::from(len) - shortfall(g, x, n));
+            let shape: Vec<_> = [x, weights].map(|of| g[of].shape[0].clone()).into_iter().chain(spatial).collect();
             let zeros = filled(g, Scalar::zero(g[x].ty), shape.clone())?;
             let Some(bias) = bias else { return Ok(zeros) };
             let bias = per_channel(g, bias, zeros)?;
@@ -183,14 +195,15 @@ fn one_phase(
 
 /// Moves the phases from the channel axis to their places among the positions.
 fn interleave(g: &mut Builder, stacked: ValueId, filters: usize, axes: &[Axis]) -> Result<ValueId> {
-    let (given, rank) = (dims(g, stacked)?, axes.len());
+    let (given, rank) = (g[stacked].shape.clone(), axes.len());
     let strides: Vec<_> = axes.iter().map(|axis| axis.window.stride).collect();
     if strides.iter().all(|&stride| stride == 1) {
         return Ok(stacked);
     }
-    let split = reshape(g, stacked, &[&given[..1], &strides, &[filters], &given[2..]].concat())?;
+    let split = g.reshape(stacked, [&given[..1], &shape_of(&strides), &[filters.into()], &given[2..]].concat())?;
     let order: Vec<_> = [0, rank + 1].into_iter().chain((0..rank).flat_map(|n| [rank + 2 + n, 1 + n])).collect();
     let woven = g.transpose(split, &order)?;
-    let merged: Vec<_> = [given[0], filters].into_iter().chain((0..rank).map(|n| given[n + 2] * strides[n])).collect();
-    reshape(g, woven, &merged)
+    let merged: Vec<_> =
+        [given[0].clone(), filters.into()].into_iter().chain((0..rank).map(|n| &given[n + 2] * strides[n])).collect();
+    Ok(g.reshape(woven, merged)?)
 }

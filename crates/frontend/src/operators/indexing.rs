@@ -2,6 +2,7 @@
 
 use super::prelude::*;
 use ElementType::{Bool, I64, U8};
+use modelc_ir::Condition;
 use modelc_ir::shape_of;
 
 pub(super) const OPERATORS: &[Operator] = &[
@@ -32,14 +33,17 @@ fn as_rows(g: &mut Builder, x: ValueId, axes: usize) -> Result<ValueId> {
 
 /// For each index, the row-major place in `data` of its own position with that index along `axis`.
 fn element_places(g: &mut Builder, data: ValueId, picks: ValueId, axis: usize) -> Result<ValueId> {
-    let (sizes, given, picks) = (dims(g, data)?, dims(g, picks)?, indices(g, picks)?);
-    let fits = sizes.len() == given.len() && (0..sizes.len()).all(|n| n == axis || given[n] <= sizes[n]);
-    ensure!(fits, "its indices {given:?} do not fit its data {sizes:?}");
-    Ok(g.generate(shape_of(&given), &[picks], |scope, pick| {
+    let (sizes, given, picks) = (g[data].shape.clone(), g[picks].shape.clone(), indices(g, picks)?);
+    let mut fits = |n: usize| n == axis || g.require(Condition::at_most(&given[n], &sizes[n])).is_ok();
+    ensure!(
+        sizes.len() == given.len() && (0..sizes.len()).all(&mut fits),
+        "its indices {given:?} do not fit its data {sizes:?}"
+    );
+    generate_with_sizes(g, given, &[picks], &sizes, |scope, pick, sizes| {
         sizes.iter().enumerate().fold(scope.constant(0i64), |outer, (n, &size)| {
-            outer * size as i64 + if n == axis { pick[0].check_index(size as i64) } else { scope.position(n) }
+            outer * size + if n == axis { pick[0].check_index(size) } else { scope.position(n) }
         })
-    })?)
+    })
 }
 
 pub(super) fn take_along_axis(g: &mut Builder, data: ValueId, picks: ValueId, axis: usize) -> Result<ValueId> {
@@ -54,19 +58,20 @@ fn gather_elements(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
 
 /// The data as rows, and the row that each tuple of indices names.
 fn tuple_rows(g: &mut Builder, data: ValueId, tuples: ValueId, batch: usize) -> Result<[ValueId; 2]> {
-    let (sizes, given, tuples) = (dims(g, data)?, dims(g, tuples)?, indices(g, tuples)?);
-    let fitting = given.split_last().filter(|(len, outer)| {
-        batch <= outer.len() && batch + **len <= sizes.len() && outer[..batch] == sizes[..batch]
-    });
-    let Some((&len, outer)) = fitting else { refuse!("its indices {given:?} do not fit its data {sizes:?}") };
+    let (sizes, given, tuples) = (g[data].shape.clone(), g[tuples].shape.clone(), indices(g, tuples)?);
+    let fitting = given
+        .split_last()
+        .and_then(|(len, outer)| Some((len.as_fixed()?, outer)))
+        .filter(|(len, outer)| batch <= outer.len() && batch + len <= sizes.len() && outer[..batch] == sizes[..batch]);
+    let Some((len, outer)) = fitting else { refuse!("its indices {given:?} do not fit its data {sizes:?}") };
     let mut parts = Vec::new();
     for n in 0..len {
         let part = narrow(g, tuples, outer.len(), n, 1)?;
-        parts.push(reshape(g, part, outer)?);
+        parts.push(g.reshape(part, outer.to_vec())?);
     }
-    let rows = g.generate(shape_of(outer), &parts, |scope, parts| {
-        sizes[..batch + len].iter().enumerate().fold(scope.constant(0i64), |outer, (n, &size)| {
-            outer * size as i64 + if n < batch { scope.position(n) } else { parts[n - batch].check_index(size as i64) }
+    let rows = generate_with_sizes(g, outer.to_vec(), &parts, &sizes[..batch + len], |scope, parts, sizes| {
+        sizes.iter().enumerate().fold(scope.constant(0i64), |outer, (n, &size)| {
+            outer * size + if n < batch { scope.position(n) } else { parts[n - batch].check_index(size) }
         })
     })?;
     Ok([as_rows(g, data, batch + len)?, rows])

@@ -2,7 +2,7 @@
 
 use super::prelude::*;
 use super::reduction::{mean, merged_from};
-use super::window::spatial_dims;
+use super::window::spatial_extents;
 
 pub(super) const OPERATORS: &[Operator] = &[
     Operator::many("BatchNormalization", 1, Floats, batch).limited("training mode from opset 14 only"),
@@ -75,7 +75,7 @@ fn standardize(
 
 fn instance(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let x = node.input(0)?;
-    let [centre, variance] = moments(g, x, &Vec::from_iter(2..2 + spatial_dims(g, x)?.len()))?;
+    let [centre, variance] = moments(g, x, &Vec::from_iter(2..2 + spatial_extents(g, x)?.len()))?;
     let (scale, bias) = (per_channel(g, node.input(1)?, x)?, per_channel(g, node.input(2)?, x)?);
     standardize(g, x, [scale, bias, centre, variance], epsilon(node)?)
 }

@@ -2,7 +2,7 @@
 
 use super::prelude::*;
 use super::reduction::mean;
-use super::window::{read_window, spatial_dims};
+use super::window::{spatial_dims, spatial_extents, window_over};
 use modelc_ir::{Window, WindowAxis};
 
 pub(super) const OPERATORS: &[Operator] = &[
@@ -26,12 +26,16 @@ struct Pooling {
 }
 
 impl Pooling {
-    fn read(g: &Builder, node: &Node, x: ValueId) -> Result<Self> {
-        let input = spatial_dims(g, x)?;
-        let stated = read_window(node, &input, &node.required::<Vec<usize>>("kernel_shape")?)?;
+    fn read(g: &mut Builder, node: &Node, x: ValueId) -> Result<Self> {
+        let input = spatial_extents(g, x)?;
+        let stated = window_over(g, node, x, &node.required::<Vec<usize>>("kernel_shape")?)?;
         let mut window = stated.clone();
         if node.flag("ceil_mode", false)? {
-            for (axis, &len) in window.iter_mut().zip(&input) {
+            for (axis, size) in window.iter_mut().zip(&g[x].shape[2..]) {
+                let Some(len) = size.as_fixed() else {
+                    axis.after = (axis.after + axis.stride - 1).min(axis.reach() - 1);
+                    continue;
+                };
                 let last = (len + axis.before + axis.after).saturating_sub(axis.reach()).next_multiple_of(axis.stride);
                 // No window starts beyond the input.
                 let last = if last >= len + axis.before { last.saturating_sub(axis.stride) } else { last };
@@ -54,6 +58,9 @@ fn taps(axis: WindowAxis, output: usize) -> impl Iterator<Item = i64> + Clone {
 pub(super) fn average_windows(g: &mut Builder, node: &Node, x: ValueId) -> Result<ValueId> {
     let (pooling, counts_padding) = (Pooling::read(g, node, x)?, node.flag("count_include_pad", false)?);
     let sum = pooling.apply(g, x, Reduction::Sum)?;
+    if !g[x].shape[2..].iter().all(Dim::is_constant) {
+        return average_open(g, x, sum, &pooling, counts_padding);
+    }
     let output = spatial_dims(g, sum)?;
     ensure!(output.iter().product::<usize>() <= MAX_TABLE, "its output {output:?} is too large");
     let mut counts = vec![1.0];
@@ -71,6 +78,23 @@ pub(super) fn average_windows(g: &mut Builder, node: &Node, x: ValueId) -> Resul
     Ok(g.map([sum, shares], |[sum, share]| sum * share)?)
 }
 
+/// Counts the taps of each window by pooling ones.
+fn average_open(g: &mut Builder, x: ValueId, sum: ValueId, pooling: &Pooling, counts_padding: bool) -> Result<ValueId> {
+    let (mut shape, mut window) = ([&[Dim::ONE; 2], &g[x].shape[2..]].concat(), pooling.window.clone());
+    for ((size, axis), stated) in shape[2..].iter_mut().zip(&mut window).zip(&pooling.stated).filter(|_| counts_padding)
+    {
+        let after = stated.after.min(axis.after);
+        (*size, axis.before, axis.after) = (&*size + stated.before + after, 0, axis.after - after);
+    }
+    if window.iter().all(|axis| axis.before + axis.after == 0) {
+        let share = 1.0 / window.iter().map(|axis| axis.size as f64).product::<f64>();
+        return Ok(g.map([sum], |[sum]| sum * share)?);
+    }
+    let ones = filled(g, Scalar::from_f64(g[sum].ty, 1.0), shape)?;
+    let counts = g.op(Op::Pool { reduction: Reduction::Sum, window }, &[ones])?;
+    Ok(g.map([sum, counts], |[sum, count]| sum / count.max(1.0))?)
+}
+
 fn max_pool(g: &mut Builder, node: &mut Node) -> Result<Vec<ValueId>> {
     let (x, pooling) = (node.input(0)?, Pooling::read(g, node, node.input(0)?)?);
     let column_major = node.flag("storage_order", false)?;
@@ -80,7 +104,7 @@ fn max_pool(g: &mut Builder, node: &mut Node) -> Result<Vec<ValueId>> {
 
 /// For each element of `y`, the flat position in `x` of its window's first maximum.
 fn max_positions(g: &mut Builder, x: ValueId, y: ValueId, pooling: &Pooling, column_major: bool) -> Result<ValueId> {
-    let (input, output) = (&pooling.input, spatial_dims(g, y)?);
+    let (input, output) = (&spatial_dims(g, x)?, spatial_dims(g, y)?);
     let (area, windows) = (input.iter().product::<usize>(), output.iter().product::<usize>());
     let size = pooling.window.iter().fold(1usize, |size, axis| size.saturating_mul(axis.size));
     ensure!(size.saturating_mul(windows) <= MAX_TABLE, "its windows are too large to give indices for");
@@ -129,7 +153,7 @@ fn norm(g: &mut Builder, node: &Node, sum: impl FnOnce(&mut Builder, ValueId) ->
 }
 
 fn spatial_axes(g: &Builder, x: ValueId) -> Result<Vec<usize>> {
-    Ok((2..2 + spatial_dims(g, x)?.len()).collect())
+    Ok((2..2 + spatial_extents(g, x)?.len()).collect())
 }
 
 fn global(g: &mut Builder, x: ValueId, reduction: Reduction) -> Result<ValueId> {

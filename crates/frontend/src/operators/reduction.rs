@@ -52,12 +52,19 @@ fn along(g: &mut Builder, x: ValueId, reduction: Reduction, axes: &[usize]) -> R
 
 /// The axes stay, with size 1.
 pub(super) fn mean(g: &mut Builder, x: ValueId, axes: &[usize]) -> Result<ValueId> {
-    let count = Dim::product(axes.iter().map(|&axis| &g[x].shape[axis])).fixed()?;
+    let count = Dim::product(axes.iter().map(|&axis| &g[x].shape[axis]));
     let ty = g[x].ty;
     // The sum of narrow integers may not fit where their mean does.
     let x = if ty.is_integer() && ty.bytes() < 8 { g.cast(x, ElementType::I64)? } else { x };
     let sum = along(g, x, Reduction::Sum, axes)?;
-    Ok(g.map([sum], |[sum]| (sum / count as f64).cast(ty))?)
+    match count.as_fixed() {
+        Some(count) => Ok(g.map([sum], |[sum]| (sum / count as f64).cast(ty))?),
+        None => {
+            let count = g.size(&count)?;
+            let count = g.cast(count, g[sum].ty)?;
+            Ok(g.map([sum, count], |[sum, count]| (sum / count).cast(ty))?)
+        }
+    }
 }
 
 fn l1(g: &mut Builder, x: ValueId, axes: &[usize]) -> Result<ValueId> {

@@ -1,7 +1,6 @@
 //! Operators that show the same elements in another shape or order, or repeat them.
 
 use super::prelude::*;
-use modelc_ir::{broadcast_shapes, shape_of};
 
 pub(super) const OPERATORS: &[Operator] = &[
     Operator::new("Expand", 8, Any, expand).moves_data().limited("constant shape"),
@@ -14,8 +13,9 @@ pub(super) const OPERATORS: &[Operator] = &[
 ];
 
 fn expand(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
-    let (x, dims) = (node.input(0)?, sizes_of(&node.constant_ints(g, 1)?)?);
-    Ok(g.broadcast(x, broadcast_shapes(&g[x].shape, &shape_of(&dims))?)?)
+    let (x, shape) = (node.input(0)?, shape_from(node.sizes(g, 1)?)?);
+    let shape = g.broadcast_shape(&g[x].shape, &shape)?;
+    Ok(g.broadcast(x, shape)?)
 }
 
 fn flatten(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
@@ -29,18 +29,22 @@ fn flatten(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
 fn reshape_to(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let x = node.input(0)?;
     let wanted =
-        node.ints_or_input(g, "shape", 1)?.ok_or_else(|| Refusal::new("it lacks its second input, the shape"))?;
+        node.sizes_or_input(g, "shape", 1)?.ok_or_else(|| Refusal::new("it lacks its second input, the shape"))?;
     let (from, zero_copies) = (&g[x].shape, !node.flag("allowzero", false)?);
     let misfit = || Refusal::new(format!("{from:?} cannot be reshaped to {wanted:?}"));
-    let open = wanted.iter().position(|&size| size == -1);
-    let dim = |(axis, &size): (usize, &i64)| match size {
-        0 if zero_copies => from.get(axis).cloned(),
+    let open = wanted.iter().position(|size| *size == Dim::signed(-1));
+    let dim = |(axis, size): (usize, &Dim)| match size.as_fixed() {
+        Some(0) if zero_copies => from.get(axis).cloned(),
         _ if Some(axis) == open => Some(Dim::ONE),
-        _ => usize::try_from(size).ok().map(Dim::from),
+        _ => (size.bounds().1 >= 0).then(|| size.clone()),
     };
     let mut shape: Shape = wanted.iter().enumerate().map(dim).collect::<Option<_>>().ok_or_else(misfit)?;
     if let Some(axis) = open {
-        shape[axis] = Dim::product(from).div_exact(&Dim::product(&shape)).ok_or_else(misfit)?;
+        let (all, known) = (Dim::product(from), Dim::product(&shape));
+        // Whether a run-time size leaves no remainder is for the run to check.
+        let rounded =
+            known.as_fixed().filter(|&known| known > 0 && !all.is_constant()).map(|known| all.div_floor(known));
+        shape[axis] = all.div_exact(&known).or(rounded).ok_or_else(misfit)?;
     }
     Ok(g.reshape(x, shape)?)
 }
@@ -49,7 +53,13 @@ fn squeeze_axes(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let x = node.input(0)?;
     let axes = match node.ints_or_input(g, "axes", 1)?.filter(|axes| !axes.is_empty()) {
         Some(axes) => axes_of(&axes, g[x].rank())?,
-        None => (0..g[x].rank()).filter(|&axis| g[x].shape[axis] == 1).collect(),
+        None => {
+            let may_be_one = |size: &&Dim| !size.is_constant() && size.bounds().0 <= 1;
+            if let Some(size) = g[x].shape.iter().find(may_be_one) {
+                refuse!("it names no axes, so its rank depends on whether {size} is 1");
+            }
+            (0..g[x].rank()).filter(|&axis| g[x].shape[axis] == 1).collect()
+        }
     };
     squeeze(g, x, &axes)
 }
@@ -66,11 +76,11 @@ fn unsqueeze_axes(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
 
 /// A broadcast along a new axis before each one that repeats.
 fn tile(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
-    let (x, repeats) = (node.input(0)?, sizes_of(&node.constant_ints(g, 1)?)?);
+    let (x, repeats) = (node.input(0)?, shape_from(node.sizes(g, 1)?)?);
     ensure!(repeats.len() == g[x].rank(), "its repeats {repeats:?} do not fit {:?}", g[x].shape);
     let (mut spread, mut repeated, mut merged) = (Shape::new(), Shape::new(), Shape::new());
-    for (dim, &count) in g[x].shape.iter().zip(&repeats) {
-        if count != 1 && *dim != 1 {
+    for (dim, count) in g[x].shape.iter().zip(&repeats) {
+        if *count != 1 && *dim != 1 {
             spread.push(Dim::ONE);
             repeated.push(count.into());
         }

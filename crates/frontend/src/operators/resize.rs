@@ -3,7 +3,7 @@
 use super::interpolation::{Filter, working_type};
 use super::prelude::*;
 use ElementType::{F32, F64, I32};
-use modelc_ir::shape_of;
+use modelc_ir::fixed_shape;
 
 pub(super) const OPERATORS: &[Operator] = &[
     Operator::new("Resize", 10, Any, resize).limited("scales and sizes must be constant"),
@@ -34,20 +34,28 @@ struct Settings {
     extrapolation: f64,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 struct Axis {
     number: usize,
-    from: usize,
-    to: usize,
-    /// The scale as a fraction, so that whole coordinates come out exactly.
-    ratio: (f64, f64),
+    from: Dim,
+    to: Dim,
+    /// The scale as a fraction, so that whole coordinates come out exactly. None if it is that of the two
+    /// sizes, and varies from run to run.
+    ratio: Option<(f64, f64)>,
     /// The start and end of the region to crop, from 0 to 1.
     region: Option<[ValueId; 2]>,
 }
 
 impl Axis {
     fn scale(&self) -> f64 {
-        self.ratio.0 / self.ratio.1
+        let (above, below) = self.ratio.unwrap_or((self.to.extent() as f64, self.from.extent() as f64));
+        above / below
+    }
+
+    /// The last position of the input, as an `F64`.
+    fn last(&self, g: &mut Builder) -> Result<ValueId> {
+        let last = g.size(&(&self.from - 1))?;
+        Ok(g.cast(last, F64)?)
     }
 }
 
@@ -57,6 +65,8 @@ fn resize(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     axes.retain(|axis| axis.from != axis.to || axis.scale() != 1.0 || axis.region.is_some());
     // Shrinking first keeps the tensors in between small, and growing the outer axis last copies the longest rows.
     axes.sort_by(|a, b| a.scale().total_cmp(&b.scale()).then(b.number.cmp(&a.number)));
+    let needs_scale = settings.antialias || settings.rounding.is_none();
+    ensure!(!needs_scale || axes.iter().all(|axis| axis.ratio.is_some()), "its scale must be the same in every run");
     let sources = axes.iter().map(|axis| sources(g, axis, settings.transform)).collect::<Result<Vec<_>>>()?;
 
     let ty = g[x].ty;
@@ -65,7 +75,7 @@ fn resize(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
         let mut repeats = vec![1; g[x].rank()];
         for (axis, &source) in axes.iter().zip(&sources) {
             let picks = nearest(g, axis, source, settings.rounding)?;
-            match node.known(g, picks)?.and_then(|picks| whole_factor(axis, &picks)) {
+            match whole_factor(g, node, axis, &settings)? {
                 Some(factor) => repeats[axis.number] = factor,
                 None => y = g.op(Op::Gather { axis: axis.number }, &[y, picks])?,
             }
@@ -81,7 +91,8 @@ fn resize(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
         }
     }
     for (axis, &source) in axes.iter().zip(&sources).filter(|(axis, _)| axis.region.is_some()) {
-        let inside = g.map([source], |[at]| at.greater_or_equal(0.0) & at.less_or_equal(axis.from as f64 - 1.0))?;
+        let last = axis.last(g)?;
+        let inside = g.map([source, last], |[at, last]| at.greater_or_equal(0.0) & at.less_or_equal(last))?;
         let inside = along_axis(g, inside, axis.number, g[y].rank())?;
         y = g.map([inside, y], |[inside, y]| inside.select(y, settings.extrapolation))?;
     }
@@ -102,33 +113,30 @@ fn read_settings(node: &Node) -> Result<Settings> {
 }
 
 fn read_axes(g: &mut Builder, node: &mut Node, crops: bool) -> Result<Vec<Axis>> {
-    let input = dims(g, node.input(0)?)?;
+    let input = g[node.input(0)?].shape.clone();
     let numbers = match node.get::<Vec<i64>>("axes")? {
         Some(axes) if !axes.is_empty() => axes_of(&axes, input.len())?,
         _ => (0..input.len()).collect(),
     };
-    let from: Vec<usize> = numbers.iter().map(|&number| input[number]).collect();
+    let from: Shape = numbers.iter().map(|&number| input[number].clone()).collect();
     let policy = node.choice("keep_aspect_ratio_policy", &["stretch", "not_larger", "not_smaller"])?;
     let given = |input| node.optional(input).filter(|&value| g[value].elements() > 0);
     let scales_input = if node.opset < 11 { 1 } else { 2 };
     let (roi, has_scales, has_sizes) = (given(1).filter(|_| crops), given(scales_input).is_some(), given(3).is_some());
 
-    let targets: Vec<(usize, (f64, f64))> = if has_sizes {
+    let targets: Vec<(Dim, Option<(f64, f64)>)> = if has_sizes {
         ensure!(!has_scales, "it has both scales and sizes");
-        let sizes = sizes_of(&node.constant_ints(g, 3)?)?;
+        let sizes = shape_from(node.sizes(g, 3)?)?;
         ensure!(sizes.len() == from.len(), "its sizes {sizes:?} do not fit {} axes", from.len());
-        let ratios = sizes.iter().zip(&from).map(|(&to, &from)| (to as f64, from.max(1) as f64));
-        let by_scale = |a: &(f64, f64), b: &(f64, f64)| (a.0 / a.1).total_cmp(&(b.0 / b.1));
-        let common = match policy {
-            "not_larger" => ratios.clone().min_by(by_scale),
-            "not_smaller" => ratios.clone().max_by(by_scale),
-            _ => None,
-        };
-        match common {
-            Some(ratio) => {
-                from.iter().map(|&from| ((from as f64 * ratio.0 / ratio.1).round() as usize, ratio)).collect()
-            }
-            None => sizes.iter().copied().zip(ratios).collect(),
+        if policy == "stretch" {
+            sizes.iter().zip(&from).map(|(to, from)| (to.clone(), ratio(to, from))).collect()
+        } else {
+            let (sizes, from) = (fixed_shape(&sizes)?, fixed_shape(&from)?);
+            let ratios = sizes.iter().zip(&from).map(|(&to, &from)| (to as f64, from.max(1) as f64));
+            let by_scale = |a: &(f64, f64), b: &(f64, f64)| (a.0 / a.1).total_cmp(&(b.0 / b.1));
+            let common = if policy == "not_larger" { ratios.min_by(by_scale) } else { ratios.max_by(by_scale) };
+            let (above, below) = common.unwrap_or((1.0, 1.0));
+            from.iter().map(|&from| (((from as f64 * above / below).round() as usize).into(), common)).collect()
         }
     } else {
         let scales: Vec<f64> = match node.get("scales")? {
@@ -138,75 +146,115 @@ fn read_axes(g: &mut Builder, node: &mut Node, crops: bool) -> Result<Vec<Axis>>
         };
         let fits = scales.len() == from.len() && scales.iter().all(|scale| *scale > 0.0 && scale.is_finite());
         ensure!(fits, "its scales {scales:?} must be {} positive numbers", from.len());
-        // In f32, as ONNX infers shapes: 10 * 0.7 is 7 there, and just below it in f64.
-        let size = |scale: f64, from: usize| if scale == 1.0 { from } else { (from as f32 * scale as f32) as usize };
-        scales.iter().zip(&from).map(|(&scale, &from)| (size(scale, from), (scale, 1.0))).collect()
+        scales
+            .iter()
+            .zip(&from)
+            .map(|(&scale, from)| Ok((scaled(from, scale)?, Some((scale, 1.0)))))
+            .collect::<Result<_>>()?
     };
 
     ensure!(roi.is_some() == crops, "it lacks the roi that {CROP} needs");
     let roi = roi.map(|roi| reshape(g, roi, &[2 * from.len()])).transpose()?;
     let mut axes = Vec::new();
     for (n, (to, ratio)) in targets.into_iter().enumerate() {
-        ensure!(from[n].max(to) < 1 << 31 && (from[n] > 0 || to == 0), "it cannot resize {} to {to}", from[n]);
+        ensure!(
+            from[n].extent().max(to.extent()) < 1 << 31 && (from[n] != 0 || to == 0),
+            "it cannot resize {} to {to}",
+            from[n]
+        );
         let region = match roi {
             Some(roi) => Some([narrow(g, roi, 0, n, 1)?, narrow(g, roi, 0, from.len() + n, 1)?]),
             None => None,
         };
-        axes.push(Axis { number: numbers[n], from: from[n], to, ratio, region });
+        axes.push(Axis { number: numbers[n], from: from[n].clone(), to, ratio, region });
     }
     Ok(axes)
 }
 
+/// None if it varies from run to run.
+fn ratio(to: &Dim, from: &Dim) -> Option<(f64, f64)> {
+    let (above, below) = (to.extent(), from.extent().max(1));
+    (to.is_constant() && from.is_constant() || to * below == from * above).then_some((above as f64, below as f64))
+}
+
+fn scaled(from: &Dim, scale: f64) -> Result<Dim> {
+    const PARTS: usize = 256;
+    let parts = scale * PARTS as f64;
+    match from.as_fixed() {
+        _ if scale == 1.0 => Ok(from.clone()),
+        // In f32, as ONNX infers shapes: 10 * 0.7 is 7 there, and just below it in f64.
+        Some(from) => Ok(((from as f32 * scale as f32) as usize).into()),
+        None if parts.fract() == 0.0 => Ok((from * parts as usize).div_floor(PARTS)),
+        None => refuse!("its scale of {scale} rounds differently for each size of {from}"),
+    }
+}
+
 /// For each output position, the coordinate in the input that it stands for.
 fn sources(g: &mut Builder, axis: &Axis, transform: &str) -> Result<ValueId> {
-    let (from, to) = (axis.from as f64, axis.to as f64);
     let region: Vec<_> = axis.region.into_iter().flatten().collect();
-    Ok(g.generate(shape_of(&[axis.to]), &region, |scope, region| {
-        let at = scope.position(0).cast(F64);
-        // A scale such as 1.1 is not exact in f32. Rounding the quotient to f32 makes 11 / 1.1 whole again.
-        let unscaled = |offset: f64| ((at + offset) * axis.ratio.1 / axis.ratio.0).cast(F32).cast(F64);
-        if let [start, end] = region {
-            let (start, end) = (start.cast(F64), end.cast(F64));
-            let part = if axis.to > 1 { at / (to - 1.0) } else { at.like(0.5) };
-            return ((start + part * (end - start)) * (from - 1.0)).cast(F32).cast(F64);
-        }
-        match transform {
-            "pytorch_half_pixel" | "align_corners" if axis.to == 1 => at.like(0.0),
-            "align_corners" => at * (from - 1.0) / (to - 1.0),
-            "asymmetric" => unscaled(0.0),
-            "tf_half_pixel_for_nn" => unscaled(0.5),
-            "half_pixel_symmetric" => unscaled(0.5) + ((from - to * axis.ratio.1 / axis.ratio.0) / 2.0 - 0.5),
-            _ => unscaled(0.5) - 0.5,
-        }
-    })?)
+    generate_with_sizes(
+        g,
+        vec![axis.to.clone()],
+        &region,
+        &[axis.from.clone(), axis.to.clone()],
+        |scope, region, sizes| {
+            let (from, to) = (sizes[0].cast(F64), sizes[1].cast(F64));
+            let (above, below) = axis.ratio.map_or((to, from), |(above, below)| (to.like(above), to.like(below)));
+            let at = scope.position(0).cast(F64);
+            // A scale such as 1.1 is not exact in f32. Rounding the quotient to f32 makes 11 / 1.1 whole again.
+            let unscaled = |offset: f64| ((at + offset) * below / above).cast(F32).cast(F64);
+            if let [start, end] = region {
+                let (start, end) = (start.cast(F64), end.cast(F64));
+                let part = to.greater(1.0).select(at / (to - 1.0), 0.5);
+                return ((start + part * (end - start)) * (from - 1.0)).cast(F32).cast(F64);
+            }
+            match transform {
+                "pytorch_half_pixel" => to.greater(1.0).select(unscaled(0.5) - 0.5, 0.0),
+                "align_corners" => to.greater(1.0).select(at * (from - 1.0) / (to - 1.0), 0.0),
+                "asymmetric" => unscaled(0.0),
+                "tf_half_pixel_for_nn" => unscaled(0.5),
+                "half_pixel_symmetric" => unscaled(0.5) + ((from - to * below / above) / 2.0 - 0.5),
+                _ => unscaled(0.5) - 0.5,
+            }
+        },
+    )
 }
 
 fn nearest(g: &mut Builder, axis: &Axis, source: ValueId, rounding: Option<&str>) -> Result<ValueId> {
-    Ok(g.map([source], |[at]| {
+    let last = axis.last(g)?;
+    Ok(g.map([source, last], |[at, last]| {
         let whole = match rounding.unwrap_or(if axis.scale() < 1.0 { "ceil" } else { "floor" }) {
             "round_prefer_floor" => (at - 0.5).ceil(),
             "round_prefer_ceil" => (at + 0.5).floor(),
             "floor" => at.floor(),
             _ => at.ceil(),
         };
-        whole.clamp(0.0, axis.from as f64 - 1.0).cast(I32)
+        whole.clamp(0.0, last).cast(I32)
     })?)
 }
 
-/// How often each element is repeated, if that is all that these picks do.
-fn whole_factor(axis: &Axis, picks: &Tensor) -> Option<usize> {
-    let factor = axis.to.checked_div(axis.from).filter(|factor| factor * axis.from == axis.to)?;
-    picks.iter().enumerate().all(|(n, pick)| pick.to_i128() as usize == n / factor).then_some(factor)
+/// How often each element is repeated, if that is all that picking the nearest does.
+fn whole_factor(g: &mut Builder, node: &mut Node, axis: &Axis, settings: &Settings) -> Result<Option<usize>> {
+    let Some(factor) = axis.to.div_exact(&axis.from).and_then(|factor| factor.as_fixed()) else { return Ok(None) };
+    // Otherwise a shorter axis has the first of the picks that the longest has.
+    if !axis.from.is_constant() && ["align_corners", CROP].contains(&settings.transform) {
+        return Ok(None);
+    }
+    let longest = Axis { from: axis.from.extent().into(), to: axis.to.extent().into(), ..axis.clone() };
+    let source = sources(g, &longest, settings.transform)?;
+    let picks = nearest(g, &longest, source, settings.rounding)?;
+    let repeats = |picks: &Tensor| picks.iter().enumerate().all(|(n, pick)| pick.to_i128() as usize == n / factor);
+    Ok(node.known(g, picks)?.filter(repeats).map(|_| factor))
 }
 
 fn interpolate(g: &mut Builder, x: ValueId, axis: &Axis, source: ValueId, settings: &Settings) -> Result<ValueId> {
-    let stretch = if settings.antialias && axis.to > 0 { axis.scale().min(1.0) } else { 1.0 };
+    let stretch = if settings.antialias && axis.to != 0 { axis.scale().min(1.0) } else { 1.0 };
     let reach = (settings.filter.radius() / stretch).ceil();
-    let (taps, last, ty, rank) = (2 * reach as usize, axis.from as f64 - 1.0, g[x].ty, g[x].rank());
-    let places = g.generate(shape_of(&[taps, axis.to]), &[source], |scope, source| {
+    let (taps, last, ty, rank) = (2 * reach as usize, axis.last(g)?, g[x].ty, g[x].rank());
+    let places = g.generate(vec![taps.into(), axis.to.clone()], &[source], |scope, source| {
         source[0].floor() + scope.position(0).cast(F64) + (1.0 - reach)
     })?;
-    let weights = g.map([places, source], |[place, source]| {
+    let weights = g.map([places, source, last], |[place, source, last]| {
         let weight = settings.filter.weight((place - source) * stretch);
         let inside = place.greater_or_equal(0.0) & place.less_or_equal(last);
         if settings.exclude_outside { inside.select(weight, 0.0) } else { weight }
@@ -214,12 +262,13 @@ fn interpolate(g: &mut Builder, x: ValueId, axis: &Axis, source: ValueId, settin
     let total = g.reduce(weights, Reduction::Sum, &[0])?;
     let weights =
         g.map([weights, total], |[weight, total]| total.equals(0.0).select(weight, weight / total).cast(ty))?;
-    let picks = g.map([places], |[place]| place.clamp(0.0, last).cast(I32))?;
+    let picks = g.map([places, last], |[place, last]| place.clamp(0.0, last).cast(I32))?;
 
     let gather = Op::Gather { axis: axis.number };
     if taps > FEW_TAPS {
         let values = g.op(gather, &[x, picks])?;
-        let weights = reshape(g, weights, &[vec![taps, axis.to], vec![1; rank - axis.number - 1]].concat())?;
+        let weights =
+            g.reshape(weights, [vec![taps.into(), axis.to.clone()], vec![Dim::ONE; rank - axis.number - 1]].concat())?;
         let terms = g.map([values, weights], |[value, weight]| value * weight)?;
         let sum = g.reduce(terms, Reduction::Sum, &[axis.number])?;
         return squeeze(g, sum, &[axis.number]);

@@ -1,6 +1,7 @@
 //! Operators that cut tensors along an axis, join them, or extend their edges.
 
 use super::prelude::*;
+use modelc_ir::Condition;
 
 pub(super) const OPERATORS: &[Operator] = &[
     Operator::new("Concat", 1, Any, join).moves_data(),
@@ -54,6 +55,10 @@ fn gather(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
         let taken = take(g, x, axis, positions)?;
         return Ok(g.reshape(taken, shape)?);
     }
+    if let Some([index]) = node.known_sizes(g, indices).as_deref() {
+        let one = g.slice(x, axis, from_start(index, &g[x].shape[axis]), 1, 1)?;
+        return Ok(g.reshape(one, shape)?);
+    }
     let indices = if g[indices].ty == ElementType::I32 { indices } else { g.cast(indices, ElementType::I64)? };
     Ok(g.op(Op::Gather { axis }, &[x, indices])?)
 }
@@ -88,6 +93,9 @@ fn pad(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
 
 /// Continues an axis at both ends with its own elements.
 fn extend(g: &mut Builder, x: ValueId, axis: usize, [before, after]: [usize; 2], mode: &str) -> Result<ValueId> {
+    if !g[x].shape[axis].is_constant() {
+        return extend_open(g, x, axis, [before, after], mode);
+    }
     let len = g[x].shape[axis].fixed()? as i64;
     ensure!(len > 0, "it has nothing to repeat along the empty axis {axis}");
     ensure!(before.max(after) < 1 << 24, "its pads are too large");
@@ -103,10 +111,39 @@ fn extend(g: &mut Builder, x: ValueId, axis: usize, [before, after]: [usize; 2],
     concat(g, &parts.into_iter().flatten().collect::<Vec<_>>(), axis)
 }
 
+/// Like [`extend`], where a run must be long enough for each edge to be one stretch of the axis.
+fn extend_open(g: &mut Builder, x: ValueId, axis: usize, [before, after]: [usize; 2], mode: &str) -> Result<ValueId> {
+    let (len, mut parts) = (g[x].shape[axis].clone(), vec![x]);
+    for (is_front, width) in [(true, before), (false, after)].into_iter().filter(|(_, width)| *width > 0) {
+        let edge = match (mode, is_front) {
+            ("edge", _) => {
+                let one = g.slice(x, axis, if is_front { Dim::ZERO } else { &len - 1 }, 1, 1)?;
+                let mut shape = g[x].shape.clone();
+                shape[axis] = width.into();
+                g.broadcast(one, shape)?
+            }
+            ("wrap", _) => g.slice(x, axis, if is_front { &len - width } else { Dim::ZERO }, width, 1)?,
+            _ => g.slice(x, axis, if is_front { width.into() } else { &len - 2 }, width, -1)?,
+        };
+        parts.insert(if is_front { 0 } else { parts.len() }, edge);
+    }
+    concat(g, &parts, axis)
+}
+
+/// Beyond any axis, and small enough to add to.
+const FAR: i64 = 1 << 48;
+
+/// A bound of a slice counts from the end if it is negative.
+fn from_start(bound: &Dim, len: &Dim) -> Dim {
+    let bound = bound.at_most(Dim::signed(FAR)).at_least(Dim::signed(-FAR));
+    let is_negative = (Dim::ZERO - &bound).at_least(0).at_most(1);
+    bound + is_negative * len
+}
+
 fn slice(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let x = node.input(0)?;
-    let lists = [("starts", 1), ("ends", 2), ("axes", 3), ("steps", 4)];
-    let [starts, ends, axes, steps] = lists.map(|(name, input)| node.ints_or_input(g, name, input));
+    let [starts, ends] = [("starts", 1), ("ends", 2)].map(|(name, input)| node.sizes_or_input(g, name, input));
+    let [axes, steps] = [("axes", 3), ("steps", 4)].map(|(name, input)| node.ints_or_input(g, name, input));
     let (Some(starts), Some(ends)) = (starts?, ends?) else { refuse!("it lacks its starts or its ends") };
     let axes = axes_of(&axes?.unwrap_or_else(|| (0..starts.len() as i64).collect()), g[x].rank())?;
     let steps = steps?.unwrap_or_else(|| vec![1; starts.len()]);
@@ -119,17 +156,17 @@ fn slice(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let mut shape = g[x].shape.clone();
     let (mut firsts, mut strides) = (vec![Dim::ZERO; shape.len()], vec![1; shape.len()]);
     for (n, &axis) in axes.iter().enumerate() {
-        let (len, step) = (shape[axis].fixed()? as i64, steps[n]);
-        let [start, end] = [starts[n], ends[n]].map(|bound| if bound < 0 { bound + len } else { bound });
+        let (len, step) = (shape[axis].clone(), steps[n].clamp(-FAR, FAR));
+        let (start, end) = (from_start(&starts[n], &len), from_start(&ends[n], &len));
         let (start, end) = if step > 0 {
-            (start.clamp(0, len), end.clamp(0, len))
+            (start.at_least(0).at_most(&len), end.at_least(0).at_most(&len))
         } else {
-            (start.max(0).min(len - 1), end.clamp(-1, len - 1))
+            (start.at_least(0).at_most(&len - 1), end.at_least(Dim::signed(-1)).at_most(&len - 1))
         };
-        let count = (((end - start) * step.signum()).max(0) as usize).div_ceil(step.unsigned_abs() as usize);
-        shape[axis] = count.into();
-        firsts[axis] = if count > 0 { Dim::signed(start) } else { Dim::ZERO };
-        strides[axis] = if count > 1 { step as isize } else { 1 };
+        let count = ((end - &start) * Dim::signed(step.signum())).at_least(0).div_ceil(step.unsigned_abs() as usize);
+        firsts[axis] = if count.extent() > 0 { start } else { Dim::ZERO };
+        strides[axis] = if count.extent() > 1 { step as isize } else { 1 };
+        shape[axis] = count;
     }
     if shape == g[x].shape && strides.iter().all(|&step| step == 1) {
         return Ok(x);
@@ -140,6 +177,18 @@ fn slice(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
 fn split(g: &mut Builder, node: &mut Node) -> Result<Vec<ValueId>> {
     let x = node.input(0)?;
     let axis = node.axis("axis", 0, g[x].rank())?;
+    if !g[x].shape[axis].is_constant()
+        && let Some(sizes) = node.sizes_or_input(g, "split", 1)?
+    {
+        let total = sizes.iter().fold(Dim::ZERO, |total, size| total + size);
+        g.require(Condition::equal(total, &g[x].shape[axis]))?;
+        let mut end = Dim::ZERO;
+        let part = |size: Dim| {
+            end = &end + &size;
+            Ok(g.slice(x, axis, &end - &size, size, 1)?)
+        };
+        return sizes.into_iter().map(part).collect();
+    }
     let (len, count) = (g[x].shape[axis].fixed()?, node.output_count());
     let stated = node.get::<usize>("num_outputs")?;
     ensure!(stated.is_none_or(|stated| stated == count), "its num_outputs is not its {count} outputs");

@@ -70,8 +70,8 @@ fn constant(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
 fn constant_of_shape(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let value = node.get("value")?.unwrap_or_else(|| Tensor::scalar(0f32));
     ensure!(value.len() == 1, "its value must be one number");
-    let dims = sizes_of(&node.constant_ints(g, 0)?)?;
-    filled(g, value.get(0), shape_of(&dims))
+    let shape = shape_from(node.sizes(g, 0)?)?;
+    filled(g, value.get(0), shape)
 }
 
 fn dropout(g: &mut Builder, node: &mut Node) -> Result<Vec<ValueId>> {
@@ -101,6 +101,18 @@ fn pass_on(_: &mut Builder, node: &mut Node) -> Result<Vec<Slot>> {
 
 fn range(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     node.ignore(&["stash_type"]);
+    let ends = [node.input(0)?, node.input(1)?, node.input(2)?];
+    if let [Some([start]), Some([limit]), Some([delta])] =
+        ends.map(|end| node.known_sizes(g, end)).each_ref().map(Option::as_deref)
+        && !(start.is_constant() && limit.is_constant())
+        && let (true, step @ (..=-1 | 1..)) = (delta.is_constant(), delta.bounds().0)
+    {
+        let len = ((limit - start) * Dim::signed(step.signum())).at_least(0).div_ceil(step.unsigned_abs() as usize);
+        let ty = g[ends[0]].ty;
+        return generate_with_sizes(g, vec![len], &[], std::slice::from_ref(start), |scope, _, start| {
+            (scope.position(0) * step + start[0]).cast(ty)
+        });
+    }
     let [start, limit, delta] = [0, 1, 2].map(|input| node.constant_scalar(g, input));
     let (start, limit, delta) = (start?, limit?, delta?);
     ensure!(delta.to_f64() != 0.0, "its delta is zero");
@@ -116,14 +128,21 @@ fn range(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
 }
 
 fn shape(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
-    let dims = dims(g, node.input(0)?)?;
+    let dims = g[node.input(0)?].shape.clone();
     let rank = dims.len() as i64;
     let clamped = |axis: i64| (if axis < 0 { axis + rank } else { axis }).clamp(0, rank) as usize;
     let sizes = dims.get(clamped(node.int("start", 0)?)..clamped(node.int("end", rank)?)).unwrap_or_default();
-    Ok(g.constant(Tensor::new([sizes.len()], sizes.iter().map(|&size| size as i64).collect())))
+    if let Ok(sizes) = modelc_ir::fixed_shape(sizes) {
+        return Ok(g.constant(Tensor::new([sizes.len()], sizes.iter().map(|&size| size as i64).collect())));
+    }
+    let mut parts = Vec::new();
+    for size in sizes {
+        let size = g.size(size)?;
+        parts.push(reshape(g, size, &[1])?);
+    }
+    concat(g, &parts, 0)
 }
 
 fn size(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
-    let len = Dim::product(&g[node.input(0)?].shape).fixed()?;
-    Ok(g.scalar(len as i64))
+    Ok(g.size(&Dim::product(&g[node.input(0)?].shape))?)
 }

@@ -10,6 +10,25 @@ pub(super) fn spatial_dims(g: &Builder, x: ValueId) -> Result<Vec<usize>> {
     Ok(modelc_ir::fixed_shape(&shape[2..])?)
 }
 
+/// Like [`spatial_dims`], with the bound of each size that is left to run time.
+pub(super) fn spatial_extents(g: &Builder, x: ValueId) -> Result<Vec<usize>> {
+    ensure!(g[x].rank() > 2, "{:?} has no spatial axis after its batch and channels", g[x].shape);
+    Ok(g[x].extents().split_off(2))
+}
+
+/// The window that slides over `x`. Padding that keeps the size depends on what the stride leaves over, so a
+/// run-time size must leave what its bound does.
+pub(super) fn window_over(g: &mut Builder, node: &Node, x: ValueId, kernel: &[usize]) -> Result<Window> {
+    let window = read_window(node, &spatial_extents(g, x)?, kernel)?;
+    if node.get::<&str>("auto_pad")?.is_some_and(|mode| mode.trim().to_uppercase().starts_with("SAME")) {
+        for (size, axis) in g[x].shape.clone()[2..].iter().zip(&window).filter(|(_, axis)| axis.reach() > 1) {
+            let rest = size - size.div_floor(axis.stride) * axis.stride;
+            g.require(modelc_ir::Condition::equal(rest, size.extent() % axis.stride))?;
+        }
+    }
+    Ok(window)
+}
+
 /// Reads `strides`, `dilations`, `pads` and `auto_pad` for a kernel that slides over `input`, the spatial sizes.
 pub(super) fn read_window(node: &Node, input: &[usize], kernel: &[usize]) -> Result<Window> {
     let rank = input.len();
@@ -44,7 +63,7 @@ pub(super) fn convolve(g: &mut Builder, node: &Node, x: ValueId, weights: ValueI
     let kernel = spatial_dims(g, weights)?;
     let stated = node.get::<Vec<usize>>("kernel_shape")?.filter(|stated| !stated.is_empty());
     ensure!(stated.is_none_or(|stated| stated == kernel), "its kernel_shape is not that of its weights, {kernel:?}");
-    let window = read_window(node, &spatial_dims(g, x)?, &kernel)?;
+    let window = window_over(g, node, x, &kernel)?;
     let groups = node.get("group")?.unwrap_or(1);
     ensure!(groups > 0, "its group must be positive");
     Ok(g.op(Op::Conv { window, groups }, &[x, weights])?)

@@ -15,7 +15,7 @@ const STEP: &str = r#"
 /// Imports the model above, after a change to options that make it whole.
 fn step(change: impl FnOnce(&mut ImportOptions)) -> Result<Imported, Problems> {
     let mut options = ImportOptions {
-        dims: vec![("width".into(), 2)],
+        dims: vec![("width".into(), 2.into())],
         constants: vec![("form".into(), Constant::Text("-1, 1".into()))],
         ..ImportOptions::default()
     };
@@ -68,7 +68,7 @@ fn options_that_do_not_fit_say_why() {
     type Change = fn(&mut ImportOptions);
     let cases: [(Change, &[&str]); 10] = [
         (|options| options.dims.clear(), &["unknown dimensions [1, width]", "--dim width=64"]),
-        (|options| options.dims.push(("widht".into(), 2)), &["did you mean \"width\"?"]),
+        (|options| options.dims.push(("widht".into(), 2.into())), &["did you mean \"width\"?"]),
         (|options| options.shapes.push(("x".into(), vec![1, 3])), &["\"width\" 3, but another option makes it 2"]),
         (|options| options.shapes.push(("x".into(), vec![2])), &["[2] does not fit the model's [batch, width]"]),
         (|options| options.constants.clear(), &["\"form\" decides a shape", "--const form=VALUE"]),

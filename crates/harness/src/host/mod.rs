@@ -6,6 +6,7 @@
 //! A status from the model ends it with [`STATUS_EXIT`] plus that status.
 
 mod backing;
+pub mod sizes;
 
 use crate::{Harness, Language};
 use modelc_ir::ElementType;
@@ -50,8 +51,8 @@ pub fn source(harness: &Harness, folder: &Path, models: &[(usize, &Module)]) -> 
 }
 
 fn c_entry(folder: &Path, name: &str, position: usize, module: &Module, calls: usize) -> (String, String) {
-    let sizes: String =
-        module.inputs.iter().chain(&module.outputs).map(|port| format!("{}, ", port_bytes(port))).collect();
+    let [inputs, outputs] = sizes::ports(module);
+    let sizes: String = inputs.iter().chain(&outputs).map(|port| format!("{}, ", port_bytes(port))).collect();
     let definition = format!(
         "#include \"{}.c\"\n\
          void {name}_profile_begin(unsigned call) {{ profile_begin(call); }}\n\
@@ -59,23 +60,32 @@ fn c_entry(folder: &Path, name: &str, position: usize, module: &Module, calls: u
          static const size_t port_bytes{position}[] = {{{sizes}0}};\n",
         file_stem(position)
     ) + &backing::c_init(folder, name, position, module);
+    let (definition, invoke) = match module.sizes.is_empty() {
+        true => (definition, "invoke"),
+        false => (definition + &sizes::c_invoke(name, module), "invoke_sized"),
+    };
     let scratch =
         modelc_emit::scratch_bytes(module).map_or("0, NULL".into(), |bytes| format!("{bytes}, {name}_set_scratch"));
     let row = format!(
         "{{{position}, {calls}, {}, {}, port_bytes{position}, {POISON}, {name}_arena_bytes, {name}_init, \
-         {name}_invoke, {name}_release, {name}_error_string, {scratch}}},\n",
-        module.inputs.len(),
-        module.outputs.len()
+         {name}_{invoke}, {name}_release, {name}_error_string, {scratch}}},\n",
+        inputs.len(),
+        outputs.len()
     );
     (definition, row)
 }
 
 fn rust_entry(folder: &Path, position: usize, module: &Module, calls: usize) -> (String, String) {
     let name = file_stem(position);
-    let inputs = (0..module.inputs.len()).map(|input| format!("_inputs[{input}].elements()"));
+    let [input_ports, output_ports] = sizes::ports(module);
+    let whole = |input| format!("_inputs[{input}].elements()");
+    let (before, inputs, after) = match module.sizes.is_empty() {
+        true => (String::new(), (0..module.inputs.len()).map(whole).collect(), String::new()),
+        false => sizes::rust_call(&name, module),
+    };
     let outputs = (0..module.outputs.len()).map(|output| format!("output{output}.elements_mut()"));
-    let arguments = inputs.chain(outputs).collect::<Vec<_>>().join(", ");
-    let pattern: String = (0..module.outputs.len()).map(|output| format!("output{output},")).collect();
+    let arguments = inputs.into_iter().chain(outputs).collect::<Vec<_>>().join(", ");
+    let pattern: String = (0..output_ports.len()).map(|output| format!("output{output},")).collect();
     let scratch = module.scratch_bytes.map_or(String::new(), |_| format!(" + {name}::SCRATCH_BYTES"));
     let model = backing::rust_model(folder, position, module, "&mut arena[1..]");
     let definition = format!(
@@ -85,13 +95,13 @@ fn rust_entry(folder: &Path, position: usize, module: &Module, calls: usize) -> 
             let mut model = {model};
             serve(&mut |_inputs, outputs| {{
                 let [{pattern}] = outputs else {{ unreachable!() }};
-                model.run({arguments}).unwrap_or_else(|error| fail(error.code(), &error))
+                {before}model.run({arguments}).unwrap_or_else(|error| fail(error.code(), &error));{after}
             }})
         }}\n"
     );
     let poison = |port: &Port| if port.ty == ElementType::Bool { 1 } else { POISON };
-    let inputs: Vec<_> = module.inputs.iter().map(port_bytes).collect();
-    let outputs: Vec<_> = module.outputs.iter().map(|port| (port_bytes(port), poison(port))).collect();
+    let inputs: Vec<_> = input_ports.iter().map(port_bytes).collect();
+    let outputs: Vec<_> = output_ports.iter().map(|port| (port_bytes(port), poison(port))).collect();
     let row = format!(
         "Model {{ id: {position}, calls: {calls}, inputs: &{inputs:?}, outputs: &{outputs:?}, start: start{position} }},\n"
     );

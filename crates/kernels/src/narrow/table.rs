@@ -10,7 +10,7 @@ pub(crate) fn gather(b: &mut Builder, cx: &Context, form: NarrowForm) {
     let (dims, rows) = (cx.problem.dims(), cx.problem.inputs[0].dims()[0]);
     let (panels, along) = (Place { offset: Index::ZERO, ..cx.inputs[0].clone() }, dims.len() - 1);
     nest(b, LoopKind::Parallel, dims, &(0..along).collect::<Vec<_>>(), &At::ORIGIN, &mut |b, at| {
-        let row = read_index(b, &cx.inputs[1], at, rows);
+        let row = read_index(b, &cx.inputs[1], at, &rows.into());
         let (reader, sink) = (Reader::new(b, form, &panels, &row, 1, 1), cx.sink.open(b, at));
         form.each_block(b, &mut |b, first, len| {
             let block = reader.block(b, &first, len);

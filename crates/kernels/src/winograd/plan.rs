@@ -50,6 +50,7 @@ pub(crate) fn plans(problem: &Problem) -> impl Iterator<Item = Plan> {
         && problem.inputs[1].constant
         && problem.narrow().is_none()
         && !problem.banded
+        && !problem.is_open()
         && !problem.lean;
     let sizes = |axis: usize| match suits.then(|| window(problem)[axis].size) {
         None => 0..0,

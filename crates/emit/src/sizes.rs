@@ -1,0 +1,70 @@
+//! The part of the generated API that sets and reports sizes at run time.
+
+use crate::template::Template;
+use crate::{Language, comments};
+use modelc_loops::{DataRange, Module, RunTimeDim};
+
+/// The names that stand for it: its own, and `INPUT:AXIS` wherever an input has it. Each is a name in the constant
+/// array, and what follows that.
+fn names(module: &Module, dim: &RunTimeDim) -> Vec<(DataRange, String)> {
+    let axes = dim.dimension.axes.iter().filter(|(input, axis)| format!("{input}:{axis}") != dim.dimension.symbol.name);
+    let of_axis = |(input, axis): &(String, usize)| {
+        module.inputs.iter().find(|port| port.name == *input).map(|port| (port.name_data, format!(":{axis}")))
+    };
+    [(dim.name_data, String::new())].into_iter().chain(axes.filter_map(of_axis)).collect()
+}
+
+fn about(dim: &RunTimeDim) -> String {
+    let (symbol, list) = (&dim.dimension.symbol, &dim.dimension.list);
+    let sizes =
+        if list.is_empty() { format!("{} to {}", symbol.least, symbol.most) } else { format!("one of {list:?}") };
+    format!("{}: {sizes}{}", comments::escape(&symbol.name), if dim.follows_state { ", follows the state" } else { "" })
+}
+
+pub fn describe(template: &mut Template, module: &Module, language: Language, prefix: &str) {
+    let sizes = &module.sizes;
+    template.flag("sizes", !sizes.is_empty());
+    template.flag("dims", !sizes.dims.is_empty());
+    template.set("dim_count", sizes.dims.len());
+    let (mut rows, mut lookups, mut lists) = (String::new(), String::new(), String::new());
+    for (number, dim) in sizes.dims.iter().enumerate() {
+        let (symbol, name, first, offset) = (&dim.dimension.symbol, dim.name_data, dim.first, dim.offset);
+        let (about, least, most, list) = (about(dim), symbol.least, symbol.most, &dim.dimension.list);
+        match language {
+            Language::C => {
+                rows += &format!("    {{{}, {least}, {most}, {first}, {offset}}}, /* {about} */\n", name.offset);
+                for (stem, rest) in names(module, dim) {
+                    lookups +=
+                        &format!("    if ({prefix}is_named(name, {}, \"{rest}\")) return {number};\n", stem.offset);
+                }
+                if !list.is_empty() {
+                    let others: String = list.iter().map(|size| format!(" && size != {size}")).collect();
+                    lists += &format!("    if (i == {number}{others}) return 0;\n");
+                }
+            }
+            Language::Rust => {
+                let text = |name: DataRange| format!("runtime::text({}, {})", name.offset, name.bytes);
+                rows += &format!(
+                    "    // {about}\n    DimInfo {{ name: {}, least: {least}, most: {most}, list: &{list:?}, first: {first}, offset: {offset} }},\n",
+                    text(name)
+                );
+                lookups.extend(
+                    names(module, dim)
+                        .into_iter()
+                        .map(|(stem, rest)| format!("        ({}, \"{rest}\", {number}),\n", text(stem))),
+                );
+            }
+        }
+    }
+    let report = |size: &modelc_loops::OutputSize| match language {
+        Language::C => format!(
+            "    if (i == {} && axis == {}) return (size_t)*{prefix}size_at(header, {});\n",
+            size.output, size.axis, size.offset
+        ),
+        Language::Rust => format!("({}, {}, {}), ", size.output, size.axis, size.offset),
+    };
+    template.set("dim_rows", rows);
+    template.set("dim_lookups", lookups);
+    template.set("dim_lists", lists);
+    template.set("reported_sizes", sizes.outputs.iter().map(report).collect::<String>().trim_end_matches(", "));
+}

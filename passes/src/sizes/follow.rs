@@ -1,0 +1,117 @@
+//! Rewrites what strides cannot express, or no kernel does, once an axis is open.
+
+use crate::rewrite::{Elementwise, Rewriter, rewrite};
+use crate::simplify::identity_of;
+use modelc_ir::{Dim, Expr, Graph, Node, Op, Reduction, Result, Shape, Tensor, ValueId, WindowAxis};
+
+pub fn run(graph: Graph) -> Result<Graph> {
+    let mut is_sized = graph.values.iter().any(|value| value.is_open());
+    graph.body.walk(&mut |node| {
+        is_sized |= matches!(&node.op, Op::Slice { starts, .. } if !starts.iter().all(Dim::is_constant))
+    });
+    if !is_sized {
+        return Ok(graph);
+    }
+    rewrite(graph, &[repack, gather_for_slice, pad_for_window, spell_out_softmax, spell_out_norm], &[])
+}
+
+/// The shape, cut before each open axis, as the size of each piece and its bound. Within a piece, the elements of a
+/// run are the first of those that the bound has.
+fn pieces(shape: &Shape) -> Vec<(Dim, usize)> {
+    let shape = [&[Dim::ONE], &shape[..]].concat();
+    let pieces = shape.chunk_by(|_, next| next.is_constant());
+    pieces.map(|piece| (Dim::product(piece), piece.iter().map(Dim::extent).product())).collect()
+}
+
+/// Whether a reshape leaves every element of a tensor where the strides of its bounds have it.
+pub fn is_view(from: &Shape, to: &Shape) -> bool {
+    pieces(from) == pieces(to)
+}
+
+fn repack(g: &mut Rewriter, node: &Node) -> Option<ValueId> {
+    let Op::Reshape { shape } = &node.op else { return None };
+    (!is_view(&g[node.inputs[0]].shape, shape)).then(|| g.op(Op::Repack { shape: shape.clone() }, &node.inputs))?
+}
+
+/// A slice is a view only if it starts at a fixed place and its bound lies inside its input's.
+fn gather_for_slice(g: &mut Rewriter, node: &Node) -> Option<ValueId> {
+    let (Op::Slice { starts, steps, shape }, &[x]) = (&node.op, &node.inputs[..]) else { return None };
+    let stays_inside = |axis: &usize| {
+        let (start, most) = (starts[*axis].as_fixed(), g[x].shape[*axis].extent());
+        let last =
+            start.and_then(|start| start.checked_add_signed((shape[*axis].extent() as isize - 1) * steps[*axis]));
+        shape[*axis] == 0 || start.zip(last).is_some_and(|(start, last)| start.max(last) < most)
+    };
+    let axis = (0..shape.len()).find(|axis| !stays_inside(axis))?;
+    let start = g.op(Op::Size(starts[axis].clone()), &[])?;
+    let places = Elementwise::write(|scope| Some(scope.position(0) * steps[axis] as i64 + g.read(scope, start)))?;
+    let places = g.map(&places, &vec![shape[axis].clone()])?;
+    let (mut starts, mut steps, mut others) = (starts.clone(), steps.clone(), shape.clone());
+    (starts[axis], steps[axis], others[axis]) = (Dim::ZERO, 1, g[x].shape[axis].clone());
+    let x = g.slice(x, &starts, &steps, &others)?;
+    g.op(Op::Gather { axis }, &[x, places])
+}
+
+/// The padding after an open axis moves from run to run, so it is stored. The producer mostly writes inside it.
+fn pad_for_window(g: &mut Rewriter, node: &Node) -> Option<ValueId> {
+    let (mut op, x) = (node.op.clone(), *node.inputs.first()?);
+    let (window, reduction) = match &mut op {
+        Op::Conv { window, .. } => (window, Reduction::Sum),
+        Op::Pool { window, reduction } => (window, *reduction),
+        _ => return None,
+    };
+    if g[x].shape[2..].iter().all(Dim::is_constant) || window.iter().all(|axis| axis.before + axis.after == 0) {
+        return None;
+    }
+    let mut take = |side: fn(&mut WindowAxis) -> &mut usize| -> Vec<usize> {
+        [0, 0].into_iter().chain(window.iter_mut().map(|axis| std::mem::take(side(axis)))).collect()
+    };
+    let pad = Op::Pad { before: take(|axis| &mut axis.before), after: take(|axis| &mut axis.after) };
+    let nothing = g.constant(Tensor::scalar(identity_of(reduction, g[x].ty)));
+    let padded = g.op(pad, &[x, nothing])?;
+    g.fused(op, &[&[padded], &node.inputs[1..]].concat(), node.epilogue.clone())
+}
+
+fn map<const N: usize>(
+    g: &mut Rewriter,
+    inputs: [ValueId; N],
+    write: impl for<'s> Fn([Expr<'s>; N]) -> Expr<'s>,
+) -> Option<ValueId> {
+    let work = Elementwise::write(|scope| Some(write(inputs.map(|input| g.read(scope, input)))))?;
+    g.map_operands(&work)
+}
+
+fn finished(g: &mut Rewriter, node: &Node, y: ValueId) -> Option<ValueId> {
+    let Some(epilogue) = &node.epilogue else { return Some(y) };
+    let work = Elementwise { formula: epilogue.formula.clone(), inputs: [&[y], &epilogue.inputs[..]].concat() };
+    g.map(&work, &g.result(node).shape)
+}
+
+fn spell_out_softmax(g: &mut Rewriter, node: &Node) -> Option<ValueId> {
+    let (&Op::Softmax { axis }, &[x]) = (&node.op, &node.inputs[..]) else { return None };
+    let along = |reduction| Op::Reduce { reduction, axes: vec![axis] };
+    let greatest = (!g[x].shape[axis].is_constant()).then(|| g.op(along(Reduction::Max), &[x]))??;
+    let powers = map(g, [x, greatest], |[x, greatest]| (x - greatest).exp())?;
+    let sum = g.op(along(Reduction::Sum), &[powers])?;
+    let y = map(g, [powers, sum], |[power, sum]| power / sum)?;
+    finished(g, node, y)
+}
+
+fn spell_out_norm(g: &mut Rewriter, node: &Node) -> Option<ValueId> {
+    let (&Op::Normalize { axis, centred, epsilon }, &[mut x]) = (&node.op, &node.inputs[..]) else { return None };
+    let len = Some(g[x].shape[axis].clone()).filter(|len| !len.is_constant())?;
+    let count = g.op(Op::Size(len), &[])?;
+    let mean = |g: &mut Rewriter, x| {
+        let sum = g.op(Op::Reduce { reduction: Reduction::Sum, axes: vec![axis] }, &[x])?;
+        map(g, [sum, count], |[sum, count]| sum / count.cast(sum.ty()))
+    };
+    if centred {
+        let centre = mean(g, x)?;
+        x = map(g, [x, centre], |[x, centre]| x - centre)?;
+    }
+    let squares = map(g, [x], |[x]| x * x)?;
+    let variance = mean(g, squares)?;
+    let scale = map(g, [variance], |[variance]| 1.0 / (variance + f64::from_bits(epsilon)).sqrt())?;
+    let y = map(g, [x, scale], |[x, scale]| x * scale)?;
+    finished(g, node, y)
+}
