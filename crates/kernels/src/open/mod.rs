@@ -70,7 +70,7 @@ pub(crate) fn declare(b: &mut Builder, problem: &Problem) -> Vec<Index> {
         bounds.resize(bounds.len().max(number + 1), usize::MAX);
         bounds[number] = bounds[number].min(operand.dims()[axis]);
     }
-    let given: Vec<_> = bounds.iter().map(|&most| b.index_param("given", 0, most)).collect();
+    let given: Vec<_> = (1..).zip(&bounds).map(|(n, &most)| b.index_param(&format!("size{n}"), 0, most)).collect();
     // Compilers then know the bound too, and Rust's drops its checks.
     given.into_iter().zip(bounds).map(|(len, most)| b.bind_index("len", len.at_most(most))).collect()
 }
