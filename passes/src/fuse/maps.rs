@@ -51,12 +51,23 @@ fn merged(g: &Rewriter, outer: &Elementwise, operand: ValueId, shape: &Shape) ->
     let from = &g[operand].shape;
     let same_elements =
         if inner.formula.uses_position() { from == shape } else { Dim::product(from) == Dim::product(shape) };
-    if !same_elements || g.uses(operand) > 1 && !is_widening_cast(&inner) {
+    if !same_elements || g.uses(operand) > 1 && !is_widening_cast(&inner) || narrows_sums(g, &inner) {
         return None;
     }
     let work = g.substituted(outer, operand, &inner).filter(is_small_enough)?;
     let loses_vectors = !vectorizes(&work.formula) && (vectorizes(&inner.formula) || vectorizes(&outer.formula));
     (!loses_vectors || g[operand].elements() <= FEW_ELEMENTS).then_some(work)
+}
+
+/// Such work is left for its product's epilogue. Merged into the sum of two products, it would have one of them store
+/// its wide sums.
+fn narrows_sums(g: &Rewriter, work: &Elementwise) -> bool {
+    let is_integer_product = |node: &Node| {
+        let ty = |input: usize| g[node.inputs[input]].ty;
+        matches!(node.op, Op::Conv { .. } | Op::MatMul) && ty(0).widened_product(ty(1)).is_some()
+    };
+    let is_sums = |&input: &ValueId| g.sole_producer(Views::behind(g, input).base).is_some_and(is_integer_product);
+    work.formula.ty().bytes() < 4 && work.inputs.iter().any(is_sums)
 }
 
 /// Reading the narrow input again is cheaper than reading the result.
