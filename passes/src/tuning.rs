@@ -14,7 +14,7 @@ impl Key {
         // Fields at their usual values are cut, so that older files keep their keys.
         let digest = Sha256::digest(
             format!("{problem:?}")
-                .replace(", grain: 1, lean: false", "")
+                .replace(", grain: 1, lean: None", "")
                 .replace(", narrow: None", "")
                 .replace(", open: []", ""),
         );

@@ -74,8 +74,10 @@ impl Convolution<'_> {
     fn rows_per_block(&self) -> usize {
         let dims = self.cx.problem.dims();
         let (height, row_pixels) = (dims[ROW_AXIS], dims[ROW_AXIS + 1..].iter().product::<usize>());
-        if self.cx.problem.lean {
-            return LEAN_PIXELS.div_ceil(row_pixels).min(height);
+        if let Some(bytes) = self.cx.problem.lean {
+            let least = LEAN_PIXELS.div_ceil(row_pixels).min(height);
+            let fitting = (least..=height).take_while(|&rows| self.staging_view(rows).len() * 4 <= bytes);
+            return fitting.max_by_key(|&rows| rows * (1 + usize::from(height.is_multiple_of(rows)))).unwrap_or(least);
         }
         let mut enough = (1..=height).filter(|rows| height.is_multiple_of(*rows) && rows * row_pixels >= LEAST_PIXELS);
         let least = enough.next().unwrap_or(height);

@@ -9,6 +9,7 @@ mod choice;
 mod context;
 mod conv;
 mod describe;
+mod effort;
 mod formula;
 mod gemm;
 mod half;
@@ -36,7 +37,8 @@ mod winograd;
 
 pub use choice::{Algorithm, Choice, Optimize, Tile, candidates, tiles};
 pub use context::{Generated, generate, trip_number};
+pub use effort::cycles;
 pub use narrow::NarrowForm;
 pub use pack::Packing;
-pub use problem::{Operand, Problem};
+pub use problem::{LEAST_WORKSPACE, Operand, Problem};
 pub use vectorize::vectorizes;

@@ -5,6 +5,8 @@ use modelc_ir::{ElementType, Formula, Op, Strided, Window, WindowAxis};
 
 /// The axis of an image that bands and rings run along.
 pub(crate) const ROW_AXIS: usize = 2;
+/// The least that is worth asking for as [`Problem::lean`].
+pub const LEAST_WORKSPACE: usize = 512;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Operand {
@@ -56,8 +58,8 @@ pub struct Problem {
     /// A band starts at a multiple of this many rows, and ends at one or with the image. No such block of rows wraps
     /// round a ring, except that of an input under a window of several rows.
     pub grain: usize,
-    /// Memory is short: the kernel takes the least workspace that it can, even if it is slower for that.
-    pub lean: bool,
+    /// Memory is short: the kernel's workspace should be near this many bytes, even if it is slower for that.
+    pub lean: Option<usize>,
 }
 
 impl Problem {

@@ -29,7 +29,7 @@ pub struct Compute {
     /// As in [`Problem::grain`].
     pub grain: usize,
     /// As in [`Problem::lean`].
-    pub lean: bool,
+    pub lean: Option<usize>,
     pub origin: Origin,
     pub kernel: Option<KernelId>,
     pub workspace: Option<View>,
@@ -89,7 +89,7 @@ impl Compute {
             band,
             share: 1.0,
             grain: 1,
-            lean: false,
+            lean: None,
             origin,
             kernel,
             workspace,

@@ -10,10 +10,14 @@ use super::{Manner, Outline, Piece, Pieces, Sequence};
 use crate::program::{Program, Step};
 use crate::{Budget, Options, Swapping, choose_kernels, dead_bags, link, plan_memory, reuse_bags, swap};
 use modelc_ir::{Error, Result};
+use modelc_kernels::LEAST_WORKSPACE;
 
 const MOST_LINKS: usize = 40;
-/// Pixels to a call and whether kernels are lean, from the fastest to the smallest.
-const GRAINS: [(usize, bool); 4] = [(48, false), (12, false), (1, false), (1, true)];
+/// The workspaces that a single step is tried with, from the fastest to the smallest.
+const LEANS: [Option<usize>; 4] = [None, Some(32 << 10), Some(4 << 10), Some(LEAST_WORKSPACE)];
+/// The same for a stream, with the pixels to a call.
+const GRAINS: [(usize, Option<usize>); 6] =
+    [(48, None), (12, None), (1, None), (12, LEANS[2]), (1, LEANS[2]), (1, LEANS[3])];
 /// How often the limit is lowered before the smallest schedule is taken.
 const MOST_ATTEMPTS: usize = 6;
 const MOST_LAYERS_NAMED: usize = 6;
@@ -128,9 +132,15 @@ impl Search<'_> {
 
     /// Every way to run one step on its own, the fastest first.
     fn wholes(&self, sequence: &Sequence, start: usize) -> Vec<Piece> {
-        let is_compute = matches!(sequence.steps[start], Step::Compute(_));
-        let whole = |threads| [false, true].map(|lean| Piece { len: 1, manner: Manner::Whole { lean, threads } });
-        self.thread_counts().into_iter().flat_map(whole).take(if is_compute { usize::MAX } else { 1 }).collect()
+        let Step::Compute(compute) = &sequence.steps[start] else {
+            return vec![Piece { len: 1, manner: Manner::Whole { lean: None, threads: 1 } }];
+        };
+        let whole = |threads| LEANS.map(|lean| Piece { len: 1, manner: Manner::Whole { lean, threads } });
+        self.thread_counts()
+            .into_iter()
+            .flat_map(whole)
+            .filter(|piece| compute.is_product() || matches!(piece.manner, Manner::Whole { lean: None, .. }))
+            .collect()
     }
 
     fn thread_counts(&self) -> Vec<usize> {
@@ -147,12 +157,10 @@ impl Search<'_> {
         let smallest = Manner::Stream(Style { pixels, lean, parts: 1, upward: false });
         let mut peaks = vec![self.prices.handed_over(sequence.moments[0])];
         for end in 1..=sequence.steps.len() {
-            let is_small = |piece: &Piece| matches!(piece.manner, Manner::Whole { threads: 1, .. });
-            let mut wholes = self.wholes(sequence, end - 1);
-            wholes.drain(..wholes.iter().position(is_small).unwrap_or(0));
+            let whole = self.wholes(sequence, end - 1).pop();
             let streams = Self::starts(sequence, end).map(|start| Piece { len: end - start, manner: smallest });
             let (after, mut best) = (self.prices.handed_over(sequence.moments[end]), usize::MAX);
-            for piece in wholes.into_iter().chain(streams) {
+            for piece in whole.into_iter().chain(streams) {
                 let before = peaks[end - piece.len];
                 if before.max(after) < best
                     && let Some(price) = self.prices.of(sequence, end - piece.len, piece)

@@ -26,7 +26,7 @@ pub fn pieces(outline: &Outline, options: &Options) -> Pieces {
             let chain = chain(outline, sequence, start);
             let piece = chain.last().and_then(|last| {
                 let parts = options.threads.min(last.rows / LEAST_ROWS).max(1);
-                let style = Style { pixels: 1, lean: false, parts, upward: false };
+                let style = Style { pixels: 1, lean: None, parts, upward: false };
                 outline.stream(sequence, start..start + chain.len(), style)?;
                 Some(Piece { len: chain.len(), manner: Manner::Stream(style) })
             });

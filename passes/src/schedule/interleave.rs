@@ -9,8 +9,8 @@ use std::ops::Range;
 
 pub fn steps(program: &mut Program, links: &[&Link], stream: &Stream, style: Style) -> Result<Vec<Step>> {
     let (mut before, mut after, mut computes) = (Vec::new(), Vec::new(), Vec::new());
-    for link in links {
-        let mut compute = Compute { lean: style.lean, ..link.compute.clone() };
+    for (link, pace) in links.iter().zip(&stream.paces) {
+        let mut compute = link.in_bands(pace.grain, style.lean);
         if link.sums {
             let [clear, finish] = accumulate(program, &mut compute)?;
             before.push(Step::Compute(clear));
@@ -67,7 +67,7 @@ fn part(
             if link.rows.is_multiple_of(pace.grain) { row } else { row.at_most(link.rows) }
         };
         compute.band = Some(if upward { border(1)..border(0) } else { border(0)..border(1) });
-        (compute.grain, compute.share) = (pace.grain, blocks.len() as f64 / (pace.blocks * trips) as f64);
+        compute.share = blocks.len() as f64 / (pace.blocks * trips) as f64;
     }
     for ring in &stream.rings {
         let bag = program.add_bag(Bag { bytes: ring.bytes, ..program.bags[&ring.bag].clone() });

@@ -2,6 +2,7 @@
 
 use crate::program::{BagId, Compute, Home, Program, ROW_AXIS, Step, View};
 use modelc_ir::{Op, Reduction, Strided, WindowAxis, shape_of};
+use modelc_loops::Index;
 use std::collections::HashMap;
 
 /// Elementwise work on this many elements counts as one pixel: a vector of them.
@@ -13,7 +14,7 @@ pub struct Link {
     /// Its rows are along [`ROW_AXIS`].
     pub compute: Compute,
     pub rows: usize,
-    pub row_elements: usize,
+    row_elements: usize,
     /// The elements that a kernel's tile takes from one pixel.
     pixel_elements: usize,
     /// It adds up the rows of its input, so its result is complete only after the stream.
@@ -119,6 +120,12 @@ impl Link {
         (rows > 1).then_some(Self { compute, rows, row_elements, pixel_elements, sums, uses })
     }
 
+    /// Its kernel, before any of its tensors is in a ring.
+    pub fn in_bands(&self, grain: usize, lean: Option<usize>) -> Compute {
+        let lean = lean.filter(|_| self.compute.is_product());
+        Compute { band: Some(Index::ZERO..Index::ZERO), grain, lean, ..self.compute.clone() }
+    }
+
     /// The rows to a call, for it to have about this many pixels. Powers of two keep neighbours in step.
     pub fn grain(&self, pixels: usize) -> usize {
         let window = self.compute.row_window();
@@ -133,10 +140,6 @@ impl Link {
             .find(|rows| self.rows.is_multiple_of(*rows) && !self.rows.is_multiple_of(grain))
             .unwrap_or(grain)
             .min(self.rows)
-    }
-
-    pub fn pixels(&self, rows: usize) -> f64 {
-        (rows * self.row_elements) as f64 / self.pixel_elements as f64
     }
 }
 

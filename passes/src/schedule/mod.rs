@@ -29,7 +29,7 @@ struct Piece {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Manner {
-    Whole { lean: bool, threads: usize },
+    Whole { lean: Option<usize>, threads: usize },
     Stream(Style),
 }
 
@@ -117,7 +117,7 @@ impl<'a> Outline<'a> {
     ) -> Result<Vec<Step>> {
         let (sequence, mut steps, mut next) = (sequences.next().expect("each was added"), Vec::new(), 0);
         while let Some(step) = sequence.steps.get(next) {
-            let fastest = Piece { len: 1, manner: Manner::Whole { lean: false, threads: options.threads } };
+            let fastest = Piece { len: 1, manner: Manner::Whole { lean: None, threads: options.threads } };
             let Piece { len, manner } = pieces.get(&sequence.moments[next]).copied().unwrap_or(fastest);
             match (step, manner) {
                 (_, Manner::Stream(style)) => {

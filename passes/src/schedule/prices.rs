@@ -4,18 +4,19 @@ use super::interleave::in_ring;
 use super::link::Link;
 use super::stream::{Ring, Style};
 use super::{Manner, Outline, Piece, Sequence, cycles, threads};
+use crate::Options;
 use crate::choose_kernels::Workspaces;
 use crate::plan_memory::outliving_a_call;
 use crate::program::{BagId, Compute, Step};
 use crate::reuse_bags::overwrites_safely;
 use crate::swap::paged_bytes;
-use crate::{Options, choose_kernels};
-use modelc_loops::Index;
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 
 /// What a link costs in a trip in which it has nothing to do.
 const IDLE_CYCLES: f64 = 10.0;
+/// Compilers make less of loops with bounds that they do not know.
+const BANDING: f64 = 1.04;
 
 #[derive(Clone, Copy)]
 pub struct Price {
@@ -34,8 +35,9 @@ pub struct Prices<'a> {
     arrived: Vec<usize>,
     left: Vec<usize>,
     known: HashMap<(usize, Piece), Option<Price>>,
-    link_cycles: HashMap<(usize, usize, bool), f64>,
-    link_workspaces: HashMap<(usize, usize, bool, bool), usize>,
+    estimates: cycles::Estimates,
+    link_cycles: HashMap<(usize, usize, Option<usize>), f64>,
+    link_workspaces: HashMap<(usize, usize, Option<usize>, bool), usize>,
 }
 
 impl<'a> Prices<'a> {
@@ -51,8 +53,8 @@ impl<'a> Prices<'a> {
             arrived[moment] += arrived[moment - 1];
             left[moment] += left[moment - 1];
         }
-        let (workspaces, known, link_cycles, link_workspaces) = Default::default();
-        Self { outline, options, workspaces, apart, arrived, left, known, link_cycles, link_workspaces }
+        let (workspaces, known, estimates, link_cycles, link_workspaces) = Default::default();
+        Self { outline, options, workspaces, apart, arrived, left, known, estimates, link_cycles, link_workspaces }
     }
 
     /// The bytes of the bags that are alive at any of these moments.
@@ -93,10 +95,9 @@ impl<'a> Prices<'a> {
         let mut price = Price { bytes: self.alive(moment, moment) - in_place.map_or(0, |new| new.bytes), cycles: 0.0 };
         let parts = threads::divide(program, compute, threads);
         for part in &parts {
-            let problem = part.problem(program);
-            let algorithm = choose_kernels::choice(&problem, options).algorithm;
-            price.cycles = price.cycles.max(cycles::whole(part, &problem, algorithm));
-            price.bytes += self.workspaces.bytes(problem, options) + paged_bytes(program, options, part, false);
+            price.cycles = price.cycles.max(self.estimates.of(program, part, options));
+            price.bytes +=
+                self.workspaces.bytes(part.problem(program), options) + paged_bytes(program, options, part, false);
         }
         price.cycles += compute.tensors().map(cycles::far).sum::<f64>() / parts.len() as f64;
         price
@@ -104,8 +105,9 @@ impl<'a> Prices<'a> {
 
     /// No stream of this style runs the link faster.
     pub fn least_cycles(&mut self, link: &Link, moment: usize, style: Style) -> f64 {
-        let estimate = || cycles::banded(self.outline.program, link, link.grain(style.pixels), style.lean);
-        *self.link_cycles.entry((moment, style.pixels, style.lean)).or_insert_with(estimate) / style.parts as f64
+        let grain = link.grain(style.pixels);
+        let estimate = || self.estimates.of(self.outline.program, &link.in_bands(grain, style.lean), self.options);
+        *self.link_cycles.entry((moment, grain, style.lean)).or_insert_with(estimate) * BANDING / style.parts as f64
     }
 
     fn of_stream(&mut self, sequence: &Sequence, steps: Range<usize>, style: Style) -> Option<Price> {
@@ -141,10 +143,17 @@ impl<'a> Prices<'a> {
     }
 
     /// The length of a ring is taken not to matter. The trial of the whole schedule would show if it did.
-    fn workspace(&mut self, link: &Link, moment: usize, grain: usize, lean: bool, input: Option<&Ring>) -> usize {
+    fn workspace(
+        &mut self,
+        link: &Link,
+        moment: usize,
+        grain: usize,
+        lean: Option<usize>,
+        input: Option<&Ring>,
+    ) -> usize {
         let input = input.filter(|ring| ring.planes[1] < ring.planes[0]);
         *self.link_workspaces.entry((moment, grain, lean, input.is_some())).or_insert_with(|| {
-            let mut compute = Compute { band: Some(Index::ZERO..Index::ZERO), grain, lean, ..link.compute.clone() };
+            let mut compute = link.in_bands(grain, lean);
             input.inspect(|ring| compute.inputs[0] = in_ring(&compute.inputs[0], ring));
             self.workspaces.bytes(compute.problem(self.outline.program), self.options)
         })

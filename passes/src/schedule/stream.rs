@@ -31,7 +31,7 @@ pub struct Site<'a> {
 pub struct Style {
     /// About how many a call should have.
     pub pixels: usize,
-    pub lean: bool,
+    pub lean: Option<usize>,
     /// Each thread has its own rings, and computes the rows at its borders itself.
     pub parts: usize,
     /// From the last row to the first. The result then moves up in the arena, where otherwise it moves down.

@@ -64,7 +64,10 @@ impl Layer {
                 }
                 None => part.clone(),
             };
-            Some(vec![Step::Compute(Compute { lean: piece.lean || lean && piece.is_product(), ..piece })])
+            Some(vec![Step::Compute(Compute {
+                lean: if lean && piece.is_product() { Some(modelc_kernels::LEAST_WORKSPACE) } else { piece.lean },
+                ..piece
+            })])
         };
         let mut parts: Vec<_> = self.parts.iter().filter_map(cut).collect();
         if parts.len() == 1 { parts.remove(0).remove(0) } else { Step::Parallel(parts) }

@@ -53,7 +53,7 @@ fn a_convolution_in_three_bands_equals_the_whole() {
         outputs: vec![result],
         banded: true,
         grain: 1,
-        lean: false,
+        lean: None,
     };
     let graph = c.finish(vec![y]);
     let expected = modelc_eval::run(&graph, &c.inputs).unwrap().remove(0);

@@ -50,8 +50,8 @@ impl Blocking {
                 for rows in 1..=plane.most_rows(cx).min(MOST_ROWS) {
                     let blocking = Self::new(cx, plane, weights, tile, [rows, pixels]);
                     let excess = (blocking.bytes(cx, plane, weights) as f64 / budget as f64).max(1.0);
-                    let cost =
-                        blocking.cost(cx, plane, weights) * if cx.problem.lean { excess * excess } else { excess };
+                    let cost = blocking.cost(cx, plane, weights)
+                        * if cx.problem.lean.is_some() { excess * excess } else { excess };
                     best = best.filter(|(least, _)| *least <= cost).or(Some((cost, blocking)));
                     if excess > 1.0 {
                         break;

@@ -39,12 +39,12 @@ pub(crate) fn generate(b: &mut Builder, cx: &Context) {
 
 /// The workspace that a kernel aims to stay within. Hosts fill about half of their first-level cache.
 fn budget_bytes(cx: &Context) -> usize {
-    match cx.order.is_for_hosts() {
-        _ if cx.problem.lean => 512,
+    let usual = match cx.order.is_for_hosts() {
         _ if cx.optimize == Optimize::Size => 2 << 10,
         true => 20 << 10,
         false => 6 << 10,
-    }
+    };
+    cx.problem.lean.unwrap_or(usual).min(usual)
 }
 
 /// How many times a short loop body is written out. Small cores pay for each trip, and hide nothing.

@@ -51,7 +51,7 @@ pub(crate) fn plans(problem: &Problem) -> impl Iterator<Item = Plan> {
         && problem.narrow().is_none()
         && !problem.banded
         && !problem.is_open()
-        && !problem.lean;
+        && problem.lean.is_none();
     let sizes = |axis: usize| match suits.then(|| window(problem)[axis].size) {
         None => 0..0,
         Some(1) => 1..2,
