@@ -58,7 +58,7 @@ pub enum Statement {
     },
     /// A store, `Prefetch` or `Reload`.
     Effect(Operation, Vec<Argument>),
-    /// Thumb instructions that get the windows in `r0` to `r2`, and save registers as a called function does.
+    /// Thumb instructions that get the windows in `r0` to `r2`, and change no other register but `r3` and `r12`.
     Assembly {
         windows: Vec<BufferId>,
         lines: Vec<String>,

@@ -104,6 +104,22 @@ fn portable_code_is_right_on_the_smallest_processors() {
 
 #[test]
 #[ignore = "needs cross compilers and qemu"]
+fn cortex_m_kernels_give_the_same_bits() {
+    for options in ["cortex-m4", "cortex-m55", "cortex-m4 --optimize size", "cortex-m55 --optimize size"] {
+        for language in LANGUAGES {
+            check_tflite(&["kws", "resnet8", "anomaly"], &format!("--board {options} --lang {language}"));
+        }
+    }
+}
+
+/// The portable kernels then read weights that are in the order for another instruction set.
+#[test]
+fn code_for_a_cortex_m_is_right_on_the_host_too() {
+    check_tflite(&["kws"], "--target cortex-m55 --lang c");
+}
+
+#[test]
+#[ignore = "needs cross compilers and qemu"]
 fn bench_counts_instructions_and_stack() {
     let bench = Workbench::new();
     for (board, language) in [("cortex-m4", "rust"), ("cortex-m55", "c")] {

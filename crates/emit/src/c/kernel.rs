@@ -91,7 +91,7 @@ impl Printer<'_> {
         Ok(())
     }
 
-    fn assembly(&mut self, windows: &[String], lines: &[String], has_vectors: bool) -> String {
+    fn assembly(&mut self, windows: &[String], lines: &[String]) -> String {
         self.line("{");
         self.depth += 1;
         (0..)
@@ -100,8 +100,7 @@ impl Printer<'_> {
         self.line("__asm__ __volatile__(");
         lines.iter().for_each(|line| self.line(&format!("    \"{line}\\n\"")));
         let operands: Vec<_> = (0..windows.len()).map(|n| format!("\"+r\"(in_r{n})")).collect();
-        let vectors: String = (0..8).filter(|_| has_vectors).map(|n| format!(", \"d{n}\"")).collect();
-        self.line(&format!("    : {} : : \"r3\", \"r12\", \"cc\", \"memory\"{vectors});", operands.join(", ")));
+        self.line(&format!("    : {} : : \"r3\", \"r12\", \"cc\", \"memory\");", operands.join(", ")));
         self.depth -= 1;
         "}".into()
     }
@@ -140,9 +139,9 @@ impl Printer<'_> {
                 format!("{} = {start};", self.declare(*buffer))
             }
             Statement::Effect(operation, arguments) => e.effect(*operation, arguments)? + ";",
-            Statement::Assembly { windows, lines, has_vectors } => {
+            Statement::Assembly { windows, lines, .. } => {
                 let names: Vec<_> = windows.iter().map(|window| e.buffers[window.0].clone()).collect();
-                self.assembly(&names, lines, *has_vectors)
+                self.assembly(&names, lines)
             }
             Statement::For { counter, unroll, start, end, body, .. } => {
                 let (name, [start, end]) =

@@ -127,14 +127,14 @@ impl Printer<'_> {
                 quote!(#effect;)
             }
             Statement::Assembly { windows, lines, has_vectors } => {
-                let extension = [".arch armv8.1-m.main", ".arch_extension mve"].into_iter().filter(|_| *has_vectors);
+                let extension = has_vectors.then_some(".cpu cortex-m55").into_iter();
                 let lines = extension.chain(lines.iter().map(String::as_str));
                 let operands = windows.iter().enumerate().map(|(n, window)| {
                     let (register, name) = (format!("r{n}"), tokens(&self.0.buffers[window.0]));
                     let len = number(self.0.function.buffers[window.0].len);
                     quote!(inout(#register) #name.span(0, #len) => _)
                 });
-                quote!(unsafe { core::arch::asm!(#(#lines,)* #(#operands,)* clobber_abi("C"), options(raw)) };)
+                quote!(unsafe { core::arch::asm!(#(#lines,)* #(#operands,)* out("r3") _, out("r12") _, options(raw)) };)
             }
             // The hint to unroll is left out: LLVM then reorders the steps of a register tile, and spills.
             Statement::For { counter, kind, start, end, body, .. } => {

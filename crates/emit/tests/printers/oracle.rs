@@ -48,6 +48,11 @@ fn apply(operation: Operation, ty: ElementType, operands: &[Scalar]) -> Option<S
         Bitcast => (!is_nan).then(|| Scalar::from_bits(ty, a.bits())),
         Convert if is_float && ty.is_integer() => (!is_nan && a.cast(ty).to_i128() == a.to_i128()).then(|| a.cast(ty)),
         Convert => Some(a.cast(ty)),
+        Dot => {
+            let bits = 32 / operands[3].bits() as u32;
+            let products = (0..32 / bits).map(|n| part(a.to_i128(), n, bits) * part(b.to_i128(), n, bits));
+            Some(Scalar::from_i128(ty, operands[2].to_i128() + products.sum::<i128>()))
+        }
         MulAdd => {
             let unfused = apply(Add, ty, &[apply(Mul, ty, &[a, b])?, operands[2]])?;
             let fused = Scalar::from_f64(ty, a.to_f64().mul_add(b.to_f64(), operands[2].to_f64()));
@@ -57,6 +62,11 @@ fn apply(operation: Operation, ty: ElementType, operands: &[Scalar]) -> Option<S
         Not if ty == Bool => Some((a.bits() == 0).into()),
         _ => integer(operation, ty, a.to_i128(), b.to_i128()).map(|value| Scalar::from_i128(ty, value)),
     }
+}
+
+/// The `n`th signed field of so many bits.
+fn part(word: i128, n: u32, bits: u32) -> i128 {
+    word << (128 - (n + 1) * bits) >> (128 - bits)
 }
 
 fn integer(operation: Operation, ty: ElementType, a: i128, b: i128) -> Option<i128> {
@@ -74,7 +84,10 @@ fn integer(operation: Operation, ty: ElementType, a: i128, b: i128) -> Option<i1
         Xor => a ^ b,
         Not => !a,
         Shl if shifts => a << b,
-        Shr if shifts => a >> b,
+        Shr | ShrLanes if shifts => a >> b,
+        MulFraction if a.max(b) > i32::MIN.into() => (a * b + (1 << 30)) >> 31,
+        EvenBytes => part(a, 0, 8) & 0xffff | part(a, 2, 8) << 16,
+        OddBytes => part(a, 1, 8) & 0xffff | part(a, 3, 8) << 16,
         _ => return None,
     })
 }

@@ -44,6 +44,11 @@ impl Suite {
             [F32, I32, I8, U8].into_iter().for_each(|element| suite.add_moves(element, isa.lanes()));
             (1..isa.lanes()).for_each(|count| suite.add_moves(F32, count));
         }
+        if isa.has_masks() {
+            [(I32, 3), (I8, 2), (U8, isa.lanes() - 1)]
+                .into_iter()
+                .for_each(|(element, count)| suite.add_moves(element, count));
+        }
         suite
     }
 
@@ -119,7 +124,8 @@ impl Suite {
             self.result(format!("a load of {count} {element}"), loaded.collect(), true),
             self.result(format!("a store of {count} {element}"), written.collect(), true),
         ];
-        self.add_kernel(&buffers, |b, _| {
+        self.add_kernel(&buffers, |b, isa| {
+            *b = Builder::for_isa(isa);
             let x = b.buffer_param("x", element, 1 + count, false);
             let whole = b.buffer_param("whole", wide, lanes, true);
             let part = b.buffer_param("part", element, 1 + count, true);

@@ -14,7 +14,7 @@ fn any_axis(c: &mut Case, most_taps: usize) -> WindowAxis {
 }
 
 /// A window of one to three axes, and sizes that it fits.
-fn any_window(c: &mut Case, most_taps: usize) -> (Vec<WindowAxis>, Vec<usize>) {
+pub fn any_window(c: &mut Case, most_taps: usize) -> (Vec<WindowAxis>, Vec<usize>) {
     let rank = c.pick(&[1, 2, 2, 2, 3]);
     let (most_taps, most) = [(most_taps, 97), (5, 17), (3, 5)][rank - 1];
     let axis = |_| {

@@ -1,7 +1,7 @@
 //! The compilers, instruction sets and emulators that generated code is tried with.
 
 use crate::suite::sweep;
-use modelc_harness::{Harness, Language};
+use modelc_harness::{Board, Harness, Language};
 use modelc_loops::Isa;
 use std::io::Write;
 use std::process::Command;
@@ -52,6 +52,25 @@ impl Machine {
         require("AVX-512, or AVX2 and SIMDe", has(Isa::Avx2) && simde).then_some(machine)
     }
 
+    /// The processor's own VNNI is in use wherever it has one.
+    pub fn emulated_vnni() -> Option<Self> {
+        let isas: Vec<_> = [Isa::Avx512, Isa::Avx2].into_iter().filter(|&isa| has(isa)).collect();
+        let mut machine = Self::new("VNNI", Language::C, isas);
+        let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/kernels/emulate_vnni.sh");
+        machine.harness.toolchain.compiler = vec!["sh".into(), script.into()];
+        require("AVX2", has(Isa::Avx2)).then_some(machine)
+    }
+
+    pub fn board(board: Board, isa: Isa) -> Self {
+        Self { name: board.name, harness: Harness::on_board(Language::C, board).unwrap(), isas: vec![isa] }
+    }
+
+    pub fn older_neon() -> Option<Self> {
+        let mut machine = Self::neon().filter(|_| !has(Isa::Neon))?;
+        machine.harness.toolchain.runner.extend(words("-cpu cortex-a53"));
+        Some(machine)
+    }
+
     pub fn neon() -> Option<Self> {
         let mut machine = Self::new("NEON", Language::C, vec![Isa::Neon]);
         if has(Isa::Neon) {
@@ -67,7 +86,7 @@ impl Machine {
 fn has(isa: Isa) -> bool {
     match isa {
         #[cfg(target_arch = "x86_64")]
-        Isa::Avx512 => is_x86_feature_detected!("avx512f"),
+        Isa::Avx512 => is_x86_feature_detected!("avx512bw"),
         #[cfg(target_arch = "x86_64")]
         Isa::Avx2 => is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma"),
         Isa::Neon => cfg!(target_arch = "aarch64"),

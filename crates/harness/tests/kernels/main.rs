@@ -12,6 +12,7 @@ mod control;
 mod convolution;
 mod elementwise;
 mod indexing;
+mod integers;
 mod lines;
 mod machines;
 mod matmul;
@@ -20,6 +21,8 @@ mod networks;
 mod suite;
 
 use machines::Machine;
+use modelc_harness::Board;
+use modelc_loops::Isa;
 use suite::Family;
 
 /// Each group is a test on this machine, with one run of each compiler. Each family has its cases in a round.
@@ -46,6 +49,10 @@ groups!(
     large_windows: [convolution::winograd 3, convolution::divided 2, bands::chains 3],
     narrow_weights: [narrow::one_row 8, narrow::several_rows 8, narrow::convolutions 3, narrow::tied_tables 2],
     under_budgets: [budgets::streams 6],
+    quantized: [
+        integers::integer_convolutions 6, integers::integer_depthwise 4, integers::integer_matrices 4,
+        integers::byte_sums 2, integers::integer_streams 2
+    ],
     maps: [elementwise::strided 4, elementwise::edge_values 13],
     folds: [lines::reductions 5, lines::normalizations 5, lines::orderings 3],
     memory: [indexing::gathers_and_scatters 8, indexing::joins 2, control::branches_and_loops 3, networks::tangled 2],
@@ -57,6 +64,39 @@ fn check_a_share(machine: Option<Machine>) {
         let trials: Vec<_> = FAMILIES.iter().step_by(step).flat_map(Family::share).collect();
         suite::check(&trials, &[machine]);
     }
+}
+
+/// Integer products are another kernel for each kind of dot product.
+fn check_quantized(machines: impl IntoIterator<Item = Option<Machine>>) {
+    let families = FAMILIES.iter().filter(|family| family.name.starts_with("integer_"));
+    let trials: Vec<_> =
+        families.flat_map(if suite::sweep().is_some() { Family::trials } else { Family::share }).collect();
+    suite::check(&trials, &Vec::from_iter(machines.into_iter().flatten()));
+}
+
+#[test]
+fn vnni() {
+    check_quantized([Machine::emulated_vnni()]);
+}
+
+#[test]
+fn neon_without_dot_products() {
+    check_quantized([Machine::older_neon()]);
+}
+
+#[test]
+#[ignore = "needs cross compilers and qemu"]
+fn cortex_m() {
+    let boards =
+        [(Board::CORTEX_M4, Isa::Dsp), (Board::CORTEX_M55, Isa::Helium), (Board::CORTEX_M55, Isa::HeliumLoops)];
+    let quantized = FAMILIES.iter().filter(|family| family.name.starts_with("integer_"));
+    suite::check(
+        &Vec::from_iter(quantized.flat_map(Family::trials)),
+        &boards.map(|(board, isa)| Machine::board(board, isa)),
+    );
+    // Helium's table serves every other generator too.
+    let small = FAMILIES.iter().filter(|family| family.count > 3 && !family.name.starts_with("integer_"));
+    suite::check(&Vec::from_iter(small.flat_map(Family::share)), &[Machine::board(Board::CORTEX_M55, Isa::Helium)]);
 }
 
 #[test]

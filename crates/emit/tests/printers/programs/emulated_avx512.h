@@ -48,3 +48,20 @@
 #define _mm512_shuffle_f32x4(a, b, order) \
     LANES(__m512, float, LANE((i_ < 8 ? a : b), float, ((order) >> i_ / 4 * 2 & 3) * 4 + i_ % 4))
 #define _mm512_srai_epi32(a, count) LANES(__m512i, int32_t, LANE(a, int32_t, i_) >> (count))
+
+#undef _mm512_dpbusd_epi32
+#undef _mm512_madd_epi16
+#undef _mm512_mask_cvtepi32_storeu_epi8
+#undef _mm512_mask_storeu_epi32
+#undef _mm512_maskz_loadu_epi32
+#undef _mm512_maskz_loadu_epi8
+#undef _mm512_srav_epi32
+#define HALF(a, half) (int64_t)(int16_t)(LANE(a, int32_t, i_) >> (half))
+#define _mm512_dpbusd_epi32(total, a, b) (__builtin_trap(), (void)(a), (void)(b), total)
+#define _mm512_madd_epi16(a, b) LANES(__m512i, int32_t, (int32_t)(HALF(a, 0) * HALF(b, 0) + HALF(a, 16) * HALF(b, 16)))
+#define _mm512_mask_cvtepi32_storeu_epi8(to, mask, a) \
+    for (int i_ = 0; i_ < 16; i_++) if ((mask) >> i_ & 1) (to)[i_] = LANE(a, int32_t, i_)
+#define _mm512_mask_storeu_epi32 _mm512_mask_cvtepi32_storeu_epi8
+#define _mm512_maskz_loadu_epi32(mask, from) LANES(__m512i, int32_t, (mask) >> i_ & 1 ? (from)[i_] : 0)
+#define _mm512_maskz_loadu_epi8(mask, from) LANES(__m512i, int8_t, (mask) >> i_ & 1 ? (from)[i_] : 0)
+#define _mm512_srav_epi32(a, b) LANES(__m512i, int32_t, LANE(a, int32_t, i_) >> LANE(b, int32_t, i_))

@@ -19,6 +19,9 @@ pub(in crate::integer) fn product(tiles: &Tiles) -> Vec<String> {
     }
     a.line("2:");
     (0..first).for_each(|n| step(&mut a, n == 0));
+    if first == 0 {
+        (4..8).for_each(|sum| a.line(format!("movs r{sum}, #0")));
+    }
     if trips > 0 {
         a.set("r2", trips);
         a.line("3:");

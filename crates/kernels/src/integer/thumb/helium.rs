@@ -38,12 +38,16 @@ pub(in crate::integer) fn product(tiles: &Tiles) -> Vec<String> {
         }
     };
     a.line("push {r4-r11, lr}");
+    a.line("vpush {d0-d5}");
     (0..).zip(patches).for_each(|(pixel, patch)| a.add(patch, "r0", pixel * tiles.patch_pitch as isize));
     a.line("mov r9, r2");
     let counter = if trips > 0 { "r11" } else { "lr" };
     a.set(counter, tiles.count);
     a.line("2:");
     (0..first).for_each(|n| step(&mut a, n == 0));
+    if first == 0 {
+        (0..pixels * columns).for_each(|n| a.line(format!("movs r{}, #0", 2 * n)));
+    }
     if trips > 0 {
         a.set("lr", trips);
         a.line("3:");
@@ -65,6 +69,7 @@ pub(in crate::integer) fn product(tiles: &Tiles) -> Vec<String> {
         }
         a.line(if trips > 0 { "bne 2b" } else { "le lr, 2b" });
     }
+    a.line("vpop {d0-d5}");
     a.line("pop {r4-r11, lr}");
     a.lines
 }
@@ -99,7 +104,7 @@ pub(in crate::integer) fn depthwise(taps: &[usize], apart: usize, pixels: usize,
         (width * apart) as isize - position
     };
     a.line("push {r4, lr}");
-    a.line("vpush {d8-d15}");
+    a.line("vpush {d0-d15}");
     a.set("lr", pixels / width);
     a.line("2:");
     let onward = tile(&mut a, width);
@@ -108,7 +113,7 @@ pub(in crate::integer) fn depthwise(taps: &[usize], apart: usize, pixels: usize,
     if !pixels.is_multiple_of(width) {
         tile(&mut a, pixels % width);
     }
-    a.line("vpop {d8-d15}");
+    a.line("vpop {d0-d15}");
     a.line("pop {r4, lr}");
     a.lines
 }

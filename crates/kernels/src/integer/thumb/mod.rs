@@ -54,11 +54,14 @@ impl Assembler {
 }
 
 impl Tiles {
-    /// The steps that come before the loop, of which the first starts the sums; then the loop's trips, and the steps
+    /// The steps that come before the loop, of which the first starts the sums if there is one; then the loop's trips, and the steps
     /// of each.
     fn unrolling(&self) -> (usize, usize, usize) {
-        if self.steps <= self.most_unrolled.max(2) {
+        if self.steps <= self.most_unrolled {
             return (self.steps, 0, 0);
+        }
+        if self.most_unrolled == 1 {
+            return (0, self.steps, 1);
         }
         let most = self.most_unrolled;
         let code = |by: &usize| (self.steps - 1) % by + by;
