@@ -16,6 +16,16 @@ pub fn guard(isa: Isa, names: &Names) -> String {
     format!("{}HAS_{}", names.upper, isa.name().to_uppercase())
 }
 
+/// Which compilers can build an extension's kernels.
+fn compilers_for(isa: Isa) -> Option<&'static str> {
+    match isa {
+        // GNU's assembler must be told of Armv8.2, which would take something from a later architecture.
+        Isa::NeonDot => Some("defined(__ARM_FEATURE_DOTPROD) || defined(__clang__) || !defined(__ARM_FEATURE_ATOMICS)"),
+        Isa::Avx512Vnni | Isa::AvxVnni => Some("__GNUC__ >= 12 || defined(__clang__) && __clang_major__ >= 13"),
+        _ => None,
+    }
+}
+
 /// Makes an extension call its base's kernels: those that it lacks, and all if the compiler does not know it.
 pub fn aliases(isa: Isa, kernels: &[(String, bool)], names: &Names) -> String {
     let list = |own: bool| -> String {
@@ -49,10 +59,7 @@ pub fn selection(isas: &[Isa], names: &Names) -> String {
         for (position, &isa) in members.iter().enumerate() {
             let (name, number) = (isa.name(), position + 1);
             let definition = format!("#define {}\n", guard(isa, names));
-            text += &match isa {
-                _ if isa == isa.base() => definition,
-                _ => format!("#if __GNUC__ >= 12 || defined(__clang__) && __clang_major__ >= 13\n{definition}#endif\n"),
-            };
+            text += &compilers_for(isa).map_or(definition.clone(), |able| format!("#if {able}\n{definition}#endif\n"));
             if let Some(features) = isa.features().filter(|features| !features.c.is_empty()) {
                 text += &format!("#define{} __attribute__((target(\"{}\")))\n", attribute(isa, names), features.c);
             }

@@ -55,8 +55,9 @@ fn rescaled(c: &mut Case, sums: ValueId, per_channel: &[usize], depth: usize, to
     };
     let operands = [sums, list(-9000..9000), list(1 << 30..i32::MAX), list(bits..bits + 3)];
     let (low, high) = (to.lowest().to_i128() as i64 + c.pick(&[0, 0, 90]), to.highest().to_i128() as i64);
+    let is_fixed_point = !c.one_in(4);
     match c.g[sums].ty {
-        I32 if !c.one_in(4) => c.map(operands, |[sum, bias, mantissa, shift]| {
+        I32 if is_fixed_point => c.map(operands, |[sum, bias, mantissa, shift]| {
             let y = (sum + bias).mul_fraction(mantissa);
             (((y + (y >> 31)).shr_in_range(shift) + 7) >> 1).clamp(low, high).cast(to)
         }),

@@ -77,11 +77,14 @@ pub(super) fn entry(signature: &Signature) -> Option<Entry> {
         (Load, I32) if stored == U8 => call("vreinterpretq_s32_u32(vldrbq_u32(&$0[$1]))"),
         (LoadFirst, I32) if stored == U8 => call(&format!("vreinterpretq_s32_u32(vldrbq_z_u32(&$0[$1], {first:#x}))")),
         (Store, I32) if stored == U8 => call("vstrbq_s32((int8_t *)&$0[$1], $2)"),
-        (StoreFirst, I32) if stored == U8 => call(&format!("vstrbq_p_s32((int8_t *)&$0[$1], $2, {first:#x})")),
         (Load, F32 | I32) => typed(&format!("vldr{width}q"), "(&$0[$1])"),
         (LoadFirst, F32 | I32) => typed(&format!("vldr{width}q_z"), &format!("(&$0[$1], {first:#x})")),
         (Store, F32 | I32) => typed(&format!("vstr{width}q"), "(&$0[$1], $2)"),
-        (StoreFirst, F32 | I32) => typed(&format!("vstr{width}q_p"), &format!("(&$0[$1], $2, {first:#x})")),
+        // gcc 12 takes a masked store for a whole one, and drops the stores that it seems to cover.
+        (StoreFirst, F32 | I32) => {
+            let store = |n| format!("to[at + {n}] = (@{stored})vgetq_lane_{lane}(v, {n});\n");
+            helper(&format!("store_first{number}_{stored}_from"), STORE, (0..number).map(store).collect())
+        }
         (LoadAs(_) | LoadNibbles, F32) => return super::widening::helium(signature),
         (LoadWords, I32) => {
             let body = "return vreinterpretq_s32_s8(vldrbq_s8((const int8_t *)&from[at]));";

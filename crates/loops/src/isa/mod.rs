@@ -93,7 +93,7 @@ impl Isa {
         }
     }
 
-    /// Whether one instruction loads or stores part of a vector of any type.
+    /// Whether its table loads and stores part of a vector of any type.
     pub fn has_masks(self) -> bool {
         matches!(self.base(), Isa::Avx512 | Isa::Helium)
     }

@@ -107,7 +107,11 @@ fn dot_without_extension(signature: &Signature) -> Entry {
 
 /// In assembly, because stable Rust lacks the intrinsic and C compilers disagree on how to enable theirs.
 pub(super) fn dot_product(signature: &Signature) -> Entry {
-    let c = "__asm__(\".arch_extension dotprod\\n\\tsdot %0.4s, %1.16b, %2.16b\" : \"+w\"(total) : \"w\"(a), \"w\"(b));\n\
+    let c = "__asm__(\n\
+             #if defined(__clang__)\n    \".arch_extension dotprod\\n\"\n\
+             #elif !defined(__ARM_FEATURE_DOTPROD)\n    \".arch armv8.2-a+dotprod+crypto\\n\"\n\
+             #endif\n    \
+             \"sdot %0.4s, %1.16b, %2.16b\" : \"+w\"(total) : \"w\"(a), \"w\"(b));\n\
              return total;";
     let rust = "let mut total = total;\n\
                 unsafe {\n    \
