@@ -48,6 +48,11 @@ def run(*command: object, cwd: Path = ROOT) -> str:
     return done.stdout
 
 
+def build_modelc() -> None:
+    if "MODELC" not in os.environ:
+        run("cargo", "build", "--release", "-p", "modelc-cli")
+
+
 @cache
 def native() -> ctypes.CDLL:
     WORK.mkdir(parents=True, exist_ok=True)

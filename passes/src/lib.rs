@@ -10,7 +10,7 @@ mod global_data;
 mod link;
 mod memory;
 mod narrow;
-mod narrow_integers;
+pub mod narrow_integers;
 mod pack_weights;
 mod pipeline;
 mod plan_memory;

@@ -4,11 +4,12 @@ use crate::net::{Net, Random};
 use crate::unfuse::unfuse;
 use modelc_eval::{Tolerance, compare};
 use modelc_ir::{Block, Graph, Node, Op, Result, ValueId, verify};
-use modelc_passes::{choose_layouts, fold_constants, fuse, recognize, simplify};
+use modelc_passes::{choose_layouts, fold_constants, fuse, narrow_integers, recognize, simplify};
 
 type Pass = fn(Graph) -> Result<Graph>;
 
-const PASSES: [(&str, Pass); 5] = [
+const PASSES: [(&str, Pass); 6] = [
+    ("narrow-integers", narrow_integers::run),
     ("fold-constants", fold_constants::run),
     ("simplify", simplify::run),
     ("recognize", recognize::run),

@@ -94,8 +94,10 @@ fn cortex_m() {
         &Vec::from_iter(quantized.flat_map(Family::trials)),
         &boards.map(|(board, isa)| Machine::board(board, isa)),
     );
-    // Helium's table serves every other generator too.
-    let small = FAMILIES.iter().filter(|family| family.count > 3 && !family.name.starts_with("integer_"));
+    // Helium's table serves every other generator too, apart from the subnormal floats that it flushes.
+    let small = FAMILIES
+        .iter()
+        .filter(|family| family.count > 3 && !family.name.starts_with("integer_") && family.name != "edge_values");
     suite::check(&Vec::from_iter(small.flat_map(Family::share)), &[Machine::board(Board::CORTEX_M55, Isa::Helium)]);
 }
 
