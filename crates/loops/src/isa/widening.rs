@@ -113,7 +113,11 @@ pub(super) fn helium(signature: &Signature) -> Option<Entry> {
     let halves = "vldrhq_u32((const uint16_t *)&from[at])";
     let c = match signature.operation {
         LoadAs(F32) => "vldrwq_f32((const float *)&from[at])".into(),
-        LoadAs(F16) => format!("vcvtbq_f32_f16(vreinterpretq_f16_u32({halves}))"),
+        // GNU's assembler 2.40 encodes this wrongly for the upper four registers.
+        LoadAs(F16) => format!(
+            "register float32x4_t v __asm__(\"q0\") = vreinterpretq_f32_u32({halves});\n\
+             __asm__(\"vcvtb.f32.f16 q0, q0\" : \"+w\"(v));\nv"
+        ),
         LoadAs(BF16) => format!("vreinterpretq_f32_u32(vshlq_n_u32({halves}, 16))"),
         LoadNibbles => format!(
             "const uint32x4_t masks = {{{}}};\nuint64_t words;\n__builtin_memcpy(&words, &from[at], sizeof words);\n\
