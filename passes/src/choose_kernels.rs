@@ -1,7 +1,7 @@
 //! Gives each step its algorithm, its kernel and its workspace, through a cache: equal problems share one function.
 
 use crate::program::{Bag, Compute, Home, Program, Step, View};
-use crate::{Key, Options};
+use crate::{Key, Optimize, Options};
 use modelc_ir::{ElementType, Result, Role, Strided};
 use modelc_kernels::{Choice, Problem, candidates, generate};
 use modelc_loops::{Isa, Kernel, KernelId};
@@ -70,7 +70,9 @@ impl Workspaces {
 
 pub fn choice(problem: &Problem, options: &Options) -> Choice {
     let tuned = (!options.choices.is_empty()).then(|| options.choices.get(&Key::of(problem))).flatten();
-    let estimated = || Choice { algorithm: candidates(problem, options.optimize)[0], tile: None };
+    let keeps_size = options.memory.swap.is_some() && crate::swap::loads_outweigh_arithmetic(problem);
+    let optimize = if keeps_size { Optimize::Size } else { options.optimize };
+    let estimated = || Choice { algorithm: candidates(problem, optimize)[0], tile: None };
     tuned.filter(|choice| choice.suits(problem, options.optimize)).copied().unwrap_or_else(estimated)
 }
 

@@ -9,6 +9,8 @@ use modelc_ir::Op;
 
 /// A larger piece would have left the cache before it is used, and gains nothing.
 pub const PIECE_BYTES: usize = 1 << 20;
+/// The units that fill a register tile. Narrower pieces are slower.
+const WIDEST_TILE: usize = 4;
 
 /// One step, or the parts of one that threads share, and the way to cut it.
 struct Layer {
@@ -73,11 +75,12 @@ impl Layer {
         if parts.len() == 1 { parts.remove(0).remove(0) } else { Step::Parallel(parts) }
     }
 
-    /// Widest first. Equal pieces share a kernel, and four units fill the widest register tile.
+    /// Widest first. Equal pieces share a kernel.
     fn widths(&self) -> impl Iterator<Item = usize> {
         let units = self.units();
         let suits = move |width: &usize| {
-            width.is_power_of_two() || units.is_multiple_of(*width) && (*width < 4 || width.is_multiple_of(4))
+            width.is_power_of_two()
+                || units.is_multiple_of(*width) && (*width < WIDEST_TILE || width.is_multiple_of(WIDEST_TILE))
         };
         [units].into_iter().chain((1..units).rev().filter(suits))
     }
@@ -115,7 +118,7 @@ pub fn pieces(program: &Program, options: &Options, known: &mut Workspaces, step
     let fitting = ways.find(|&(pages, lean, width)| {
         let piece = layer.piece(0, width, lean);
         let least = weights::least_page(program, options, &piece);
-        (least <= PIECE_BYTES || width == 1) && pages * least <= room && {
+        (least <= PIECE_BYTES || width <= WIDEST_TILE) && pages * least <= room && {
             let Footprint { page, workspace } = weights::footprint(program, options, known, &piece);
             pages * page + workspace <= room
         }

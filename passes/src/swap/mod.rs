@@ -27,11 +27,13 @@ use crate::global_data::GlobalData;
 use crate::program::{Bag, Compute, Home, Program, Step, View};
 use crate::{Budget, Options, dead_bags, link, plan_memory};
 use modelc_ir::{ElementType, Result, Role, Strided};
+use modelc_kernels::Problem;
 use pressure::Pressure;
 use spill::Gap;
 
 /// How often the target is lowered, when the planner finds no place for what should fit.
 const RETRIES: usize = 3;
+const LEAST_USES: u64 = 512;
 
 /// What is on the device.
 #[derive(Clone, Default)]
@@ -103,6 +105,11 @@ pub fn paged_bytes(program: &Program, options: &Options, compute: &Compute, is_s
         true => weights::least_page(program, options, &step),
         false => rows::least_bytes(program, options, &step).unwrap_or_else(|| cut::least_page(program, options, &step)),
     }
+}
+
+/// Whether a convolution uses each weight so seldom that loading larger ones would cost more than they save.
+pub fn loads_outweigh_arithmetic(problem: &Problem) -> bool {
+    problem.inputs.get(1).is_some_and(|weights| problem.macs() < LEAST_USES * weights.view.len() as u64)
 }
 
 /// A new bag in the arena, as bytes.

@@ -11,6 +11,7 @@ mod memory;
 mod options;
 mod snapshots;
 mod suites;
+mod swap;
 mod tflite;
 mod tuning;
 mod user_programs;
