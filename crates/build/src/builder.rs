@@ -48,6 +48,12 @@ impl Builder {
         self
     }
 
+    /// The most that a size which depends on the data may be. `tensor` is an output of the node that gives it.
+    pub fn bound(mut self, tensor: impl Into<String>, most: usize) -> Self {
+        self.options.bounds.push((tensor.into(), most));
+        self
+    }
+
     /// `--const`: turns an input into a constant. The value is a number, `"0,2"`, `"@x.npy"` or `"@x.pb"`.
     pub fn constant(mut self, input: impl Into<String>, value: impl ToString) -> Self {
         self.options.constants.push((input.into(), value.to_string()));

@@ -15,6 +15,7 @@ pub struct Options {
     pub outputs: Vec<String>,
     pub states: Vec<(String, String)>,
     pub externs: Vec<String>,
+    pub bounds: Vec<(String, usize)>,
     pub embed: Embed,
     pub no_std: bool,
     pub section: Option<String>,
@@ -43,6 +44,7 @@ impl Default for Options {
             outputs: Vec::new(),
             states: Vec::new(),
             externs: Vec::new(),
+            bounds: Vec::new(),
             embed: Embed::Inline,
             no_std: false,
             section: None,
@@ -87,6 +89,7 @@ impl Options {
             words.push(format!("--shape {input}={}", dims.join("x")));
         }
         words.extend(self.dims.iter().map(|(name, size)| format!("--dim {name}={size}")));
+        words.extend(self.bounds.iter().map(|(tensor, most)| format!("--bound {tensor}={most}")));
         for (input, value) in &self.constants {
             words.push(match value.strip_prefix('@').and_then(|file| Path::new(file).file_name()) {
                 Some(file) => format!("--const {input}=@{}", file.display()),

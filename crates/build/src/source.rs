@@ -49,8 +49,8 @@ fn is_section_name(name: &str) -> bool {
 }
 
 fn import_options(options: &Options, constants: &[(String, Constant)]) -> ImportOptions {
-    let Options { shapes, dims, outputs, states, externs, .. } = options.clone();
-    ImportOptions { shapes, dims, constants: constants.into(), outputs, states, externs, offered: Vec::new() }
+    let Options { shapes, dims, outputs, states, externs, bounds, .. } = options.clone();
+    ImportOptions { shapes, dims, constants: constants.into(), outputs, states, externs, bounds, offered: Vec::new() }
 }
 
 impl Source {

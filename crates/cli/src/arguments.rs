@@ -24,6 +24,9 @@ pub struct ModelOptions {
     /// Pin a named dimension, or leave it to run time: seq=128, seq=32,64,128, seq=1..512
     #[arg(long = "dim", value_name = "NAME=SIZE", value_parser = dim)]
     dims: Vec<(String, Size)>,
+    /// The most that a size which depends on the data may be
+    #[arg(long = "bound", value_name = "TENSOR=N", value_parser = bound)]
+    bounds: Vec<(String, usize)>,
     /// Turn an input into a constant: sr=16000, axes=0,2, x=@x.npy
     #[arg(long = "const", value_name = "INPUT=VALUE|@FILE", value_parser = pair)]
     constants: Vec<(String, String)>,
@@ -132,6 +135,7 @@ impl ModelOptions {
             target,
             shapes,
             dims,
+            bounds: self.bounds,
             constants,
             outputs,
             states,
@@ -191,6 +195,11 @@ fn shape(text: &str) -> Result<(String, Vec<Size>), String> {
     let (input, dims) = text.rsplit_once('=').ok_or("it needs an input's name, `=` and sizes")?;
     let dims = dims.split(['x', ',']).filter(|_| !dims.is_empty()).map(str::parse).collect::<Result<_, _>>()?;
     Ok((input.into(), dims))
+}
+
+fn bound(text: &str) -> Result<(String, usize), String> {
+    let (name, most) = pair(text)?;
+    Ok((name, most.parse().map_err(|_| format!("{most:?} is not a size"))?))
 }
 
 fn dim(text: &str) -> Result<(String, Size), String> {

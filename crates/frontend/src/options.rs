@@ -9,6 +9,8 @@ pub struct ImportOptions {
     pub shapes: Vec<(String, Vec<usize>)>,
     /// `--dim`: a dimension, by its name or as `INPUT:AXIS`, and its size.
     pub dims: Vec<(String, Size)>,
+    /// `--bound`: a tensor whose size the data decides, and the most that it may be.
+    pub bounds: Vec<(String, usize)>,
     /// `--const`: inputs that become constants.
     pub constants: Vec<(String, Constant)>,
     /// `--output`: the tensors to keep, or none for the model's own outputs.

@@ -190,12 +190,16 @@ fn repeat(spec: &Loop, inputs: &[Typed], params: &[Typed], results: &[Typed]) ->
         "its condition must be one bool"
     );
     let (mut expected, mut outputs) = ([&[counter], carried].concat(), carried.to_vec());
-    if let (Trips::Fixed(trips), false) = (spec.trips, spec.conditional) {
+    let trips = match spec.trips {
+        Trips::Fixed(trips) => Some(trips.into()),
+        Trips::Input => scanned.first().and_then(|(_, shape)| shape.first().cloned()),
+    };
+    if let Some(trips) = trips.filter(|_| !spec.conditional) {
         for (ty, shape) in scanned {
             ensure!(*dim(shape, 0)? == trips, "{shape:?} does not have a row for each of {trips} trips");
             expected.push((*ty, shape[1..].to_vec()));
         }
-        outputs.extend(rows.iter().map(|(ty, shape)| (*ty, [&[trips.into()], &shape[..]].concat())));
+        outputs.extend(rows.iter().map(|(ty, shape)| (*ty, [std::slice::from_ref(&trips), &shape[..]].concat())));
     } else {
         ensure!(scanned.is_empty() && rows.is_empty(), "its output's size depends on the data");
     }

@@ -186,7 +186,8 @@ pub struct Attention {
 /// - Block results: the next values of the carried tensors, then rows to stack.
 /// - Outputs: the last values of the carried tensors, then the stacks.
 ///
-/// Scanning and stacking need `Trips::Fixed` and no condition.
+/// Scanning and stacking need a loop with no condition. If it counts by an input, it must scan something, and the count
+/// must be the length of that.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Loop {
     pub trips: Trips,

@@ -50,7 +50,9 @@ fn prune_loop(node: &mut Node, mut needed: Vec<bool>, live: &mut [bool]) {
     keep(&mut body.results, 0, &needed);
     prune_block(body, live);
     let mut taken = needed[..spec.carried].to_vec();
-    taken.extend(body.params[1 + spec.carried..].iter().map(|row| live[row.index()]));
+    // Where an input counts the trips, the first scanned tensor gives the stacks their length.
+    let rows = body.params[1 + spec.carried..].iter().enumerate();
+    taken.extend(rows.map(|(place, row)| live[row.index()] || place == 0 && spec.trips == Trips::Input));
     keep(&mut body.params, 1, &taken);
     keep(&mut node.inputs, usize::from(spec.trips == Trips::Input), &taken);
     spec.carried = needed[..spec.carried].iter().filter(|&&needed| needed).count();

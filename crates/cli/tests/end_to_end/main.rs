@@ -5,6 +5,7 @@ mod boards;
 mod build_script;
 mod check;
 mod commands;
+mod data_dependent;
 mod digits;
 mod machine_code;
 mod memory;

@@ -4,7 +4,9 @@
 //! reaches a kept output. So every obstacle is found in one go, and none that does not matter.
 
 mod attributes;
+mod bounds;
 mod calls;
+mod computed;
 mod dimensions;
 mod inputs;
 mod node;
@@ -107,6 +109,12 @@ fn build<'m>(
                 problems.push(Refusal::new(what).help(help).at(format!("state {:?}", state.name)));
             }
         }
+    }
+    if problems.is_empty() {
+        let idle = importer.options.bounds.iter().filter(|(name, _)| !importer.used_bounds.contains(name.as_str()));
+        let refusal = Refusal::new("no node gives that tensor a size that depends on the data")
+            .help("name an output of a node such as NonZero, NonMaxSuppression or Range");
+        problems.extend(idle.map(|(name, _)| refusal.clone().at(format!("--bound {name}"))));
     }
     if !problems.is_empty() {
         return Err(problems);

@@ -15,8 +15,8 @@ use std::ops::Deref;
 pub(crate) struct Node<'a, 'm> {
     /// The opset of the node's domain.
     pub opset: i64,
-    importer: &'a mut Importer<'m>,
-    call: &'m Call,
+    pub(super) importer: &'a mut Importer<'m>,
+    pub(super) call: &'m Call,
     attributes: Attributes<'m>,
     /// Each input, and whether it was asked for.
     inputs: Vec<(Option<ValueId>, Cell<bool>)>,

@@ -57,6 +57,7 @@ pub(super) struct Importer<'m> {
     /// For a result that was narrowed to a half type, the `F32` it came from.
     pub wide: HashMap<ValueId, ValueId>,
     pub used_externs: HashSet<&'m str>,
+    pub used_bounds: HashSet<&'m str>,
     failures: Vec<Failure>,
 }
 
@@ -73,6 +74,7 @@ impl<'m> Importer<'m> {
             wanted: BTreeSet::new(),
             wide: HashMap::new(),
             used_externs: HashSet::new(),
+            used_bounds: HashSet::new(),
             failures: Vec::new(),
         }
     }

@@ -1,6 +1,6 @@
 //! ONNX's attention operators.
 
-use super::heads::{Heads, join_heads, shape_of_rank, softmax, split_heads};
+use super::heads::{Heads, join_heads, softmax, split_heads};
 use super::indexing::indices;
 use super::prelude::*;
 use crate::network::Subgraph;

@@ -1,7 +1,7 @@
 //! Axes as ONNX numbers them, and the views that importers build from them.
 
 use super::prelude::*;
-use modelc_ir::Scope;
+use modelc_ir::{Condition, Scope};
 
 /// A negative axis counts from the end.
 pub(crate) fn axis_of(axis: i64, rank: usize) -> Result<usize> {
@@ -59,6 +59,28 @@ pub(crate) fn dims(g: &Builder, x: ValueId) -> Result<Vec<usize>> {
 pub(crate) fn dims_of_rank<const N: usize>(g: &Builder, x: ValueId) -> Result<[usize; N]> {
     let name = g[x].name.as_ref().map(|name| format!(" {name:?}")).unwrap_or_default();
     dims(g, x)?.try_into().map_err(|dims| Refusal::new(format!("its input{name} must have rank {N}, but is {dims:?}")))
+}
+
+/// The shape of a tensor that must have rank `N`.
+pub(crate) fn shape_of_rank<const N: usize>(g: &Builder, x: ValueId) -> Result<[Dim; N]> {
+    let name = g[x].name.as_ref().map(|name| format!(" {name:?}")).unwrap_or_default();
+    let misfit = |shape| Refusal::new(format!("its input{name} must have rank {N}, but is {shape:?}"));
+    g[x].shape.clone().try_into().map_err(misfit)
+}
+
+/// Whether two sizes are equal, or a run has to tell.
+pub(crate) fn may_equal(a: &Dim, b: &Dim) -> bool {
+    Condition::equal(a, b).decided() != Some(false)
+}
+
+/// Whether two shapes are equal, or a run has to tell.
+pub(crate) fn may_match(a: &[Dim], b: &[Dim]) -> bool {
+    a.len() == b.len() && a.iter().zip(b).all(|(a, b)| may_equal(a, b))
+}
+
+/// The tensor at a shape that it [may match](may_match). A run in which it does not fails.
+pub(crate) fn assume_shape(g: &mut Builder, x: ValueId, shape: &[Dim]) -> Result<ValueId> {
+    Ok(shape.iter().enumerate().try_fold(x, |x, (axis, size)| g.assume_size(x, axis, size))?)
 }
 
 pub(crate) fn reshape(g: &mut Builder, x: ValueId, dims: &[usize]) -> Result<ValueId> {

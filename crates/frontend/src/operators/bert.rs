@@ -1,6 +1,6 @@
 //! The layers that ONNX Runtime's transformer optimiser puts into BERT-like models.
 
-use super::heads::{Heads, join_heads, may_equal, shape_of_rank, softmax, split_heads};
+use super::heads::{Heads, join_heads, softmax, split_heads};
 use super::indexing::indices;
 use super::normalization::{affine, moments, normalize};
 use super::prelude::*;

@@ -21,25 +21,29 @@ fn read_block(node: &Node) -> Result<(usize, bool)> {
 
 fn depth_to_space(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let (x, (side, channel_first)) = (node.input(0)?, read_block(node)?);
-    let [n, depth, h, w] = dims_of_rank(g, x)?;
+    let [n, depth, h, w] = shape_of_rank(g, x)?;
+    let depth = depth.fixed()?;
     ensure!(depth % (side * side) == 0, "its {depth} channels do not make blocks of {side} by {side}");
-    let c = depth / (side * side);
+    let [c, side] = [depth / (side * side), side].map(Dim::from);
     let (split, order) = match channel_first {
-        true => ([n, c, side, side, h, w], [0, 1, 4, 2, 5, 3]),
-        false => ([n, side, side, c, h, w], [0, 3, 4, 1, 5, 2]),
+        true => ([&n, &c, &side, &side, &h, &w], [0, 1, 4, 2, 5, 3]),
+        false => ([&n, &side, &side, &c, &h, &w], [0, 3, 4, 1, 5, 2]),
     };
-    let x = reshape(g, x, &split)?;
+    let x = g.reshape(x, split.map(Dim::from).into())?;
     let x = g.transpose(x, &order)?;
-    reshape(g, x, &[n, c, h * side, w * side])
+    Ok(g.reshape(x, vec![n, c, h * &side, w * side])?)
 }
 
 fn space_to_depth(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let (x, (side, channel_first)) = (node.input(0)?, read_block(node)?);
-    let [n, c, h, w] = dims_of_rank(g, x)?;
-    ensure!(h % side == 0 && w % side == 0, "its image of {h} by {w} does not make blocks of {side} by {side}");
-    let x = reshape(g, x, &[n, c, h / side, side, w / side, side])?;
+    let [n, c, h, w] = shape_of_rank(g, x)?;
+    let (rows, columns) = (h.div_floor(side), w.div_floor(side));
+    let whole = [n.clone(), c.clone(), &rows * side, &columns * side];
+    ensure!(may_match(&g[x].shape, &whole), "its image of {h} by {w} does not make blocks of {side} by {side}");
+    let x = assume_shape(g, x, &whole)?;
+    let x = g.reshape(x, vec![n.clone(), c.clone(), rows.clone(), side.into(), columns.clone(), side.into()])?;
     let x = g.transpose(x, if channel_first { &[0, 1, 3, 5, 2, 4] } else { &[0, 3, 5, 1, 2, 4] })?;
-    reshape(g, x, &[n, c * side * side, h / side, w / side])
+    Ok(g.reshape(x, vec![n, c * side * side, rows, columns])?)
 }
 
 fn center_crop_pad(g: &mut Builder, node: &mut Node) -> Result<ValueId> {

@@ -9,7 +9,7 @@ use modelc_ir::{Block, Loop, Trips};
 pub(super) const OPERATORS: &[Operator] = &[
     Operator::with("If", 1, Bools, Import::Slots(branch))
         .moves_data()
-        .limited("both branches give the same shapes, unless the condition is constant"),
+        .limited("branches of fixed sizes give the same shapes, unless the condition is constant"),
     Operator::with("Loop", 1, Any, Import::Slots(repeat))
         .moves_data()
         .limited("scan outputs need a constant trip count; so do shapes that change, for at most 256 trips"),
@@ -39,9 +39,10 @@ pub(super) fn scan_rows(
     scanned: &[ValueId],
     step: impl FnOnce(&mut Builder, &[ValueId], &[ValueId]) -> Result<Vec<ValueId>>,
 ) -> Result<Vec<ValueId>> {
-    let lengths: Vec<_> = scanned.iter().map(|&x| g[x].shape.first().and_then(Dim::as_fixed)).collect();
-    let trips = lengths.first().copied().flatten().filter(|&first| lengths.iter().all(|&len| len == Some(first)));
+    let fits = |trips: &&Dim| scanned.iter().all(|&x| g[x].shape.first().is_some_and(|len| may_equal(len, trips)));
+    let trips = scanned.first().and_then(|&x| g[x].shape.first()).filter(fits).cloned();
     let Some(trips) = trips else { refuse!("it needs inputs to scan, all of one length") };
+    let scanned = &scanned.iter().map(|&x| g.assume_size(x, 0, &trips)).collect::<Result<Vec<_>, _>>()?[..];
     if trips == 1 {
         let rows = scanned.iter().map(|&x| squeeze(g, x, &[0])).collect::<Result<Vec<_>>>()?;
         let results = step(g, carried, &rows)?.into_iter().enumerate();
@@ -52,8 +53,10 @@ pub(super) fn scan_rows(
         let (state, rows) = (params_like(g, carried, 0)?, params_like(g, scanned, 1)?);
         step(g, &state, &rows)
     })?;
-    let spec = Loop { trips: Trips::Fixed(trips), carried: carried.len(), conditional: false };
-    Ok(g.node(Op::Loop(spec), &[carried, scanned].concat(), None, vec![body])?)
+    let count = Vec::from_iter((!trips.is_constant()).then(|| g.size(&trips)).transpose()?);
+    let trips = trips.as_fixed().map_or(Trips::Input, Trips::Fixed);
+    let spec = Loop { trips, carried: carried.len(), conditional: false };
+    Ok(g.node(Op::Loop(spec), &[&count, carried, scanned].concat(), None, vec![body])?)
 }
 
 /// One value of this type, at rank 0.
@@ -93,7 +96,7 @@ fn branch(g: &mut Builder, node: &mut Node) -> Result<Vec<Slot>> {
         })
     });
     let outputs = match blocks {
-        [Ok(yes), Ok(no)] => g.node(Op::If, &[condition], None, vec![yes, no]).map_err(Refusal::from),
+        [Ok(yes), Ok(no)] => super::open_branches::choose(g, condition, [yes, no]),
         [Err(refusal), _] | [_, Err(refusal)] => Err(refusal),
     };
     let outputs = outputs.map_err(|refusal| {

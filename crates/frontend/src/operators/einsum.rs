@@ -27,16 +27,18 @@ fn einsum(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
 
     let (mut operands, mut sizes) = (Vec::new(), BTreeMap::new());
     for (term, value) in terms.into_iter().zip(values) {
-        let given = dims(g, value)?;
+        let given = g[value].shape.clone();
         let labels = parse(term, given.len().saturating_sub(term.replace("...", "").len()))?;
         ensure!(labels.len() == given.len(), "the term {term:?} does not fit its input {given:?}");
-        for (&label, &size) in labels.iter().zip(&given) {
-            let known = sizes.entry(label).or_insert(size);
+        for (&label, size) in labels.iter().zip(given) {
+            let known = sizes.entry(label).or_insert(size.clone());
             ensure!(
-                size == *known || size == 1 || *known == 1,
+                may_equal(&size, known) || size == 1 || *known == 1,
                 "the term {term:?} has {size} where another has {known}"
             );
-            *known = if size == 1 { *known } else { size };
+            if *known == 1 {
+                *known = size;
+            }
         }
         operands.push(Operand { value, labels });
     }
@@ -58,7 +60,7 @@ fn einsum(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
         let next = operand.summed_to(g, &[needed_after(n), total.labels.clone()].concat())?;
         total = contract(g, &total, &next, &needed_after(n), &sizes)?;
     }
-    total.arranged(g, &output, &output.iter().map(|label| sizes[label]).collect::<Vec<_>>())
+    total.arranged(g, &output, &output.iter().map(|label| sizes[label].clone()).collect::<Vec<_>>())
 }
 
 fn parse(term: &str, batch_axes: usize) -> Result<Vec<Label>> {
@@ -72,18 +74,21 @@ fn parse(term: &str, batch_axes: usize) -> Result<Vec<Label>> {
 
 impl Operand {
     /// Drops the axes that broadcast, and takes the diagonal where a label repeats.
-    fn distinct(&self, g: &mut Builder, sizes: &BTreeMap<Label, usize>) -> Result<Self> {
-        let given = dims(g, self.value)?;
-        let (real, single): (Vec<_>, Vec<_>) = (0..given.len()).partition(|&n| given[n] == sizes[&self.labels[n]]);
-        let mut value = squeeze(g, self.value, &single)?;
+    fn distinct(&self, g: &mut Builder, sizes: &BTreeMap<Label, Dim>) -> Result<Self> {
+        let given = g[self.value].shape.clone();
+        let (real, single): (Vec<_>, Vec<_>) =
+            (0..given.len()).partition(|&n| given[n] != 1 || sizes[&self.labels[n]] == 1);
         let mut labels: Vec<_> = real.iter().map(|&n| self.labels[n]).collect();
+        let each = |labels: &[Label]| labels.iter().map(|label| sizes[label].clone()).collect::<Shape>();
+        let mut value = squeeze(g, self.value, &single)?;
+        value = assume_shape(g, value, &each(&labels))?;
         let earlier = |labels: &[Label], n: usize| Some((labels[..n].iter().position(|label| *label == labels[n])?, n));
         while let Some((first, second)) = (0..labels.len()).find_map(|n| earlier(&labels, n)) {
-            let size = sizes[&labels.remove(second)];
-            let mut merged: Vec<_> = labels.iter().map(|label| sizes[label]).collect();
-            merged[first] = size * size;
+            let size = sizes[&labels.remove(second)].fixed()?;
+            let mut merged = each(&labels);
+            merged[first] = (size * size).into();
             value = move_axis(g, value, second, first + 1)?;
-            value = reshape(g, value, &merged)?;
+            value = g.reshape(value, merged)?;
             value = g.slice(value, first, 0, size, size as isize + 1)?;
         }
         Ok(Self { value, labels })
@@ -97,10 +102,10 @@ impl Operand {
     }
 
     /// Puts the axes in the order that they have in `order`, and reshapes them.
-    fn arranged(&self, g: &mut Builder, order: &[Label], sizes: &[usize]) -> Result<ValueId> {
+    fn arranged(&self, g: &mut Builder, order: &[Label], sizes: &[Dim]) -> Result<ValueId> {
         let axes: Vec<_> = order.iter().filter_map(|label| self.labels.iter().position(|own| own == label)).collect();
         let value = g.transpose(self.value, &axes)?;
-        reshape(g, value, sizes)
+        Ok(g.reshape(value, sizes.to_vec())?)
     }
 }
 
@@ -110,19 +115,19 @@ fn contract(
     a: &Operand,
     b: &Operand,
     kept: &[Label],
-    sizes: &BTreeMap<Label, usize>,
+    sizes: &BTreeMap<Label, Dim>,
 ) -> Result<Operand> {
     let (shared, rows): (Vec<_>, Vec<_>) = a.labels.iter().partition(|label| b.labels.contains(label));
     let (batch, depth): (Vec<_>, Vec<_>) = shared.into_iter().partition(|label| kept.contains(label));
     let columns: Vec<_> = b.labels.iter().copied().filter(|label| !a.labels.contains(label)).collect();
-    let each = |labels: &[Label]| labels.iter().map(|label| sizes[label]).collect::<Vec<_>>();
+    let each = |labels: &[Label]| labels.iter().map(|label| sizes[label].clone()).collect::<Shape>();
     let mut matrices = |operand: &Operand, down: &[Label], across: &[Label]| {
-        let sides = [down, across].map(|labels| each(labels).iter().product());
+        let sides = [down, across].map(|labels| Dim::product(&each(labels)));
         operand.arranged(g, &[&batch, down, across].concat(), &[&each(&batch)[..], &sides].concat())
     };
     let pair = [matrices(a, &rows, &depth)?, matrices(b, &depth, &columns)?];
     let product =
         if depth.is_empty() { g.map(pair, |[a, b]| a * b)? } else { super::products::same_typed_matmul(g, pair)? };
     let labels = [batch, rows, columns].concat();
-    Ok(Operand { value: reshape(g, product, &each(&labels))?, labels })
+    Ok(Operand { value: g.reshape(product, each(&labels))?, labels })
 }

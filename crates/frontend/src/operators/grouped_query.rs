@@ -1,6 +1,6 @@
 //! ONNX Runtime's attention for decoders, which also turns positions and keeps the cache.
 
-use super::heads::{Heads, join_heads, shape_of_rank, softmax, split_heads};
+use super::heads::{Heads, join_heads, softmax, split_heads};
 use super::indexing::indices;
 use super::prelude::*;
 use super::rotary::Rotation;

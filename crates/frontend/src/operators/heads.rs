@@ -4,14 +4,6 @@
 
 use super::prelude::*;
 use super::products::transposed;
-use modelc_ir::Condition;
-
-/// The shape of a tensor that must have rank `N`. Batches and lengths may be known only at run time.
-pub(super) fn shape_of_rank<const N: usize>(g: &Builder, x: ValueId) -> Result<[Dim; N]> {
-    let name = g[x].name.as_ref().map(|name| format!(" {name:?}")).unwrap_or_default();
-    let misfit = |shape| Refusal::new(format!("its input{name} must have rank {N}, but is {shape:?}"));
-    g[x].shape.clone().try_into().map_err(misfit)
-}
 
 /// `[batch, length, heads * size]` as `[batch, length, heads, size]`.
 pub(super) fn unpack_heads(g: &mut Builder, x: ValueId, heads: usize) -> Result<ValueId> {
@@ -107,11 +99,6 @@ impl Heads {
         let values = g.cast(values, g[weights].ty)?;
         Ok(g.op(Op::MatMul, &[weights, values])?)
     }
-}
-
-/// Whether two sizes are equal, or a run has to tell.
-pub(super) fn may_equal(a: &Dim, b: &Dim) -> bool {
-    Condition::equal(a, b).decided() != Some(false)
 }
 
 pub(super) fn softmax(g: &mut Builder, scores: ValueId) -> Result<ValueId> {

@@ -98,8 +98,9 @@ fn scatter_nd(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
 fn scatter_rows(g: &mut Builder, node: &Node, [rows, places]: [ValueId; 2]) -> Result<ValueId> {
     let (data, updates) = (node.input(0)?, node.input(2)?);
     let (ty, expected) = (g[data].ty, [&g[places].shape, &g[rows].shape[1..]].concat());
-    let fits = (g[updates].ty, &g[updates].shape) == (ty, &expected);
+    let fits = g[updates].ty == ty && may_match(&g[updates].shape, &expected);
     ensure!(fits, "its updates are {}{:?}, not {ty}{expected:?}", g[updates].ty, g[updates].shape);
+    let updates = assume_shape(g, updates, &expected)?;
     let (updates, places) = (as_rows(g, updates, g[places].rank())?, as_rows(g, places, g[places].rank())?);
 
     let name = node.choice("reduction", &["none", "add", "mul", "max", "min", "mean"])?;

@@ -17,8 +17,8 @@ fn cross_entropy(g: &mut Builder, node: &mut Node) -> Result<Vec<ValueId>> {
 
 fn likelihood_loss(g: &mut Builder, node: &Node, logs: ValueId) -> Result<ValueId> {
     let targets = indices(g, node.input(1)?)?;
-    let (ty, given, shape) = (g[logs].ty, dims(g, logs)?, dims(g, targets)?);
-    let fits = given.len() >= 2 && shape == [&given[..1], &given[2..]].concat();
+    let (ty, given, shape) = (g[logs].ty, g[logs].shape.clone(), g[targets].shape.clone());
+    let fits = given.len() >= 2 && may_match(&shape, &[&given[..1], &given[2..]].concat());
     ensure!(fits, "its targets {shape:?} do not fit its input {given:?}");
     let ignored = node.get::<i64>("ignore_index")?;
     let counts =
@@ -27,7 +27,7 @@ fn likelihood_loss(g: &mut Builder, node: &Node, logs: ValueId) -> Result<ValueI
 
     let weights = match node.optional(2) {
         Some(weights) => {
-            let weights = reshape(g, weights, &given[1..2])?;
+            let weights = g.reshape(weights, given[1..2].to_vec())?;
             g.op(Op::Gather { axis: 0 }, &[weights, classes])?
         }
         None => g.scalar(Scalar::from_f64(ty, 1.0)),

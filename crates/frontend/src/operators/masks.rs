@@ -14,7 +14,7 @@ pub(super) const OPERATORS: &[Operator] = &[
 
 fn eye_like(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let x = node.input(0)?;
-    dims_of_rank::<2>(g, x)?;
+    shape_of_rank::<2>(g, x)?;
     let (ty, diagonal) = (node.element_type("dtype")?.unwrap_or(g[x].ty), node.int("k", 0)?);
     Ok(g.generate(g[x].shape.clone(), &[], |scope, _| {
         (scope.position(1) - scope.position(0)).equals(diagonal).cast(ty)

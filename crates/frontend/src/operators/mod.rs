@@ -5,6 +5,7 @@ mod attention;
 mod axes;
 mod bert;
 mod blocks;
+mod computed_ranges;
 mod control;
 mod conv_transpose;
 mod determinant;
@@ -19,6 +20,7 @@ mod losses;
 mod masks;
 mod narrow_weights;
 mod normalization;
+mod open_branches;
 mod ordered;
 mod pooling;
 mod products;
@@ -33,6 +35,7 @@ mod reshape;
 mod resize;
 mod rotary;
 mod sampling;
+mod selection;
 mod signal;
 mod slicing;
 mod streaming;
@@ -77,9 +80,11 @@ const FAMILIES: &[&[Operator]] = &[
     resize::OPERATORS,
     rotary::OPERATORS,
     sampling::OPERATORS,
+    selection::OPERATORS,
     signal::OPERATORS,
     slicing::OPERATORS,
     streaming::OPERATORS,
+    suppression::OPERATORS,
     tflite::activation::OPERATORS,
     tflite::arithmetic::OPERATORS,
     tflite::compressed::OPERATORS,

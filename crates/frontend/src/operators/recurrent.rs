@@ -100,37 +100,40 @@ fn recurrent(g: &mut Builder, node: &mut Node, cell: Cell) -> Result<Vec<ValueId
     let (directions, batch_first) = (backwards.len(), node.flag("layout", false)?);
     let activations = activations(node, defaults, directions)?;
     let swapped = |g: &mut Builder, x| {
-        dims_of_rank::<3>(g, x)?;
+        shape_of_rank::<3>(g, x)?;
         if batch_first { move_axis(g, x, 1, 0) } else { Ok(x) }
     };
     let x = swapped(g, node.input(0)?)?;
-    let ([steps, batch, features], [_, _, hidden]) = (dims_of_rank(g, x)?, dims_of_rank(g, node.input(2)?)?);
+    let ([steps, batch, features], [_, _, hidden]) = (shape_of_rank(g, x)?, dims_of_rank(g, node.input(2)?)?);
     ensure!(node.get("hidden_size")?.unwrap_or(hidden) == hidden, "its hidden_size is not that of R, {hidden}");
-    let live = live_steps(g, node, steps, batch)?;
-    let x = reshape(g, x, &[steps * batch, features])?;
+    let (live, features) = (live_steps(g, node, &steps, &batch)?, features.fixed()?);
+    // Sizes that are left to run time leave gaps between the steps, which one matrix cannot have.
+    let x = if batch.is_constant() { g.reshape(x, vec![&steps * &batch, features.into()])? } else { x };
+    let state_shape = vec![batch.clone(), hidden.into()];
 
     let mut outputs = vec![Vec::new(); 1 + states];
     for (direction, &backward) in backwards.iter().enumerate() {
         // This direction's part of an input.
-        let part = |g: &mut Builder, name: &str, all: ValueId, dims: &[usize]| {
-            let expected = shape_of(&[&[directions], dims].concat());
-            ensure!(g[all].shape == expected, "its input {name} is {:?}, not {expected:?}", g[all].shape);
+        let part = |g: &mut Builder, name: &str, all: ValueId, shape: Shape| {
+            let expected = [&[directions.into()], &shape[..]].concat();
+            ensure!(may_match(&g[all].shape, &expected), "its input {name} is {:?}, not {expected:?}", g[all].shape);
+            let all = assume_shape(g, all, &expected)?;
             let part = g.slice(all, 0, direction, 1, 1)?;
-            reshape(g, part, dims)
+            Ok(g.reshape(part, shape)?)
         };
         let zero = Scalar::zero(g[x].ty);
-        let weights = part(g, "W", node.input(1)?, &[gates * hidden, features])?;
-        let recurrence = part(g, "R", node.input(2)?, &[gates * hidden, hidden])?;
+        let weights = part(g, "W", node.input(1)?, shape_of(&[gates * hidden, features]))?;
+        let recurrence = part(g, "R", node.input(2)?, shape_of(&[gates * hidden, hidden]))?;
         let biases = match node.optional(3) {
-            Some(all) => part(g, "B", all, &[2 * gates * hidden])?,
+            Some(all) => part(g, "B", all, shape_of(&[2 * gates * hidden]))?,
             None => filled(g, zero, shape_of(&[2 * gates * hidden]))?,
         };
-        let peepholes = node.optional(7).filter(|_| states == 2).map(|all| part(g, "P", all, &[3 * hidden]));
+        let peepholes = node.optional(7).filter(|_| states == 2).map(|all| part(g, "P", all, shape_of(&[3 * hidden])));
         let mut initial = Vec::new();
         for input in 5..5 + states {
             initial.push(match node.optional(input).map(|all| swapped(g, all)).transpose()? {
-                Some(all) => part(g, "for the initial state", all, &[batch, hidden])?,
-                None => filled(g, zero, shape_of(&[batch, hidden]))?,
+                Some(all) => part(g, "for the initial state", all, state_shape.clone())?,
+                None => filled(g, zero, state_shape.clone())?,
             });
         }
         let [mut bias, state_bias] = parts(g, biases, gates * hidden)?;
@@ -147,7 +150,7 @@ fn recurrent(g: &mut Builder, node: &mut Node, cell: Cell) -> Result<Vec<ValueId
         };
         let weights = transposed(g, weights)?;
         let projected = product_plus(g, x, weights, bias)?;
-        let projected = reshape(g, projected, &[steps, batch, gates * hidden])?;
+        let projected = g.reshape(projected, vec![steps.clone(), batch.clone(), (gates * hidden).into()])?;
         let timed = |g: &mut Builder, x| if backward { reverse(g, x, 0) } else { Ok(x) };
         let scanned = [projected].into_iter().chain(live).map(|x| timed(g, x)).collect::<Result<Vec<_>>>()?;
 
@@ -173,13 +176,13 @@ fn recurrent(g: &mut Builder, node: &mut Node, cell: Cell) -> Result<Vec<ValueId
 }
 
 /// Whether each step lies within each sample's length, as `[steps, batch, 1]`; none if all do.
-fn live_steps(g: &mut Builder, node: &mut Node, steps: usize, batch: usize) -> Result<Option<ValueId>> {
+fn live_steps(g: &mut Builder, node: &mut Node, steps: &Dim, batch: &Dim) -> Result<Option<ValueId>> {
     let Some(lengths) = node.optional(4) else { return Ok(None) };
-    if node.known(g, lengths)?.is_some_and(|all| all.iter().all(|len| len.to_i128() == steps as i128)) {
+    if node.known(g, lengths)?.is_some_and(|all| all.iter().all(|len| *steps == len.to_i128() as usize)) {
         return Ok(None);
     }
-    let lengths = reshape(g, lengths, &[batch, 1])?;
-    let shape = shape_of(&[steps, batch, 1]);
+    let lengths = g.reshape(lengths, vec![batch.clone(), Dim::ONE])?;
+    let shape = vec![steps.clone(), batch.clone(), Dim::ONE];
     Ok(Some(g.generate(shape, &[lengths], |scope, v| scope.position(0).less(v[0].cast(ElementType::I64)))?))
 }
 

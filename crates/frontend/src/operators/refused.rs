@@ -6,11 +6,6 @@ use crate::problem::{Refusal, nearest};
 /// Operators, the reason, and the way round.
 const OUT_OF_SCOPE: &[(&str, &str, &str)] = &[
     (
-        "Compress NonMaxSuppression NonZero Unique",
-        "its output's size depends on the data",
-        "{stop}, and do the rest in your program",
-    ),
-    (
         "RegexFullMatch StringConcat StringNormalizer StringSplit TfIdfVectorizer Tokenizer",
         "strings are not supported",
         "turn text into numbers in your program, and export the model from there on",
@@ -33,7 +28,7 @@ const OUT_OF_SCOPE: &[(&str, &str, &str)] = &[
 pub(super) fn explain(domain: &str, name: &str, known: impl Iterator<Item = &'static Operator>, stop: &str) -> Refusal {
     if let Some((_, reason, help)) = OUT_OF_SCOPE.iter().find(|(names, ..)| names.split(' ').any(|other| other == name))
     {
-        return Refusal::new(*reason).help(help.replace("{stop}", stop));
+        return Refusal::new(*reason).help(*help);
     }
     if domain == "ai.onnx.ml" {
         return Refusal::new("classical machine learning operators are not supported")

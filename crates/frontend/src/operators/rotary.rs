@@ -1,6 +1,6 @@
 //! Rotary positions: pairs of features are turned by angles that grow with the token's position.
 
-use super::heads::{shape_of_rank, unpack_heads};
+use super::heads::unpack_heads;
 use super::indexing::indices;
 use super::prelude::*;
 

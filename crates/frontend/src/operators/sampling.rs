@@ -3,7 +3,7 @@
 use super::control::block;
 use super::interpolation::{Filter, working_type};
 use super::prelude::*;
-use super::window::{read_window, spatial_dims};
+use super::window::{read_window, spatial_dims, spatial_extents};
 use ElementType::I64;
 use modelc_ir::{Binary, Loop, Trips, WindowAxis, shape_of};
 
@@ -32,10 +32,11 @@ enum Outside {
 
 impl Outside {
     /// The pixel that stands for a whole coordinate.
-    fn pixel(self, at: Expr, size: f64) -> Expr {
+    fn pixel<'a>(self, at: Expr<'a>, size: Expr<'a>) -> Expr<'a> {
         let at = match self {
-            Self::Reflection { about_centres } if size > 1.0 => {
-                let (edge, period) = if about_centres { (0.0, 2.0 * size - 2.0) } else { (-0.5, 2.0 * size) };
+            Self::Reflection { about_centres } => {
+                let (edge, period) =
+                    if about_centres { (0.0, (2.0 * size - 2.0).max(1.0)) } else { (-0.5, 2.0 * size) };
                 let within = (at - edge) - ((at - edge) / period).floor() * period;
                 within.min(period - within) + edge
             }
@@ -48,18 +49,20 @@ impl Outside {
 /// Images as one row of channels for each pixel.
 struct Pixels {
     rows: ValueId,
-    spatial: Vec<usize>,
+    /// The size of each spatial axis, as a rank-0 `I64`.
+    spatial: Vec<ValueId>,
     filter: Filter,
     outside: Outside,
 }
 
 impl Pixels {
     fn new(g: &mut Builder, x: ValueId, filter: Filter, outside: Outside) -> Result<Self> {
-        let (spatial, given) = (spatial_dims(g, x)?, dims(g, x)?);
+        let (spatial, given) = (spatial_extents(g, x)?, g[x].shape.clone());
         ensure!(spatial.len() <= MAX_SPATIAL_AXES, "it takes up to {MAX_SPATIAL_AXES} spatial axes, not {spatial:?}");
         ensure!(!spatial.contains(&0), "its input {given:?} has no pixels");
         let rows = move_axis(g, x, 1, given.len() - 1)?;
-        let rows = reshape(g, rows, &[given[0] * spatial.iter().product::<usize>(), given[1]])?;
+        let rows = g.reshape(rows, vec![&given[0] * Dim::product(&given[2..]), given[1].clone()])?;
+        let spatial = given[2..].iter().map(|size| g.size(size)).collect::<Result<_, _>>()?;
         Ok(Self { rows, spatial, filter, outside })
     }
 
@@ -75,14 +78,14 @@ impl Pixels {
                     Filter::Nearest => at.round(),
                     _ => at.floor() + (tap as f64 + 1.0 - self.filter.radius()),
                 })?;
-                let pixel = g.map([place], |[place]| self.outside.pixel(place, size as f64))?;
-                let factor = g.map([place, coordinate], |[place, at]| {
+                let pixel = g.map([place, size], |[place, size]| self.outside.pixel(place, size.cast(place.ty())))?;
+                let factor = g.map([place, coordinate, size], |[place, at, size]| {
                     let weight = self.filter.weight(place - at).cast(ty);
-                    let is_out = place.less(0.0) | place.greater_or_equal(size as f64);
+                    let is_out = place.less(0.0) | place.greater_or_equal(size.cast(place.ty()));
                     if let Outside::Zeros = self.outside { is_out.select(weight.like(0.0), weight) } else { weight }
                 })?;
                 for &(row, weight) in &corners {
-                    let row = g.map([row, pixel], |[row, pixel]| row * size as i64 + pixel)?;
+                    let row = g.map([row, size, pixel], |[row, size, pixel]| row * size + pixel)?;
                     next.push((row, g.map([weight, factor], |[weight, factor]| weight * factor)?));
                 }
             }
@@ -104,8 +107,8 @@ impl Pixels {
 }
 
 /// `0..count` along the first of `rank` axes.
-fn image_numbers(g: &mut Builder, count: usize, rank: usize) -> Result<ValueId> {
-    Ok(g.generate(shape_of(&[vec![count], vec![1; rank - 1]].concat()), &[], |scope, _| scope.position(0))?)
+fn image_numbers(g: &mut Builder, count: Dim, rank: usize) -> Result<ValueId> {
+    Ok(g.generate([vec![count], vec![Dim::ONE; rank - 1]].concat(), &[], |scope, _| scope.position(0))?)
 }
 
 fn grid_sample(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
@@ -116,22 +119,23 @@ fn grid_sample(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
         "border" => Outside::Border,
         _ => Outside::Reflection { about_centres: aligned },
     };
-    let (ty, input, points) = (g[x].ty, dims(g, x)?, dims(g, grid)?);
+    let (ty, input, points) = (g[x].ty, g[x].shape.clone(), g[grid].shape.clone());
     let wide = g.cast(x, working_type(ty))?;
     let pixels = Pixels::new(g, wide, filter, outside)?;
     let rank = pixels.spatial.len();
-    let fits = points.len() == rank + 2 && points[0] == input[0] && points[rank + 1] == rank;
+    let fits = points.len() == rank + 2 && may_equal(&points[0], &input[0]) && points[rank + 1] == rank;
     ensure!(fits, "its grid {points:?} does not fit its input {input:?}");
 
     let mut coordinates = Vec::new();
-    for (n, size) in pixels.spatial.iter().map(|&size| size as f64).enumerate() {
+    for (n, &size) in pixels.spatial.iter().enumerate() {
         let unit = narrow(g, grid, rank + 1, rank - 1 - n, 1)?;
         let unit = squeeze(g, unit, &[rank + 1])?;
-        coordinates.push(g.map([unit], |[unit]| {
+        coordinates.push(g.map([unit, size], |[unit, size]| {
+            let size = size.cast(unit.ty());
             if aligned { (unit + 1.0) / 2.0 * (size - 1.0) } else { ((unit + 1.0) * size - 1.0) / 2.0 }
         })?);
     }
-    let image = image_numbers(g, input[0], rank + 1)?;
+    let image = image_numbers(g, input[0].clone(), rank + 1)?;
     let y = pixels.sample(g, image, &coordinates)?;
     let y = g.cast(y, ty)?;
     move_axis(g, y, rank + 1, 1)
@@ -186,7 +190,7 @@ fn deform_conv(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
             at.cast(offset[0].ty()) + offset[0]
         })?);
     }
-    let image = image_numbers(g, batch * parts, rank + 2)?;
+    let image = image_numbers(g, (batch * parts).into(), rank + 2)?;
     let mut seen = pixels.sample(g, image, &coordinates)?;
     if let Some(mask) = node.optional(4) {
         let mask = reshape(g, mask, &[&[batch * parts, taps], &out[..], &[1]].concat())?;
@@ -210,7 +214,7 @@ struct Bins {
 /// Each trip of a loop takes one sample of every bin, because their number may depend on the boxes.
 fn roi_align(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let (x, boxes, images) = (node.input(0)?, node.input(1)?, node.input(2)?);
-    let ([batch, channels, ..], [count, corners]) = (dims_of_rank::<4>(g, x)?, dims_of_rank(g, boxes)?);
+    let ([batch, channels, ..], [count, corners]) = (shape_of_rank::<4>(g, x)?, shape_of_rank(g, boxes)?);
     ensure!(corners == 4, "its boxes have {corners} numbers each, not 4");
     let out = [node.get("output_height")?.unwrap_or(1usize), node.get("output_width")?.unwrap_or(1)];
     let (ratio, scale) = (node.int("sampling_ratio", 0)?, node.float("spatial_scale", 1.0)?);
@@ -219,10 +223,11 @@ fn roi_align(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
         if node.opset < 16 { ["output_half_pixel", "half_pixel"] } else { ["half_pixel", "output_half_pixel"] };
     let shifted = node.choice("coordinate_transformation_mode", &transforms)? == "half_pixel";
     let (ty, pixels) = (g[x].ty, Pixels::new(g, x, Filter::Linear, Outside::Border)?);
-    let images = reshape(g, images, &[count, 1, 1])?;
-    let images = g.map([images], |[image]| image.cast(I64).check_index(batch as i64))?;
+    let per_box = |sizes: [usize; 2]| [vec![count.clone()], shape_of(&sizes)].concat();
+    let (images, batch) = (g.reshape(images, per_box([1, 1]))?, g.size(&batch)?);
+    let images = g.map([images, batch], |[image, batch]| image.cast(I64).check_index(batch))?;
 
-    let boxes = reshape(g, boxes, &[count, 1, 4])?;
+    let boxes = g.reshape(boxes, per_box([1, 4]))?;
     let mut bins = |n: usize| -> Result<Bins> {
         let (low, high) = (narrow(g, boxes, 2, 1 - n, 1)?, narrow(g, boxes, 2, 3 - n, 1)?);
         let shift = if shifted { 0.5 } else { 0.0 };
@@ -242,7 +247,7 @@ fn roi_align(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let trips = g.reduce(totals, Reduction::Max, &[0, 1, 2])?;
     let trips = reshape(g, trips, &[])?;
     let totals = unsqueeze(g, totals, 3)?;
-    let shape = shape_of(&[count, out[0], out[1], channels]);
+    let shape = [per_box(out), vec![channels]].concat();
     let initial = filled(g, if averages { Scalar::zero(ty) } else { ty.lowest() }, shape.clone())?;
 
     let body = block(g, |g| {
@@ -251,16 +256,17 @@ fn roi_align(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
         let mut is_inside = g.scalar(true);
         for (n, bins) in [&rows, &columns].into_iter().enumerate() {
             let operands = [trip, columns.samples, bins.start, bins.size, bins.samples];
-            let shape = if n == 0 { [count, out[0], 1] } else { [count, 1, out[1]] };
-            let at = g.generate(shape_of(&shape), &operands, |scope, operands| {
+            let shape = per_box(if n == 0 { [out[0], 1] } else { [1, out[1]] });
+            let at = g.generate(shape, &operands, |scope, operands| {
                 let [trip, across, start, size, samples] = std::array::from_fn(|n| operands[n]);
                 let sample = if n == 0 { trip / across } else { trip % across };
                 start + scope.position(n + 1).cast(ty) * size + (sample.cast(ty) + 0.5) * size / samples.cast(ty)
             })?;
-            let end = pixels.spatial[n] as f64;
-            is_inside =
-                g.map([is_inside, at], |[so_far, at]| so_far & at.greater_or_equal(-1.0) & at.less_or_equal(end))?;
-            coordinates.push(g.map([at], |[at]| at.clamp(0.0, end - 1.0))?);
+            let end = g.cast(pixels.spatial[n], ty)?;
+            is_inside = g.map([is_inside, at, end], |[so_far, at, end]| {
+                so_far & at.greater_or_equal(-1.0) & at.less_or_equal(end)
+            })?;
+            coordinates.push(g.map([at, end], |[at, end]| at.clamp(0.0, end - 1.0))?);
         }
         let operands =
             [vec![before, trip, totals, unsqueeze(g, is_inside, 3)?], pixels.neighbours(g, images, &coordinates)?];

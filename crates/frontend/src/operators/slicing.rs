@@ -7,7 +7,7 @@ pub(super) const OPERATORS: &[Operator] = &[
     Operator::new("Concat", 1, Any, join).moves_data(),
     Operator::new("Gather", 1, Any, gather).moves_data().limited("an index out of range fails the run"),
     Operator::new("Pad", 2, Any, pad).moves_data().limited("constant pads and axes"),
-    Operator::new("Slice", 1, Any, slice).moves_data().limited("constant bounds, axes and steps"),
+    Operator::new("Slice", 1, Any, slice).moves_data().limited("constant axes"),
     Operator::many("Split", 1, Any, split).moves_data().limited("constant sizes"),
 ];
 
@@ -141,6 +141,9 @@ fn from_start(bound: &Dim, len: &Dim) -> Dim {
 }
 
 fn slice(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
+    if node.has_data_in(g, &[1, 2, 4])? {
+        return super::computed_ranges::slice(g, node);
+    }
     let x = node.input(0)?;
     let [starts, ends] = [("starts", 1), ("ends", 2)].map(|(name, input)| node.sizes_or_input(g, name, input));
     let [axes, steps] = [("axes", 3), ("steps", 4)].map(|(name, input)| node.ints_or_input(g, name, input));

@@ -1,9 +1,12 @@
 //! Greedy non-maximum suppression, as a loop that takes the best box and drops those that overlap it.
 
-use super::control::{block, params_like};
+use super::control::{block, params_like, scan_rows, single};
 use super::prelude::*;
+use super::selection::{coordinates, flattened, true_places};
 use ElementType::{F32, I64};
 use modelc_ir::{Loop, Trips};
+
+pub(super) const OPERATORS: &[Operator] = &[Operator::new("NonMaxSuppression", 10, Floats, non_max_suppression)];
 
 /// The score of a box that is out of the running.
 pub(super) const DROPPED: f64 = f64::NEG_INFINITY;
@@ -67,4 +70,57 @@ impl Suppression {
         let dropped = filled(g, Scalar::from_f64(F32, DROPPED), vec![Dim::ONE])?;
         Ok(g.op(Op::Scatter { reduction: None }, &[scores, place, dropped])?)
     }
+}
+
+/// The two ends of boxes `[count, 4]`, which are given as any two opposite corners or as a centre and a size.
+fn corners(g: &mut Builder, boxes: ValueId, is_centred: bool) -> Result<[ValueId; 4]> {
+    let [a, b, c, d] = [0, 1, 2, 3].map(|side| {
+        let [own, other] = [side % 2, side % 2 + 2].map(|column| {
+            let column = narrow(g, boxes, 1, column, 1)?;
+            squeeze(g, column, &[1])
+        });
+        Ok::<_, Refusal>(g.map([own?, other?], |[own, other]| match (is_centred, side < 2) {
+            (true, true) => own - other * 0.5,
+            (true, false) => own + other * 0.5,
+            (false, true) => own.min(other),
+            (false, false) => own.max(other),
+        })?)
+    });
+    Ok([a?, b?, c?, d?])
+}
+
+/// Gives a row for each box that remains: its sample, its class and its place.
+fn non_max_suppression(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
+    let (boxes, scores) = (g.cast(node.input(0)?, F32)?, g.cast(node.input(1)?, F32)?);
+    let ([samples, count, sides], [batch, classes, scored]) = (shape_of_rank(g, boxes)?, shape_of_rank(g, scores)?);
+    let fits = sides == 4 && samples == batch && may_equal(&count, &scored);
+    ensure!(fits, "its boxes {:?} do not fit its scores {:?}", g[boxes].shape, g[scores].shape);
+    let mut setting =
+        |input: usize, default: Scalar| match node.optional(input).filter(|&given| g[given].elements() > 0) {
+            Some(given) => single(g, given, default.ty(), "limit or threshold"),
+            None => Ok(g.scalar(default)),
+        };
+    let (limit, overlap, least) =
+        (setting(2, 0i64.into())?, setting(3, 0f32.into())?, setting(4, f32::NEG_INFINITY.into())?);
+    let (room, is_centred) = (node.greatest(g, limit).min(count.extent()), node.flag("center_point_box", false)?);
+    if room == 0 || batch == 0 || classes == 0 {
+        return Ok(g.constant(Tensor::zeros(I64, [0, 3])));
+    }
+    let scores = g.assume_size(scores, 2, &count)?;
+    let scores = g.map([scores, least], |[score, least]| score.greater(least).select(score, DROPPED))?;
+    // There has to be a best box, even if it is out of the running.
+    let spare = usize::from(count.bounds().0 == 0);
+    let (boxes, scores) = (pad_axis(g, boxes, 1, [0, spare], 0.0)?, pad_axis(g, scores, 2, [0, spare], DROPPED)?);
+    let found = scan_rows(g, &[], &[boxes, scores], |g, _, sample| {
+        let suppression = Suppression { corners: corners(g, sample[0], is_centred)?, overlap, limit, room };
+        scan_rows(g, &[], &sample[1..], |g, _, scores| Ok(suppression.run(g, scores[0])?.to_vec()))
+    })?;
+    let (shape, counts) = (g[found[0]].shape.clone(), unsqueeze(g, found[1], 2)?);
+    let is_picked = g.generate(shape.clone(), &[counts], |scope, count| scope.position(2).less(count[0]))?;
+    let (is_picked, picks) = (flattened(g, is_picked)?, flattened(g, found[0])?);
+    let places = true_places(g, node, is_picked)?;
+    let mut columns = coordinates(g, places, &shape)?;
+    columns[2] = pick(g, picks, places)?;
+    let columns = columns.into_iter().map(|column| unsqueeze(g, column, 1)).collect::<Result<Vec<_>>>()?;
+    concat(g, &columns, 1)
 }

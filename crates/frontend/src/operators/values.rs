@@ -10,7 +10,8 @@ pub(super) const OPERATORS: &[Operator] = &[
     Operator::new("Cast", 1, Any, cast).moves_data().limited("floats truncate and saturate to integers, NaN to 0"),
     Operator::new("CastLike", 15, Any, cast_like).moves_data(),
     Operator::new("Constant", 1, Any, constant),
-    Operator::new("ConstantOfShape", 9, Integers, constant_of_shape).limited("constant shape"),
+    Operator::new("ConstantOfShape", 9, Integers, constant_of_shape)
+        .limited("sizes that the data decides need a bound"),
     Operator::many("Dropout", 1, Floats, dropout).moves_data().limited("inference, or a ratio of 0"),
     Operator::with("Identity", 1, Any, Import::Slots(pass_on)).moves_data(),
     Operator::with("Optional", 15, Any, Import::Slots(pass_on)).moves_data().limited(STATIC),
@@ -18,7 +19,7 @@ pub(super) const OPERATORS: &[Operator] = &[
     Operator::new("OptionalHasElement", 15, Any, |g, node| Ok(g.scalar(node.optional(0).is_some())))
         .moves_data()
         .limited(STATIC),
-    Operator::new("Range", 11, Numbers, range).limited("constant inputs"),
+    Operator::new("Range", 11, Numbers, range).limited("a length that the data decides needs a bound"),
     Operator::new("Shape", 1, Any, shape).moves_data(),
     Operator::new("Size", 1, Any, size).moves_data(),
 ];
@@ -70,7 +71,10 @@ fn constant(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
 fn constant_of_shape(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let value = node.get("value")?.unwrap_or_else(|| Tensor::scalar(0f32));
     ensure!(value.len() == 1, "its value must be one number");
-    let shape = shape_from(node.sizes(g, 0)?)?;
+    let shape = match node.has_data_in(g, &[0])? {
+        true => super::computed_ranges::shape(g, node, node.input(0)?)?,
+        false => shape_from(node.sizes(g, 0)?)?,
+    };
     filled(g, value.get(0), shape)
 }
 
@@ -101,6 +105,9 @@ fn pass_on(_: &mut Builder, node: &mut Node) -> Result<Vec<Slot>> {
 
 fn range(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     node.ignore(&["stash_type"]);
+    if node.has_data_in(g, &[0, 1, 2])? {
+        return super::computed_ranges::range(g, node);
+    }
     let ends = [node.input(0)?, node.input(1)?, node.input(2)?];
     if let [Some([start]), Some([limit]), Some([delta])] =
         ends.map(|end| node.known_sizes(g, end)).each_ref().map(Option::as_deref)

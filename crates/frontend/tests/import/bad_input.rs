@@ -56,7 +56,7 @@ fn all_obstacles_come_at_once() {
     let problems = import(
         r#""inputs": [{"name": "x", "shape": [1, 3, "?", -1]}, {"name": "scores", "shape": [4]}],
            "nodes": [{"op": "Relu"}, {"op": "Warp", "name": "first"}, {"op": "Warp", "outputs": ["y"]},
-                     {"op": "NonZero", "name": "post/find", "inputs": ["scores"], "outputs": ["z"]}],
+                     {"op": "Bernoulli", "name": "post/find", "inputs": ["scores"], "outputs": ["z"]}],
            "outputs": ["y", "z"]"#,
     );
     let message = problems.unwrap_err().to_string();
@@ -65,8 +65,8 @@ fn all_obstacles_come_at_once() {
     help: pin them, for example --shape x=1x3x64x64
   node "first" (Warp) on line 2 and 1 more: the operator Warp is unknown
     help: supply it yourself with --extern Warp, or stop before it with --output
-  node "post/find" (NonZero) on line 3: its output's size depends on the data
-    help: stop before it with --output scores, and do the rest in your program"#;
+  node "post/find" (Bernoulli) on line 3: random numbers are not supported
+    help: make the noise an input of the model, or supply the operator yourself with --extern"#;
     assert!(message.starts_with("cannot compile ") && message.ends_with(expected), "{message}");
 }
 

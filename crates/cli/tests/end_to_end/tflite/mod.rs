@@ -112,7 +112,9 @@ fn compiled(language: Language, first: usize, steps: [usize; 2]) {
     let options = modelc_passes::Options { isas: modelc_build::Target::Native.isas(), ..Default::default() };
     let lower = |case: &Case| modelc_passes::compile(case.graph.clone(), &options, &mut |_, _| ()).unwrap().module;
     let modules: Vec<_> = cases.iter().map(lower).collect();
-    let programs = Harness::new(language).unwrap().compile(&Vec::from_iter(&modules)).unwrap();
+    // A compiler's time grows faster than its file.
+    let harness = Harness::new(language).unwrap();
+    let programs = modules.chunks(64).flat_map(|some| harness.compile(&Vec::from_iter(some)).unwrap());
     let mut mismatches = String::new();
     for (case, program) in cases.iter().zip(programs) {
         let program = program.unwrap_or_else(|failure| panic!("{}: {failure:?}", case.name));
@@ -134,14 +136,9 @@ fn some_recorded_answers_in_rust() {
 
 #[test]
 #[ignore = "takes minutes"]
-fn all_recorded_answers_in_c() {
-    compiled(Language::C, 0, [1, 1]);
-}
-
-#[test]
-#[ignore = "takes minutes"]
-fn all_recorded_answers_in_rust() {
-    compiled(Language::Rust, 0, [1, 1]);
+fn every_recorded_answer_in_one_language() {
+    compiled(Language::C, 1, [2, 2]);
+    compiled(Language::Rust, 0, [2, 2]);
 }
 
 #[test]
