@@ -130,12 +130,6 @@ pub fn compile(mut graph: Graph, options: &Options, dump: &mut dyn FnMut(&str, &
     let mut program = assign_bags::run(&graphs)?;
     drop(graphs);
     if options.memory.io_in_arena {
-        if program.sizes.bag.is_some() {
-            return Err(Error(
-                "--io arena needs inputs and outputs of fixed sizes\n    help: pin them, or leave the option out"
-                    .into(),
-            ));
-        }
         program.move_ports_to_arena();
     }
     // Counted before threads come to compute some rows twice.

@@ -13,6 +13,7 @@ pub fn placed_ports(module: &Module) -> [Vec<(&Port, usize)>; 2] {
 
 pub fn describe(template: &mut Template, module: &Module) {
     template.flag("io_arena", module.port_offsets.is_some());
+    template.flag("copies_ports", module.port_offsets.is_some() && module.sizes.is_empty());
     template.flag("scratch", module.scratch_bytes.is_some());
     template.set("scratch_bytes", scratch_bytes(module).unwrap_or(0));
     template.set("scratch_tensor_bytes", module.scratch_bytes.unwrap_or(0));

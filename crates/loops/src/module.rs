@@ -27,7 +27,8 @@ pub struct Module {
     pub tensor_bytes: usize,
     /// The size of [`Space::Scratch`], if there is one. It is aligned likewise.
     pub scratch_bytes: Option<usize>,
-    /// Where the inputs and then the outputs lie in the arena, if they do. No action then names the caller's.
+    /// Where the inputs and then the outputs lie in the arena, if they do. No action then names the caller's,
+    /// unless sizes are left to run time: those places are then only what a caller may give as its own.
     pub port_offsets: Option<Vec<usize>>,
     /// The constant array, which starts at a multiple of [`Module::ALIGNMENT`] too.
     pub data: Vec<u8>,

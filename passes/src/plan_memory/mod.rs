@@ -89,7 +89,9 @@ impl Walk<'_> {
             Role::Workspace => Lifespan::Step,
             _ => Lifespan::Call,
         };
-        if bag.home == Home::Arena {
+        if bag.home == Home::Arena
+            || self.program.has_spare_ports && matches!(bag.home, Home::Input(_) | Home::Output(_))
+        {
             self.pool.request(name, Request { bytes: bag.bytes, lifespan, steps })
         } else {
             Ok(())

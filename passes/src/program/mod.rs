@@ -109,6 +109,8 @@ pub struct Program {
     pub states: Vec<Port>,
     /// The names of the loops' counters.
     pub counters: Vec<String>,
+    /// Inputs and outputs are the caller's, but have places in the arena that the caller may give as theirs.
+    pub has_spare_ports: bool,
     pub overlays: Vec<Overlay>,
     pub sizes: sizes::Sizes,
     pub kernels: KernelCache,
@@ -126,7 +128,9 @@ impl Program {
     }
 
     pub fn move_ports_to_arena(&mut self) {
-        for port in self.inputs.iter().chain(&self.outputs) {
+        // Only the run knows how much there would be to copy.
+        self.has_spare_ports = self.sizes.bag.is_some();
+        for port in self.inputs.iter().chain(&self.outputs).filter(|_| !self.has_spare_ports) {
             self.bags.get_mut(&port.view.bag).expect("a port has a bag").home = Home::Arena;
         }
     }

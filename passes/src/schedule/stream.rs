@@ -137,11 +137,13 @@ impl Stream {
             }
             return Some(Self { parts: divide(&flows, &paces, style.parts)?, paces, rings, overlay: None });
         }
-        let in_line = || flows.iter().filter(|flow| flow.is_swept && flow.plane.is_none());
+        let swept = || flows.iter().filter(|flow| flow.is_swept);
+        // Of a tensor in several planes, only the one that the result comes to first is overwritten.
+        let is_spent = |flow: &&Flow| !flow.is_written && dies(flow) && !is_born(flow);
         let old =
-            in_line().filter(|flow| !flow.is_written && dies(flow) && !is_born(flow)).max_by_key(|flow| flow.bytes);
-        let new =
-            in_line().filter(|flow| flow.is_written && is_born(flow) && !dies(flow)).max_by_key(|flow| flow.bytes);
+            swept().filter(is_spent).filter(|flow| flow.plane.is_none_or(|plane| flow.bytes.is_multiple_of(plane)));
+        let new = swept().filter(|flow| flow.plane.is_none() && flow.is_written && is_born(flow) && !dies(flow));
+        let (old, new) = (old.max_by_key(|flow| flow.plane.unwrap_or(flow.bytes)), new.max_by_key(|flow| flow.bytes));
         let overlay = old.zip(new).map(|(old, new)| overlay(old, new, &paces, style.upward));
         let parts = vec![paces.iter().map(|pace| 0..pace.blocks).collect()];
         Some(Self { paces, rings, overlay: overlay.filter(|(_, saved)| *saved > 0), parts })

@@ -156,7 +156,8 @@ impl Steps<'_> {
             }
             SizeAction::Expect { port, bytes } => {
                 let kind = if matches!(port.space, Space::Input(_)) { "input" } else { "output" };
-                format!("expect_{kind}({}, {})?;", self.view(port), index(bytes))
+                let check = format!("expect_{kind}({}, {})?;", self.view(port), index(bytes));
+                if self.module.port_offsets.is_some() { format!("if !m.is_in_place {{ {check} }}") } else { check }
             }
         })
     }

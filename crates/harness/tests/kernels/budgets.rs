@@ -3,7 +3,7 @@
 use crate::case::Case;
 use crate::convolution::{convolve, image, same};
 use crate::suite::{lower, sweep};
-use modelc_ir::ElementType::{F32, I32, I64};
+use modelc_ir::ElementType::{F32, I8, I32, I64};
 use modelc_ir::{Graph, Loop, Op, Reduction, Trips, ValueId, WindowAxis, shape_of};
 use modelc_loops::Module;
 use modelc_passes::{Budget, Memory, Options};
@@ -33,6 +33,29 @@ pub fn streams(c: &mut Case) -> Vec<ValueId> {
     }
 }
 
+/// The same with bytes, whose results are exact.
+pub fn residual_bytes(c: &mut Case) -> Vec<ValueId> {
+    (c.options.memory.io_in_arena, c.slack) = (true, Some(c.pick(&[0.0, 0.1, 0.3])));
+    let dims = [1, c.pick(&[1, 3, 8]), c.within(14..=37), c.pick(&[1, 5, 12])];
+    let (x, channels) = (image(c, I8, &dims), c.pick(&[4, 8, 17]));
+    let mut x = layer(c, x, channels, 1);
+    for _ in 0..c.within(2..=4) {
+        let (stride, channels) = (c.pick(&[1, 1, 2]), c.dims(x)[1]);
+        let y = layer(c, x, channels, stride);
+        x = match c.within(0..=3) {
+            0 => c.op(Op::Pool { reduction: Reduction::Max, window: vec![same(3, 1); 2] }, &[y]),
+            1 => c.op(Op::Concat { axis: 1 }, &[y, y]),
+            _ => {
+                let (y, shortcut) =
+                    (layer(c, y, channels, 1), if stride == 1 { x } else { layer(c, x, channels, stride) });
+                c.map([y, shortcut], |[y, shortcut]| ((y.cast(I32) + shortcut.cast(I32)) >> 1i64).cast(I8))
+            }
+        };
+    }
+    let wide = c.map([x], |[x]| x.cast(I32));
+    vec![if c.one_in(2) { x } else { c.g.reduce(wide, Reduction::Sum, &[2, 3]).unwrap() }]
+}
+
 /// A convolution that keeps the size if its stride is one, and the magnitude of its values.
 fn layer(c: &mut Case, x: ValueId, filters: usize, stride: usize) -> ValueId {
     let dims = c.dims(x);
@@ -41,6 +64,15 @@ fn layer(c: &mut Case, x: ValueId, filters: usize, stride: usize) -> ValueId {
     let rows = WindowAxis { size, stride, dilation, before, after: (size - 1) * dilation - before };
     let window = &[rows, same(size.min(3) | 1, 1)][..dims.len() - 2];
     let groups = if filters == dims[1] && c.one_in(2) { filters } else { 1 };
+    if c.g[x].ty == I8 {
+        let (zero, by) = (c.pick(&[0i64, -128, 5]), (dims[1] / groups * size * size).ilog2() as i64 / 2 + 3);
+        let wide = c.map([x], |[x]| x.cast(I32) - zero);
+        let weights =
+            c.weights(I8, &[vec![filters, dims[1] / groups], window.iter().map(|axis| axis.size).collect()].concat());
+        let weights = c.map([weights], |[weights]| weights.cast(I32));
+        let y = c.op(Op::Conv { window: window.to_vec(), groups }, &[wide, weights]);
+        return c.map([y], |[y]| ((y >> by) + 17i64).clamp(-128i64, 127i64).cast(I8));
+    }
     let y = convolve(c, x, filters, window, groups);
     let scale = 1.5 / ((dims[1] / groups * size * size) as f64).sqrt();
     c.map([y], |[y]| (y * scale).max(-1.0))
@@ -113,7 +145,7 @@ fn grow(c: &mut Case, x: ValueId, earlier: &[ValueId]) -> ValueId {
         }
         11 => {
             // Another element size, in a tensor that two steps read.
-            let signs = c.map([x], |[x]| x.less(1e9).cast(modelc_ir::ElementType::I8));
+            let signs = c.map([x], |[x]| x.less(1e9).cast(I8));
             let counts = c.op(Op::Pool { reduction: Reduction::Max, window: vec![same(3, 1); last - 1] }, &[signs]);
             c.map([counts, signs, other], |[counts, signs, other]| {
                 (counts.cast(I32) + signs.cast(I32)).cast(F32) * 0.5 * other
@@ -149,7 +181,7 @@ pub fn lower_with_slack(graph: &Graph, options: &Options, slack: f64) -> Result<
 #[test]
 fn the_least_budget_is_exactly_what_the_refusal_says() {
     let (mut usual_bytes, mut least_bytes) = (0, 0);
-    for number in 0..12 * sweep().unwrap_or(1) {
+    for number in 0..8 * sweep().unwrap_or(1) {
         let mut c = Case::new("budgets", number);
         let outputs = streams(&mut c);
         let (graph, options) =

@@ -48,7 +48,7 @@ groups!(
     windows: [convolution::direct 6, convolution::staged 1, convolution::depthwise 3, convolution::pools 3],
     large_windows: [convolution::winograd 3, convolution::divided 2, bands::chains 3],
     narrow_weights: [narrow::one_row 8, narrow::several_rows 8, narrow::convolutions 3, narrow::tied_tables 2],
-    under_budgets: [budgets::streams 6],
+    under_budgets: [budgets::streams 3, budgets::residual_bytes 1],
     quantized: [
         integers::integer_convolutions 6, integers::integer_depthwise 4, integers::integer_matrices 4,
         integers::byte_sums 2, integers::integer_streams 2
