@@ -88,6 +88,7 @@ fn avx512_c() {
     // The same source, for a machine that passes the test for AVX2 and has SIMDe's intrinsics.
     let source = std::fs::read_to_string(folder.path().join("models/net.c")).unwrap();
     let source = source.replace("avx512f,avx512bw,", "").replace("(net_cpu_has_avx512() ?", "(net_cpu_has_avx2() ?");
+    let source = source.replace("__asm__(\"\" : \"+v\"(total));", "");
     folder.write("models/net.c", source.replace("<immintrin.h>", "\"../emulated_avx512.h\""));
     folder.write("emulated_avx512.h", include_str!("programs/emulated_avx512.h"));
     folder.run("cc -mavx2 -mfma -Wno-psabi -Werror=implicit-function-declaration results.c -o results -lm");

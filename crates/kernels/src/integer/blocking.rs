@@ -5,6 +5,7 @@ use super::patches::Shape;
 use super::plane::Plane;
 use super::tile::Tile;
 use super::weights::Words;
+use crate::Optimize;
 use crate::context::Context;
 
 /// Instructions to start a tile, and to start the epilogue of a row's channels.
@@ -13,6 +14,8 @@ const EPILOGUE_START: f64 = 14.0;
 /// More pixels to a block would save nothing.
 const MOST_TILES: usize = 16;
 const MOST_ROWS: usize = 16;
+/// Larger weights come from beyond the second-level cache for each block.
+const NEAR_BYTES: usize = 384 << 10;
 
 /// Where patches are converted from.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -36,6 +39,9 @@ impl Blocking {
     /// The quickest that fits the budget, or else one of the smallest.
     pub fn choose(cx: &Context, plane: &Plane, weights: &Words) -> Self {
         let (width, budget) = (plane.across.output, super::budget_bytes(cx));
+        // A host that is not short of memory loses little by going on to its second-level cache.
+        let is_roomy = cx.order.is_for_hosts() && cx.optimize == Optimize::Speed && cx.problem.lean.is_none();
+        let leeway = if is_roomy { 12.0 } else { 1.0 };
         let mut tiles = Tile::all(cx, weights, width);
         let work = |tile: &Tile| {
             let count = width.div_ceil(tile.pixels) * weights.columns().div_ceil(tile.width());
@@ -50,10 +56,14 @@ impl Blocking {
                 for rows in 1..=plane.most_rows(cx).min(MOST_ROWS) {
                     let blocking = Self::new(cx, plane, weights, tile, [rows, pixels]);
                     let excess = (blocking.bytes(cx, plane, weights) as f64 / budget as f64).max(1.0);
-                    let cost = blocking.cost(cx, plane, weights)
-                        * if cx.problem.lean.is_some() { excess * excess } else { excess };
+                    let penalty = match cx.problem.lean {
+                        Some(_) => excess * excess,
+                        None if excess <= leeway => 1.0 + 0.1 * (excess - 1.0) / excess,
+                        None => 1.1 * excess / leeway,
+                    };
+                    let cost = blocking.cost(cx, plane, weights) * penalty;
                     best = best.filter(|(least, _)| *least <= cost).or(Some((cost, blocking)));
-                    if excess > 1.0 {
+                    if excess > leeway {
                         break;
                     }
                 }
@@ -101,7 +111,13 @@ impl Blocking {
         let tests_borders = source == Source::BlockLines && plane.across.is_padded() && pixels < plane.across.output;
         let line =
             pixels as f64 * (weights.row_words() as f64 * 5.0 / lanes as f64 + if tests_borders { 10.0 } else { 2.0 });
-        let block = (line + 12.0) * plane.lines(rows) as f64;
+        let block = (line + 12.0) * plane.lines(rows) as f64 + fetching(cx, weights);
         plane.across.output.div_ceil(pixels) as f64 * (row * height as f64 + block * height.div_ceil(rows) as f64)
     }
+}
+
+/// What it costs a block, in instructions, to wait for the weights.
+fn fetching(cx: &Context, weights: &Words) -> f64 {
+    let bytes = weights.panels() * weights.panel_bytes();
+    if cx.order.is_for_hosts() && bytes > NEAR_BYTES { bytes as f64 / 6.0 } else { 0.0 }
 }

@@ -199,6 +199,18 @@ impl Entry {
         }
     }
 
+    /// The empty assembly keeps gcc from regrouping a tile's sums, which makes it spill them.
+    pub(super) fn x86_dot(signature: &Signature, prefix: &str) -> Self {
+        let sum = format!("{prefix}_add_epi32(total, {prefix}_madd_epi16(a, b))");
+        Self::helpers(
+            signature,
+            "dot",
+            DOT,
+            format!("total = {sum};\n__asm__(\"\" : \"+v\"(total));\nreturn total;"),
+            sum,
+        )
+    }
+
     /// A helper that names some values and returns an expression, all written as in [`Entry::intrinsics`].
     pub(super) fn stepwise(
         signature: &Signature,
