@@ -10,6 +10,7 @@ mod digits;
 mod machine_code;
 mod memory;
 mod options;
+mod sizes;
 mod snapshots;
 mod suites;
 mod swap;

@@ -55,6 +55,7 @@ fn dumps_from_split_on() {
     for pass in modelc_passes::pass_names().into_iter().skip_while(|&pass| pass != "split") {
         let (model, options) = match pass {
             "split" => ("extern", "--extern Affine"),
+            "cut-blocks" => ("cache", crate::sizes::CACHE_OPTIONS),
             "schedule" => ("block", "--threads 2"),
             "swap" | "fill-pages" => ("digits", "--swap net.swap --ram-budget 24000"),
             "assign-bags" | "reuse-bags" | "choose-kernels" => ("block", ""),

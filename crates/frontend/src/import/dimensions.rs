@@ -6,6 +6,7 @@ use crate::network::{Declared, DeclaredDim, Network};
 use crate::problem::{Problem, Refusal, Result, ensure};
 use crate::{ImportOptions, Imported, Size};
 use modelc_ir::{Condition, Dim, Dimension, Graph, Symbol};
+use std::collections::BTreeMap;
 
 /// Each is a whole model's code.
 const MOST_VARIANTS: usize = 64;
@@ -98,6 +99,12 @@ pub(super) fn import_all(
         let refusal = Refusal::new("a state or a constant has a dimension whose sizes are listed");
         return Err(vec![refusal.help("pin that dimension, or give it a range").at("--dim")]);
     }
+    let forms =
+        |graph: &Graph| Vec::from_iter(graph.outputs().iter().map(|&output| (graph[output].ty, graph[output].rank())));
+    if all.iter().any(|other| forms(&other.graph) != forms(&largest.graph)) {
+        let refusal = Refusal::new("an output's type or rank differs between the listed sizes");
+        return Err(vec![refusal.help("build the model once for each").at("--dim")]);
+    }
     largest.graph.variants = all.into_iter().map(|other| other.graph).collect();
     Ok(largest)
 }
@@ -170,9 +177,50 @@ fn import_ranges(
             graph.sizes.conditions.push(equality);
         }
     }
-    let needs: Vec<_> = graph.sizes.conditions.iter().map(Condition::to_string).collect();
-    imported.notes.extend((!needs.is_empty()).then(|| format!("a run fails unless {}", needs.join(", "))));
+    let notes = restrictions(&graph.sizes.conditions).map_err(|refusal| vec![refusal.at("--dim")])?;
+    imported.notes.extend(notes);
     Ok(imported)
+}
+
+/// What the conditions leave of the ranges, in words.
+fn restrictions(conditions: &[Condition]) -> Result<Vec<String>> {
+    const SHOWN: usize = 4;
+    let symbols = |condition: &Condition| Vec::from_iter(&condition.left.symbols() | &condition.right.symbols());
+    let mut by_symbols = BTreeMap::<_, Vec<_>>::new();
+    conditions.iter().for_each(|condition| by_symbols.entry(symbols(condition)).or_default().push(condition));
+    let mut notes = Vec::new();
+    for (symbols, conditions) in by_symbols {
+        let [symbol] = &symbols[..] else {
+            notes.extend(conditions.iter().map(|condition| format!("a run fails unless {condition}")));
+            continue;
+        };
+        let holds = |size: &usize| {
+            conditions.iter().all(|one| one.substituted(&|_| Some((*size).into())).decided() == Some(true))
+        };
+        let mut spans: Vec<(usize, usize)> = Vec::new();
+        for size in (symbol.least..=symbol.most).filter(holds) {
+            match (spans.len(), spans.last_mut()) {
+                (_, Some((_, last))) if *last + 1 == size => *last = size,
+                (0..=SHOWN, _) => spans.push((size, size)),
+                _ => break,
+            }
+        }
+        ensure!(
+            !spans.is_empty(),
+            "no size of {:?} from {} to {} suits the model",
+            symbol.name,
+            symbol.least,
+            symbol.most
+        );
+        let span = |&(first, last): &(usize, usize)| {
+            if first == last { first.to_string() } else { format!("{first}..{last}") }
+        };
+        let shown = spans.iter().take(SHOWN).map(span).collect::<Vec<_>>().join(", ");
+        let more = if spans.len() > SHOWN { " and so on" } else { "" };
+        let restricts = spans != [(symbol.least, symbol.most)];
+        notes.extend(restricts.then(|| format!("a run fails unless {:?} is {shown}{more}", symbol.name)));
+    }
+    Ok(notes)
 }
 
 /// The problems that the model has at pinned sizes too, if any. Otherwise the ranges are to blame.

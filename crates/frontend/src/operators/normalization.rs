@@ -84,17 +84,19 @@ fn instance(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
 fn group(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     node.ignore(&["stash_type"]);
     let (x, groups) = (node.input(0)?, node.required::<usize>("num_groups")?);
-    let [batch, channels, ref image @ ..] = dims(g, x)?[..] else { refuse!("its input has no channel axis") };
+    let [batch, channels, image @ ..] = &g[x].shape.clone()[..] else { refuse!("its input has no channel axis") };
+    let channels = channels.fixed()?;
+    let led_by = |rows: &Dim, rest: &[usize]| [vec![rows.clone()], modelc_ir::shape_of(rest)].concat();
     ensure!(groups > 0 && channels % groups == 0, "{channels} channels do not make {groups} groups");
     let spatial = Vec::from_iter(2..2 + image.len());
-    let for_each_channel = |g: &mut Builder, values, rows: usize| {
-        let values = reshape(g, values, &[rows, groups, 1])?;
-        let values = g.broadcast(values, modelc_ir::shape_of(&[rows, groups, channels / groups]))?;
-        reshape(g, values, &[vec![rows, channels], vec![1; spatial.len()]].concat())
+    let for_each_channel = |g: &mut Builder, values, rows: &Dim| {
+        let values = g.reshape(values, led_by(rows, &[groups, 1]))?;
+        let values = g.broadcast(values, led_by(rows, &[groups, channels / groups]))?;
+        Ok(g.reshape(values, led_by(rows, &[vec![channels], vec![1; spatial.len()]].concat()))?)
     };
     let group_mean = |g: &mut Builder, values| {
         let means = mean(g, values, &spatial)?;
-        let means = reshape(g, means, &[batch, groups, channels / groups])?;
+        let means = g.reshape(means, led_by(batch, &[groups, channels / groups]))?;
         let means = mean(g, means, &[2])?;
         for_each_channel(g, means, batch)
     };
@@ -103,7 +105,7 @@ fn group(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let variance = group_mean(g, squares)?;
     // Opset 18 has a scale and a bias for each group, not for each channel.
     let mut parameter = |values: ValueId| match g[values].elements() {
-        len if len == groups && node.opset < 21 => for_each_channel(g, values, 1),
+        len if len == groups && node.opset < 21 => for_each_channel(g, values, &Dim::ONE),
         _ => per_channel(g, values, x),
     };
     let (scale, bias) = (parameter(node.input(1)?)?, parameter(node.input(2)?)?);

@@ -5,7 +5,7 @@ use super::pooling::average_windows;
 use super::prelude::*;
 use super::quantization::Affine;
 use super::reduction::{mean, merged_from};
-use super::window::spatial_dims;
+use super::window::spatial_extents;
 use modelc_ir::Binary;
 
 pub(super) const OPERATORS: &[Operator] = &[
@@ -14,7 +14,7 @@ pub(super) const OPERATORS: &[Operator] = &[
         .in_domain(MICROSOFT),
     Operator::new("QLinearConcat", 1, Floats, join).in_domain(MICROSOFT),
     Operator::new("QLinearGlobalAveragePool", 1, Integers, |g, node| {
-        pool(g, node, |g, x| mean(g, x, &Vec::from_iter(2..2 + spatial_dims(g, x)?.len())))
+        pool(g, node, |g, x| mean(g, x, &Vec::from_iter(2..2 + spatial_extents(g, x)?.len())))
     })
     .in_domain(MICROSOFT),
     Operator::new("QLinearLeakyRelu", 1, Integers, |g, node| {
@@ -59,7 +59,7 @@ fn binary(g: &mut Builder, node: &Node, op: Binary) -> Result<ValueId> {
 fn pool(g: &mut Builder, node: &Node, apply: impl FnOnce(&mut Builder, ValueId) -> Result<ValueId>) -> Result<ValueId> {
     let channels_last = node.flag("channels_last", false)?;
     unary(g, node, |g, x| {
-        let last = spatial_dims(g, x)?.len() + 1;
+        let last = spatial_extents(g, x)?.len() + 1;
         let channels = if channels_last { last } else { 1 };
         let x = move_axis(g, x, channels, 1)?;
         let y = apply(g, x)?;

@@ -13,7 +13,7 @@ fn local_response(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let (x, size) = (node.input(0)?, node.required::<usize>("size")?);
     let (alpha, beta, bias) = (node.float("alpha", 1e-4)?, node.float("beta", 0.75)?, node.float("bias", 1.0)?);
     ensure!(size > 0 && g[x].rank() >= 2, "it needs a positive size and an input with channels");
-    let channels = dims(g, x)?[1];
+    let channels = g[x].shape[1].fixed()?;
     let widths = [(size - 1) / 2, size / 2].map(|width| width.min(channels));
     let padded = pad_axis(g, x, 1, widths, 0.0)?;
     let shifted = (0..=widths[0] + widths[1]).map(|shift| narrow(g, padded, 1, shift, channels));
