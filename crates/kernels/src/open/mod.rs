@@ -150,11 +150,12 @@ pub(crate) fn groups(
     for &width in widths {
         if b.bounds(&left).1 >= width as isize {
             b.serial(name, &left / width, |b, n| {
-    // A window is as long as the bounds of its indices say, so those must not pass the axis's end.
-    let (first, latest) = (len - &left + n * width, b.bounds(len).1 - width as isize);
-    let first = if b.bounds(&first).1 > latest { b.bind_index("start", first.at_most(latest)) } else { first };
-    body(b, first, width)
-});
+                // A window is as long as the bounds of its indices say, so those must not pass the axis's end.
+                let (first, latest) = (len - &left + n * width, b.bounds(len).1 - width as isize);
+                let first =
+                    if b.bounds(&first).1 > latest { b.bind_index("start", first.at_most(latest)) } else { first };
+                body(b, first, width)
+            });
             left = b.bind_index("left", &left % width);
         }
     }
