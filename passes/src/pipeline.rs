@@ -98,9 +98,11 @@ pub fn pass_names() -> Vec<&'static str> {
 }
 
 /// The model with the weights that `compile` would store, in a form that the interpreter still runs.
-pub fn narrowed(graph: Graph, options: &Options) -> Result<Graph> {
+pub fn narrowed(mut graph: Graph, options: &Options) -> Result<Graph> {
+    let (sizes, variants) = (std::mem::take(&mut graph.sizes), std::mem::take(&mut graph.variants));
+    let variants = variants.into_iter().map(|variant| narrowed(variant, options)).collect::<Result<_>>()?;
     let mut passes = GRAPH_PASSES.into_iter().take_while(|(name, _)| *name != FUSE);
-    passes.try_fold(graph, |graph, (_, pass)| pass(graph, options))
+    Ok(Graph { sizes, variants, ..passes.try_fold(graph, |graph, (_, pass)| pass(graph, options))? })
 }
 
 /// `dump` sees the IR after each pass.
@@ -109,6 +111,9 @@ pub fn compile(mut graph: Graph, options: &Options, dump: &mut dyn FnMut(&str, &
     // Passes may merge values that hold the same integers and stand for different numbers.
     let scales: Vec<_> = graph.inputs().iter().chain(graph.outputs()).map(|&port| only_scale(&graph[port])).collect();
     let (variants, mut graphs, mut probed) = (std::mem::take(&mut graph.variants), Vec::new(), Vec::new());
+    if !variants.is_empty() && !options.probes.is_empty() {
+        return Err(Error("layers are followed at one size of a list\n    help: pin it with --dim".into()));
+    }
     for mut graph in [graph].into_iter().chain(variants) {
         let sizes = std::mem::take(&mut graph.sizes);
         for (name, pass) in GRAPH_PASSES {

@@ -2,7 +2,7 @@
 //!
 //! It comes after fusion and adds only copies, so the kernels are as nearly as can be those of the real program.
 
-use modelc_ir::{Formula, Graph, Node, Op, Origin, Role, Value, ValueId, fixed_shape};
+use modelc_ir::{Formula, Graph, Node, Op, Origin, Role, Value, ValueId};
 use std::collections::{BTreeSet, HashMap};
 
 /// Adds an output for each stored tensor that has one of these names, itself or through a view. Gives their layers.
@@ -15,7 +15,7 @@ pub fn attach(graph: &mut Graph, names: &BTreeSet<String>) -> Vec<Origin> {
         graph.body.nodes.push(node);
         for (output, layer) in outputs.into_iter().filter_map(|output| Some((output, layer.clone()?))) {
             let Value { ty, shape, name, .. } = graph[output].clone();
-            let Some(name) = name.filter(|name| names.contains(&**name) && fixed_shape(&shape).is_ok()) else {
+            let Some(name) = name.filter(|name| names.contains(&**name)) else {
                 waiting.insert(output, layer);
                 continue;
             };

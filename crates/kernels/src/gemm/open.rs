@@ -9,10 +9,12 @@ use crate::tiling::{Extent, Tiling};
 use modelc_ir::Op;
 use modelc_loops::{Builder, Expr, Index, LoopKind};
 
-/// Every height up to a tile's has code of its own.
-const TALLEST: usize = 6;
+/// For a matrix, every height up to a tile's has code of its own.
+const TALLEST: usize = 9;
+/// A convolution has three heights, for rows of an image that may be short.
+const TALLEST_FOR_PIXELS: usize = 6;
 /// A number of rows that favours no height.
-const EVEN_ROWS: usize = 840;
+const EVEN_ROWS: usize = 2520;
 
 pub(super) fn multiply(b: &mut Builder, cx: &Context, product: Product) {
     let mut lens = cx.lens(&cx.problem.outputs[0]);
@@ -49,14 +51,17 @@ pub(super) fn multiply(b: &mut Builder, cx: &Context, product: Product) {
                 });
             });
         }
-        // The last block takes what is left, so that the weights are never streamed for a few rows more.
-        let block_rows = per_block * height;
-        let blocks =
-            if 2 * most < 3 * block_rows { 1.into() } else { ((&rows + block_rows / 2) / block_rows).at_least(1) };
-        let blocks = b.bind_index("blocks", blocks);
-        b.parallel("block", &blocks, |b, block| {
-            let (first, is_last) = (&block * block_rows, (block + 2 - &blocks).at_least(0));
-            let count = b.bind_index("rows", (&rows - &first).at_least(0).at_most((is_last + 1) * block_rows));
+        // Blocks are nearly equal, so that the weights are never streamed for a few rows more.
+        let tiles = b.bind_index("tiles", (&rows + (height - 1)) / height);
+        let (blocks, block_rows) = if most <= per_block * height {
+            (Index::from(1), rows.clone())
+        } else {
+            let blocks = b.bind_index("blocks", (&tiles + (per_block - 1)) / per_block);
+            (blocks.clone(), quotient(b, "per_block", &tiles, &blocks, per_block) * height)
+        };
+        b.parallel("block", blocks, |b, block| {
+            let first = b.bind_index("first", block.product(&block_rows));
+            let count = b.bind_index("rows", (&rows - &first).at_least(0).at_most(&block_rows));
             gemm.pace = gemm.share_out(b, &((&count + (height - 1)) / height));
             place::groups(b, "column", columns, width, &mut |b, column, columns| {
                 groups(b, "tile", &count, &heights, &mut |b, row, rows| {
@@ -69,19 +74,25 @@ pub(super) fn multiply(b: &mut Builder, cx: &Context, product: Product) {
 }
 
 fn tiling(cx: &Context, extent: &Extent, lanes: usize) -> Tiling {
-    let rows = if extent.rows > TALLEST { EVEN_ROWS } else { extent.rows };
+    let tallest = if cx.problem.op == Op::MatMul { TALLEST } else { TALLEST_FOR_PIXELS };
+    let rows = if extent.rows > tallest { EVEN_ROWS } else { extent.rows };
     let even = Extent { rows, run: rows, ..*extent };
-    let tilings = Tiling::all(&even, cx.isa, lanes).filter(|tiling| tiling.tile.rows <= TALLEST);
+    let tilings = Tiling::all(&even, cx.isa, lanes).filter(|tiling| tiling.tile.rows <= tallest);
     tilings
         .min_by(|a, b| a.cycles(&even, lanes).total_cmp(&b.cycles(&even, lanes)))
         .expect("one row by one vector fits")
+}
+
+/// Rounded up. The caller knows it to be at most `most`.
+fn quotient(b: &mut Builder, name: &str, dividend: &Index, divisor: &Index, most: usize) -> Index {
+    let divisor = b.bind_index("parts", divisor.at_least(1));
+    b.index_from(name, Expr::index(dividend + &divisor - 1) / Expr::index(divisor), most + 1)
 }
 
 impl Gemm<'_> {
     /// How much of the next panels each of so many tiles fetches with a step of its reduction.
     fn share_out(&self, b: &mut Builder, tiles: &Index) -> Option<Index> {
         let whole = self.next_panels_len()?.div_ceil(self.extent.depth);
-        let tiles = b.bind_index("tiles", tiles.at_least(1));
-        Some(b.index_from("pace", Expr::index(&tiles + (whole - 1)) / Expr::index(tiles), whole + 1))
+        Some(quotient(b, "pace", &whole.into(), tiles, whole))
     }
 }

@@ -88,6 +88,8 @@ fn one_build_is_right_at_every_size() {
         ["dense", "attention", "image", "slices", "batch-and-length"].contains(&name)
     });
     check(&bench, count, RANGES);
+    let narrow = format!("modelc check cases/dense {RANGES} --weights int8 --layers");
+    bench.succeeds(&narrow).prints("every layer agrees with the interpreter");
 }
 
 #[test]
