@@ -7,6 +7,7 @@ mod check;
 mod commands;
 mod data_dependent;
 mod digits;
+mod grouped_query;
 mod machine_code;
 mod memory;
 mod options;
