@@ -25,7 +25,15 @@ import numpy as np
 ROOT = Path(__file__).resolve().parents[1]
 WORK = ROOT / "target" / "bench"
 MODELC = os.environ.get("MODELC", str(ROOT / "target" / "release" / "modelc"))
-RUST_TYPES = {"float32": "f32", "float64": "f64", "int32": "i32", "int64": "i64", "uint8": "u8", "int8": "i8", "bool": "bool"}
+RUST_TYPES = {
+    "float32": "f32",
+    "float64": "f64",
+    "int32": "i32",
+    "int64": "i64",
+    "uint8": "u8",
+    "int8": "i8",
+    "bool": "bool",
+}
 
 
 @dataclass

@@ -60,7 +60,13 @@ def planner() -> str:
     over = {name: (r["arena_bytes"] - 256) / max(r["arena_lower_bound_bytes"], 1) - 1 for name, r in reports.items()}
     worst = max(over, key=over.__getitem__)
     rows = [
-        [f"`{name}`", arena(name), arena(name, "--optimize", "size"), arena(name, "--target", "cortex-m4"), f"{micro:,}"]
+        [
+            f"`{name}`",
+            arena(name),
+            arena(name, "--optimize", "size"),
+            arena(name, "--target", "cortex-m4"),
+            f"{micro:,}",
+        ]
         for name, micro in MICRO_ARENAS.items()
     ]
     return (

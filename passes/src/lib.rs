@@ -1,5 +1,6 @@
 //! The passes of modelc, from graph to loop IR. They know no file format and no language.
 
+mod anatomy;
 mod assign_bags;
 mod choose_kernels;
 pub mod choose_layouts;
@@ -26,6 +27,7 @@ mod split;
 mod swap;
 mod tuning;
 
+pub use anatomy::{Anatomy, StepFacts, Tenant};
 pub use global_data::DataEntry;
 pub use memory::{Budget, Memory, Swapping};
 pub use modelc_kernels::Optimize;

@@ -18,7 +18,7 @@ struct Linker<'a> {
 }
 
 pub fn link(program: Program, options: &Options, macs: u64) -> Compiled {
-    let outline = outline(&program, options);
+    let (outline, anatomy) = (outline(&program, options), crate::anatomy::of(&program));
     let mut linker =
         Linker { program: &program, kernels: Vec::new(), numbers: HashMap::new(), externs: &outline.externs };
     let (mut run, reset) = (linker.actions(&program.run), linker.actions(&program.reset));
@@ -70,6 +70,7 @@ pub fn link(program: Program, options: &Options, macs: u64) -> Compiled {
         macs,
         executed_macs,
         data: program.data.entries,
+        anatomy,
         pages: swapped.file.entries,
         spilled: swapped.spilled,
         narrowed: program.narrowed,

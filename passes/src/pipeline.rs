@@ -49,6 +49,7 @@ pub struct Compiled {
     /// Fewer where an algorithm saves some, as Winograd's does.
     pub executed_macs: u64,
     pub data: Vec<DataEntry>,
+    pub anatomy: crate::Anatomy,
     /// The pages and tables of the swap file, with their offsets after its header.
     pub pages: Vec<DataEntry>,
     /// The name, policy and size of each bag that is spilled.

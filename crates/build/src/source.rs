@@ -6,7 +6,7 @@ use crate::options::Options;
 use crate::tuning::Tuning;
 use crate::{Target, cpu, report};
 use modelc_emit::{Language, Provenance};
-use modelc_frontend::{Constant, ImportOptions, Imported, Model};
+use modelc_frontend::{Constant, ImportOptions, Imported, Model, Problems};
 use modelc_ir::{Graph, Tensor};
 use modelc_loops::Isa;
 use modelc_passes::{Choices, Compiled, Narrowing};
@@ -93,10 +93,14 @@ impl Source {
 
     /// Each sample pins its input's shape, and becomes a constant if it decides a shape.
     pub fn import(&self, samples: &[(String, Tensor)]) -> Result<Imported> {
+        self.import_or_problems(samples).map_err(Error::new)
+    }
+
+    pub fn import_or_problems(&self, samples: &[(String, Tensor)]) -> std::result::Result<Imported, Problems> {
         let is_open = |(input, _): &&(String, Tensor)| self.constants.iter().all(|(constant, _)| constant != input);
         let offered = samples.iter().filter(is_open).cloned().collect();
         let options = ImportOptions { offered, ..import_options(&self.options, &self.constants) };
-        self.model.import(&options).map_err(Error::new)
+        self.model.import(&options)
     }
 
     /// Runs the passes, and writes to `dumps` what `--dump-after` asks for.

@@ -7,6 +7,7 @@ mod case;
 mod check;
 mod display;
 mod inputs;
+mod inspect;
 mod ops;
 mod run;
 mod seeded;
@@ -36,6 +37,8 @@ enum Command {
     Check(check::Arguments),
     /// Time the generated code
     Bench(bench::Arguments),
+    /// Show a model's layers, what they become, its memory, and all that keeps it from compiling
+    Inspect(inspect::Arguments),
     /// Time the kernels' alternatives on this machine, and save the fastest for --tuning
     Tune(tune::Arguments),
     /// List the supported operators, opsets and types
@@ -50,6 +53,7 @@ fn main() -> ExitCode {
         Command::Run(arguments) => run::main(arguments),
         Command::Check(arguments) => check::main(arguments),
         Command::Bench(arguments) => bench::main(arguments),
+        Command::Inspect(arguments) => inspect::main(arguments),
         Command::Tune(arguments) => tune::main(arguments),
         Command::Ops(arguments) => ops::main(arguments),
     };

@@ -6,6 +6,7 @@
 mod files;
 mod import;
 mod json;
+mod layers;
 mod model;
 mod network;
 mod numbers;
@@ -17,6 +18,7 @@ mod size;
 mod tflite;
 
 pub use files::{read_tensor, write_npy};
+pub use layers::Layer;
 pub use model::Model;
 pub use network::{Declared, DeclaredDim};
 pub use operators::{Operator, Types, operators};

@@ -66,6 +66,10 @@ impl Model {
         &self.network.graph.outputs
     }
 
+    pub fn layers(&self) -> Vec<crate::Layer> {
+        crate::layers::of(&self.network.graph)
+    }
+
     pub fn import(&self, options: &ImportOptions) -> Result<Imported, Problems> {
         import::import(&self.network, options).map_err(|list| Problems::new("compile", &self.files[0], list))
     }

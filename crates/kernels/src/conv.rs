@@ -40,7 +40,7 @@ pub(crate) fn generate(b: &mut Builder, cx: &Context, window: &Window, groups: u
         if window[1..].iter().any(|axis| axis.before + axis.after > 0) {
             // Many bands are empty.
             b.range(LoopKind::Parallel, "once", 0, (&band.end - &band.start).at_most(1), |b, _| {
-                clear(b, cx, &view.dims, &staging)
+                conv.clear_sides(b, &view.dims, &staging)
             });
         }
         staging
@@ -68,6 +68,21 @@ impl Convolution<'_> {
         (dims[0], dims[ROW_AXIS]) = (1, (rows - 1) * self.window[0].stride + self.window[0].reach());
         let layout = if input.is_contiguous(1) { Layout::channels_last } else { Layout::row_major };
         Strided::dense(&dims, &layout(dims.len()))
+    }
+
+    /// One loop over everything is the least code, but a band would pay for it again and again.
+    fn clear_sides(&self, b: &mut Builder, dims: &[usize], staging: &Place) {
+        if self.cx.band.is_none() {
+            return clear(b, self.cx, dims, staging);
+        }
+        for (axis, window) in (ROW_AXIS + 1..).zip(&self.window[1..]) {
+            for (start, width) in [(0, window.before), (dims[axis] - window.after, window.after)] {
+                let side = [&dims[..axis], &[width], &dims[axis + 1..]].concat();
+                if width > 0 {
+                    clear(b, self.cx, &side, &staging.moved(&At::ORIGIN.plus(axis, start)));
+                }
+            }
+        }
     }
 
     /// It divides the height, so that blocks are all alike, unless memory is short.

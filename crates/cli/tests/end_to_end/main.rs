@@ -8,6 +8,7 @@ mod commands;
 mod data_dependent;
 mod digits;
 mod grouped_query;
+mod inspect;
 mod machine_code;
 mod memory;
 mod options;
