@@ -49,5 +49,5 @@ def tokens_per_second(folder: Path, prompt: int, generated: int) -> dict[str, di
         write_gguf(path, form)
         options = ["-t", 1, "-p", 0, "-d", prompt, "-n", generated, "-r", 3, "-o", "json"]
         result = json.loads(run("llama-bench", "-m", path, *options))[0]
-        speeds[weights] = {f"llama.cpp build {result['build_number']}, {form.name}": max(result["samples_ts"])}
+        speeds[weights] = {f"llama.cpp {result['build_commit']}, {form.name}": max(result["samples_ts"])}
     return speeds

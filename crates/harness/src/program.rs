@@ -87,13 +87,19 @@ impl Program {
         let take = |port: &Port| {
             let fault = |what| Failure::Crashed(format!("output {:?} {what}", port.name));
             let bytes = results.split_off(..port_bytes(port)).ok_or_else(|| fault("did not arrive"))?;
-            if port.ty == ElementType::Bool && bytes.iter().any(|&byte| byte > 1) {
-                return Err(fault("holds a bool that is neither 0 nor 1"));
-            }
+
             Ok(Tensor::from_bytes(port.ty, port.dims.clone(), bytes.to_vec()).expect("the port's size"))
         };
         let outputs = self.outputs.iter().map(take).collect::<Result<_, _>>()?;
-        if self.sizes.is_empty() { Ok(outputs) } else { sizes::outputs(&self.sizes, outputs) }
+        let outputs = if self.sizes.is_empty() { outputs } else { sizes::outputs(&self.sizes, outputs)? };
+        let is_invalid =
+            |output: &Tensor| output.ty() == ElementType::Bool && output.bytes().iter().any(|&byte| byte > 1);
+        match outputs.iter().zip(&self.outputs).find(|(output, _)| is_invalid(output)) {
+            Some((_, port)) => {
+                Err(Failure::Crashed(format!("output {:?} holds a bool that is neither 0 nor 1", port.name)))
+            }
+            None => Ok(outputs),
+        }
     }
 
     fn request(&self, frames: &[impl AsRef<[Tensor]>]) -> Result<Vec<u8>, Failure> {

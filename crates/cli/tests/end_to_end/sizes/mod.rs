@@ -154,3 +154,15 @@ fn what_a_range_cannot_follow_is_named() {
     bench.succeeds("modelc check net.json --shape x=1..20x3 --dim m=3").says("unless \"n\" is 2, 4, 6, 8 and so on");
     bench.exits(1, "modelc bench net.json --shape x=1..20x3 --dim m=3 --size x:0=7").says("the nearest is at n=6");
 }
+
+#[test]
+fn a_state_may_slide_or_have_a_batch() {
+    let bench = Workbench::new();
+    let sliding = "window x:2,n,3 kept:2,m,3 |\nall = Concat kept x {\"axis\":1}\nnext = Slice all [-9] [1000] [1]\ny = CumSum all 1";
+    // Its last input has `m` too, and so must follow the state's size.
+    bench.write("net.json", net_json(sliding));
+    bench.succeeds("modelc check net.json --state kept=next --dim n=1..7 --dim m=0..9");
+    bench.write("net.json", net_json("sums x:m,3 total:m,3 |\nnext = Add total x\ny = Tanh next"));
+    bench.succeeds("modelc check net.json --state total=next --dim n=1 --dim m=2..9");
+    bench.exits(1, "modelc check net.json --state total=next --dim n=1 --dim m=2,9").prints("give it a range");
+}
