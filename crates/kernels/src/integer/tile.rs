@@ -61,7 +61,7 @@ impl Tile {
             None => 4.0 * (sums + pixels + columns),
             Some(Dot::Whole) => (sums + pixels + columns) / 4.0,
             Some(Dot::Pairs) if self.lanes == 1 => 2.0 * sums + pixels + 2.0 * columns + 1.0,
-            Some(Dot::Pairs) => 4.0 * sums + 0.3 * pixels + 3.0 * columns + 1.0,
+            Some(Dot::Pairs) => 4.0 * sums + 0.6 * pixels + 3.0 * columns + 1.0,
             Some(_) if cx.isa == Isa::Neon => 6.0 * sums + pixels + columns,
             // Each accumulator waits five cycles for its last sum.
             Some(_) => sums.max(pixels + columns).max(10.0) + 0.2 * (pixels + columns) + 0.5,
