@@ -5,6 +5,7 @@ mod biases;
 mod epilogues;
 mod hoist;
 mod maps;
+mod tables;
 
 use crate::rewrite::{Elementwise, rewrite};
 use crate::simplify::{compose_views, softmax_before_reshape};
@@ -17,11 +18,15 @@ const MAX_TERMS: usize = 96;
 pub fn run(graph: Graph) -> Result<Graph> {
     // Chains come first: a producer whose result a diamond reads twice has one reader once the diamond is one Map.
     let graph = rewrite(graph, &[maps::merge_producers, maps::merge_across_views, compose_views], &[])?;
-    let graph = rewrite(
-        graph,
-        &[epilogues::map_the_table, epilogues::into_producer, biases::merge, softmax_before_reshape, compose_views],
-        &[],
-    )?;
+    let rules = [
+        epilogues::map_the_table,
+        epilogues::into_producer,
+        tables::tabulate,
+        biases::merge,
+        softmax_before_reshape,
+        compose_views,
+    ];
+    let graph = rewrite(graph, &rules, &[])?;
     let graph = rewrite(graph, &[attention::form, attention::absorb_scales], &[])?;
     // These add reshapes, which would hide the patterns above.
     rewrite(graph, &[attention::share_repeated_heads, maps::read_repeats_in_place, compose_views], &[])

@@ -33,6 +33,12 @@ fn of_value(g: &mut Rewriter, value: ValueId, nodes: usize) -> Option<Quantized>
     if let Op::Map { formula, shape } = &node.op {
         return of_term(g, &node, formula.result(), nodes).filter(|found| g[found.q].shape == *shape);
     }
+    if let Op::Concat { .. } = node.op {
+        // Each part is followed a short way, so that the time stays linear.
+        let plain = |&part: &ValueId| of_value(g, part, nodes.min(2)).filter(|part| part.zero.or(part.scale).is_none());
+        let parts: Vec<_> = node.inputs.iter().map(plain).map(|part| Some(part?.q)).collect::<Option<_>>()?;
+        return Some(Quantized { q: g.op(node.op.clone(), &parts)?, zero: None, scale: None });
+    }
     let from = *node.inputs.first().filter(|_| node.op.is_view() || matches!(node.op, Op::Pad { .. }))?;
     let Quantized { q, zero, scale } = of_value(g, from, nodes)?;
     let mut follow = |parameter: Option<ValueId>| match parameter {

@@ -102,3 +102,28 @@ fn bytes_are_summed_without_a_wide_copy() {
         })],
     );
 }
+
+#[test]
+fn joined_weights_stay_bytes() {
+    let graphs = check(
+        "fuse",
+        &[("matmul", |net| {
+            let operands = [net.typed_input(I8, &[3, 4]), bytes(net, I8, &[4, 2]), bytes(net, I8, &[4, 3])];
+            let [x, first, second] = operands.map(|q| net.map([q], |[q]| q.cast(I32)));
+            let w = net.op(Op::Concat { axis: 1 }, &[first, second]);
+            vec![net.op(Op::MatMul, &[x, w])]
+        })],
+    );
+    assert_eq!(product_types(&graphs[0]), [I8]);
+}
+
+#[test]
+fn a_costly_function_of_a_byte_is_a_table() {
+    fn applied(net: &mut Net, function: fn([modelc_ir::Expr; 1]) -> modelc_ir::Expr) -> Vec<ValueId> {
+        let x = net.typed_input(I8, &[40]);
+        let x = dequantized(net, x, 2, &[]);
+        let y = net.map([x], function);
+        vec![net.map([y], |[y]| (y * 100.0).round().cast(U8))]
+    }
+    check("fuse", &[("gather", |net| applied(net, |[x]| x.sigmoid())), ("map", |net| applied(net, |[x]| x.abs()))]);
+}

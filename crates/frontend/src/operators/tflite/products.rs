@@ -130,13 +130,14 @@ pub(super) fn quantize_samples(g: &mut Builder, x: ValueId, asymmetric: bool) ->
         let step = if asymmetric { (most.max(0.0) - least.min(0.0)) / 255.0 } else { most.max(-least) / 127.0 };
         step.equals(0.0).select(step.like(1.0), step)
     })?;
-    let steps = g.map([x, least, step], |[x, least, step]| {
-        let steps = x * (1.0 / step);
-        if !asymmetric {
-            return round_away(steps).clamp(-127.0, 127.0);
-        }
-        let zero = round_away(-128.0 - least.min(0.0) / step);
-        round_away(zero + steps).clamp(-128.0, 127.0) - zero
-    })?;
+    // By way of bytes, so that the product which follows is an integer product.
+    let steps = if asymmetric {
+        let zero = g.map([least, step], |[least, step]| round_away(-128.0 - least.min(0.0) / step).cast(I8))?;
+        let q = g.map([x, zero, step], |[x, zero, step]| round_away(zero.cast(F32) + x * (1.0 / step)).cast(I8))?;
+        g.map([q, zero], |[q, zero]| q.cast(F32) - zero.cast(F32))?
+    } else {
+        let q = g.map([x, step], |[x, step]| round_away(x * (1.0 / step)).max(-127.0).cast(I8))?;
+        g.cast(q, F32)?
+    };
     Ok((steps, step))
 }
