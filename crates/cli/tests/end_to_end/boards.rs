@@ -71,7 +71,7 @@ fn c_needs_no_system_and_no_ram_and_its_api_is_small() {
         let mut build = bench.command(&format!("modelc build -o net.c --no-std --target portable {options}"));
         Ran::with_status(0, build.arg(folder.join(case)));
         let flags = "-mthumb -mcpu=cortex-m4 -mfpu=fpv4-sp-d16 -mfloat-abi=hard -std=c99 -O2 -Wall -Wextra -Werror";
-        bench.succeeds(&format!("arm-none-eabi-gcc {flags} -fno-inline-functions-called-once -c net.c"));
+        bench.succeeds(&format!("arm-none-eabi-gcc {flags} -c net.c"));
         bench.succeeds("arm-none-eabi-nm --print-size --radix=d net.o").stdout
     };
     let symbols = compile("resnet8-float", "--threads 2");
@@ -86,9 +86,11 @@ fn c_needs_no_system_and_no_ram_and_its_api_is_small() {
     );
 
     let symbols = compile("anomaly", "--optimize size");
-    let api = symbols.lines().filter(|line| line.contains(" T ")).map(|line| line.split(' ').nth(1).unwrap());
+    // The compiler puts the calls of the layers into `net_invoke`.
+    let is_fixed = |line: &&str| line.contains(" T ") && !line.ends_with("net_invoke");
+    let api = symbols.lines().filter(is_fixed).map(|line| line.split(' ').nth(1).unwrap());
     let api_bytes: usize = api.map(|size| size.parse::<usize>().unwrap()).sum();
-    assert!((100..600).contains(&api_bytes), "{api_bytes}\n{symbols}");
+    assert!((100..520).contains(&api_bytes), "{api_bytes}\n{symbols}");
 }
 
 #[test]
@@ -116,6 +118,20 @@ fn cortex_m_kernels_give_the_same_bits() {
 #[test]
 fn code_for_a_cortex_m_is_right_on_the_host_too() {
     check_tflite(&["kws"], "--target cortex-m55 --lang c");
+}
+
+#[test]
+#[ignore = "needs cross compilers and qemu"]
+fn rust_has_its_float_functions_with_and_without_an_fpu() {
+    let bench = Workbench::new();
+    let nodes = ["Abs", "Sqrt", "Sin", "Asinh", "Reciprocal", "Floor"]
+        .map(|op| format!(r#"{{"op": "{op}", "outputs": ["{op}"]}}"#));
+    let model =
+        r#"{"modelc": 1, "inputs": [{"name": "x", "shape": [9]}], "nodes": [NODES], "outputs": ["Asinh", "Floor"]}"#;
+    bench.write("net.json", model.replace("NODES", &nodes.join(", ")));
+    for board in ["cortex-m0", "cortex-m4", "cortex-m55"] {
+        with_cross_rust(&mut bench.command(&format!("modelc check net.json --lang rust --board {board}"))).quietly();
+    }
 }
 
 #[test]
