@@ -1,7 +1,8 @@
 //! The options that trade accuracy for size.
 
+use crate::Weights;
 use crate::error::{Error, Result};
-use crate::{Weights, samples};
+use crate::samples::{self, Sample};
 use modelc_frontend::{ImportOptions, Model};
 use modelc_ir::Tensor;
 use modelc_passes::{Calibration, Narrowing};
@@ -40,27 +41,14 @@ impl NarrowOptions {
         Ok(())
     }
 
-    /// Runs the samples of `--calibrate`, and adds their files to `files`.
-    pub(crate) fn for_passes(
+    /// Those of `--calibrate`, without inputs that are constants. Adds their files to `files`.
+    pub(crate) fn samples(
         &self,
         model: &Model,
-        import: ImportOptions,
+        import: &ImportOptions,
         files: &mut Vec<PathBuf>,
-    ) -> Result<Narrowing> {
-        let calibration = self.calibration(model, import, files)?.map(Arc::new);
-        // What cannot be an integer product, such as an embedding, still has its weights narrowed.
-        let precision = self.weights.or(calibration.as_ref().map(|_| Weights::Int8)).map(Into::into);
-        Ok(Narrowing { precision, block: self.weights_block, exempt: self.keep_float.clone(), calibration })
-    }
-
-    fn calibration(
-        &self,
-        model: &Model,
-        import: ImportOptions,
-        files: &mut Vec<PathBuf>,
-    ) -> Result<Option<Calibration>> {
-        let Some(folder) = &self.calibrate else { return Ok(None) };
-        let is_constant = |name: &String| import.constants.iter().any(|(constant, _)| constant == name);
+    ) -> Result<Vec<Sample>> {
+        let Some(folder) = &self.calibrate else { return Ok(Vec::new()) };
         let is_state = |name: &str| {
             import.states.iter().any(|(pattern, _)| match pattern.split_once('*') {
                 Some((start, end)) => name.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
@@ -68,40 +56,22 @@ impl NarrowOptions {
             })
         };
         let mut open = model.inputs();
-        open.retain(|input| !is_constant(&input.name) && !is_state(&input.name));
+        open.retain(|input| !is_constant(import, &input.name) && !is_state(&input.name));
         files.push(folder.clone());
         let mut samples = samples::read(folder, &model.inputs(), &open, files)?;
-        samples.iter_mut().for_each(|sample| sample.retain(|(name, _)| !is_constant(name)));
+        samples.iter_mut().for_each(|sample| sample.retain(|(name, _)| !is_constant(import, name)));
+        Ok(samples)
+    }
 
-        let (mut calibration, mut rest) = (Calibration::default(), &samples[..]);
-        while let Some(first) = rest.first() {
-            // Samples keep their own shapes, whichever the model is built for. Only a state may still need those.
-            let mut options = ImportOptions { offered: first.clone(), ..import.clone() };
-            options.shapes.retain(|(input, _)| first.iter().all(|(name, _)| name != input));
-            if model
-                .inputs()
-                .iter()
-                .all(|input| is_constant(&input.name) || first.iter().any(|(name, _)| *name == input.name))
-            {
-                options.dims.clear();
-            }
-            let refusal = |error: &dyn std::fmt::Display| {
-                Error::new(format!("cannot calibrate with {}: {error}", folder.display()))
-            };
-            let imported = model.import(&options).map_err(|error| refusal(&error))?;
-            let is_alike = |sample: &&samples::Sample| {
-                let same =
-                    |((name, a), (_, b)): (&(String, Tensor), &(String, Tensor))| match imported.taken.contains(name) {
-                        true => a == b,
-                        false => a.dims() == b.dims(),
-                    };
-                sample.len() == first.len() && first.iter().zip(*sample).all(same)
-            };
-            let (alike, later) = rest.split_at(rest.iter().take_while(is_alike).count());
-            calibration.observe(imported.graph, &self.keep_float, alike).map_err(|error| refusal(&error))?;
-            rest = later;
-        }
-        Ok(Some(calibration))
+    pub(crate) fn for_passes(&self, model: &Model, import: &ImportOptions, samples: &[Sample]) -> Result<Narrowing> {
+        let calibrated = |folder: &PathBuf| {
+            let calibration = calibrate(model, import, &self.keep_float, samples).map(Arc::new);
+            calibration.map_err(|error| Error::new(format!("cannot calibrate with {}: {error}", folder.display())))
+        };
+        let calibration = self.calibrate.as_ref().map(calibrated).transpose()?;
+        // What cannot be an integer product, such as an embedding, still has its weights narrowed.
+        let precision = self.weights.or(calibration.as_ref().map(|_| Weights::Int8)).map(Into::into);
+        Ok(Narrowing { precision, block: self.weights_block, exempt: self.keep_float.clone(), calibration })
     }
 
     /// As they would be typed.
@@ -113,4 +83,32 @@ impl NarrowOptions {
         words.extend(self.keep_float.iter().map(|layer| format!("--keep-float {layer}")));
         words
     }
+}
+
+fn is_constant(import: &ImportOptions, input: &str) -> bool {
+    import.constants.iter().any(|(constant, _)| constant == input)
+}
+
+/// Imports the model once for each run of samples that give the same graph.
+fn calibrate(model: &Model, import: &ImportOptions, exempt: &[String], mut samples: &[Sample]) -> Result<Calibration> {
+    let mut calibration = Calibration::default();
+    while let Some(first) = samples.first() {
+        // Samples keep their own shapes, whichever the model is built for. Only a state may still need those.
+        let is_given = |input: &String| is_constant(import, input) || first.iter().any(|(name, _)| name == input);
+        let mut options = ImportOptions { offered: first.clone(), ..import.clone() };
+        options.shapes.retain(|(input, _)| !is_given(input));
+        if model.inputs().iter().all(|input| is_given(&input.name)) {
+            options.dims.clear();
+        }
+        let imported = model.import(&options).map_err(Error::new)?;
+        let agree = |((name, a), (_, b)): (&(String, Tensor), &(String, Tensor))| match imported.taken.contains(name) {
+            true => a == b,
+            false => a.dims() == b.dims(),
+        };
+        let is_alike = |sample: &&Sample| sample.len() == first.len() && first.iter().zip(*sample).all(agree);
+        let (alike, later) = samples.split_at(samples.iter().take_while(is_alike).count());
+        calibration.observe(imported.graph, exempt, alike).map_err(Error::new)?;
+        samples = later;
+    }
+    Ok(calibration)
 }

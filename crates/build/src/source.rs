@@ -20,6 +20,8 @@ pub struct Source {
     pub model: Model,
     /// Every file that was read, the model's own first. No output may replace one.
     pub files: Vec<PathBuf>,
+    /// Those of `--calibrate`: each a tensor for each input, by name.
+    pub samples: Vec<Vec<(String, Tensor)>>,
     options: Options,
     constants: Vec<(String, Constant)>,
     tuning: Option<Tuning>,
@@ -87,8 +89,10 @@ impl Source {
         }
         let tuning = options.tuning.as_deref().map(Tuning::read).transpose()?;
         files.extend(options.tuning.clone());
-        let narrowing = options.narrow.for_passes(&model, import_options(options, &constants), &mut files)?;
-        Ok(Self { model, files, options: options.clone(), constants, tuning, narrowing })
+        let import = import_options(options, &constants);
+        let samples = options.narrow.samples(&model, &import, &mut files)?;
+        let narrowing = options.narrow.for_passes(&model, &import, &samples)?;
+        Ok(Self { model, files, samples, options: options.clone(), constants, tuning, narrowing })
     }
 
     /// Each sample pins its input's shape, and becomes a constant if it decides a shape.

@@ -19,6 +19,8 @@ use std::path::Path;
 const SMALL_MODEL_BYTES: u64 = 64 << 10;
 /// Enough to show that a state is carried, and carried again.
 const STATEFUL_FRAMES: u64 = 3;
+/// Each runs through the interpreter four times.
+const CALIBRATION_FRAMES: usize = 4;
 
 pub struct Plan {
     pub variants: Vec<Variant>,
@@ -89,6 +91,10 @@ impl Plan {
     fn add_seeded(&mut self, subject: &Subject) -> Result<()> {
         let imported = subject.source.import(&[])?;
         self.notes = notes(&imported);
+        if let Some(trial) = calibration_trial(subject, &imported.graph) {
+            self.note("the inputs are samples that it was calibrated with; a case with others is a harder test".into());
+            return self.add_variant(subject, imported.graph, trial);
+        }
         let (graph, mut trials) = (imported.graph, Vec::<Trial>::new());
         let odd = |one: &Dimension| ((2 * one.symbol.least + one.symbol.most) / 3) | 1;
         let aims: [&dyn Fn(&Dimension) -> usize; 3] = [&odd, &|one| one.symbol.least, &|one| one.symbol.most];
@@ -170,4 +176,12 @@ fn stored_outputs(subject: &Subject, data_set: &DataSet, graph: &Graph) -> Resul
             bail!("{} has {} output(s), but the model gives {declared:?}", data_set.folder.display(), tensors.len())
         }
     }
+}
+
+/// Seeded inputs would lie outside the ranges that were calibrated. None unless the model, as it is built, takes them.
+fn calibration_trial(subject: &Subject, graph: &Graph) -> Option<Trial> {
+    let samples = subject.source.samples.iter().take(CALIBRATION_FRAMES);
+    let frames: Vec<_> = samples.map(|sample| inputs::arguments(graph, sample).ok()).collect::<Option<_>>()?;
+    let expected = interpret(graph, &frames).ok().filter(|_| !frames.is_empty())?;
+    Some(Trial { name: "calibration samples".into(), frames, expected })
 }

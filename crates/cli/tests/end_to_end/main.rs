@@ -11,6 +11,7 @@ mod grouped_query;
 mod inspect;
 mod machine_code;
 mod memory;
+mod narrow;
 mod options;
 mod sizes;
 mod snapshots;

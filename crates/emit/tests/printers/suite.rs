@@ -40,7 +40,9 @@ impl Suite {
         end_metadata(&mut module);
         let mut suite = Self { module, isa, expected: Vec::new(), next_offset: 0, random: Random(7) };
         cases.iter().for_each(|case| suite.add_case(case));
+        [F32, F16, BF16].into_iter().for_each(|element| suite.add_widening(element));
         if isa != Isa::Portable {
+            suite.add_nibbles();
             [F32, I32, I8, U8].into_iter().for_each(|element| suite.add_moves(element, isa.lanes()));
             (1..isa.lanes()).for_each(|count| suite.add_moves(F32, count));
         }
@@ -133,6 +135,36 @@ impl Suite {
             let value = b.load_lanes(x, 1, 1, count, lanes);
             b.store(whole, 0, value.clone());
             b.store_lanes(part, 1, 1, count, value);
+        });
+    }
+
+    /// From a buffer of bytes, with the ends of the half types' ranges.
+    fn add_widening(&mut self, element: ElementType) {
+        let numbers =
+            [0.0, -0.0, 1.0, -0.3, 65504.0, -65504.0, 6.2e-5, -6e-5, 6e-8, -6e-8, 1e-6, 3.25, -7.0, 1e3, 0.1, 2.0];
+        let (values, lanes) = (numbers.map(|number| Scalar::from_f64(element, number)), self.isa.lanes());
+        let wanted = values.iter().map(|value| value.cast(F32)).collect();
+        let buffers = [self.operand(values.into_iter()), self.result(format!("bytes as {element}"), wanted, true)];
+        self.add_kernel(&buffers, |b, _| {
+            let x = b.buffer_param("x", U8, numbers.len() * element.bytes(), false);
+            let y = b.buffer_param("y", F32, numbers.len(), true);
+            b.parallel("k", numbers.len() / lanes, |b, k| {
+                let value = b.load_as(x, &k * lanes * element.bytes(), element, lanes);
+                b.store(y, k * lanes, value);
+            });
+        });
+    }
+
+    /// From an odd address.
+    fn add_nibbles(&mut self) {
+        let (words, lanes) = ([0xf1e2_d3c4u32, 0x85a6_970b], self.isa.lanes());
+        let bytes = [0].into_iter().chain(words.into_iter().flat_map(u32::to_le_bytes)).map(Scalar::from);
+        let wanted = (0..lanes).map(|lane| ((words[lane % 2] & 15 << (lane / 2 * 4)) as f32).into()).collect();
+        let buffers = [self.operand(bytes), self.result("nibbles".into(), wanted, true)];
+        self.add_kernel(&buffers, |b, _| {
+            let (x, y) = (b.buffer_param("x", U8, 9, false), b.buffer_param("y", F32, lanes, true));
+            let value = b.load_nibbles(x, 1.into(), lanes);
+            b.store(y, 0, value);
         });
     }
 

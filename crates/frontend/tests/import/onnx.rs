@@ -66,6 +66,27 @@ fn weights_in_every_form() {
     }
 }
 
+/// `y = x + OPERATOR(first, second)`, with the nibbles 9 and 3 as the weight `q` and 0.5 as `s`.
+fn with_nibbles(ty: u8, data: Vec<u8>, operator: &str, [first, second]: [&str; 2]) -> Vec<u8> {
+    let node = message(1, &[bytes(1, first), bytes(1, second), bytes(2, "w"), bytes(4, operator)]);
+    let scale = message(5, &[number(2, 1), bytes(8, "s"), bytes(9, floats(&[0.5]))]);
+    sum_with(&[message(5, &[number(1, 2), number(2, ty), bytes(8, "q"), data]), scale, node])
+}
+
+#[test]
+fn weights_of_four_bits_are_only_widened() {
+    let (uint4, int4, options) = (21, 22, ImportOptions::default());
+    for (ty, data, expected) in [(uint4, bytes(9, [0x39]), [4.5, 1.5]), (int4, number(5, 0x39), [-3.5, 1.5])] {
+        let graph = import_with(&with_nibbles(ty, data, "DequantizeLinear", ["q", "s"]), &[], &options).unwrap().graph;
+        assert_eq!(run(&graph, &[&[0.0, 0.0]]), [expected]);
+    }
+    // As a byte it would make the result saturate too late.
+    let as_a_type = with_nibbles(int4, bytes(9, [0x39]), "CastLike", ["x", "q"]);
+    assert_refused(import_with(&as_a_type, &[], &options), &["weight \"q\"", "4-bit integer"]);
+    let too_long = with_nibbles(int4, bytes(9, [0x39, 0]), "DequantizeLinear", ["q", "s"]);
+    assert_refused(import_with(&too_long, &[], &options), &["weight \"q\"", "2 bytes of data"]);
+}
+
 #[test]
 fn a_stored_input_can_be_replaced() {
     let model = sum_with(&[initializer(&[bytes(9, floats(&[0.0, 5.0]))]), pair(11, "w")]);
