@@ -98,7 +98,7 @@ fn calibrate(model: &Model, import: &ImportOptions, exempt: &[String], mut sampl
         let mut options = ImportOptions { offered: first.clone(), ..import.clone() };
         options.shapes.retain(|(input, _)| !is_given(input));
         if model.inputs().iter().all(|input| is_given(&input.name)) {
-            options.dims.clear();
+            (options.dims, options.states) = Default::default();
         }
         let imported = model.import(&options).map_err(Error::new)?;
         let agree = |((name, a), (_, b)): (&(String, Tensor), &(String, Tensor))| match imported.taken.contains(name) {

@@ -6,7 +6,7 @@ use crate::options::Options;
 use crate::tuning::Tuning;
 use crate::{Target, cpu, report};
 use modelc_emit::{Language, Provenance};
-use modelc_frontend::{Constant, ImportOptions, Imported, Model, Problems};
+use modelc_frontend::{Constant, Converted, ImportOptions, Imported, Model, Problems};
 use modelc_ir::{Graph, Tensor};
 use modelc_loops::Isa;
 use modelc_passes::{Choices, Compiled, Narrowing};
@@ -101,10 +101,25 @@ impl Source {
     }
 
     pub fn import_or_problems(&self, samples: &[(String, Tensor)]) -> std::result::Result<Imported, Problems> {
+        self.model.import(&self.offering(samples))
+    }
+
+    /// At the samples' own sizes, whatever `--dim` leaves to run time.
+    pub fn import_pinned(&self, samples: &[(String, Tensor)]) -> Result<Imported> {
+        self.model
+            .import(&ImportOptions { shapes: Vec::new(), dims: Vec::new(), ..self.offering(samples) })
+            .map_err(Error::new)
+    }
+
+    /// As net.json, whose weights are to lie beside it in `weights_file`. Samples count as in `import`.
+    pub fn convert(&self, samples: &[(String, Tensor)], weights_file: &str) -> Result<Converted> {
+        self.model.convert(&self.offering(samples), weights_file).map_err(Error::new)
+    }
+
+    fn offering(&self, samples: &[(String, Tensor)]) -> ImportOptions {
         let is_open = |(input, _): &&(String, Tensor)| self.constants.iter().all(|(constant, _)| constant != input);
         let offered = samples.iter().filter(is_open).cloned().collect();
-        let options = ImportOptions { offered, ..import_options(&self.options, &self.constants) };
-        self.model.import(&options)
+        ImportOptions { offered, ..import_options(&self.options, &self.constants) }
     }
 
     /// Runs the passes, and writes to `dumps` what `--dump-after` asks for.

@@ -5,10 +5,12 @@ mod bench;
 mod build;
 mod case;
 mod check;
+mod convert;
 mod display;
 mod inputs;
 mod inspect;
 mod ops;
+mod ranking;
 mod run;
 mod seeded;
 mod sizes;
@@ -41,6 +43,8 @@ enum Command {
     Inspect(inspect::Arguments),
     /// Time the kernels' alternatives on this machine, and save the fastest for --tuning
     Tune(tune::Arguments),
+    /// Write a model as net.json and safetensors
+    Convert(convert::Arguments),
     /// List the supported operators, opsets and types
     Ops(ops::Arguments),
 }
@@ -55,6 +59,7 @@ fn main() -> ExitCode {
         Command::Bench(arguments) => bench::main(arguments),
         Command::Inspect(arguments) => inspect::main(arguments),
         Command::Tune(arguments) => tune::main(arguments),
+        Command::Convert(arguments) => convert::main(arguments),
         Command::Ops(arguments) => ops::main(arguments),
     };
     outcome.unwrap_or_else(|error| {

@@ -2,6 +2,7 @@
 
 use crate::arguments::{Lang, ModelOptions};
 use crate::inputs::{self, Inputs};
+use crate::ranking::RankingOptions;
 use crate::subject::{Subject, interpret};
 use anyhow::Result;
 use clap::Args;
@@ -15,8 +16,6 @@ use std::process::ExitCode;
 pub struct Arguments {
     /// A net.json, ONNX or TFLite file, or a case whose first data set gives the inputs
     model: PathBuf,
-    #[command(flatten)]
-    inputs: Inputs,
     /// Write each output as DIR/NAME.npy
     #[arg(long, value_name = "DIR")]
     save: Option<PathBuf>,
@@ -30,21 +29,28 @@ pub struct Arguments {
     #[arg(long, value_parser = crate::arguments::board())]
     board: Option<modelc_harness::Board>,
     #[command(flatten)]
+    ranking: RankingOptions,
+    #[command(flatten)]
+    inputs: Inputs,
+    #[command(flatten)]
     options: ModelOptions,
 }
 
 pub fn main(arguments: Arguments) -> Result<ExitCode> {
     let (options, harness) = arguments.options.for_harness(arguments.lang, arguments.board)?;
     let subject = Subject::open(&arguments.model, &options)?;
+    let ranking = arguments.ranking.read()?;
     let samples = arguments.inputs.read(&subject)?;
     let graph = subject.import(&samples)?;
     arguments.inputs.require_used(&subject, &graph)?;
     let (names, inputs) = (graph.output_names.clone(), inputs::arguments(&graph, &samples)?);
+    let quantizations: Vec<_> = graph.outputs().iter().map(|&id| graph[id].quantization.clone()).collect();
     let outputs = match arguments.reference {
         true if options.narrow.narrows() => interpret(&subject.source.narrowed(graph)?, &[inputs])?.remove(0),
         true => interpret(&graph, &[inputs])?.remove(0),
         false => subject.compile(&subject.lower(graph)?, &harness)?.run(&inputs)?,
     };
+    ranking.iter().try_for_each(|ranking| ranking.require_labelled(&outputs))?;
     if let Some(folder) = &arguments.save {
         let mut files = Vec::new();
         for (name, output) in file_names(&names).into_iter().zip(&outputs) {
@@ -52,11 +58,16 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
             modelc_frontend::write_npy(&mut bytes, output)?;
             files.push((folder.join(name), bytes));
         }
-        let read = [subject.source.files.clone(), arguments.inputs.paths(&subject)?].concat();
+        let read =
+            [subject.source.files.clone(), arguments.inputs.paths(&subject)?, Vec::from_iter(arguments.ranking.labels)]
+                .concat();
         write_all_or_nothing(&files, &read)?;
     }
-    for (name, output) in names.iter().zip(&outputs) {
-        println!("{}: {}{:?}{}", name.escape_debug(), output.ty(), output.dims(), summary(output));
+    for ((name, output), quantization) in names.iter().zip(&outputs).zip(quantizations) {
+        let text = ranking
+            .as_ref()
+            .map_or_else(|| summary(output), |ranking| ranking.list(output, quantization.as_deref(), number));
+        println!("{}: {}{:?}{text}", name.escape_debug(), output.ty(), output.dims());
     }
     Ok(ExitCode::SUCCESS)
 }

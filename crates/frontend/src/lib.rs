@@ -18,6 +18,7 @@ mod size;
 mod tflite;
 
 pub use files::{read_tensor, write_npy};
+pub use json::Converted;
 pub use layers::Layer;
 pub use model::Model;
 pub use network::{Declared, DeclaredDim};

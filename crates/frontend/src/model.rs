@@ -3,7 +3,7 @@
 use crate::files::{Folder, foreign_format, read_bytes};
 use crate::network::{Declared, Network};
 use crate::problem::{Problem, Problems};
-use crate::{ImportOptions, Imported, import, json, onnx, tflite};
+use crate::{Converted, ImportOptions, Imported, import, json, onnx, tflite};
 use bytes::Bytes;
 use sha2::{Digest, Sha256};
 use std::path::{Path, PathBuf};
@@ -68,6 +68,16 @@ impl Model {
 
     pub fn layers(&self) -> Vec<crate::Layer> {
         crate::layers::of(&self.network.graph)
+    }
+
+    /// As net.json, with what the options settle of its signature. The model need not be one that compiles.
+    pub fn convert(&self, options: &ImportOptions, weights_file: &str) -> Result<Converted, Problems> {
+        // Only importing tells which samples decide a shape.
+        let imported = (!options.offered.is_empty()).then(|| self.import(options).ok()).flatten();
+        let taken = imported.into_iter().flat_map(|imported| imported.taken).collect();
+        let pinned = import::Pinned::new(&self.network, options, &taken);
+        let converted = pinned.and_then(|pinned| json::write(&self.network, &pinned, weights_file));
+        converted.map_err(|list| Problems::new("convert", &self.files[0], list))
     }
 
     pub fn import(&self, options: &ImportOptions) -> Result<Imported, Problems> {

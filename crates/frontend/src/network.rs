@@ -75,6 +75,14 @@ pub struct Declared {
     pub(crate) quantization: Option<Quantization>,
 }
 
+impl Declared {
+    /// If one pair holds for the whole tensor.
+    pub fn scale_and_zero_point(&self) -> Option<(f32, i32)> {
+        let quantization = self.quantization.as_ref().filter(|quantization| quantization.scales.len() == 1)?;
+        Some((quantization.scales[0], *quantization.zero_points.first()?))
+    }
+}
+
 #[derive(Clone, PartialEq, Eq)]
 pub enum DeclaredDim {
     Fixed(usize),

@@ -66,15 +66,21 @@ impl Tiling {
         tilings.min_by(|a, b| rank(a).total_cmp(&rank(b))).expect("one row by one vector fits")
     }
 
-    /// Every tile widens the weights again, so tall ones win.
     pub fn choose_widening(extent: &Extent, isa: Isa, lanes: usize, wanted: Option<Tile>, form: NarrowForm) -> Self {
-        let widening = (form.instructions() * extent.columns.div_ceil(lanes) * extent.depth) as f64 / 2.0;
-        let rank = |tiling: &Self| match tiling.tile {
-            tile if Some(tile) == wanted => 0.0,
-            tile if !fits(&tile, isa, form.registers(tile.vectors)) => f64::INFINITY,
-            _ => tiling.cycles(extent, lanes) + widening * tiling.count() as f64,
+        let rank = |tiling: &Self| match Some(tiling.tile) == wanted {
+            true => 0.0,
+            false => tiling.cycles_with(extent, isa, lanes, Some(form)),
         };
         Self::all(extent, isa, lanes).min_by(|a, b| rank(a).total_cmp(&rank(b))).expect("one row by one vector fits")
+    }
+
+    /// Every tile widens narrow weights again, so tall ones win. Infinite if the registers cannot hold the scales too.
+    pub fn cycles_with(&self, extent: &Extent, isa: Isa, lanes: usize, narrow: Option<NarrowForm>) -> f64 {
+        let widening = |form: NarrowForm| match fits(&self.tile, isa, form.registers(self.tile.vectors)) {
+            true => (form.instructions() * extent.columns.div_ceil(lanes) * extent.depth * self.count()) as f64 / 2.0,
+            false => f64::INFINITY,
+        };
+        self.cycles(extent, lanes) + narrow.map_or(0.0, widening)
     }
 
     pub fn count(&self) -> usize {

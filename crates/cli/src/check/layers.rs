@@ -6,7 +6,7 @@ use crate::display;
 use crate::subject::{Subject, interpret};
 use anyhow::Result;
 use modelc_harness::Program;
-use modelc_ir::{ElementType, Graph, Origin, Quantization, Tensor, ValueId};
+use modelc_ir::{ElementType, Graph, Origin, Quantization, Tensor, ValueId, fixed_shape};
 use modelc_loops::Module;
 use std::collections::{BTreeSet, HashMap};
 
@@ -36,7 +36,14 @@ fn with_outputs(graph: &Graph, names: &[String]) -> Graph {
 }
 
 impl Layers {
-    pub fn new(subject: &Subject, float: &Graph, narrowed: Option<&Graph>) -> Result<Self> {
+    pub fn new(subject: &Subject, float: &Graph, narrowed: Option<&Graph>, first: &Trial) -> Result<Self> {
+        // Each size of a list has its own layers, so follow one of them.
+        if !float.variants.is_empty() {
+            let samples: Vec<_> = float.input_names.iter().cloned().zip(first.frames[0].clone()).collect();
+            let pinned = subject.source.import_pinned(&samples)?.graph;
+            let narrowed = narrowed.map(|_| subject.source.narrowed(pinned.clone())).transpose()?;
+            return Self::new(subject, &pinned, narrowed.as_ref(), first);
+        }
         let built = narrowed.unwrap_or(float);
         let in_both = named_tensors(built);
         let names: BTreeSet<_> =
@@ -52,7 +59,11 @@ impl Layers {
     pub fn report(&self, program: &Program, trials: &[Trial], references: References) -> Result<String> {
         let (count, mut first_wrong) = (self.layers.len(), None);
         let mut distances = vec![Distance::default(); count];
-        for Trial { frames, .. } in trials {
+        let is_taken = |trial: &&Trial| {
+            let mut inputs = trial.frames.iter().flat_map(|frame| frame.iter().zip(self.float.inputs()));
+            inputs.all(|(x, &id)| fixed_shape(&self.float[id].shape).map_or(true, |dims| dims == x.dims()))
+        };
+        for Trial { frames, .. } in trials.iter().filter(is_taken) {
             let float = interpret(&self.float, frames)?;
             let narrowed = self.narrowed.as_ref().map(|graph| interpret(graph, frames)).transpose()?;
             for (frame, outputs) in program.run_frames(frames)?.iter().enumerate() {

@@ -76,7 +76,7 @@ impl Plan {
     fn add_variant(&mut self, subject: &Subject, graph: Graph, trial: Trial) -> Result<()> {
         let narrowed = subject.options.narrow.narrows().then(|| subject.source.narrowed(graph.clone())).transpose()?;
         if self.by_layer && self.variants.is_empty() {
-            self.layers = Some(Layers::new(subject, &graph, narrowed.as_ref())?);
+            self.layers = Some(Layers::new(subject, &graph, narrowed.as_ref(), &trial)?);
         }
         let compiled = subject.source.lower(graph, subject.options.target.isas(), &mut std::io::stdout())?;
         subject.source.tuning_warnings(&compiled).into_iter().for_each(|warning| self.note(warning));

@@ -90,16 +90,20 @@ fn element_type(input: &Declared) -> Result<ElementType> {
 
 /// What the options say about the inputs.
 #[derive(Default)]
-struct Pins<'m> {
-    shapes: BTreeMap<&'m str, Vec<usize>>,
-    constants: BTreeMap<&'m str, Tensor>,
-    named: NamedDims,
+pub(super) struct Pins<'m> {
+    pub shapes: BTreeMap<&'m str, Vec<usize>>,
+    pub constants: BTreeMap<&'m str, Tensor>,
+    pub named: NamedDims,
     /// What `--dim` gives, by input and axis.
-    axes: BTreeMap<(String, usize), usize>,
+    pub axes: BTreeMap<(String, usize), usize>,
 }
 
 impl<'m> Pins<'m> {
-    fn new(inputs: &'m [Declared], options: &ImportOptions, taken: &BTreeSet<String>) -> Result<Self, Vec<Problem>> {
+    pub fn new(
+        inputs: &'m [Declared],
+        options: &ImportOptions,
+        taken: &BTreeSet<String>,
+    ) -> Result<Self, Vec<Problem>> {
         let find = |name: &str| {
             inputs.iter().find(|input| input.name == name).ok_or_else(|| {
                 let known = inputs.iter().map(|input| input.name.as_str());

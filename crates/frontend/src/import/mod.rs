@@ -11,10 +11,12 @@ mod dimensions;
 mod inputs;
 mod node;
 mod order;
+mod pinned;
 mod signature;
 mod walk;
 
 pub(crate) use node::Node;
+pub(crate) use pinned::{Pinned, needed_nodes};
 pub(crate) use walk::Slot;
 
 use crate::network::Network;

@@ -3,6 +3,10 @@
 mod graph;
 mod syntax;
 mod weights;
+mod write;
+
+pub use write::Converted;
+pub(crate) use write::write;
 
 use crate::files::Folder;
 use crate::network::{Network, Opsets, domain};

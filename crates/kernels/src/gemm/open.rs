@@ -78,9 +78,8 @@ fn tiling(cx: &Context, extent: &Extent, lanes: usize) -> Tiling {
     let rows = if extent.rows > tallest { EVEN_ROWS } else { extent.rows };
     let even = Extent { rows, run: rows, ..*extent };
     let tilings = Tiling::all(&even, cx.isa, lanes).filter(|tiling| tiling.tile.rows <= tallest);
-    tilings
-        .min_by(|a, b| a.cycles(&even, lanes).total_cmp(&b.cycles(&even, lanes)))
-        .expect("one row by one vector fits")
+    let cycles = |tiling: &Tiling| tiling.cycles_with(&even, cx.isa, lanes, cx.problem.narrow());
+    tilings.min_by(|a, b| cycles(a).total_cmp(&cycles(b))).expect("one row by one vector fits")
 }
 
 /// Rounded up. The caller knows it to be at most `most`.

@@ -2,7 +2,7 @@
 
 use super::prepared;
 use super::sites::Sites;
-use modelc_ir::{Error, Graph, Op, Result, Tensor};
+use modelc_ir::{Error, Graph, Op, Result, Tensor, ValueId};
 use std::collections::BTreeMap;
 
 /// The mean of fewer values says more about them than about the model's inputs.
@@ -19,15 +19,14 @@ pub struct Calibration {
 impl Calibration {
     /// A sample has a tensor for each input by name. A state that it lacks is what the sample before left.
     pub fn observe(&mut self, graph: Graph, exempt: &[String], samples: &[Vec<(String, Tensor)>]) -> Result<()> {
-        let mut graph = prepared(graph)?;
+        let mut graph = Graph { sizes: graph.sizes.clone(), variants: Vec::new(), ..prepared(graph)? };
         let (sites, inputs) = (Sites::of(&graph, exempt), graph.input_names.len());
         graph.body.results.splice(..graph.output_names.len(), sites.tensors.keys().copied());
         graph.output_names = sites.tensors.values().cloned().collect();
+        let least = |id: ValueId| graph[id].shape.iter().map(|dim| dim.bounds().0 as usize).collect::<Vec<_>>();
         let fresh = graph.states.iter().zip(&graph.body.params[inputs..]);
         let mut states: Vec<_> = fresh
-            .map(|(state, &id)| {
-                state.initial.clone().unwrap_or_else(|| Tensor::zeros(graph[id].ty, graph[id].extents()))
-            })
+            .map(|(state, &id)| state.initial.clone().unwrap_or_else(|| Tensor::zeros(graph[id].ty, least(id))))
             .collect();
         for sample in samples {
             let given =
@@ -55,6 +54,9 @@ impl Calibration {
     }
 
     fn add_to_sums(&mut self, layer: &str, x: &Tensor, axis: usize) {
+        if x.is_empty() {
+            return;
+        }
         let (channels, run) = (x.dims()[axis], x.dims()[axis + 1..].iter().product());
         let (sums, count) = self.sums.entry(layer.into()).or_default();
         sums.resize(channels, 0.0);

@@ -1,33 +1,47 @@
 //! `--input NAME=FILE`: reads the tensors, and fits them to what the model declares.
 
+mod audio;
+mod formats;
+mod image;
+mod text;
+
 use crate::seeded;
 use crate::sizes::Run;
 use crate::subject::{Named, Subject, find};
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
-use modelc_frontend::{Declared, DeclaredDim};
+use formats::{Preparation, Sizes, declared_sizes};
+use modelc_frontend::{Declared, DeclaredDim, Size};
 use modelc_ir::{Dimension, ElementType, Graph, Tensor};
 use std::path::PathBuf;
 
 #[derive(Args)]
 pub struct Inputs {
-    /// An input's data, as .npy or .pb. NAME= may be left out if the model has one input
+    /// An input's data, as npy, pb, JSON, CSV, PNG, JPEG or WAV. NAME= may be left out if the model has one input
     #[arg(long = "input", value_name = "NAME=FILE")]
     files: Vec<String>,
+    #[command(flatten)]
+    preparation: Preparation,
 }
 
 impl Inputs {
     /// The given files, and for the other inputs a case's first data set.
     pub fn read(&self, subject: &Subject) -> Result<Named> {
         let declared = subject.source.model.inputs();
-        let mut given = Named::new();
+        let (mut given, mut is_prepared) = (Named::new(), false);
         for text in &self.files {
             let (input, file) = split(text, &declared)?;
             let name = &input.name;
             ensure!(find(&given, name).is_none(), "input {name:?} is given twice");
-            let tensor = fit(modelc_frontend::read_tensor(file)?, input);
+            let (tensor, is_media) = self.preparation.read(file.as_ref(), input, &pinned_sizes(subject, input))?;
+            is_prepared |= is_media;
+            let tensor = fit(tensor, input);
             given.push((name.clone(), tensor.with_context(|| format!("{file} does not suit input {name:?}"))?));
         }
+        ensure!(
+            is_prepared || !self.preparation.is_given(),
+            "--resize, --scale, --mean, --std and --bgr are for pictures and sound, and no input is one"
+        );
         let mut samples = subject.first_samples()?;
         samples.retain(|(name, _)| find(&given, name).is_none());
         samples.extend(given);
@@ -89,6 +103,23 @@ impl Inputs {
     }
 }
 
+/// What the model, `--shape` and `--dim` fix of an input's shape.
+fn pinned_sizes(subject: &Subject, input: &Declared) -> Sizes {
+    let shape = subject.options.shapes.iter().find(|(name, _)| *name == input.name);
+    let mut sizes =
+        shape.map(|(_, dims)| dims.iter().copied().map(Some).collect()).or_else(|| declared_sizes(input))?;
+    for (axis, size) in sizes.iter_mut().enumerate() {
+        let declared = input.dims.iter().flatten().nth(axis);
+        let is_meant = |name: &String| {
+            *name == format!("{}:{axis}", input.name) || declared == Some(&DeclaredDim::Named(name.clone()))
+        };
+        if let Some((_, given)) = subject.options.dims.iter().find(|(name, _)| is_meant(name)) {
+            *size = if let Size::One(fixed) = given { Some(*fixed) } else { None };
+        }
+    }
+    Some(sizes)
+}
+
 /// Names and paths may both hold `=`, so the model's names decide where to cut.
 fn split<'a, 'm>(text: &'a str, declared: &[&'m Declared]) -> Result<(&'m Declared, &'a str)> {
     let named = declared.iter().filter_map(|&input| Some((input, text.strip_prefix(&input.name)?.strip_prefix('=')?)));
@@ -140,7 +171,10 @@ pub fn arguments(graph: &Graph, samples: &Named) -> Result<Vec<Tensor>> {
     let missing: Vec<_> = graph.input_names.iter().filter(|name| find(samples, name).is_none()).collect();
     if !missing.is_empty() {
         let flags: Vec<_> = missing.iter().map(|name| format!("--input {}=FILE", name.escape_debug())).collect();
-        bail!("there is no data for {missing:?}\n  help: add {}, with .npy or .pb files", flags.join(" "));
+        bail!(
+            "there is no data for {missing:?}\n  help: add {}, with files such as .npy, .json or .png",
+            flags.join(" ")
+        );
     }
     Ok(graph.input_names.iter().filter_map(|name| find(samples, name).cloned()).collect())
 }

@@ -1,0 +1,42 @@
+//! `modelc convert`.
+
+use crate::arguments::ModelOptions;
+use crate::subject::Subject;
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use modelc_build::driver::write_all_or_nothing;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// An ONNX, TFLite or net.json file, or a case whose data pins the shapes
+    model: PathBuf,
+    /// OUT.json, whose weights go to OUT.safetensors
+    #[arg(short, value_name = "OUT", value_parser = json_file)]
+    out: PathBuf,
+    #[command(flatten)]
+    options: ModelOptions,
+}
+
+fn json_file(text: &str) -> Result<PathBuf, &'static str> {
+    let is_json = |file: &PathBuf| file.extension().is_some_and(|extension| extension == "json");
+    Some(text.into()).filter(is_json).ok_or("the output's name must end in .json")
+}
+
+pub fn main(arguments: Arguments) -> Result<ExitCode> {
+    let options = arguments.options.for_build();
+    ensure!(
+        !options.narrow.narrows(),
+        "convert keeps the weights as they are\n  help: give --weights or --calibrate to `modelc build`"
+    );
+    let subject = Subject::open(&arguments.model, &options)?;
+    let weights = arguments.out.with_extension("safetensors");
+    let name = weights.file_name().and_then(|name| name.to_str()).context("the output's name must be valid Unicode")?;
+    let converted = subject.source.convert(&subject.first_samples()?, name)?;
+    let mut files = vec![(arguments.out, converted.json.into_bytes())];
+    files.extend(converted.safetensors.map(|bytes| (weights, bytes)));
+    write_all_or_nothing(&files, &subject.source.files)?;
+    println!("wrote {}", files.iter().map(|(file, _)| file.display().to_string()).collect::<Vec<_>>().join(", "));
+    Ok(ExitCode::SUCCESS)
+}

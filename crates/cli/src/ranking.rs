@@ -1,0 +1,82 @@
+//! `modelc run --top N --labels FILE`.
+
+use crate::display::table;
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use modelc_ir::{Quantization, Scalar, Tensor};
+use std::num::NonZero;
+use std::path::PathBuf;
+
+const USUAL_COUNT: usize = 5;
+/// Of an output with more rows, such as a language model's, the last are shown.
+const MOST_ROWS: usize = 8;
+
+#[derive(Args)]
+pub struct RankingOptions {
+    /// List the N largest values of each output, in place of its summary
+    #[arg(long, value_name = "N")]
+    top: Option<NonZero<usize>>,
+    /// A name for each position: one to a line, or a JSON list
+    #[arg(long, value_name = "FILE")]
+    pub labels: Option<PathBuf>,
+}
+
+pub struct Ranking {
+    count: usize,
+    labels: Option<Vec<String>>,
+}
+
+impl RankingOptions {
+    /// None unless one of them is given.
+    pub fn read(&self) -> Result<Option<Ranking>> {
+        let read = |file: &PathBuf| {
+            let text = std::fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?;
+            let text = text.trim_start_matches('\u{feff}');
+            anyhow::Ok(
+                serde_json::from_str(text).unwrap_or_else(|_| text.trim_end().lines().map(String::from).collect()),
+            )
+        };
+        let (count, labels) = (self.top.map_or(USUAL_COUNT, NonZero::get), self.labels.as_ref().map(read).transpose()?);
+        Ok((self.top.is_some() || labels.is_some()).then_some(Ranking { count, labels }))
+    }
+}
+
+/// The length of the last axis that has more than one position.
+fn classes(dims: &[usize]) -> usize {
+    dims.iter().rev().copied().find(|&len| len != 1).unwrap_or(1)
+}
+
+impl Ranking {
+    /// Labels that are off by one would name every class wrongly.
+    pub fn require_labelled(&self, outputs: &[Tensor]) -> Result<()> {
+        let Some(count) = self.labels.as_ref().map(Vec::len) else { return Ok(()) };
+        let classes: Vec<_> = outputs.iter().map(|output| classes(output.dims())).collect();
+        ensure!(classes.contains(&count), "there are {count} labels, but the outputs have {classes:?} classes");
+        Ok(())
+    }
+
+    /// Each value with its position and its label. Quantized ones are shown as what they stand for.
+    pub fn list(&self, output: &Tensor, quantization: Option<&Quantization>, number: fn(Scalar) -> String) -> String {
+        let (classes, mut text) = (classes(output.dims()).max(1), String::new());
+        let (labels, rows) = (self.labels.as_ref().filter(|labels| labels.len() == classes), output.len() / classes);
+        let real = |value: Scalar| match quantization.filter(|given| given.scales.len() == 1 && value.ty().is_integer())
+        {
+            Some(given) => ((value.to_f64() as f32 - given.zero_points[0] as f32) * given.scales[0]).into(),
+            None => value,
+        };
+        for row in rows.saturating_sub(MOST_ROWS)..rows {
+            let mut values: Vec<_> =
+                (0..classes).map(|class| (class, real(output.get(row * classes + class)))).collect();
+            values.sort_by(|a, b| b.1.to_f64().total_cmp(&a.1.to_f64()));
+            let line = |&(class, value): &(usize, Scalar)| {
+                let label =
+                    labels.map(|labels| labels[class].trim().replace(char::is_control, " ")).unwrap_or_default();
+                vec![number(value), class.to_string(), label]
+            };
+            text.extend((rows > 1).then(|| format!("\n  row {row}")));
+            let lines = table(&values.iter().take(self.count).map(line).collect::<Vec<_>>(), 2);
+            text.extend(lines.lines().map(|line| format!("\n  {line}")));
+        }
+        text
+    }
+}
