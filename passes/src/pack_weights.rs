@@ -6,7 +6,7 @@ use modelc_ir::{Op, Result, Strided, Tensor};
 use std::collections::HashMap;
 
 pub fn run(program: &mut Program, options: &Options) -> Result<()> {
-    let (mut packed, mut tables) = (HashMap::new(), Vec::new());
+    let (mut packed, mut tables, mut counted) = (HashMap::new(), Vec::new(), Vec::new());
     let mut steps = std::mem::take(&mut program.run);
     for step in &mut steps {
         step.computes_mut(&mut |compute| {
@@ -21,7 +21,10 @@ pub fn run(program: &mut Program, options: &Options) -> Result<()> {
             let view = packed.entry(key).or_insert_with_key(|(bag, start, packing)| {
                 let tensor = packing.apply(program.constant(weights).expect("only constants are packed"), *start);
                 let tied = narrow.and_then(|form| part_of(&tables, &tensor, form.panel_bytes()));
-                if narrow.is_some() || weights.ty.bytes() == 1 {
+                // The sizes of a list each have their own bags, whose equal contents are stored once.
+                let entry = (matches!(compute.op, Op::Gather { .. }), tensor.clone());
+                if (narrow.is_some() || weights.ty.bytes() == 1) && !counted.contains(&entry) {
+                    counted.push(entry);
                     program.narrowed.float_bytes += weights.at.len().min(weights.at.span().len()) * size_of::<f32>();
                     program.narrowed.bytes += if tied.is_some() { 0 } else { tensor.bytes().len() };
                 }

@@ -11,6 +11,9 @@ pub struct Arguments {
     /// Print the manual's operator page
     #[arg(long)]
     markdown: bool,
+    /// Print the JSON Schema of net.json, with which editors complete it
+    #[arg(long, conflicts_with = "markdown")]
+    schema: bool,
 }
 
 const INTRODUCTION: &str = "\
@@ -28,7 +31,9 @@ Those marked `(tflite)` are the builtin operators of [TFLite files](tflite.md).
 pub fn main(arguments: Arguments) -> Result<ExitCode> {
     let head = ["operator", "opsets", "types", "limits"].map(String::from).into();
     let rows: Vec<_> = [head].into_iter().chain(modelc_frontend::operators().into_iter().map(row)).collect();
-    if arguments.markdown {
+    if arguments.schema {
+        print!("{}", modelc_frontend::json_schema());
+    } else if arguments.markdown {
         let line = |row: &Vec<String>| {
             format!("| {} |\n", row.iter().map(|cell| cell.replace('|', "\\|")).collect::<Vec<_>>().join(" | "))
         };

@@ -8,23 +8,24 @@ use modelc_frontend::{Declared, DeclaredDim};
 use modelc_ir::{ElementType, Scalar, Tensor};
 use std::path::Path;
 
+const HEADING: &str = "Pictures and sound";
+
 #[derive(Args)]
-#[command(next_help_heading = "Pictures and sound")]
 pub struct Preparation {
     /// How a picture gets the model's size
-    #[arg(long, value_enum, default_value = "stretch")]
+    #[arg(help_heading = HEADING, long, value_enum, default_value = "stretch")]
     resize: Resize,
     /// What pixels (0 to 255) or samples (-1 to 1) are multiplied by [default: 1/255 for pixels, or 1]
-    #[arg(long, value_name = "X", value_parser = fraction)]
+    #[arg(help_heading = HEADING, long, value_name = "X", value_parser = fraction)]
     scale: Option<f32>,
     /// What is then taken off: one number, or one for each channel
-    #[arg(long, value_name = "X,..", value_delimiter = ',', value_parser = fraction, allow_hyphen_values = true)]
+    #[arg(help_heading = HEADING, long, value_name = "X,..", value_delimiter = ',', value_parser = fraction, allow_hyphen_values = true)]
     mean: Vec<f32>,
     /// What that is divided by
-    #[arg(long, value_name = "X,..", value_delimiter = ',', value_parser = fraction)]
+    #[arg(help_heading = HEADING, long, value_name = "X,..", value_delimiter = ',', value_parser = fraction)]
     std: Vec<f32>,
     /// The model takes blue first
-    #[arg(long)]
+    #[arg(help_heading = HEADING, long)]
     bgr: bool,
 }
 
@@ -164,7 +165,7 @@ impl Preparation {
                 *value = (*value * self.scale.unwrap_or(usual_scale) - of(&self.mean, n, 0.0)) / of(&self.std, n, 1.0);
             }
         }
-        let stored = |value: f32| if ty.is_float() { value } else { (value * factor + offset).round() };
+        let stored = |value: f32| if ty.is_float() { value } else { (value * factor).round() + offset };
         Ok(Tensor::from_fn(ty, [values.len()], |n| Scalar::from_f64(ty, stored(values[n]).into())))
     }
 }

@@ -89,6 +89,22 @@ fn an_exempt_layer_has_no_error() {
 }
 
 #[test]
+fn sizes_may_be_left_to_run_time() {
+    let bench = Workbench::new();
+    let nodes =
+        json!([{"op": "Gather", "inputs": ["table", "ids"]}, {"op": "MatMul", "name": "dense", "weights": ["w"]}]);
+    let weights = [("table", ElementType::F32, &[40, 48][..]), ("w", ElementType::F32, &[48, 16])];
+    write_model(&bench, json!([{"name": "ids", "type": "i64", "shape": ["n"]}]), &weights, nodes);
+    bench.write_tensor("samples/ids.npy", Tensor::new([5], vec![0i64, 9, 19, 29, 39]));
+    for options in ["n=1..9 --weights int4", "n=1,5 --weights int8", "n=1..9 --calibrate samples"] {
+        let ran = bench.succeeds(&format!("modelc check model.json --dim {options}")).prints("every layer agrees");
+        assert!(listed_error(&ran, "dense") > 0.05, "{}", ran.stdout);
+    }
+    let bytes = |sizes| report(&bench, &format!("--weights f16 --dim n={sizes}"))["narrow_weight_bytes"].clone();
+    assert_eq!(bytes("1,5"), bytes("5"));
+}
+
+#[test]
 fn weights_that_a_form_cannot_hold_stay_floats() {
     let bench = Workbench::new();
     two_layers(&bench);

@@ -10,6 +10,10 @@ use jsonc_parser::ast::Value;
 use modelc_ir::{ElementType, Quantization};
 
 pub(super) const KEYS: &[&str] = &["name", "inputs", "weights", "tensors", "nodes", "outputs"];
+pub(super) const NODE_KEYS: &[&str] = &["op", "name", "domain", "inputs", "weights", "outputs", "attributes"];
+pub(super) const PORT_KEYS: &[&str] = &["name", "type", "shape", "quantization"];
+pub(super) const TENSOR_KEYS: &[&str] = &["type", "shape", "quantization", "state"];
+pub(super) const QUANTIZATION_KEYS: &[&str] = &["scale", "zero_point", "axis"];
 
 pub(super) struct Reader<'a> {
     pub folder: &'a mut Folder,
@@ -55,11 +59,7 @@ impl Reader<'_> {
 
     /// An entry of `tensors`. A state is an input of the graph that the caller does not see.
     fn declare(&mut self, graph: &mut Subgraph, name: &str, json: Json, is_main: bool) -> Parsed<()> {
-        json.check_keys(if is_main {
-            &["type", "shape", "quantization", "state"]
-        } else {
-            &["type", "shape", "quantization"]
-        })?;
+        json.check_keys(if is_main { TENSOR_KEYS } else { &["type", "shape", "quantization"] })?;
         let declared = declaration(name, json)?;
         if let Some(next) = json.optional("state", Json::text)? {
             self.states.push((name.into(), next.into()));
@@ -72,7 +72,7 @@ impl Reader<'_> {
     }
 
     fn node(&mut self, json: Json, number: usize, previous: Option<String>) -> Parsed<Call> {
-        json.check_keys(&["op", "name", "domain", "inputs", "weights", "outputs", "attributes"])?;
+        json.check_keys(NODE_KEYS)?;
         let names = |key| json.optional(key, |list| list.each(tensor_name));
         let domain = domain(json.optional("domain", Json::text)?.unwrap_or_default().into());
         let written = json.required("op")?.text()?;
@@ -153,7 +153,7 @@ fn port(json: Json) -> Parsed<Declared> {
     if !json.is_object() {
         return Ok(Declared { name: json.text()?.into(), ..Declared::default() });
     }
-    json.check_keys(&["name", "type", "shape", "quantization"])?;
+    json.check_keys(PORT_KEYS)?;
     declaration(json.required("name")?.text()?, json)
 }
 
@@ -179,7 +179,7 @@ fn dim(json: Json) -> Parsed<DeclaredDim> {
 }
 
 fn quantization(json: Json) -> Parsed<Quantization> {
-    json.check_keys(&["scale", "zero_point", "axis"])?;
+    json.check_keys(QUANTIZATION_KEYS)?;
     let scales = json.required("scale")?.each(|scale| Ok(scale.number(ElementType::F32)?.to_f64() as f32))?;
     let zero_point = |point: Json| Ok(point.number(ElementType::I32)?.to_i128() as i32);
     let zero_points = json.optional("zero_point", |all| all.each(zero_point))?.unwrap_or(vec![0; scales.len()]);

@@ -1,10 +1,12 @@
 //! Reads net.json, format 1.
 
 mod graph;
+mod schema;
 mod syntax;
 mod weights;
 mod write;
 
+pub use schema::schema;
 pub use write::Converted;
 pub(crate) use write::write;
 
@@ -16,6 +18,7 @@ use jsonc_parser::{CollectOptions, ParseOptions};
 use syntax::{Json, Lines, Parsed};
 
 const FORMAT: i64 = 1;
+const ROOT_KEYS: &[&str] = &["modelc", "opset", "metadata", "$schema"];
 const DEFAULT_OPSET: i64 = 21;
 
 /// Whether the file starts like JSON, or like a comment before it.
@@ -44,7 +47,7 @@ pub(crate) fn read(bytes: &[u8], folder: &mut Folder) -> Result<Network, Vec<Pro
     check_format(root).map_err(|problem| vec![problem])?;
 
     let mut reader = Reader { folder, states: Vec::new(), problems: Vec::new() };
-    reader.keep(root.check_keys(&[graph::KEYS, &["modelc", "opset", "metadata"]].concat()));
+    reader.keep(root.check_keys(&[graph::KEYS, ROOT_KEYS].concat()));
     reader
         .keep(root.required("modelc").map_err(|problem| Problem { help: Some("add \"modelc\": 1".into()), ..problem }));
     let network = Network {

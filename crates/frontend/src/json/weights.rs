@@ -6,12 +6,14 @@ use crate::numbers;
 use crate::problem::{Refusal, Result, ensure};
 use modelc_ir::{ElementType, Tensor};
 
+pub(super) const KEYS: &[&str] = &["file", "key", "type", "shape", "values"];
+
 /// The outer error is a fault in the text. The inner one lies in a file, and matters only if the tensor is needed.
 pub(super) fn tensor(json: Json, name: &str, folder: &mut Folder) -> Parsed<Result<Tensor>> {
     if !json.is_object() {
         return written(json, ElementType::F32, None).map(Ok);
     }
-    json.check_keys(&["file", "key", "type", "shape", "values"])?;
+    json.check_keys(KEYS)?;
     let (ty, dims) =
         (json.optional("type", Json::element_type)?, json.optional("shape", |shape| shape.each(Json::size))?);
     match (json.optional("file", Json::text)?, json.optional("key", Json::text)?, json.field("values")) {

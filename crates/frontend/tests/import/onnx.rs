@@ -128,4 +128,14 @@ fn functions_take_their_callers_attributes_or_their_own_defaults() {
     let import = |function| import_with(&model(&calls, &[function]), &[], &ImportOptions::default());
     assert_eq!(run(&import(function("LeakyRelu", "")).unwrap().graph, &[&[-1.0, 1.0]]), [[-6.0, 1.0]]);
     assert_refused(import(function("Leak", "own")), &["calls itself"]);
+
+    // net.json has no functions, so converting writes the calls out.
+    let convert = |function| {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, model(&calls, &[function])).unwrap();
+        let json = modelc_frontend::Model::read(&file)?.convert(&ImportOptions::default(), "")?.json;
+        import_with(json.as_bytes(), &[], &ImportOptions::default())
+    };
+    assert_eq!(run(&convert(function("LeakyRelu", "")).unwrap().graph, &[&[-1.0, 1.0]]), [[-6.0, 1.0]]);
+    assert_refused(convert(function("Leak", "own")), &["calls itself"]);
 }

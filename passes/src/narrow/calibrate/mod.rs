@@ -3,6 +3,7 @@
 //! Activations become `I8` over the range that samples gave them, and weights symmetric bytes by channel. The passes
 //! after this one make integer products of such groups, whoever wrote them.
 
+mod bias;
 mod groups;
 mod observe;
 mod sites;

@@ -87,6 +87,19 @@ fn the_interpreter_gives_every_recorded_answer() {
 }
 
 #[test]
+#[ignore = "takes a while"]
+fn every_recorded_model_converts_to_the_same_graph() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let difference = |record: Value| {
+        std::fs::write(&file, bytes(&record["model"])).unwrap();
+        let difference = crate::convert::difference_after_converting(file.path(), &ImportOptions::default())?;
+        Some(format!("{}: {difference:.600}\n", record["name"]))
+    };
+    let differences: String = records().filter_map(difference).collect();
+    assert!(differences.is_empty(), "{differences}");
+}
+
+#[test]
 fn models_with_state_take_a_hundred_calls_that_do_not_saturate() {
     for case in records().enumerate().map(case).filter(|case| !case.graph.states.is_empty()) {
         let values: Vec<_> = case.outputs.iter().flat_map(|call| call[0].iter()).collect();

@@ -116,7 +116,13 @@ impl<'m> Writer<'m> {
             |call: &&&Call| self.network.declarations_bind || !is_standard(call) && self.function(call).is_none();
         let mut kept: HashSet<_> =
             calls.iter().filter(is_kept).flat_map(|call| &call.outputs).map(String::as_str).collect();
-        kept.extend(read.iter().filter(|_| self.network.declarations_bind));
+        if self.network.declarations_bind {
+            // Those that this graph does not define are for the graphs inside it.
+            let own: HashSet<_> = graph.tensor_names().collect();
+            let of_others =
+                graph.inner.iter().map(|declared| declared.name.as_str()).filter(|name| !own.contains(name));
+            kept.extend(read.iter().copied().chain(of_others));
+        }
         let says_something = |declared: &&Declared| declared.ty.is_some() || declared.quantization.is_some();
         // Of several for one name the last counts.
         let all = graph.outputs.iter().chain(&graph.inner).filter(says_something).rev();
