@@ -193,7 +193,8 @@ def blocks() -> Iterator[Case]:
         yield contrib("MatMulNBits", [*operands, packed(2, (3 * bits + 7) // 8), None, floats(2)], "y", **sizes)
     operands, sizes = [floats(1, 1, 32), packed(2, 2, 8), scale(4)], {"K": 32, "N": 2, "block_size": 16}
     yield contrib("MatMulNBits", [*operands, floats(2, 2) + 7], "y", bits=4, accuracy_level=1, **sizes)
-    yield contrib("MatMulNBits", [*operands, packed(2), RANDOM.integers(0, 2, 32, np.int32)], "y", bits=4, **sizes)
+    # Beside g_idx, ONNX Runtime passes over packed zero points.
+    yield contrib("MatMulNBits", [*operands, None, RANDOM.integers(0, 2, 32, np.int32)], "y", bits=4, **sizes)
     for bits in (4, 8):
         table: list[Array | None] = [packed(3, 4 * bits), np.array([[2, -3]]), scale(3, 2)]
         yield contrib("GatherBlockQuantized", table, bits=bits, block_size=16)
