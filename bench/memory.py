@@ -56,9 +56,10 @@ def planner() -> str:
     names = sorted(folder.name for parent in (TFLITE, ZOO) for folder in parent.iterdir() if folder.is_dir())
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         reports = dict(zip(names, pool.map(report, names), strict=True))
-    # The arena has a few bytes besides its tensors.
-    over = {name: (r["arena_bytes"] - 256) / max(r["arena_lower_bound_bytes"], 1) - 1 for name, r in reports.items()}
-    worst = max(over, key=over.__getitem__)
+    over = {name: r["arena_bytes"] - r["arena_lower_bound_bytes"] for name, r in reports.items()}
+    # An arena has a header and slack for alignment besides its tensors.
+    share = max((over[name] - 256) / r["arena_bytes"] for name, r in reports.items())
+    limit = f"256 bytes and {share:.1%}" if share > 0 else "256 bytes"
     rows = [
         [
             f"`{name}`",
@@ -70,15 +71,15 @@ def planner() -> str:
         for name, micro in MICRO_ARENAS.items()
     ]
     return (
-        f"On the {len(names)} models of the zoo and the TFLite suite, no arena exceeds its bound by more than 256 bytes "
-        f"and {max(over[worst], 0):.2%}.\nThe arenas of MLPerf Tiny's models, in bytes and with no budget:\n\n"
+        f"On the {len(names)} models of the zoo and the TFLite suite, no arena exceeds its bound by more than {limit}.\n"
+        "The arenas of MLPerf Tiny's models, in bytes and with no budget:\n\n"
         + table(["model", "default", "`--optimize size`", "`--target cortex-m4`", "TensorFlow Lite Micro"], rows)
     )
 
 
 def settings(name: str) -> dict[str, list[str]]:
-    budgets = {budget: ["--ram-budget", budget] for budget in (BUDGETS[name], "min")}
-    return {budget: ["--io", "arena", *flags] for budget, flags in ({"none": []} | budgets).items()}
+    budgets = {budget: ["--io", "arena", "--ram-budget", budget] for budget in (BUDGETS[name], "min")}
+    return {"none": ["--io", "arena"]} | budgets
 
 
 def boards() -> str:
