@@ -92,8 +92,8 @@ fn no_output_replaces_what_was_read() {
 #[test]
 fn wrong_usage_exits_with_two() {
     let bench = Workbench::new();
-    let options = ["--target cuda", "--embed nowhere", "--dim seq=1..512", "--dim seq=32,64", "--shape x=1xa"];
-    for option in options.into_iter().chain(["--threads 0", "--const x", "--dump-after nothing", "--swap file"]) {
+    let options = ["--target cuda", "--embed nowhere", "--dim seq=1..x", "--dim seq=32,,64", "--shape x=1xa"];
+    for option in options.into_iter().chain(["--threads 0", "--const x", "--dump-after nothing"]) {
         bench.exits(2, &format!("modelc build tiny/net.json -o net.c {option}"));
     }
     bench.exits(2, "modelc build tiny/net.json -o net.txt").says(".rs for Rust or .c for C");
