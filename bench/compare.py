@@ -108,8 +108,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=13)
     args = parser.parse_args()
-    if "MODELC" not in os.environ:
-        contestants.run("cargo", "build", "--release", "-p", "modelc-cli")
+    contestants.build_modelc()
     for model in args.models:
         race(model, args.names.split(","), args.threads, args.rounds)
     if not args.models:

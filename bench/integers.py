@@ -24,8 +24,10 @@ from typing import Any
 
 import contestants
 import numpy as np
+import pages
 from compare import TURN_SECONDS, ZOO
 from contestants import MODELC, ROOT, WORK, Contestant, run
+from report import table
 
 SHARED = ROOT.parent / "shared"
 TINY = ["kws", "vww", "resnet8", "anomaly"]
@@ -112,10 +114,6 @@ def duration(seconds: float) -> str:
     return f"{seconds * 1e6:.3g} µs" if seconds < 1e-3 else f"{seconds * 1e3:.3g} ms"
 
 
-def table(head: list[str], rows: list[list[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in [head, ["---"] + ["---:"] * (len(head) - 1), *rows])
-
-
 def host(models: list[str], names: list[str], rounds: int) -> str:
     rows, leads = [], []
     for model in models:
@@ -125,10 +123,10 @@ def host(models: list[str], names: list[str], rounds: int) -> str:
         print(*rows[-1], flush=True)
         leads += [[theirs / seconds for _, seconds in ours]] if rival == "LiteRT" else []
     means = [f"**{statistics.geometric_mean(column):.2f}x**" for column in zip(*leads, strict=True)]
-    cpu = dict(re.findall(r"^(model name|flags)\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
-    vectors = f"{'AVX-512' if 'avx512bw' in cpu['flags'] else 'AVX2'} {'with' if 'vnni' in cpu['flags'] else 'without'}"
+    flags = pages.cpu("flags")
+    vectors = f"{'AVX-512' if 'avx512bw' in flags else 'AVX2'} {'with' if 'vnni' in flags else 'without'}"
     setting = (
-        f"On {cpu['model name']} ({vectors} VNNI), against LiteRT {version('ai-edge-litert')} with XNNPACK and "
+        f"On {pages.cpu()} ({vectors} VNNI), against LiteRT {version('ai-edge-litert')} with XNNPACK and "
         f"ONNX Runtime {version('onnxruntime')}."
     )
     head = ["model", "rival", *({"c": "C", "rust": "Rust"}.get(name, name) for name in names)]
@@ -176,11 +174,6 @@ def boards() -> str:
     return "\n\n".join(sections)
 
 
-def rewrite(part: str, text: str) -> None:
-    before, opening, rest = PAGE.read_text().partition(f"<!-- {part} -->")
-    PAGE.write_text(f"{before}{opening}\n\n{text}\n\n{rest[rest.index(f'<!-- /{part} -->') :]}")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("part", nargs="?", choices=["boards", "host"])
@@ -190,11 +183,13 @@ def main() -> None:
     args = parser.parse_args()
     contestants.build_modelc()
     if args.part != "host":
-        rewrite("boards", boards())
+        pages.rewrite(PAGE, "boards", boards())
     if args.models:
         host(args.models.split(","), args.names.split(","), args.rounds)
     elif args.part != "boards":
-        rewrite("host", host([*TINY, "mobilenetv2-int8", "minilm-int8"], args.names.split(","), args.rounds))
+        pages.rewrite(
+            PAGE, "host", host([*TINY, "mobilenetv2-int8", "minilm-int8"], args.names.split(","), args.rounds)
+        )
 
 
 if __name__ == "__main__":

@@ -7,13 +7,10 @@ memory.py planner boards  # only these, which count bytes and instructions and s
 
 from __future__ import annotations
 
-import argparse
 import json
 import os
-import re
 import statistics
 import tarfile
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
@@ -21,6 +18,7 @@ from typing import Any
 
 import contestants
 import numpy as np
+import pages
 from compare import ZOO
 from contestants import MODELC, ROOT, Contestant
 from report import table
@@ -135,26 +133,14 @@ def speed() -> str:
             size = int(builds[name, "c", budget].result().facts["arena_bytes"])
             times = [f"{t[budget] * 1e3:.3g} ms, {t[budget] / t['none']:.2f}" for t in (c, rust)]
             rows.append([f"`{name}`", budget, f"{size:,}", *times])
-    cpu = re.findall(r"^model name\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE)[0]
     header = ["model", "`--ram-budget`", "arena", "C, and against none", "Rust, and against none"]
-    return f"The default target, on one thread of {cpu}:\n\n{table(header, rows)}"
+    return f"The default target, on one thread of {pages.cpu()}:\n\n{table(header, rows)}"
 
 
 def main() -> None:
-    tables: dict[str, Callable[[], str]] = {"planner": planner, "boards": boards, "speed": speed}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("names", nargs="*", help=f"any of {', '.join(tables)}")
-    names = parser.parse_args().names or list(tables)
-    if "MODELC" not in os.environ:
-        contestants.run("cargo", "build", "--release", "-p", "modelc-cli")
     with tarfile.open(ROOT.parent / "shared" / "data" / "tflite.tar.xz") as archive:
         archive.extractall(WORK)
-    for name in names:
-        measured = tables[name]()
-        print(measured, flush=True)
-        before, _, rest = PAGE.read_text().partition(f"<!-- {name} -->")
-        after = rest.partition(f"<!-- /{name} -->")[2]
-        PAGE.write_text(f"{before}<!-- {name} -->\n\n{measured}\n\n<!-- /{name} -->{after}")
+    pages.measure(PAGE, {"planner": planner, "boards": boards, "speed": speed})
 
 
 if __name__ == "__main__":

@@ -7,13 +7,10 @@ narrow.py speed digits    # only these
 
 from __future__ import annotations
 
-import argparse
 import copy
 import logging
-import os
-import re
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 from types import SimpleNamespace
@@ -23,6 +20,7 @@ import contestants
 import numpy as np
 import onnx
 import onnxruntime
+import pages
 from compare import ZOO
 from contestants import ROOT, Contestant
 from onnxruntime import quantization
@@ -203,26 +201,14 @@ def speed() -> str:
 
     for name, title in [("minilm", "`minilm`, 128 tokens"), ("resnet18", "`resnet18`")]:
         rows += timed(title, by_form(zoo_case(name), ["f16", "int8"]))
-    cpu = re.findall(r"^model name\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE)[0]
-    setting = f"One thread of {cpu}, in C unless it says Rust, against ONNX Runtime {version('onnxruntime')}."
+    setting = f"One thread of {pages.cpu()}, in C unless it says Rust, against ONNX Runtime {version('onnxruntime')}."
     return f"{setting}\n\n{table(['model', 'weights', 'ms', 'speed'], rows)}"
 
 
 def main() -> None:
-    tables: dict[str, Callable[[], str]] = {"accuracy": accuracy, "digits": digits, "speed": speed}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("names", nargs="*", help=f"any of {', '.join(tables)}")
-    names = parser.parse_args().names or list(tables)
-    if "MODELC" not in os.environ:
-        contestants.run("cargo", "build", "--release", "-p", "modelc-cli")
     logging.disable(logging.WARNING)
     WORK.mkdir(parents=True, exist_ok=True)
-    for name in names:
-        measured = tables[name]()
-        print(measured, flush=True)
-        before, _, rest = PAGE.read_text().partition(f"<!-- {name} -->")
-        after = rest.partition(f"<!-- /{name} -->")[2]
-        PAGE.write_text(f"{before}<!-- {name} -->\n\n{measured}\n\n<!-- /{name} -->{after}")
+    pages.measure(PAGE, {"accuracy": accuracy, "digits": digits, "speed": speed})
 
 
 if __name__ == "__main__":

@@ -9,12 +9,10 @@ Every answer is checked against ONNX Runtime's. llama.cpp is timed if llama-benc
 
 from __future__ import annotations
 
-import argparse
 import ctypes
 import json
 import logging
 import os
-import re
 import statistics
 import time
 from collections.abc import Callable, Sequence
@@ -29,6 +27,7 @@ import llama_cpp_speed
 import narrow
 import numpy as np
 import onnxruntime
+import pages
 from compare import TOLERANCE, ZOO
 from contestants import MODELC, ROOT, run, words
 from report import table
@@ -198,21 +197,13 @@ def text() -> str:
     return table(["weights", "runtime", "tokens a second", "modelc's speed"], rows)
 
 
+def with_setting(part: Callable[[], str]) -> str:
+    return f"{part()}\n\nOne thread of {pages.cpu()}, in C, against ONNX Runtime {version('onnxruntime')}."
+
+
 def main() -> None:
-    tables: dict[str, Callable[[], str]] = {"lengths": lengths, "images": images, "text": text}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("names", nargs="*", help=f"any of {', '.join(tables)}")
-    names = parser.parse_args().names or list(tables)
-    if "MODELC" not in os.environ:
-        run("cargo", "build", "--release", "-p", "modelc-cli")
     logging.disable(logging.WARNING)
-    cpu = re.findall(r"^model name\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE)[0]
-    for name in names:
-        measured = f"{tables[name]()}\n\nOne thread of {cpu}, in C, against ONNX Runtime {version('onnxruntime')}."
-        print(measured, flush=True)
-        before, _, rest = PAGE.read_text().partition(f"<!-- {name} -->")
-        after = rest.partition(f"<!-- /{name} -->")[2]
-        PAGE.write_text(f"{before}<!-- {name} -->\n\n{measured}\n\n<!-- /{name} -->{after}")
+    pages.measure(PAGE, {part.__name__: partial(with_setting, part) for part in (lengths, images, text)})
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from typing import Any
 
 import contestants
 import numpy as np
+import pages
 from compare import ZOO
 from contestants import ROOT, run
 from report import table
@@ -85,19 +86,13 @@ def row(name: str, language: str) -> list[str]:
     ]
 
 
-def main() -> None:
-    if "MODELC" not in os.environ:
-        run("cargo", "build", "--release", "-p", "modelc-cli")
+def measured() -> str:
     memory = ["arena, MiB", "process peak, MiB", "the same without swap"]
     times = ["without swap, ms", "file cached", "cached, on one core", "file cold"]
     rows = [row(name, language) for name in BUDGETS for language in LANGUAGES]
-    cpu = next(line for line in Path("/proc/cpuinfo").read_text().splitlines() if line.startswith("model name"))
-    measured = table(["model", "language", *memory, *times], rows)
-    measured += f"\n\nMeasured on {len(os.sched_getaffinity(0))} cores of {cpu.partition(': ')[2]}."
-    print(measured)
-    before, _, rest = PAGE.read_text().partition("<!-- swap -->")
-    PAGE.write_text(f"{before}<!-- swap -->\n\n{measured}\n\n<!-- /swap -->{rest.partition('<!-- /swap -->')[2]}")
+    setting = f"Measured on {len(os.sched_getaffinity(0))} cores of {pages.cpu()}."
+    return f"{table(['model', 'language', *memory, *times], rows)}\n\n{setting}"
 
 
 if __name__ == "__main__":
-    main()
+    pages.measure(PAGE, {"swap": measured})

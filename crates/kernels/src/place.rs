@@ -153,14 +153,14 @@ pub(crate) fn coalesce<'a>(
 pub(crate) fn nest(
     b: &mut Builder,
     kind: LoopKind,
-    dims: &[usize],
+    dims: &[impl Clone + Into<Index>],
     axes: &[usize],
     at: &At,
     body: &mut dyn FnMut(&mut Builder, &At),
 ) {
     let Some((&axis, inner)) = axes.split_first() else { return body(b, at) };
     let name = if kind == LoopKind::Reduction { "k" } else { "i" };
-    b.range(kind, name, 0, dims[axis], |b, i| nest(b, kind, dims, inner, &at.plus(axis, i), body));
+    b.range(kind, name, 0, dims[axis].clone(), |b, i| nest(b, kind, dims, inner, &at.plus(axis, i), body));
 }
 
 /// Loops over `len` elements in groups of `width`, and then takes what is left. The body gets each group's

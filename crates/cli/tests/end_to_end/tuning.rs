@@ -81,7 +81,9 @@ fn a_stale_file_is_reported_and_changes_nothing() {
     }
     bench.write("t.json", TUNED.to_string());
     let count = TUNED["kernels"].as_array().unwrap().len();
-    bench.succeeds("modelc build gru/net.json -o gru.rs --tuning t.json").says(&format!("{count} of its {count} choices match no kernel"));
+    bench
+        .succeeds("modelc build gru/net.json -o gru.rs --tuning t.json")
+        .says(&format!("{count} of its {count} choices match no kernel"));
     let checked = bench.succeeds("modelc check gru/net.json --tuning t.json");
     assert!((checked.stdout + &checked.stderr).contains("t.json is stale"));
 

@@ -139,7 +139,7 @@ impl Dequantization<'_> {
         let (grid, mut scales, mut zeros) =
             (levels.scales().dims(), levels.scales().to_vec(), levels.zero_points().to_vec());
         let by: Vec<f32> = broadcast(&by, grid).ok()?.to_vec();
-        let (numbers, change): (&mut Vec<f32>, fn(f32, f32) -> f32) = match op {
+        let (numbers, change): (_, fn(f32, f32) -> f32) = match op {
             Binary::Sub if levels.scales().uniform() == Some(Scalar::from(1f32)) => (&mut zeros, |zero, by| zero + by),
             Binary::Mul => (&mut scales, |scale, by| scale * by),
             Binary::Div => (&mut scales, |scale, by| scale / by),

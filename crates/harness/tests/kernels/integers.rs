@@ -108,7 +108,8 @@ fn convolve(
 
 fn any_convolution(c: &mut Case, [groups, channels, filters]: [usize; 3], most_taps: usize) -> Vec<ValueId> {
     let (mut window, mut sizes) = any_window(c, most_taps);
-    (window.truncate(2), sizes.truncate(2));
+    window.truncate(2);
+    sizes.truncate(2);
     if c.one_in(5) {
         window.fill(WindowAxis::POINT);
     } else if c.one_in(3) {

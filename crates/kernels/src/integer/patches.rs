@@ -46,7 +46,7 @@ impl Shape {
     }
 
     /// How far a word's odd bytes are from its even ones. A Cortex-M loads neighbours in one instruction.
-    pub fn to_odd(&self) -> usize {
+    pub fn odd_offset(&self) -> usize {
         if self.lanes == 1 { 1 } else { self.words }
     }
 
@@ -152,7 +152,7 @@ impl<'a> Patches<'a> {
                 Dot::Pairs => {
                     let words = b.bind("words", words);
                     b.store(to, &at, words.even_bytes());
-                    b.store(to, at + shape.to_odd(), words.odd_bytes());
+                    b.store(to, at + shape.odd_offset(), words.odd_bytes());
                 }
                 Dot::Quads { unsigned_first: true } => {
                     b.store(to, at, words ^ Expr::constant(0x8080_8080u32).convert(I32))

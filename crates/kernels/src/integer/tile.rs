@@ -143,7 +143,7 @@ impl Microkernel<'_> {
             Some(Dot::Pairs) => {
                 let words: Vec<_> = (0..columns).map(|column| weight(b, column)).collect();
                 for (half, apart) in
-                    [(Expr::even_bytes as fn(&Expr) -> Expr, 0), (Expr::odd_bytes, self.patches.to_odd())]
+                    [(Expr::even_bytes as fn(&Expr) -> Expr, 0), (Expr::odd_bytes, self.patches.odd_offset())]
                 {
                     let held: Vec<_> = words.iter().map(|w| b.bind("half", half(w))).collect();
                     for pixel in 0..pixels {

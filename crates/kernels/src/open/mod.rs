@@ -124,19 +124,6 @@ pub(crate) fn coalesce<'a>(
     live
 }
 
-/// Like [`place::nest`].
-pub(crate) fn nest(
-    b: &mut Builder,
-    kind: LoopKind,
-    lens: &[Index],
-    axes: &[usize],
-    at: &At,
-    body: &mut dyn FnMut(&mut Builder, &At),
-) {
-    let Some((&axis, inner)) = axes.split_first() else { return body(b, at) };
-    b.range(kind, "i", 0, &lens[axis], |b, i| nest(b, kind, lens, inner, &at.plus(axis, i), body));
-}
-
 /// Covers `len` positions with groups of falling widths, of which the last is 1. The body gets each group's first
 /// position and its width.
 pub(crate) fn groups(

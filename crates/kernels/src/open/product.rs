@@ -1,8 +1,7 @@
 //! Products whose depth is open: each row of the result is a weighted sum of the right operand's rows.
 
-use super::nest;
 use crate::context::Context;
-use crate::place::{At, Place, Span, groups};
+use crate::place::{At, Place, Span, groups, nest};
 use crate::sink::Sink;
 use modelc_loops::{Builder, Expr, Index, LoopKind, Type};
 
