@@ -10,7 +10,7 @@ use crate::context::Context;
 use crate::place::{self, At, Place, Span};
 use crate::{Operand, Problem};
 use modelc_ir::{ElementType, Op};
-use modelc_loops::{Builder, Index, LoopKind};
+use modelc_loops::{Builder, Index};
 
 impl Operand {
     pub fn is_open(&self, axis: usize) -> bool {
