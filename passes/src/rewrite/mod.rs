@@ -203,7 +203,10 @@ impl<'a> Rewriter<'a> {
     /// Every empty tensor becomes a constant, so that nothing computes one.
     fn bind(&mut self, old: ValueId, mut new: ValueId) {
         if self[new].constant.is_none() && self[new].elements() == 0 {
+            let shape = self[new].shape.clone();
             new = self.constant(Tensor::zeros(self[new].ty, self[new].extents()));
+            // Its other sizes may be known only at run time.
+            new = self.builder.reshape(new, shape).expect("both are empty");
         }
         self.replacements[old.index()] = Some(new);
         self.hold(new, self.source_uses[old.index()]);

@@ -25,7 +25,7 @@ fn pieces(shape: &Shape) -> Vec<(Dim, usize)> {
 
 /// Whether a reshape leaves every element of a tensor where the strides of its bounds have it.
 pub fn is_view(from: &Shape, to: &Shape) -> bool {
-    pieces(from) == pieces(to)
+    Dim::product(from) == 0 || pieces(from) == pieces(to)
 }
 
 fn repack(g: &mut Rewriter, node: &Node) -> Option<ValueId> {
