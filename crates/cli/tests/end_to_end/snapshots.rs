@@ -48,14 +48,18 @@ const BLOCK: &str = r#"{
   "outputs": ["y"]
 }"#;
 
+const RECORDED_WITH_THE_PASSES: [&str; 5] = ["narrow-integers", "fold-constants", "simplify", "recognize", "fuse"];
+
 #[test]
-fn dumps_from_split_on() {
+fn dumps_of_the_passes_that_depend_on_options() {
     let bench = Workbench::new();
     bench.write("block/net.json", BLOCK);
-    for pass in modelc_passes::pass_names().into_iter().skip_while(|&pass| pass != "split") {
+    for pass in modelc_passes::pass_names().into_iter().filter(|pass| !RECORDED_WITH_THE_PASSES.contains(pass)) {
         let (model, options) = match pass {
             "split" => ("extern", "--extern Affine"),
-            "cut-blocks" => ("cache", crate::sizes::CACHE_OPTIONS),
+            "calibrate" => ("digits", "--calibrate digits/samples"),
+            "narrow-weights" => ("digits", "--weights int8"),
+            "follow-sizes" | "cut-blocks" => ("cache", crate::sizes::CACHE_OPTIONS),
             "schedule" => ("block", "--threads 2"),
             "swap" | "fill-pages" => ("digits", "--swap net.swap --ram-budget 24000"),
             "assign-bags" | "reuse-bags" | "choose-kernels" => ("block", ""),
