@@ -57,7 +57,7 @@ pub(super) fn entry(signature: &Signature) -> Option<Entry> {
         (MulFraction, I32) => mul_fraction(signature),
         (EvenBytes, I32) => unary("even_bytes", "_mm256_srai_epi16::<8>(_mm256_slli_epi16::<8>(a))"),
         (OddBytes, I32) => call("_mm256_srai_epi16::<8>($0)"),
-        (Dot, I32) => Entry::x86_dot(signature, "_mm256"),
+        (Dot, I32) => Entry::x86_dot(signature, "_mm256", "ymm"),
         (Eq, I32) => call("_mm256_castsi256_ps(_mm256_cmpeq_epi32($0, $1))"),
         (Lt, I32) => call("_mm256_castsi256_ps(_mm256_cmpgt_epi32($1, $0))"),
         (Select, I32) => {

@@ -66,7 +66,7 @@ pub(super) fn entry(signature: &Signature) -> Option<Entry> {
         (MulFraction, I32) => mul_fraction(signature),
         (EvenBytes, I32) => unary("even_bytes", "_mm512_srai_epi16::<8>(_mm512_slli_epi16::<8>(a))"),
         (OddBytes, I32) => call("_mm512_srai_epi16::<8>($0)"),
-        (Dot, I32) => Entry::x86_dot(signature, "_mm512"),
+        (Dot, I32) => Entry::x86_dot(signature, "_mm512", "zmm"),
         (Eq, I32) => call("_mm512_cmpeq_epi32_mask($0, $1)"),
         (Lt, I32) => call("_mm512_cmpgt_epi32_mask($1, $0)"),
         (Select, I32) => call("_mm512_mask_blend_epi32($0, $2, $1)"),
