@@ -9,9 +9,19 @@ use std::{env, fs};
 /// Runs the command with the Rust in `MODELC_CROSS_RUST`, if that names the folder of one.
 #[track_caller]
 pub fn with_cross_rust(command: &mut Command) -> Ran {
+    Ran::with_status(0, cross_rust_first(command))
+}
+
+/// With one Rust, one profile and one folder, the examples share a build of modelc-build. `.ci/run` does the same.
+pub fn for_an_example(cargo: &mut Command) -> &mut Command {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("example");
+    cross_rust_first(cargo).env("CARGO_TARGET_DIR", folder).env("CARGO_PROFILE_DEV_DEBUG", "0")
+}
+
+fn cross_rust_first(command: &mut Command) -> &mut Command {
     let path = env::var_os("PATH").unwrap();
     let folders = env::var_os("MODELC_CROSS_RUST").map(PathBuf::from).into_iter().chain(env::split_paths(&path));
-    Ran::with_status(0, command.env("PATH", env::join_paths(folders).unwrap()))
+    command.env("PATH", env::join_paths(folders).unwrap())
 }
 
 /// Requires the right answers, and no warnings, for TFLite's cases under `modelc check OPTIONS`.
@@ -178,7 +188,6 @@ fn the_rust_example_hears_its_keyword() {
     let Some((model, features, said)) = keyword_case() else { return };
     let mut cargo = Command::new("cargo");
     cargo.arg("run").current_dir(repository().join("examples/keywords-rust")).env("MODEL", model);
-    cargo.env("FEATURES", features).env("CARGO_TARGET_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("firmware"));
-    let ran = with_cross_rust(&mut cargo).prints(&said);
+    let ran = Ran::with_status(0, for_an_example(cargo.env("FEATURES", features))).prints(&said);
     assert!(!ran.stderr.contains("warning"), "{}", ran.stderr);
 }

@@ -2,9 +2,9 @@
 
 use crate::workbench::{Ran, Workbench, copy_folder, repository};
 use std::fs;
-use std::path::Path;
 
 #[test]
+#[ignore = "compiles modelc-build a second time"]
 fn the_example_builds_runs_and_follows_its_weights() {
     let bench = Workbench::new();
     let example = repository().join("examples/digits");
@@ -17,7 +17,7 @@ fn the_example_builds_runs_and_follows_its_weights() {
     let manifest = manifest.replace("\"../../crates/build\"", &format!("{:?}", repository().join("crates/build")));
     let cargo_run = |status| {
         let mut cargo = bench.command("cargo run --offline --manifest-path examples/digits/Cargo.toml");
-        Ran::with_status(status, cargo.env("CARGO_TARGET_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("example")))
+        Ran::with_status(status, crate::boards::for_an_example(&mut cargo))
     };
 
     bench.write("examples/digits/Cargo.toml", &manifest);

@@ -6,7 +6,6 @@ use modelc_frontend::{ImportOptions, Model};
 use modelc_harness::{Harness, Language};
 use modelc_ir::{ElementType, Graph, Scalar, Tensor};
 use serde_json::Value;
-use std::path::Path;
 
 struct Case {
     name: String,
@@ -101,8 +100,7 @@ fn the_detector_example_prints_its_boxes() {
         bench.write("picture.ppm", Vec::from_iter(b"P6 640 320 255\n".iter().copied().chain(pixels)));
         let mut cargo = bench.command("cargo run --quiet --manifest-path");
         cargo.arg(repository().join("examples/detector/Cargo.toml")).arg("picture.ppm");
-        let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("example");
-        Ran::with_status(0, cargo.env("CARGO_TARGET_DIR", target)).stdout
+        Ran::with_status(0, crate::boards::for_an_example(&mut cargo)).stdout
     };
     let patches = detect(|x, y| match (x, y) {
         (32..160, 40..104) => [255, 0, 0],
