@@ -5,6 +5,7 @@ mod biases;
 mod epilogues;
 mod hoist;
 mod maps;
+mod subnormals;
 mod tables;
 
 use crate::rewrite::{Elementwise, rewrite};
@@ -29,7 +30,10 @@ pub fn run(graph: Graph) -> Result<Graph> {
     let graph = rewrite(graph, &rules, &[])?;
     let graph = rewrite(graph, &[attention::form, attention::absorb_scales], &[])?;
     // These add reshapes, which would hide the patterns above.
-    rewrite(graph, &[attention::share_repeated_heads, maps::read_repeats_in_place, compose_views], &[])
+    let mut graph =
+        rewrite(graph, &[attention::share_repeated_heads, maps::read_repeats_in_place, compose_views], &[])?;
+    subnormals::flush(&mut graph);
+    Ok(graph)
 }
 
 fn is_small_enough(work: &Elementwise) -> bool {

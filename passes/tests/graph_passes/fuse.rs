@@ -192,3 +192,26 @@ fn shown() {
         vec![n.layer("relu").relu(y)]
     });
 }
+
+#[test]
+fn subnormal_weights_and_biases_go_only_where_they_cannot_matter() {
+    fn layer(net: &mut Net, ordinary: f32, compares: bool) -> Vec<modelc_ir::ValueId> {
+        let x = net.input(&[3, 1]);
+        let [w, c] = [1.0, 2.0].map(|by| net.constant(modelc_ir::Tensor::new([1, 2], vec![ordinary * by, 1e-40])));
+        let y = net.op(modelc_ir::Op::MatMul, &[x, w]);
+        vec![if compares { net.map([y, c], |[y, c]| y.less(c).select(y, c)) } else { net.add(y, c) }]
+    }
+    let graphs = check(
+        "fuse",
+        &[
+            ("matmul+", |net| layer(net, 0.5, false)),
+            ("matmul+", |net| layer(net, 0.5, true)),
+            ("matmul+", |net| layer(net, 1e-30, false)),
+        ],
+    );
+    let kept = graphs.iter().map(|graph| {
+        let constants = graph.body.nodes[0].operands().filter_map(|value| graph[value].constant.clone());
+        constants.map(|tensor| tensor.get(1).bits() != 0).collect::<Vec<_>>()
+    });
+    assert_eq!(kept.collect::<Vec<_>>(), [[false, false], [false, true], [true, true]]);
+}
