@@ -43,7 +43,7 @@ fn a_group_becomes_one_integer_product() {
     let graphs = check("fuse", &[("map conv+", |net| group(net, 7.0)), ("map conv+", |net| group(net, 7.3))]);
     let epilogues: Vec<_> = graphs.iter().map(|graph| graph.body.nodes[1].epilogue.clone().unwrap()).collect();
     assert_eq!(epilogues[0].formula.to_string(), "u8(round(f32($0 + $1) * $2) + 3.0)");
-    assert_eq!(epilogues[1].formula.to_string(), "u8(round(((f32($0 + $1) * $2) + $3) / 0.5) + 3.0)");
+    assert_eq!(epilogues[1].formula.to_string(), "u8(round(((f32($0 + $1) * $2) + $3) * 2.0) + 3.0)");
     assert!(graphs.iter().all(|graph| product_types(graph) == [I8]));
 }
 

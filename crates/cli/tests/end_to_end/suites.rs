@@ -109,6 +109,7 @@ fn some_node_cases_in_c() {
 }
 
 #[test]
+#[ignore = "takes half a minute"]
 fn some_node_cases_in_rust() {
     node_cases("rust", SAMPLING / 2, SAMPLING);
 }

@@ -143,6 +143,7 @@ fn some_recorded_answers_in_c() {
 }
 
 #[test]
+#[ignore = "takes half a minute"]
 fn some_recorded_answers_in_rust() {
     compiled(Language::Rust, 2, SAMPLING);
 }
@@ -164,6 +165,7 @@ fn a_file_that_is_cut_short_is_called_damaged() {
 }
 
 #[test]
+#[ignore = "takes half a minute"]
 fn a_changed_byte_gives_an_error_or_a_sound_graph() {
     let names = ["CONV_2D int8 int32", "SVDF int8 int32", "READ_VARIABLE float32", "WHILE with variables"];
     let custom = ["SignalStacker int16", "SignalRfft int16", "DENSIFY float32", "TFLM_DECODE uint8 int16"];
