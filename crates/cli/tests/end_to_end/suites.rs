@@ -85,7 +85,9 @@ fn node_cases(language: &str, first: usize, step: usize) {
     assert!(core.count() >= LEAST_CORE_CASES_RIGHT, "too many core cases are known refusals");
 
     let cases: Vec<_> = kinds.keys().skip(first).step_by(step).collect();
-    let output = check(folder, language).args(&cases).output().unwrap();
+    // Only one path would run anyway. The samples show that the others compile.
+    let target = if step == 1 { "native" } else { "auto" };
+    let output = check(folder, language).args(["--target", target]).args(&cases).output().unwrap();
     let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
     let mut lines = stdout.lines().peekable();
     let mut surprises = String::new();
