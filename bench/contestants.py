@@ -283,16 +283,19 @@ def emx(case: Any) -> Contestant:
     return from_function(library.model, [*case.inputs.values(), *outputs], outputs)
 
 
-def runtime(case: Any, threads: int, name: str) -> Contestant:
-    infer = peers().PEERS[name](case, threads)
-
+def from_callable(infer: Callable[[], object], outputs: Callable[[], list[np.ndarray]]) -> Contestant:
     def seconds(calls: int) -> float:
         start = time.perf_counter()
         for _ in range(calls):
             infer()
         return time.perf_counter() - start
 
-    return Contestant(seconds, infer)
+    return Contestant(seconds, outputs)
+
+
+def runtime(case: Any, threads: int, name: str) -> Contestant:
+    infer = peers().PEERS[name](case, threads)
+    return from_callable(infer, infer)
 
 
 def prepare(name: str, case: Any, threads: int) -> Contestant:

@@ -16,7 +16,6 @@ import re
 import statistics
 import sys
 import tarfile
-import time
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -67,14 +66,7 @@ def litert(case: TfliteCase) -> Contestant:
     for port in interpreter.get_input_details():
         interpreter.set_tensor(port["index"], case.inputs[port["name"]])
     invoke = interpreter._interpreter.Invoke  # without the checks of the Python wrapper
-
-    def seconds(calls: int) -> float:
-        start = time.perf_counter()
-        for _ in range(calls):
-            invoke()
-        return time.perf_counter() - start
-
-    return Contestant(seconds, list)
+    return contestants.from_callable(invoke, list)
 
 
 def race(entrants: dict[str, Contestant], rounds: int) -> dict[str, float]:
