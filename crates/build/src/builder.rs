@@ -83,6 +83,12 @@ impl Builder {
         self
     }
 
+    /// The signature of a TFLite file to compile, in place of `serving_default`.
+    pub fn entry(mut self, signature: impl Into<String>) -> Self {
+        self.options.entry = Some(signature.into());
+        self
+    }
+
     /// `--extern`: your program supplies this operator.
     pub fn extern_op(mut self, operator: impl Into<String>) -> Self {
         self.options.externs.push(operator.into());

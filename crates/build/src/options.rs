@@ -13,6 +13,7 @@ pub struct Options {
     pub dims: Vec<(String, Size)>,
     /// Each value is numbers between commas, or `@FILE`.
     pub constants: Vec<(String, String)>,
+    pub entry: Option<String>,
     pub outputs: Vec<String>,
     pub states: Vec<(String, String)>,
     /// Each format as it is typed.
@@ -46,6 +47,7 @@ impl Default for Options {
             shapes: Vec::new(),
             dims: Vec::new(),
             constants: Vec::new(),
+            entry: None,
             outputs: Vec::new(),
             states: Vec::new(),
             input_formats: Vec::new(),
@@ -105,6 +107,7 @@ impl Options {
                 None => format!("--const {input}={value}"),
             });
         }
+        words.extend(self.entry.iter().map(|entry| format!("--entry {entry}")));
         words.extend(self.outputs.iter().map(|output| format!("--output {output}")));
         words.extend(self.states.iter().map(|(input, output)| format!("--state {input}={output}")));
         words.extend(self.input_formats.iter().map(|(input, format)| format!("--input-format {input}={format}")));

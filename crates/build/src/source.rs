@@ -69,7 +69,8 @@ impl Source {
                 Error::new("--swap and --embed none each take the weights out of the program").help("choose one")
             );
         }
-        let (mut model, mut options, mut notes) = (Model::read(path).map_err(Error::new)?, options.clone(), Vec::new());
+        let mut model = Model::read_entry(path, options.entry.as_deref()).map_err(Error::new)?;
+        let (mut options, mut notes) = (options.clone(), model.notes().to_vec());
         let pixels = pixels::attach(&mut model, &mut options, &mut notes)?;
         let (mut files, mut constants) = (model.files().to_vec(), Vec::new());
         for (input, value) in &options.constants {

@@ -33,6 +33,9 @@ pub struct ModelOptions {
     /// Turn an input into a constant: sr=16000, axes=0,2, x=@x.npy
     #[arg(long = "const", value_name = "INPUT=VALUE|@FILE", value_parser = pair)]
     constants: Vec<(String, String)>,
+    /// The signature of a TFLite file to compile [default: serving_default]
+    #[arg(long, value_name = "NAME")]
+    entry: Option<String>,
     /// Keep only these outputs, in this order; may name an inner tensor
     #[arg(long = "output", value_name = "NAME")]
     outputs: Vec<String>,
@@ -154,6 +157,7 @@ impl ModelOptions {
             shapes,
             dims,
             bounds: self.bounds,
+            entry: self.entry,
             constants,
             outputs,
             states,

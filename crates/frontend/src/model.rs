@@ -2,7 +2,7 @@
 
 use crate::files::{Folder, foreign_format, read_bytes};
 use crate::network::{Declared, Network};
-use crate::problem::{Problem, Problems};
+use crate::problem::{Problem, Problems, Refusal};
 use crate::{Converted, ImportOptions, Imported, InputFormat, PixelInput, import, json, onnx, tflite};
 use bytes::Bytes;
 use sha2::{Digest, Sha256};
@@ -17,27 +17,41 @@ pub struct Model {
 
 impl Model {
     pub fn read(path: impl AsRef<Path>) -> Result<Self, Problems> {
-        let path = path.as_ref();
-        Self::open(path).map_err(|list| Problems::new("read", path, list))
+        Self::read_entry(path, None)
     }
 
-    fn open(path: &Path) -> Result<Self, Vec<Problem>> {
+    /// `entry` names one of a TFLite file's signatures.
+    pub fn read_entry(path: impl AsRef<Path>, entry: Option<&str>) -> Result<Self, Problems> {
+        let path = path.as_ref();
+        Self::open(path, entry).map_err(|list| Problems::new("read", path, list))
+    }
+
+    fn open(path: &Path, entry: Option<&str>) -> Result<Self, Vec<Problem>> {
         let bytes = read_bytes(path).map_err(|refusal| vec![refusal.at("")])?;
         let mut folder = Folder::of(path);
         let network = match onnx::read(bytes.clone(), &mut folder) {
-            _ if tflite::recognises(&bytes) => tflite::read(&bytes).map_err(|refusal| vec![refusal.at("")])?,
+            _ if tflite::recognises(&bytes) => tflite::read(&bytes, entry).map_err(|refusal| vec![refusal.at("")])?,
             Ok(network) => network,
             Err(damage) => match foreign_format(&bytes) {
                 None if json::recognises(&bytes) => json::read(&bytes, &mut folder)?,
                 foreign => return Err(vec![foreign.unwrap_or(damage).at("")]),
             },
         };
+        if let Some(entry) = entry.filter(|_| !tflite::recognises(&bytes)) {
+            let refusal = Refusal::new("only TFLite files have signatures to choose from").help("leave the option out");
+            return Err(vec![refusal.at(format!("--entry {entry}"))]);
+        }
         Ok(Self { files: [path.to_owned()].into_iter().chain(folder.into_paths()).collect(), bytes, network })
     }
 
     /// The model's file, then each file of weights that it names.
     pub fn files(&self) -> &[PathBuf] {
         &self.files
+    }
+
+    /// What the user should know about how the file was read.
+    pub fn notes(&self) -> &[String] {
+        &self.network.notes
     }
 
     /// The name that the model gives itself.

@@ -24,6 +24,8 @@ pub(crate) struct Network {
     pub states: Vec<(String, String)>,
     /// Whether declared shapes are promises. Exporters leave stale ones behind, so ONNX's are not.
     pub declarations_bind: bool,
+    /// What the user should know about how the file was read.
+    pub notes: Vec<String>,
 }
 
 impl Network {
@@ -96,6 +98,8 @@ pub struct Declared {
     /// The type's name, where modelc has no such type.
     pub(crate) foreign_type: Option<String>,
     pub(crate) quantization: Option<Quantization>,
+    /// The names of its dimensions are guesses, so a size that is given for this input holds for no other.
+    pub(crate) has_guessed_names: bool,
 }
 
 impl Declared {

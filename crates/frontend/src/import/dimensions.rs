@@ -26,7 +26,9 @@ fn axes_named(inputs: &[Declared], name: &str) -> Vec<(String, usize)> {
 /// The model's name for the dimension if it has one, and every axis that has it.
 fn identify(inputs: &[Declared], name: &str) -> (String, Vec<(String, usize)>) {
     match axis_named(inputs, name).map(|(input, axis)| (input, axis, input.dims.iter().flatten().nth(axis))) {
-        Some((_, _, Some(DeclaredDim::Named(own)))) => (own.clone(), axes_named(inputs, own)),
+        Some((input, _, Some(DeclaredDim::Named(own)))) if !input.has_guessed_names => {
+            (own.clone(), axes_named(inputs, own))
+        }
         Some((input, axis, _)) => (name.into(), vec![(input.name.clone(), axis)]),
         None => (name.into(), axes_named(inputs, name)),
     }

@@ -140,7 +140,9 @@ impl<'m> Pins<'m> {
             return self.pin_dim(name, size);
         };
         match input.dims.as_ref().map(|dims| dims.get(axis)) {
-            Some(Some(DeclaredDim::Named(name))) => return self.pin_axes(inputs, name, size),
+            Some(Some(DeclaredDim::Named(name))) if !input.has_guessed_names => {
+                return self.pin_axes(inputs, name, size);
+            }
             Some(Some(DeclaredDim::Fixed(fixed))) => refuse!("the model fixes that dimension at {fixed}"),
             Some(None) => refuse!("input {:?} has no axis {axis}", input.name),
             _ => self.axes.insert((input.name.clone(), axis), size),
@@ -162,7 +164,7 @@ impl<'m> Pins<'m> {
                 return Err(Refusal::new(format!("{dims:?} does not fit the model's {declared:?}"))
                     .help("only open dimensions can be pinned; for other sizes, export the model again"));
             }
-            for (dim, &size) in declared.iter().zip(dims) {
+            for (dim, &size) in declared.iter().zip(dims).filter(|_| !input.has_guessed_names) {
                 if let DeclaredDim::Named(name) = dim {
                     self.pin_dim(name, size)?;
                 }
@@ -219,6 +221,7 @@ impl<'m> Pins<'m> {
             return None;
         }
         match &dims[0] {
+            _ if input.has_guessed_names && self.axes.contains_key(&(input.name.clone(), 0)) => None,
             DeclaredDim::Named(name) if !self.named.contains_key(name) => {
                 self.named.insert(name.clone(), 1);
                 Some(format!("the batch dimension {name:?} is 1; change it with --dim {name}=N"))

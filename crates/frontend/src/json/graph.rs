@@ -160,6 +160,7 @@ fn declaration(name: &str, json: Json) -> Parsed<Declared> {
         if shape.is_list() { shape.each(dim) } else { Ok(vec![DeclaredDim::Fixed(shape.size()?)]) }
     })?;
     Ok(Declared {
+        has_guessed_names: false,
         name: name.into(),
         ty: json.optional("type", Json::element_type)?.or(dims.as_ref().map(|_| ElementType::F32)),
         dims,

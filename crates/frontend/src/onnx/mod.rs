@@ -97,6 +97,7 @@ fn declared(info: proto::ValueInfo) -> Declared {
     let dim =
         |dim: &proto::Dimension| dim.value.map_or_else(|| DeclaredDim::from_name(&dim.param), DeclaredDim::from_size);
     Declared {
+        has_guessed_names: false,
         name: info.name,
         ty,
         dims: tensor.shape.map(|shape| shape.dim.iter().map(dim).collect()),

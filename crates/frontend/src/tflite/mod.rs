@@ -6,6 +6,7 @@ mod flexbuffer;
 mod private;
 mod schema;
 mod scope;
+mod signatures;
 mod sparse;
 mod tensors;
 mod variables;
@@ -19,7 +20,7 @@ use flatbuffer::{Table, damaged, entry};
 use modelc_ir::Tensor;
 use modelc_ir::limits::{Allowance, MAX_NESTING};
 use scope::Scope;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use tensors::{Entry, Names};
 use variables::{Resource, Variable, Versions};
 
@@ -31,7 +32,7 @@ pub(crate) fn recognises(bytes: &[u8]) -> bool {
     bytes.get(4..8) == Some(b"TFL3")
 }
 
-pub(crate) fn read(file: &Bytes) -> Result<Network> {
+pub(crate) fn read(file: &Bytes, entry: Option<&str>) -> Result<Network> {
     let allowance = Allowance::for_weights(file.len());
     let model = Table::root(file, &allowance)?;
     let version = model.number(0, 0u32)?;
@@ -39,11 +40,16 @@ pub(crate) fn read(file: &Bytes) -> Result<Network> {
     let codes = model.tables(1)?.into_iter().map(Code::read).collect::<Result<_>>()?;
     let (graphs, buffers) = (model.tables(2)?, model.tables(4)?);
     let mut reader = Reader { file, codes, graphs, buffers, graphs_read: 0, initial: HashMap::new() };
-    let Scope { mut graph, variables, .. } = reader.subgraph(0, 0, &[])?;
+    let signatures = signatures::read(model)?;
+    let (main, note) = signatures::choose(&signatures, entry)?;
+    // Signatures share their variables, so any of them may be the one that gives the first values.
+    let others: BTreeSet<_> = signatures.iter().map(|other| other.subgraph).filter(|&other| other != main).collect();
+    others.into_iter().try_for_each(|other| reader.initialise_as(other))?;
+    let Scope { mut graph, variables, .. } = reader.subgraph(main, 0, &[])?;
     let states = variables::states(variables, &mut graph);
     let description = Some(model.text(3)?.trim().to_owned()).filter(|text| !text.is_empty());
     let metadata = description.map(|text| ("description".to_owned(), text)).into_iter().collect();
-    Ok(Network { metadata, graph, states, declarations_bind: true, ..Network::default() })
+    Ok(Network { metadata, graph, states, notes: Vec::from_iter(note), declarations_bind: true, ..Network::default() })
 }
 
 #[derive(Clone)]
@@ -125,7 +131,7 @@ impl<'f> Reader<'f> {
             let weight = stored.filter(|_| !is_variable && !inputs.contains(&number));
             scope.graph.weights.extend(weight.map(|value| (declared.name.clone(), value)));
             // Older files cannot tell a scalar from a tensor whose shape they do not know.
-            declared.dims.take_if(|dims| dims.is_empty());
+            declared.dims.take_if(|dims| dims.is_empty() || declared.has_guessed_names);
             scope.graph.inner.push(declared);
         }
         Ok(scope)
@@ -192,6 +198,16 @@ impl<'f> Reader<'f> {
             scope.declare(&variable, &Declared { name, ..like.declared.clone() }, &initial);
         }
         Ok(scope.variables.get_mut(&variable).expect("it was just declared"))
+    }
+
+    /// Follows the `CALL_ONCE`s of a subgraph that is not compiled.
+    fn initialise_as(&mut self, subgraph: i32) -> Result<()> {
+        for operator in entry(&self.graphs, subgraph, "subgraph")?.tables(3)? {
+            if self.code(operator)?.name == "CALL_ONCE" {
+                self.initialise(operator)?;
+            }
+        }
+        Ok(())
     }
 
     /// Takes the first values of variables from the subgraph that a `CALL_ONCE` names.

@@ -73,9 +73,11 @@ impl Scope {
     /// Names the leading dimension, if it is open, so that one option sizes all tensors that have it.
     pub fn name_batch(&mut self, number: i32) -> Result<()> {
         self.tensor(number)?;
-        if let Some([first @ DeclaredDim::Unknown, _, ..]) = self.tensors[number as usize].declared.dims.as_deref_mut()
-        {
+        let declared = &mut self.tensors[number as usize].declared;
+        if let Some([first @ DeclaredDim::Unknown, rest @ ..]) = declared.dims.as_deref_mut() {
             *first = DeclaredDim::Named("batch".into());
+            // A plain list may as well be the samples of a sound.
+            declared.has_guessed_names = rest.is_empty();
         }
         Ok(())
     }

@@ -68,6 +68,7 @@ pub(super) fn read(file: &Bytes, buffers: &[Table], graph: Table, names: &mut Na
             dims: Some(sizes.into_iter().map(|size| DeclaredDim::from_size(size.into())).collect()),
             foreign_type: ty.err(),
             quantization: parameters.map(|table| quantization(table, dims.len())).transpose()?.flatten(),
+            ..Declared::default()
         };
         let data = match table.number(2, 0u32)? {
             0 => &[],
