@@ -111,6 +111,7 @@ impl<'m> Importer<'m> {
     }
 
     fn external(&mut self, g: &mut Builder, call: &'m Call, inputs: &[Slot]) -> Result<Vec<Slot>> {
+        ensure!(!inputs.iter().any(|slot| matches!(slot, Slot::Sequence(_))), "an extern function takes no sequence");
         let declared_form = |name: &String| {
             let declared = self.scope().declared.get(name.as_str());
             let form = declared.and_then(|declared| {

@@ -93,6 +93,11 @@ fn build<'m>(
     for (name, slot) in names.iter().zip(slots) {
         match slot {
             Slot::Value(value) => results.push(value),
+            Slot::Sequence(_) => {
+                let refusal = Refusal::new("it is a sequence, and generated code takes and gives only tensors")
+                    .help("export the model with its items as outputs, or joined by ConcatFromSequence");
+                problems.push(refusal.at(format!("output {name:?}")));
+            }
             Slot::Absent => problems.push(Refusal::new("it is an empty optional").at(format!("output {name:?}"))),
             Slot::Failed(_) => {}
         }

@@ -5,11 +5,12 @@
 use super::attributes::Attributes;
 use super::walk::{Importer, Slot};
 use crate::network::{Call, Declared, Subgraph};
-use crate::operators::{Import, Operator};
+use crate::operators::{Import, Operator, Sequence};
 use crate::problem::{Refusal, Result, ensure, refuse};
 use modelc_ir::{Builder, Dim, ElementType, Scalar, Tensor, ValueId};
 use std::cell::Cell;
 use std::ops::Deref;
+use std::rc::Rc;
 
 /// Dereferences to its [`Attributes`]: `node.int("axis", 0)?`.
 pub(crate) struct Node<'a, 'm> {
@@ -19,7 +20,7 @@ pub(crate) struct Node<'a, 'm> {
     pub(super) call: &'m Call,
     attributes: Attributes<'m>,
     /// Each input, and whether it was asked for.
-    inputs: Vec<(Option<ValueId>, Cell<bool>)>,
+    inputs: Vec<(Slot, Cell<bool>)>,
     /// The type that each `F32` output is narrowed to.
     narrow: Vec<ElementType>,
     /// The type of each input before it was widened.
@@ -42,15 +43,14 @@ impl<'a, 'm> Node<'a, 'm> {
         attributes: Attributes<'m>,
         inputs: &[Slot],
     ) -> Self {
-        let value = |slot: &Slot| if let Slot::Value(value) = slot { Some(*value) } else { None };
-        let inputs = inputs.iter().map(|slot| (value(slot), Cell::new(false))).collect();
+        let inputs = inputs.iter().map(|&slot| (slot, Cell::new(false))).collect();
         let narrow = vec![ElementType::F32; call.outputs.len()];
         Self { opset, importer, call, attributes, inputs, narrow, stored: Vec::new(), inner_failures: Vec::new() }
     }
 
     /// Runs the operator's importer, and gives one slot for each output.
     pub(super) fn import(&mut self, g: &mut Builder, operator: &Operator) -> Result<Vec<Slot>> {
-        if let Some(&(Some(first), _)) = self.inputs.first() {
+        if let Some(&(Slot::Value(first), _)) = self.inputs.first() {
             operator.types.check(g[first].ty)?;
         }
         if operator.widens_halves {
@@ -65,7 +65,8 @@ impl<'a, 'm> Node<'a, 'm> {
         if let Some(refusal) = self.attributes.unasked(|_| true) {
             return Err(refusal);
         }
-        if let Some(extra) = self.inputs.iter().position(|(value, asked)| value.is_some() && !asked.get()) {
+        if let Some(extra) = self.inputs.iter().position(|(slot, asked)| *slot != Slot::Absent && !asked.get()) {
+            self.input(extra)?;
             refuse!("in opset {} it has no use for its input {:?}", self.opset, self.call.inputs[extra]);
         }
         if let Some(extra) = (slots.len()..self.output_count()).find(|&output| self.wants(output)) {
@@ -92,12 +93,14 @@ impl<'a, 'm> Node<'a, 'm> {
 
     /// Primitives do no arithmetic in half types. Results return to the type of the first float input.
     fn widen(&mut self, g: &mut Builder) -> Result<()> {
-        self.stored = self.inputs.iter().map(|(value, _)| value.map(|value| g[value].ty)).collect();
+        self.stored = self.inputs.iter().map(|(slot, _)| slot.value().map(|value| g[value].ty)).collect();
         if let Some(&ty) = self.stored.iter().flatten().find(|ty| ty.is_float()) {
             self.narrow.fill(ty);
         }
-        for value in self.inputs.iter_mut().filter_map(|(value, _)| value.as_mut()) {
-            if g[*value].ty.is_half() {
+        for (slot, _) in &mut self.inputs {
+            if let Slot::Value(value) = slot
+                && g[*value].ty.is_half()
+            {
                 *value =
                     self.importer.wide.get(value).map_or_else(|| g.cast(*value, ElementType::F32), |&wide| Ok(wide))?;
             }
@@ -133,12 +136,42 @@ impl<'a, 'm> Node<'a, 'm> {
     }
 
     pub fn optional(&self, input: usize) -> Option<ValueId> {
-        let (value, asked) = self.inputs.get(input)?;
-        asked.set(true);
-        *value
+        let (slot, asked) = self.inputs.get(input)?;
+        slot.value().inspect(|_| asked.set(true))
+    }
+
+    /// An input that need not be a tensor.
+    pub fn slot(&self, input: usize) -> Slot {
+        self.inputs.get(input).inspect(|(_, asked)| asked.set(true)).map_or(Slot::Absent, |(slot, _)| *slot)
+    }
+
+    pub fn sequence(&self, input: usize) -> Result<Rc<Sequence>> {
+        let refusal = || Refusal::new(format!("its input {} (counting from 1) must be a sequence", input + 1));
+        self.sequence_in(self.slot(input)).ok_or_else(refusal)
+    }
+
+    pub fn sequence_in(&self, slot: Slot) -> Option<Rc<Sequence>> {
+        if let Slot::Sequence(place) = slot { Some(self.importer.sequences[place].clone()) } else { None }
+    }
+
+    /// The number that the next sequence gets.
+    pub fn sequence_count(&self) -> usize {
+        self.importer.sequences.len()
+    }
+
+    pub fn sequence_slot(&mut self, sequence: Sequence) -> Result<Slot> {
+        if let Sequence::Items(items) | Sequence::Appended { items, .. } = &sequence {
+            let fits = self.importer.tables_left.spend_or_end(items.len());
+            ensure!(fits, "its sequences and those before it pass the limit on constant folding");
+        }
+        self.importer.sequences.push(Rc::new(sequence));
+        Ok(Slot::Sequence(self.sequence_count() - 1))
     }
 
     pub fn input(&self, input: usize) -> Result<ValueId> {
+        if let Some((Slot::Sequence(_), _)) = self.inputs.get(input) {
+            refuse!("its input {:?} is a sequence, not a tensor", self.call.inputs[input]);
+        }
         self.optional(input).ok_or_else(|| {
             Refusal::new(format!("it lacks input {} (counting from 1)", input + 1))
                 .help("see the operator's definition in ONNX for its inputs and their order")
@@ -250,26 +283,33 @@ impl<'a, 'm> Node<'a, 'm> {
 
     /// Imports a graph into the open block. A result that failed is reported only if an output needs it.
     pub fn subgraph(&mut self, g: &mut Builder, graph: &'m Subgraph, arguments: &[ValueId]) -> Result<Vec<Slot>> {
+        self.subgraph_of(g, graph, &Vec::from_iter(arguments.iter().copied().map(Slot::Value)))
+    }
+
+    /// The same, for arguments that need not be tensors.
+    pub fn subgraph_of(&mut self, g: &mut Builder, graph: &'m Subgraph, arguments: &[Slot]) -> Result<Vec<Slot>> {
         self.importer.check_nesting()?;
         let parameters = graph.inputs.iter().map(|input| input.name.as_str());
         let required = parameters.clone().filter(|name| graph.weight(name).is_none()).count();
         let fits = (required..=graph.inputs.len()).contains(&arguments.len());
         ensure!(fits, "its graph takes {required} inputs, but gets {}", arguments.len());
-        let arguments = parameters.zip(arguments.iter().copied().map(Slot::Value)).collect();
+        let arguments = parameters.zip(arguments.iter().copied()).collect();
         let results: Vec<_> = graph.outputs.iter().map(|output| output.name.as_str()).collect();
         Ok(self.importer.walk(g, graph, arguments, &results))
     }
 
     /// The results of a graph that this node cannot do without. Their problems become this node's too.
-    pub fn tensors(&mut self, results: impl IntoIterator<Item = Slot>) -> Result<Vec<ValueId>> {
-        let results = Vec::from_iter(results);
+    pub fn compiled(&mut self, results: impl IntoIterator<Item = Slot>) -> Result<Vec<Slot>> {
+        let (results, earlier) = (Vec::from_iter(results), self.inner_failures.len());
         self.inner_failures.extend(results.iter().filter(|slot| matches!(slot, Slot::Failed(_))));
-        let value = |slot| match slot {
-            Slot::Value(value) => Ok(value),
-            Slot::Absent => refuse!("its graph gives an empty optional"),
-            Slot::Failed(_) => refuse!("its graph cannot be compiled"),
-        };
-        results.into_iter().map(value).collect()
+        ensure!(self.inner_failures.len() == earlier, "its graph cannot be compiled");
+        Ok(results)
+    }
+
+    /// The same, where only tensors will do.
+    pub fn tensors(&mut self, results: impl IntoIterator<Item = Slot>) -> Result<Vec<ValueId>> {
+        let refusal = || Refusal::new("its graph gives a sequence or an empty optional in place of a tensor");
+        self.compiled(results)?.into_iter().map(|slot| slot.value().ok_or_else(refusal)).collect()
     }
 
     /// Drops the problems of the graphs imported so far, before trying another way.

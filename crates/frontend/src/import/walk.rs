@@ -3,12 +3,14 @@
 use super::inputs::{NamedDims, resolve};
 use super::order::order;
 use crate::network::{Attribute, Call, Declared, DeclaredDim, Function, Network, Subgraph};
+use crate::operators::Sequence;
 use crate::problem::{Problem, Refusal, Result, ensure, nearest};
 use crate::{Constant, ImportOptions};
 use modelc_eval::Folder;
 use modelc_ir::limits::{Allowance, MAX_NODES};
 use modelc_ir::{Builder, Origin, Tensor, ValueId};
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::rc::Rc;
 use std::sync::Arc;
 
 const MOST_ADVISED: usize = 200;
@@ -17,10 +19,18 @@ const MOST_ADVISED: usize = 200;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Slot {
     Value(ValueId),
+    /// A place in the importer's sequences.
+    Sequence(usize),
     /// An input that was left out, or an empty optional.
     Absent,
     /// A place in the importer's failures.
     Failed(usize),
+}
+
+impl Slot {
+    pub fn value(self) -> Option<ValueId> {
+        if let Self::Value(value) = self { Some(value) } else { None }
+    }
 }
 
 struct Failure {
@@ -59,6 +69,7 @@ pub(super) struct Importer<'m> {
     pub wanted: BTreeSet<String>,
     /// For a result that was narrowed to a half type, the `F32` it came from.
     pub wide: HashMap<ValueId, ValueId>,
+    pub sequences: Vec<Rc<Sequence>>,
     pub used_externs: HashSet<&'m str>,
     pub used_bounds: HashSet<&'m str>,
     /// By domain, name and overload.
@@ -94,6 +105,7 @@ impl<'m> Importer<'m> {
             inputs: HashMap::new(),
             wanted: BTreeSet::new(),
             wide: HashMap::new(),
+            sequences: Vec::new(),
             used_externs: HashSet::new(),
             used_bounds: HashSet::new(),
             failures: Vec::new(),

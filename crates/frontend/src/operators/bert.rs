@@ -13,11 +13,12 @@ const NO_BUFFER: &str = "no do_rotary or past_present_share_buffer";
 
 pub(super) const OPERATORS: &[Operator] = &[
     Operator::many("Attention", 1, Floats, attention).in_domain(MICROSOFT).limited(NO_BUFFER),
-    Operator::many("EmbedLayerNormalization", 1, Integers, embed).in_domain(MICROSOFT),
+    Operator::many("EmbedLayerNormalization", 1, Integers, |g, node| embed(g, node, false)).in_domain(MICROSOFT),
     Operator::many("MultiHeadAttention", 1, Floats, multi_head)
         .in_domain(MICROSOFT)
         .limited("no packed or shared buffers"),
     Operator::many("QAttention", 1, Integers, quantized_attention).in_domain(MICROSOFT).limited(NO_BUFFER),
+    Operator::many("QEmbedLayerNormalization", 1, Integers, |g, node| embed(g, node, true)).in_domain(MICROSOFT),
     Operator::many("SkipLayerNormalization", 1, Floats, |g, node| skip_norm(g, node, true)).in_domain(MICROSOFT),
     Operator::many("SkipSimplifiedLayerNormalization", 1, Floats, |g, node| skip_norm(g, node, false))
         .in_domain(MICROSOFT),
@@ -45,22 +46,33 @@ fn skip_norm(g: &mut Builder, node: &mut Node, centred: bool) -> Result<Vec<Valu
     Ok(vec![y, mean, inverse, sum])
 }
 
-fn embed(g: &mut Builder, node: &mut Node) -> Result<Vec<ValueId>> {
+fn embed(g: &mut Builder, node: &mut Node, is_quantized: bool) -> Result<Vec<ValueId>> {
     node.ignore(&["mask_index_type"]);
     let words = node.input(0)?;
     let [batch, length] = shape_of_rank(g, words)?;
-    let look_up =
-        |g: &mut Builder, table, ids| Ok::<_, Refusal>(g.op(Op::Gather { axis: 0 }, &[node.input(table)?, ids])?);
-    let places = match node.optional(8) {
+    // Of the five tables from input 2 on, the scales start at 8 and the zero points at 13. Only rows that are read are widened.
+    let real = |g: &mut Builder, table: usize, x: ValueId| match is_quantized {
+        true => Affine { scale: node.input(table + 6)?, zero_point: node.optional(table + 11) }.dequantize(g, x),
+        false => Ok(x),
+    };
+    let look_up = |g: &mut Builder, table, ids| {
+        let rows = g.op(Op::Gather { axis: 0 }, &[node.input(table)?, ids])?;
+        real(g, table, rows)
+    };
+    let places = match node.optional(8).filter(|_| !is_quantized) {
         Some(positions) => look_up(g, 3, positions)?,
-        None => g.slice(node.input(3)?, 0, 0, &length, 1)?,
+        None => {
+            let rows = g.slice(node.input(3)?, 0, 0, &length, 1)?;
+            real(g, 3, rows)?
+        }
     };
     let sum = look_up(g, 2, words)?;
     let sum = add_optional(g, sum, Some(places))?;
     let segments = node.optional(1).map(|segments| look_up(g, 4, segments)).transpose()?;
     let sum = add_optional(g, sum, segments)?;
     let y = normalize(g, sum, last_axis(g, sum)?, true, node.float("epsilon", EPSILON)?)?;
-    let y = affine(g, y, node.input(5)?, node.optional(6))?;
+    let (gain, shift) = (real(g, 5, node.input(5)?)?, node.optional(6).map(|shift| real(g, 6, shift)).transpose()?);
+    let y = affine(g, y, gain, shift)?;
 
     let mask = node.optional(7).unwrap_or_else(|| g.scalar(0i32));
     let seen = g.generate(vec![batch, length], &[mask], |_, mask| mask[0].equals(1i64).cast(I32))?;

@@ -1,6 +1,7 @@
 //! If, Loop and Scan. What is constant vanishes; the rest become real branches and loops.
 
 use super::Import;
+use super::carried::{Carried, flatten, unflatten};
 use super::prelude::*;
 use crate::import::Slot;
 use crate::network::{Declared, Subgraph};
@@ -12,7 +13,7 @@ pub(super) const OPERATORS: &[Operator] = &[
         .limited("branches of fixed sizes give the same shapes, unless the condition is constant"),
     Operator::with("Loop", 1, Any, Import::Slots(repeat))
         .moves_data()
-        .limited("scan outputs need a constant trip count; so do shapes that change, for at most 256 trips"),
+        .limited("scan outputs need a constant trip count; so do shapes that change and sequences that are more than appended to, for at most 256 trips"),
     Operator::many("Scan", 8, Any, scan).moves_data().limited("no sequence_lens in opset 8"),
 ];
 
@@ -70,13 +71,9 @@ pub(super) fn known_number(g: &Builder, node: &mut Node, value: ValueId) -> Resu
 }
 
 /// Puts values at the given outputs, and nothing at the others.
-fn placed(node: &Node, outputs: &[usize], values: Vec<ValueId>) -> Vec<Slot> {
+fn placed(node: &Node, outputs: &[usize], values: Vec<Slot>) -> Vec<Slot> {
     let mut slots = vec![Slot::Absent; node.output_count()];
-    outputs
-        .iter()
-        .zip(values)
-        .filter(|(n, _)| **n < node.output_count())
-        .for_each(|(&n, value)| slots[n] = Slot::Value(value));
+    outputs.iter().zip(values).filter(|(n, _)| **n < node.output_count()).for_each(|(&n, value)| slots[n] = value);
     slots
 }
 
@@ -89,13 +86,19 @@ fn branch(g: &mut Builder, node: &mut Node) -> Result<Vec<Slot>> {
         return node.subgraph(g, branches[usize::from(truth == 0)], &[]);
     }
     let wanted: Vec<_> = (0..count).filter(|&output| node.wants(output)).collect();
+    let mut forms = Vec::new();
     let blocks = branches.map(|graph| {
         block(g, |g| {
             let slots = node.subgraph(g, graph, &[])?;
-            node.tensors(wanted.iter().map(|&output| slots[output]))
+            let (form, tensors) = flatten(g, node, wanted.iter().map(|&output| slots[output]))?;
+            forms.push(form);
+            Ok(tensors)
         })
     });
     let outputs = match blocks {
+        [Ok(_), Ok(_)] if forms[0] != forms[1] => {
+            Err(Refusal::new("its branches give sequences of different lengths, or only one gives an empty optional"))
+        }
         [Ok(yes), Ok(no)] => super::open_branches::choose(g, condition, [yes, no]),
         [Err(refusal), _] | [_, Err(refusal)] => Err(refusal),
     };
@@ -103,6 +106,7 @@ fn branch(g: &mut Builder, node: &mut Node) -> Result<Vec<Slot>> {
         let what = format!("{}, and its condition is not known until run time", refusal.what);
         node.ask_for(g, condition, Refusal::new(what))
     })?;
+    let outputs = unflatten(node, &forms[0], outputs)?;
     Ok(placed(node, &wanted, outputs))
 }
 
@@ -111,13 +115,14 @@ struct Repetition<'m> {
     body: &'m Subgraph,
     trips: Option<ValueId>,
     condition: Option<ValueId>,
-    carried: Vec<ValueId>,
+    carried: Vec<Slot>,
     /// The outputs to compute: all that are carried, then the stacks that are wanted.
     outputs: Vec<usize>,
 }
 
 fn repeat(g: &mut Builder, node: &mut Node) -> Result<Vec<Slot>> {
-    let (body, carried): (&Subgraph, _) = (node.required("body")?, node.inputs_from(2)?);
+    let body: &Subgraph = node.required("body")?;
+    let carried: Vec<_> = (2..node.input_count()).map(|input| node.slot(input)).collect();
     let fits = body.inputs.len() >= 2 && body.outputs.len() > carried.len().max(node.output_count());
     ensure!(fits, "its body must take the trip number and the condition, and give the condition, before the rest");
     let repetition = Repetition {
@@ -158,14 +163,14 @@ impl<'m> Repetition<'m> {
         g: &mut Builder,
         node: &mut Node<'_, 'm>,
         number: ValueId,
-        carried: &[ValueId],
-    ) -> Result<(Option<ValueId>, Vec<ValueId>)> {
+        carried: &[Slot],
+    ) -> Result<(Option<ValueId>, Vec<Slot>)> {
         let rank = |input: &Declared| input.dims.as_ref().map_or(0, Vec::len);
         let number = reshape(g, number, &vec![1; rank(&self.body.inputs[0])])?;
         // The body runs only while the condition holds.
         let holds = filled(g, true.into(), vec![Dim::ONE; rank(&self.body.inputs[1])])?;
-        let slots = node.subgraph(g, self.body, &[&[number, holds], carried].concat())?;
-        let results = node.tensors(self.outputs.iter().map(|&output| slots[output + 1]))?;
+        let slots = node.subgraph_of(g, self.body, &[&[number, holds].map(Slot::Value), carried].concat())?;
+        let results = node.compiled(self.outputs.iter().map(|&output| slots[output + 1]))?;
         if self.condition.is_none() {
             return Ok((None, results));
         }
@@ -179,15 +184,15 @@ impl<'m> Repetition<'m> {
         node: &mut Node<'_, 'm>,
         limit: Option<usize>,
         start_known: bool,
-    ) -> Result<Vec<ValueId>> {
-        let mut next = None;
+    ) -> Result<Vec<Slot>> {
+        let (mut next, mut carried) = (None, Carried::new(&self.carried));
         let mut body = block(g, |g| {
             let number = g.param(ElementType::I64, Shape::new())?;
             g.param(ElementType::Bool, Shape::new())?;
-            let carried = params_like(g, &self.carried, 0)?;
+            let arguments = carried.arguments(g, node)?;
             let results;
-            (next, results) = self.trip(g, node, number, &carried)?;
-            Ok(results)
+            (next, results) = self.trip(g, node, number, &arguments)?;
+            carried.results(node, &arguments, &results)
         })?;
         let condition = self.condition.filter(|_| limit != Some(0) && (next.is_some() || !start_known));
         match condition {
@@ -201,21 +206,22 @@ impl<'m> Repetition<'m> {
         let skipped = usize::from(condition.is_some());
         let spec = Loop {
             trips: fixed.map_or(Trips::Input, Trips::Fixed),
-            carried: skipped + self.carried.len(),
+            carried: skipped + carried.tensors().len(),
             conditional: condition.is_some(),
         };
-        let inputs: Vec<_> = count.into_iter().chain(condition).chain(self.carried.iter().copied()).collect();
-        Ok(g.node(Op::Loop(spec), &inputs, None, vec![body])?.split_off(skipped))
+        let inputs: Vec<_> = count.into_iter().chain(condition).chain(carried.tensors()).collect();
+        let results = g.node(Op::Loop(spec), &inputs, None, vec![body])?;
+        carried.outputs(g, node, &results[skipped..])
     }
 
-    fn unrolled(&self, g: &mut Builder, node: &mut Node<'_, 'm>, trips: usize) -> Result<Vec<ValueId>> {
+    fn unrolled(&self, g: &mut Builder, node: &mut Node<'_, 'm>, trips: usize) -> Result<Vec<Slot>> {
         let mut carried = self.carried.clone();
         let mut stacks = vec![Vec::new(); self.outputs.len() - carried.len()];
         for trip in 0..trips {
             let number = g.scalar(trip as i64);
             let go;
             (go, carried) = self.trip(g, node, number, &carried)?;
-            for (stack, row) in stacks.iter_mut().zip(carried.split_off(self.carried.len())) {
+            for (stack, row) in stacks.iter_mut().zip(node.tensors(carried.split_off(self.carried.len()))?) {
                 stack.push(unsqueeze(g, row, 0)?);
             }
             let Some(go) = go.filter(|_| trip + 1 < trips) else { continue };
@@ -224,7 +230,7 @@ impl<'m> Repetition<'m> {
             }
             break;
         }
-        carried.into_iter().map(Ok).chain(stacks.iter().map(|rows| concat(g, rows, 0))).collect()
+        carried.into_iter().map(Ok).chain(stacks.iter().map(|rows| concat(g, rows, 0).map(Slot::Value))).collect()
     }
 }
 

@@ -5,6 +5,7 @@ mod attention;
 mod axes;
 mod bert;
 mod blocks;
+mod carried;
 mod computed_ranges;
 mod control;
 mod conv_transpose;
@@ -16,6 +17,7 @@ mod grouped_query;
 mod heads;
 mod indexing;
 mod interpolation;
+mod lengths;
 mod losses;
 mod masks;
 mod narrow_weights;
@@ -36,6 +38,7 @@ mod resize;
 mod rotary;
 mod sampling;
 mod selection;
+mod sequences;
 mod signal;
 mod slicing;
 mod streaming;
@@ -46,6 +49,7 @@ mod values;
 mod window;
 
 pub(crate) use axes::axis_of;
+pub(crate) use sequences::Sequence;
 pub(crate) use table::{Import, NEWEST_OPSET, TFLITE, find, spelling};
 pub use table::{Operator, Types, operators};
 
@@ -81,6 +85,7 @@ const FAMILIES: &[&[Operator]] = &[
     rotary::OPERATORS,
     sampling::OPERATORS,
     selection::OPERATORS,
+    sequences::OPERATORS,
     signal::OPERATORS,
     slicing::OPERATORS,
     streaming::OPERATORS,

@@ -9,6 +9,9 @@ pub(super) const OPERATORS: &[Operator] = &[
     Operator::new("GatherBlockQuantized", 1, Integers, gather_block_quantized)
         .limited("a constant table; an index out of range is an error")
         .in_domain(MICROSOFT),
+    Operator::new("MatMulBnb4", 1, Floats, matmul_bnb4)
+        .limited("constant weights, which are stored as floats")
+        .in_domain(MICROSOFT),
     Operator::new("MatMulNBits", 1, Floats, matmul_n_bits)
         .limited("constant weights of 2, 4 or 8 bits, not prepacked")
         .in_domain(MICROSOFT),
@@ -68,9 +71,13 @@ fn zero_points(given: Option<Tensor>, bits: usize, grid: &[usize]) -> Result<Ten
     floats(&given, grid, "zero points")
 }
 
-/// The constant takes the name of the input that held its codes.
 fn constant(g: &mut Builder, levels: Levels, codes: ValueId) -> ValueId {
-    let weights = g.constant(levels.into_floats());
+    named_constant(g, levels.into_floats(), codes)
+}
+
+/// The constant takes the name of the input that held its codes.
+fn named_constant(g: &mut Builder, floats: Tensor, codes: ValueId) -> ValueId {
+    let weights = g.constant(floats);
     g[weights].name = g[codes].name.clone();
     weights
 }
@@ -107,6 +114,38 @@ fn matmul_n_bits(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let matrix = constant(g, Levels::new(&codes, scales, &zeros, &[block, 1]), node.input(1)?);
     let y = matmul(g, node.input(0)?, matrix)?;
     add_optional(g, y, node.optional(5))
+}
+
+/// The magnitudes of bitsandbytes' FP4, in twelfths. The fourth bit is the sign.
+const FP4: [f32; 8] = [0.0, 0.0625, 8.0, 12.0, 4.0, 6.0, 2.0, 3.0];
+/// Its NF4: quantiles of the normal distribution.
+#[rustfmt::skip]
+const NF4: [f32; 16] = [
+    -1.0, -0.6961928, -0.52507305, -0.3949175, -0.28444138, -0.18477343, -0.091050036, 0.0,
+    0.0795803, 0.1609302, 0.2461123, 0.33791524, 0.44070983, 0.562617, 0.72295684, 1.0,
+];
+
+/// The levels are not evenly spaced, so the weights have no narrow form. Blocks run on across the rows of `[N, K]`.
+fn matmul_bnb4(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
+    node.ignore(&["training_mode"]);
+    ensure!(node.flag("transB", true)?, "a transB of 0, which is for training, is not supported");
+    let (depth, columns, block): (usize, usize, usize) =
+        (node.required("K")?, node.required("N")?, node.required("block_size")?);
+    ensure!(depth > 0 && columns > 0 && block > 0, "its K, N and block_size must be positive");
+    let levels = match node.required::<i64>("quant_type")? {
+        0 => std::array::from_fn(|code| FP4[code % 8] / if code < 8 { 12.0 } else { -12.0 }),
+        1 => NF4,
+        other => refuse!("its quant_type is {other}, not 0 for FP4 or 1 for NF4"),
+    };
+    let (packed, len) = (weights(g, node, 1)?, depth.saturating_mul(columns));
+    let fits = packed.ty() == U8 && packed.len() == len.div_ceil(2);
+    ensure!(fits, "its weights are {}{:?}, not {} bytes", packed.ty(), packed.dims(), len.div_ceil(2));
+    let scales = floats(&weights(g, node, 2)?, &[len.div_ceil(block)], "scales")?.to_vec::<f32>();
+    let codes = packed.bytes().iter().flat_map(|pair| [pair >> 4, pair & 15]).take(len);
+    let values = codes.enumerate().map(|(at, code)| levels[usize::from(code)] * scales[at / block]);
+    let matrix = applied(Op::Transpose { axes: vec![1, 0] }, &[Tensor::new([columns, depth], values.collect())])?;
+    let matrix = named_constant(g, matrix, node.input(1)?);
+    matmul(g, node.input(0)?, matrix)
 }
 
 /// The size of a block along each axis, and how many there are.

@@ -88,9 +88,16 @@ fn linear_matmul(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
 }
 
 fn dynamic_matmul(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
-    let (a, affine) = quantize_dynamically(g, node.input(0)?)?;
-    let sums = integer_matmul(g, [a, node.input(1)?], [affine.zero_point, node.optional(3)])?;
-    to_float(g, sums, [affine.scale, node.input(2)?], node.optional(4))
+    let weights = Affine { scale: node.input(2)?, zero_point: node.optional(3) };
+    let y = dynamic_product(g, node.input(0)?, node.input(1)?, weights)?;
+    add_optional(g, y, node.optional(4))
+}
+
+/// The product of floats, quantized over their own range, with a matrix of bytes.
+pub(super) fn dynamic_product(g: &mut Builder, a: ValueId, b: ValueId, of_b: Affine) -> Result<ValueId> {
+    let (a, of_a) = quantize_dynamically(g, a)?;
+    let sums = integer_matmul(g, [a, b], [of_a.zero_point, of_b.zero_point])?;
+    to_float(g, sums, [of_a.scale, of_b.scale], None)
 }
 
 fn gemm(g: &mut Builder, node: &mut Node) -> Result<ValueId> {

@@ -4,13 +4,17 @@
 
 use super::activation::{elu, leaky_relu, softplus, softsign, thresholded_relu};
 use super::control::scan_rows;
+use super::lengths::Lengths;
 use super::prelude::*;
 use super::products::{matmul, transposed};
+use super::quantization::Affine;
+use super::quantized_products::dynamic_product;
 use modelc_ir::shape_of;
 
 pub(super) const OPERATORS: &[Operator] = &[
     Operator::many("GRU", 3, Floats, gru),
-    Operator::many("LSTM", 1, Floats, lstm),
+    Operator::many("LSTM", 1, Floats, |g, node| lstm(g, node, false)),
+    Operator::many("DynamicQuantizeLSTM", 1, Floats, |g, node| lstm(g, node, true)).in_domain(MICROSOFT),
     Operator::many("RNN", 1, Floats, |g, node| recurrent(g, node, Cell::Plain)),
 ];
 
@@ -18,15 +22,15 @@ fn gru(g: &mut Builder, node: &mut Node) -> Result<Vec<ValueId>> {
     recurrent(g, node, Cell::Gru { resets_product: node.flag("linear_before_reset", false)? })
 }
 
-fn lstm(g: &mut Builder, node: &mut Node) -> Result<Vec<ValueId>> {
-    recurrent(g, node, Cell::Lstm { coupled: node.flag("input_forget", false)? })
+fn lstm(g: &mut Builder, node: &mut Node, is_quantized: bool) -> Result<Vec<ValueId>> {
+    recurrent(g, node, Cell::Lstm { coupled: node.flag("input_forget", false)?, is_quantized })
 }
 
 #[derive(Clone, Copy)]
 enum Cell {
     Plain,
     Gru { resets_product: bool },
-    Lstm { coupled: bool },
+    Lstm { coupled: bool, is_quantized: bool },
 }
 
 impl Cell {
@@ -104,9 +108,13 @@ fn recurrent(g: &mut Builder, node: &mut Node, cell: Cell) -> Result<Vec<ValueId
         if batch_first { move_axis(g, x, 1, 0) } else { Ok(x) }
     };
     let x = swapped(g, node.input(0)?)?;
-    let ([steps, batch, features], [_, _, hidden]) = (shape_of_rank(g, x)?, dims_of_rank(g, node.input(2)?)?);
+    let is_quantized = matches!(cell, Cell::Lstm { is_quantized: true, .. });
+    let [steps, batch, features] = shape_of_rank(g, x)?;
+    let hidden = dims_of_rank::<3>(g, node.input(2)?)?[if is_quantized { 1 } else { 2 }];
     ensure!(node.get("hidden_size")?.unwrap_or(hidden) == hidden, "its hidden_size is not that of R, {hidden}");
-    let (live, features) = (live_steps(g, node, &steps, &batch)?, features.fixed()?);
+    let (lengths, features) = (Lengths::read(g, node, steps.clone(), batch.clone())?, features.fixed()?);
+    let live = lengths.live_steps(g)?;
+    let x = if is_quantized { lengths.without_tail(g, x)? } else { x };
     // Sizes that are left to run time leave gaps between the steps, which one matrix cannot have.
     let x = if batch.is_constant() { g.reshape(x, vec![&steps * &batch, features.into()])? } else { x };
     let state_shape = vec![batch.clone(), hidden.into()];
@@ -122,8 +130,23 @@ fn recurrent(g: &mut Builder, node: &mut Node, cell: Cell) -> Result<Vec<ValueId
             Ok(g.reshape(part, shape)?)
         };
         let zero = Scalar::zero(g[x].ty);
-        let weights = part(g, "W", node.input(1)?, shape_of(&[gates * hidden, features]))?;
-        let recurrence = part(g, "R", node.input(2)?, shape_of(&[gates * hidden, hidden]))?;
+        let matrix = |g: &mut Builder, name: &str, input: usize, depth: usize| {
+            if !is_quantized {
+                let values = part(g, name, node.input(input)?, shape_of(&[gates * hidden, depth]))?;
+                return Ok(Matrix { values: transposed(g, values)?, affine: None });
+            }
+            // One scale for the direction, or one for each column.
+            let own = |g: &mut Builder, all: ValueId| {
+                let columns = if g[all].rank() > 1 { shape_of(&[gates * hidden]) } else { Shape::new() };
+                part(g, "for a scale or a zero point", all, columns)
+            };
+            let affine = Some(Affine::read(g, node, 6 + 2 * input, own)?);
+            Ok::<_, Refusal>(Matrix {
+                values: part(g, name, node.input(input)?, shape_of(&[depth, gates * hidden]))?,
+                affine,
+            })
+        };
+        let (weights, recurrence) = (matrix(g, "W", 1, features)?, matrix(g, "R", 2, hidden)?);
         let biases = match node.optional(3) {
             Some(all) => part(g, "B", all, shape_of(&[2 * gates * hidden]))?,
             None => filled(g, zero, shape_of(&[2 * gates * hidden]))?,
@@ -144,11 +167,10 @@ fn recurrent(g: &mut Builder, node: &mut Node, cell: Cell) -> Result<Vec<ValueId
             cell,
             hidden,
             activations: &activations[direction * defaults.len()..],
-            recurrence: transposed(g, recurrence)?,
+            recurrence,
             state_bias,
             peepholes: peepholes.transpose()?.map(|all| parts(g, all, hidden)).transpose()?,
         };
-        let weights = transposed(g, weights)?;
         let projected = product_plus(g, x, weights, bias)?;
         let projected = g.reshape(projected, vec![steps.clone(), batch.clone(), (gates * hidden).into()])?;
         let timed = |g: &mut Builder, x| if backward { reverse(g, x, 0) } else { Ok(x) };
@@ -160,6 +182,7 @@ fn recurrent(g: &mut Builder, node: &mut Node, cell: Cell) -> Result<Vec<ValueId
             outputs[0].push(unsqueeze(g, all, 1)?);
         }
         for (output, &last) in outputs[1..].iter_mut().zip(&results) {
+            let last = lengths.final_state(g, last)?;
             output.push(unsqueeze(g, last, 0)?);
         }
     }
@@ -175,17 +198,6 @@ fn recurrent(g: &mut Builder, node: &mut Node, cell: Cell) -> Result<Vec<ValueId
     outputs.iter().enumerate().map(joined).collect()
 }
 
-/// Whether each step lies within each sample's length, as `[steps, batch, 1]`; none if all do.
-fn live_steps(g: &mut Builder, node: &mut Node, steps: &Dim, batch: &Dim) -> Result<Option<ValueId>> {
-    let Some(lengths) = node.optional(4) else { return Ok(None) };
-    if node.known(g, lengths)?.is_some_and(|all| all.iter().all(|len| *steps == len.to_i128() as usize)) {
-        return Ok(None);
-    }
-    let lengths = g.reshape(lengths, vec![batch.clone(), Dim::ONE])?;
-    let shape = vec![steps.clone(), batch.clone(), Dim::ONE];
-    Ok(Some(g.generate(shape, &[lengths], |scope, v| scope.position(0).less(v[0].cast(ElementType::I64)))?))
-}
-
 /// The first `N` pieces of the last axis.
 fn parts<const N: usize>(g: &mut Builder, x: ValueId, len: usize) -> Result<[ValueId; N]> {
     let mut parts = [x; N];
@@ -195,8 +207,18 @@ fn parts<const N: usize>(g: &mut Builder, x: ValueId, len: usize) -> Result<[Val
     Ok(parts)
 }
 
-fn product_plus(g: &mut Builder, a: ValueId, b: ValueId, addend: ValueId) -> Result<ValueId> {
-    let product = matmul(g, a, b)?;
+#[derive(Clone, Copy)]
+struct Matrix {
+    values: ValueId,
+    /// If the values are bytes. The other operand is then quantized over its own range, for each product anew.
+    affine: Option<Affine>,
+}
+
+fn product_plus(g: &mut Builder, a: ValueId, b: Matrix, addend: ValueId) -> Result<ValueId> {
+    let product = match b.affine {
+        Some(affine) => dynamic_product(g, a, b.values, affine)?,
+        None => matmul(g, a, b.values)?,
+    };
     Ok(g.map([product, addend], |[product, addend]| product + addend)?)
 }
 
@@ -206,7 +228,7 @@ struct Step<'a> {
     hidden: usize,
     activations: &'a [Activation],
     /// `[hidden, gates * hidden]`
-    recurrence: ValueId,
+    recurrence: Matrix,
     state_bias: ValueId,
     peepholes: Option<[ValueId; 3]>,
 }
@@ -220,7 +242,7 @@ impl Step<'_> {
                 vec![g.map([sum], |[sum]| self.activations[0].of(sum))?]
             }
             Cell::Gru { resets_product } => vec![self.gru(g, state[0], rows[0], resets_product)?],
-            Cell::Lstm { coupled } => self.lstm(g, state, rows[0], coupled)?,
+            Cell::Lstm { coupled, .. } => self.lstm(g, state, rows[0], coupled)?,
         };
         let mut output = next[0];
         // Past its length a sample keeps its state and gives zeros.
@@ -243,13 +265,13 @@ impl Step<'_> {
             let update = g.map([x_update, h_update], |[x, h]| gate.of(x + h))?;
             (update, g.map([x_reset, h_reset, x_new, h_new], |[a, b, x, h]| x + gate.of(a + b) * h)?)
         } else {
-            let ([x_gates], [r_gates]) = (parts(g, x, 2 * hidden)?, parts(g, self.recurrence, 2 * hidden)?);
-            let sums = product_plus(g, h, r_gates, x_gates)?;
+            let ([x_gates], [r_gates]) = (parts(g, x, 2 * hidden)?, parts(g, self.recurrence.values, 2 * hidden)?);
+            let sums = product_plus(g, h, Matrix { values: r_gates, affine: None }, x_gates)?;
             let gates = g.map([sums], |[sum]| gate.of(sum))?;
             let [update, reset] = parts(g, gates, hidden)?;
             let kept = g.map([reset, h], |[reset, h]| reset * h)?;
-            let r_new = g.slice(self.recurrence, 1, 2 * hidden, hidden, 1)?;
-            (update, product_plus(g, kept, r_new, x_new)?)
+            let r_new = g.slice(self.recurrence.values, 1, 2 * hidden, hidden, 1)?;
+            (update, product_plus(g, kept, Matrix { values: r_new, affine: None }, x_new)?)
         };
         Ok(g.map([update, new, h], |[update, new, h]| (1.0 - update) * squash.of(new) + update * h)?)
     }

@@ -11,12 +11,6 @@ const OUT_OF_SCOPE: &[(&str, &str, &str)] = &[
         "turn text into numbers in your program, and export the model from there on",
     ),
     (
-        "ConcatFromSequence SequenceAt SequenceConstruct SequenceEmpty SequenceErase SequenceInsert SequenceLength \
-         SequenceMap SplitToSequence",
-        "sequences of tensors are not supported",
-        "export the model with fixed sizes and no lists of tensors, so that it uses Split and Concat",
-    ),
-    (
         "Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike",
         "random numbers are not supported",
         "make the noise an input of the model, or supply the operator yourself with --extern",

@@ -6,7 +6,7 @@ use super::prelude::*;
 
 pub(super) const OPERATORS: &[Operator] = &[
     Operator::new("RotaryEmbedding", 23, Floats, standard),
-    Operator::new("RotaryEmbedding", 1, Floats, microsoft).in_domain(MICROSOFT).limited("no packed batching"),
+    Operator::new("RotaryEmbedding", 1, Floats, microsoft).in_domain(MICROSOFT).limited("no packed batching. As in ONNX Runtime, a cache that is wider than rotary_embedding_dim needs is read as rows of the needed width"),
 ];
 
 pub(super) struct Rotation {
@@ -54,11 +54,27 @@ impl Rotation {
         let input = node.input(0)?;
         let (x, head_axis) = if g[input].rank() == 3 { (unpack_heads(g, input, heads()?)?, 2) } else { (input, 1) };
         let (size, pairs) = (shape_of_rank::<4>(g, x)?[3].fixed()?, shape_of_rank::<3>(g, self.tables[0])?[2].fixed()?);
-        let turned = node.get("rotary_embedding_dim")?.filter(|&turned| turned > 0).unwrap_or(size);
-        ensure!(turned == 2 * pairs, "its caches have {pairs} angles for {turned} features");
-        let y = self.apply(g, x, head_axis)?;
+        let turned = turned_features(node)?.unwrap_or(size);
+        ensure!(turned % 2 == 0 && turned <= 2 * pairs, "its caches have {pairs} angles for {turned} features");
+        let [cosines, sines] = self.tables.map(|table| narrow(g, table, 2, 0, turned / 2));
+        let y = Self { tables: [cosines?, sines?], ..*self }.apply(g, x, head_axis)?;
         Ok(g.reshape(y, g[input].shape.clone())?)
     }
+}
+
+fn turned_features(node: &Node) -> Result<Option<usize>> {
+    Ok(node.get("rotary_embedding_dim")?.filter(|&turned| turned > 0))
+}
+
+/// ONNX Runtime steps through a cache by the angles that a position needs, however wide its rows are.
+fn in_rows_of(g: &mut Builder, cache: ValueId, pairs: usize) -> Result<ValueId> {
+    let [rows, width] = shape_of_rank(g, cache)?;
+    if width.fixed()? <= pairs {
+        return Ok(cache);
+    }
+    let all = g.reshape(cache, vec![&rows * width])?;
+    let used = g.slice(all, 0, 0, &rows * pairs, 1)?;
+    Ok(g.reshape(used, vec![rows, pairs.into()])?)
 }
 
 fn standard(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
@@ -83,6 +99,8 @@ fn microsoft(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
         positions = g.generate(shape, &[first], |scope, first| first[0] + scope.position(1))?;
     }
     let (given, width) = (node.get("num_heads")?.filter(|&heads| heads > 0), g[x].shape[axis + 1].fixed()?);
+    let needed = turned_features(node)?.map_or(pairs, |turned| turned / 2);
+    let caches = [in_rows_of(g, caches[0], needed)?, in_rows_of(g, caches[1], needed)?];
     let rotation = Rotation::at(g, caches, positions, node.flag("interleaved", false)?)?;
     rotation.apply_to_input(g, node, || Ok(given.unwrap_or(width / (2 * pairs).max(1))))
 }

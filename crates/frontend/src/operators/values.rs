@@ -15,8 +15,8 @@ pub(super) const OPERATORS: &[Operator] = &[
     Operator::many("Dropout", 1, Floats, dropout).moves_data().limited("inference, or a ratio of 0"),
     Operator::with("Identity", 1, Any, Import::Slots(pass_on)).moves_data(),
     Operator::with("Optional", 15, Any, Import::Slots(pass_on)).moves_data().limited(STATIC),
-    Operator::new("OptionalGetElement", 15, Any, |_, node| node.input(0)).moves_data().limited(STATIC),
-    Operator::new("OptionalHasElement", 15, Any, |g, node| Ok(g.scalar(node.optional(0).is_some())))
+    Operator::with("OptionalGetElement", 15, Any, Import::Slots(element)).moves_data().limited(STATIC),
+    Operator::new("OptionalHasElement", 15, Any, |g, node| Ok(g.scalar(node.slot(0) != Slot::Absent)))
         .moves_data()
         .limited(STATIC),
     Operator::new("Range", 11, Numbers, range).limited("a length that the data decides needs a bound"),
@@ -100,7 +100,12 @@ fn dropout(g: &mut Builder, node: &mut Node) -> Result<Vec<ValueId>> {
 
 fn pass_on(_: &mut Builder, node: &mut Node) -> Result<Vec<Slot>> {
     node.ignore(&["type"]);
-    Ok(vec![node.optional(0).map_or(Slot::Absent, Slot::Value)])
+    Ok(vec![node.slot(0)])
+}
+
+fn element(_: &mut Builder, node: &mut Node) -> Result<Vec<Slot>> {
+    ensure!(node.slot(0) != Slot::Absent, "its optional is empty");
+    Ok(vec![node.slot(0)])
 }
 
 fn range(g: &mut Builder, node: &mut Node) -> Result<ValueId> {

@@ -1,4 +1,4 @@
-"""Writes cases.jsonl: small one-node models in net.json, each with ONNX Runtime's answer.
+"""Writes cases.jsonl: small models in net.json, each with ONNX Runtime's answer.
 
 They cover the com.microsoft operators, and the forms of standard ones that ONNX's own cases leave out.
 Needs numpy, onnx and onnxruntime.
@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import onnxruntime  # type: ignore[import-untyped]
 from numpy.typing import NDArray
-from onnx import helper
+from onnx import GraphProto, ValueInfoProto, helper
 
 Array = NDArray[Any]
 Case = dict[str, Any]
@@ -43,25 +43,58 @@ def described(array: Array) -> Case:
     return {"type": ty, "shape": array.shape, "values": values}
 
 
-def case(name: str, inputs: list[Array | None], outputs: str = "y", version: int = 22, **attributes: Any) -> Case:
-    """`name` may start with a domain. Each letter of `outputs` names one, and a dash leaves one out."""
+def node(name: str, inputs: list[str], outputs: list[str], **attributes: Any) -> Case:
+    """`name` may start with a domain. An attribute may be a `graph`."""
     domain, _, op = name.rpartition(".")
+    return {"op": op, "domain": domain, "inputs": inputs, "outputs": outputs, "attributes": attributes}
+
+
+def graph(inputs: dict[str, Any], nodes: list[Case], outputs: dict[str, Any]) -> Case:
+    """An input or output has an array of its type and rank, or None if ONNX Runtime can tell them."""
+    return {"inputs": inputs, "nodes": nodes, "outputs": outputs}
+
+
+def as_onnx(body: Case) -> GraphProto:
+    def declared(name: str, like: Array | None) -> ValueInfoProto:
+        if like is None:
+            return helper.make_empty_tensor_value_info(name)
+        return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(like.dtype), like.shape)
+
+    nodes = []
+    for one in body["nodes"]:
+        attributes = {k: as_onnx(x) if isinstance(x, dict) else x for k, x in one["attributes"].items()}
+        nodes.append(helper.make_node(one["op"], one["inputs"], one["outputs"], domain=one["domain"], **attributes))
+    inputs, outputs = ([declared(name, like) for name, like in body[key].items()] for key in ("inputs", "outputs"))
+    return helper.make_graph(nodes, "graph", inputs, outputs)
+
+
+def as_json(one: Case) -> Case:
+    def inner(body: Case) -> Case:
+        nodes = [as_json(other) for other in body["nodes"]]
+        return {"inputs": list(body["inputs"]), "nodes": nodes, "outputs": list(body["outputs"])}
+
+    return one | {"attributes": {k: inner(x) if isinstance(x, dict) else x for k, x in one["attributes"].items()}}
+
+
+def network(feeds: dict[str, Array], nodes: list[Case], results: list[str], version: int = 22) -> Case:
+    opsets = [helper.make_opsetid("", version), helper.make_opsetid(MICROSOFT, 1)]
+    whole = as_onnx(graph(feeds, nodes, dict.fromkeys(results)))
+    proto = helper.make_model(whole, opset_imports=opsets, ir_version=10)
+    options = onnxruntime.SessionOptions()
+    # Threads divide a batch, and DynamicQuantizeLSTM takes the range of each part.
+    options.intra_op_num_threads = 1
+    expected = onnxruntime.InferenceSession(proto.SerializeToString(), options).run(None, feeds)
+    weights, nodes = {key: described(x) for key, x in feeds.items()}, [as_json(one) for one in nodes]
+    model = {"modelc": 1, "opset": version, "nodes": nodes, "inputs": [], "weights": weights, "outputs": results}
+    return {"model": model, "expected": [described(y) for y in expected]}
+
+
+def case(name: str, inputs: list[Array | None], outputs: str = "y", version: int = 22, **attributes: Any) -> Case:
+    """One node. Each letter of `outputs` names one, and a dash leaves one out."""
     names = ["" if x is None else f"x{n}" for n, x in enumerate(inputs)]
     feeds = {key: x for key, x in zip(names, inputs, strict=True) if x is not None}
     slots, results = [letter.strip("-") for letter in outputs], list(outputs.replace("-", ""))
-    graph = helper.make_graph(
-        [helper.make_node(op, names, slots, domain=domain, **attributes)],
-        op,
-        [helper.make_tensor_value_info(k, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape) for k, x in feeds.items()],
-        [helper.make_empty_tensor_value_info(result) for result in results],
-    )
-    opsets = [helper.make_opsetid("", version), helper.make_opsetid(MICROSOFT, 1)]
-    proto = helper.make_model(graph, opset_imports=opsets, ir_version=10)
-    expected = onnxruntime.InferenceSession(proto.SerializeToString()).run(None, feeds)
-    node = {"op": op, "domain": domain, "inputs": names, "outputs": slots, "attributes": attributes}
-    weights = {key: described(x) for key, x in feeds.items()}
-    model = {"modelc": 1, "opset": version, "nodes": [node], "inputs": [], "weights": weights, "outputs": results}
-    return {"model": model, "expected": [described(y) for y in expected]}
+    return network(feeds, [node(name, names, slots, **attributes)], results, version)
 
 
 def contrib(op: str, inputs: list[Array | None], outputs: str = "y", **attributes: Any) -> Case:
@@ -208,7 +241,95 @@ def boundaries() -> Iterator[Case]:
     yield case("Resize", [np.arange(3, dtype=np.float32), None, np.array([1.5], np.float32)], "y", 22, **symmetric)
 
 
+def recurrent() -> Iterator[Case]:
+    def layer(gates: int, ways: int, lengths: list[int]) -> list[Array | None]:
+        weights = [floats(ways, 2 * gates, 2) / 2, floats(ways, 2 * gates, 2) / 2, floats(ways, 4 * gates) / 2]
+        states = [floats(ways, len(lengths), 2) for _ in range(2 if gates == 4 else 1)]
+        return [floats(3, len(lengths), 2), *weights, np.array(lengths, np.int32), *states]
+
+    both: Case = {"hidden_size": 2, "direction": "bidirectional"}
+    for op, gates, outputs in [("RNN", 1, "yh"), ("GRU", 3, "yh"), ("LSTM", 4, "yhc")]:
+        yield case(op, layer(gates, 2, [2, 0, 3]), outputs, **both)
+        yield case(op, layer(gates, 1, [0]), "-" + outputs[1:], hidden_size=2)
+        yield case(op, layer(gates, 1, [3, 1]), outputs, hidden_size=2, direction="reverse", clip=0.375)
+    yield case("GRU", layer(3, 2, [0, 2]), "yh", 22, linear_before_reset=1, clip=0.5, **both)
+    for coupled in (0, 1):
+        yield case("LSTM", [*layer(4, 2, [2, 0]), floats(2, 6)], "yhc", 22, input_forget=coupled, clip=0.75, **both)
+    functions = ["HardSigmoid", "Elu", "Softsign", "Sigmoid", "LeakyRelu", "ScaledTanh"]
+    factors: Case = {"activation_alpha": [0.25, 0.5, 0.125, 1.5], "activation_beta": [0.375, 0.75]}
+    yield case("LSTM", layer(4, 2, [3]), "yhc", 22, activations=functions, **factors, **both)
+
+    for columns, lengths, batch in [((), None, 2), ((8,), np.array([2], np.int32), 1)]:
+        x = RANDOM.normal(size=(3, batch, 2)).astype(np.float32) * np.array([1, 1, 3], np.float32)[:, None, None]
+        rest = [floats(2, 16), lengths, floats(2, batch, 2) / 3, floats(2, batch, 2), floats(2, 6)]
+        zeros = np.zeros((2, *columns), np.int8) if columns else i8(2)
+        scales = [scale(2, *columns) / 2, zeros, scale(2, *columns) / 2, zeros]
+        yield contrib("DynamicQuantizeLSTM", [x, i8(2, 2, 8), i8(2, 2, 8), *rest, *scales], "yhc", **both)
+
+
+def compressed() -> Iterator[Case]:
+    codes = RANDOM.permutation(256)[:32].astype(np.uint8)
+    for kind in (0, 1):
+        sizes: Case = {"K": 21, "N": 3, "block_size": 16, "quant_type": kind}
+        yield contrib("MatMulBnb4", [floats(2, 21), codes, scale(4) * 30], **sizes)
+    ids, flags = np.array([[2, 0, 1], [1, 1, 2]], np.int32), np.array([[1, 1, 0], [0, 1, 0]], np.int32)
+    tables, affine = [u8(3, 4), u8(5, 4), u8(2, 4), u8(4), u8(4)], [f() for f in (scale, u8) for _ in range(5)]
+    yield contrib("QEmbedLayerNormalization", [ids, flags, *tables, flags, *affine], "ym")
+    wide = [floats(1, 2, 16), np.array([[3, 1]]), floats(4, 4), floats(4, 4)]
+    yield contrib("RotaryEmbedding", [*wide], num_heads=2, rotary_embedding_dim=4)
+
+
+def sequences() -> Iterator[Case]:
+    numbers = {name: np.array(n) for name, n in [("zero", 0), ("one", 1), ("two", 2), ("last", -1), ("three", 3)]}
+    feeds = numbers | {"x": floats(3, 5), "w": floats(5), "parts": np.array([1, 0, 4]), "yes": np.array(True)}
+
+    def run(*nodes: Case) -> Case:
+        """The last node gives the results, and only the feeds that are read are kept."""
+        text = json.dumps([as_json(one) for one in nodes])
+        return network({k: x for k, x in feeds.items() if f'"{k}"' in text}, list(nodes), nodes[-1]["outputs"])
+
+    def split(*sizes: str, **attributes: Any) -> Case:
+        return node("SplitToSequence", ["x", *sizes], ["s"], **attributes)
+
+    def joined(name: str, axis: int = 0, new_axis: int = 0) -> Case:
+        return node("ConcatFromSequence", [name], ["y"], axis=axis, new_axis=new_axis)
+
+    def loop(first: str, *body: Case) -> Case:
+        """Three trips, whose body makes `next` from `own` and the trip's number, `i`."""
+        inputs = {"i": np.array(0), "go": np.array(True), "own": None}
+        nodes = [*body, node("Identity", ["go"], ["more"])]
+        return node("Loop", ["three", "yes", first], ["t"], body=graph(inputs, nodes, {"more": np.array(True), "next": None}))
+
+    for sizes in ([], ["one"], ["two"], ["parts"]):
+        for keep in (1,) if sizes == ["two"] else (0, 1):
+            yield run(split(*sizes, axis=-1, keepdims=keep), node("SequenceAt", ["s", "last"], ["y"]))
+    for axis, new_axis in [(0, 0), (1, 0), (-1, 1), (1, 1)]:
+        yield run(split(axis=1), joined("s", axis, new_axis))
+    yield run(split("two", axis=1), node("SequenceLength", ["s"], ["y"]))
+    rows = split(keepdims=0)
+    for place in ([], ["zero"], ["last"], ["three"]):
+        yield run(rows, node("SequenceInsert", ["s", "w", *place], ["t"]), joined("t", 1, 1))
+    for place in ([], ["one"]):
+        yield run(rows, node("SequenceErase", ["s", *place], ["t"]), node("Identity", ["t"], ["u"]), joined("u"))
+    product = graph({"a": floats(5), "b": floats(5)}, [node("Mul", ["a", "b"], ["c"])], {"c": floats(5)})
+    yield run(rows, node("SequenceMap", ["s", "w"], ["t"], body=product), joined("t"))
+    yield run(rows, node("Optional", ["s"], ["o"]), node("OptionalGetElement", ["o"], ["t"]), joined("t"))
+
+    empty, pair = node("SequenceEmpty", [], ["e"]), node("SequenceConstruct", ["w", "w"], ["p"])
+    row = node("SequenceAt", ["s", "i"], ["row"])
+    append = node("SequenceInsert", ["own", "row"], ["next"])
+    twice = [node("SequenceInsert", ["own", "w"], ["half"]), node("SequenceInsert", ["half", "row"], ["next"])]
+    recur = [node("SequenceAt", ["own", "last"], ["old"]), node("Sub", ["w", "old"], ["row"]), append]
+    yield run(rows, empty, loop("e", row, append), joined("t", 1, 1))
+    yield run(rows, pair, loop("p", row, append), joined("t"))
+    yield run(rows, pair, loop("p", row, *twice), joined("t"))
+    yield run(rows, loop("s", *recur), joined("t"))
+    yield run(split("two", axis=1), empty, loop("e", row, append), joined("t", 1))
+    yield run(rows, pair, loop("p", row, node("SequenceInsert", ["own", "row", "zero"], ["next"])), joined("t"))
+
+
 if __name__ == "__main__":
     cases = [*standard(), *fused(), *transformer(), *quantized(), *blocks(), *decoder(), *boundaries()]
+    cases += [*recurrent(), *compressed(), *sequences()]
     lines = [json.dumps(one, separators=(",", ":")) + "\n" for one in cases]
     Path(__file__).with_name("cases.jsonl").write_text("".join(lines))
