@@ -186,9 +186,6 @@ impl Noise {
             }
         }
         let is_conv = matches!(op, Op::Conv { .. });
-        if is_conv && self.has_winograd && !is_finite(&inputs[0]) {
-            self.unspecified = Some("Winograd's algorithm spreads a NaN");
-        }
         if is_conv && !is_finite(&inputs[1]) {
             self.unspecified = Some("padding meets a weight that is not finite");
         }

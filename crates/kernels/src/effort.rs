@@ -75,7 +75,10 @@ impl Count {
                 let least = if *kind == LoopKind::Reduction { LEAST_TRIP_OPERATIONS } else { 0.0 };
                 LOOP_OPERATIONS + (end - start).max(0) as f64 * trip.max(least)
             }
-            Statement::If { condition, yes, no } => of_value(condition) + self.statements(yes).max(self.statements(no)),
+            Statement::If { condition, yes, no, is_rare } => {
+                let yes = if *is_rare { 0.0 } else { self.statements(yes) };
+                of_value(condition) + yes.max(self.statements(no))
+            }
             Statement::Assembly { .. } => {
                 self.has_assembly = true;
                 CALL_OPERATIONS / 2.0

@@ -78,6 +78,8 @@ pub enum Statement {
         condition: Expr,
         yes: Vec<Statement>,
         no: Vec<Statement>,
+        /// Only unusual data takes the first branch, so estimates of time leave it out.
+        is_rare: bool,
     },
     /// Returns the error for an index out of range.
     Fail,

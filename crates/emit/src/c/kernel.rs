@@ -178,7 +178,7 @@ impl Printer<'_> {
                 self.block(&(hint.unwrap_or_default() + &opening), body)?;
                 "}".into()
             }
-            Statement::If { condition, yes, no } => {
+            Statement::If { condition, yes, no, .. } => {
                 let (condition, yes, no) = if yes.is_empty() { (&!condition, no, yes) } else { (condition, yes, no) };
                 let opening = format!("if ({})", e.value(condition)?.text);
                 self.block(&opening, yes)?;

@@ -148,7 +148,7 @@ impl Printer<'_> {
                 let body = self.statements(body)?;
                 quote!(for #name in #range { #(#body)* })
             }
-            Statement::If { condition, yes, no } => {
+            Statement::If { condition, yes, no, .. } => {
                 let (condition, yes, no) = if yes.is_empty() { (&!condition, no, yes) } else { (condition, yes, no) };
                 let (condition, yes, no) = (self.value(condition)?, self.statements(yes)?, self.statements(no)?);
                 let otherwise = (!no.is_empty()).then(|| quote!(else { #(#no)* }));

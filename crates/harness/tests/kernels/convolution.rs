@@ -1,8 +1,8 @@
 //! Convolutions by each algorithm, and pools.
 
-use crate::case::Case;
+use crate::case::{Case, Judge};
 use modelc_ir::ElementType::{self, F32};
-use modelc_ir::{Op, Reduction, ValueId, WindowAxis};
+use modelc_ir::{Op, Reduction, Tensor, ValueId, WindowAxis};
 use modelc_passes::Optimize;
 
 /// Pads may be uneven, and wider than the window.
@@ -96,6 +96,33 @@ pub fn winograd(c: &mut Case) -> Vec<ValueId> {
     let other = convolve(c, x, filters, &window, 1);
     let sum = c.map([y, other], |[y, other]| (y + other).max(0.0));
     vec![convolve(c, sum, 3, &vec![WindowAxis::POINT; window.len()], 1)]
+}
+
+/// Marks for missing data, alone and in patches, some of them on a black background. Each output is judged by itself.
+pub fn winograd_outliers(c: &mut Case) -> Vec<ValueId> {
+    (c.options.optimize, c.kernel) = (Optimize::Speed, Some("winograd"));
+    c.judges.push(Judge { name: "a convolution beside outliers".into(), tolerance: 1e-3 });
+    let (taps, sizes) =
+        [(vec![3, 3], vec![30, 33]), (vec![3], vec![701]), (vec![5, 3], vec![22, 23])][c.number % 3].clone();
+    let (channels, filters, pixels) = (c.pick(&[47, 48]), c.pick(&[47, 64]), sizes.iter().product::<usize>());
+    let mut values: Vec<f32> = (0..pixels * channels).map(|_| c.random.f32() * 2.0 - 1.0).collect();
+    values[pixels * 3 / 4 * channels..].fill(0.0);
+    let marks = [f32::NAN, f32::INFINITY, f32::NEG_INFINITY, 1e6, -9999.0, 1e30, 1e6, 1e6];
+    // Each has rows and a channel to itself, so that no two cancel.
+    for (n, mark) in marks.into_iter().enumerate() {
+        let (first, count) = if n == 0 { (0, 1) } else { (n * pixels / marks.len() + c.within(0..=9), 1 + n % 2) };
+        (first..first + count).for_each(|pixel| values[pixel * channels + n] = mark);
+    }
+    let x = c.given(Tensor::new([&[1], &sizes[..], &[channels]].concat(), values));
+    let x = c.g.transpose(x, &[0, sizes.len() + 1].into_iter().chain(1..=sizes.len()).collect::<Vec<_>>()).unwrap();
+    // Weights have one sign and no tiny size, but for those that are pruned to zero.
+    let dims = [&[filters, channels], &taps[..]].concat();
+    let weight = |_| if c.one_in(5) { 0.0 } else { 0.02 + c.random.f32() / 10.0 };
+    let weights: Vec<f32> = (0..dims.iter().product()).map(weight).collect();
+    let weights = c.g.constant(Tensor::new(dims, weights));
+    let y = c.op(Op::Conv { window: taps.iter().map(|&size| same(size, 1)).collect(), groups: 1 }, &[x, weights]);
+    let bias = c.weights(F32, &[&[filters], &vec![1; sizes.len()][..]].concat());
+    vec![c.map([y, bias], |[y, bias]| y + bias)]
 }
 
 /// Large enough for threads, whose parts get pads of their own.

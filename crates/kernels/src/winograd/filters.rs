@@ -4,7 +4,11 @@ use super::transform::Transform;
 use crate::pack::PANEL;
 use modelc_ir::{Strided, Tensor};
 
-/// Filters `[m, c, rows, columns]`, to be stored as `[block of m][point][panel][c][16]`.
+/// Keeps the products of gains and energies from being subnormal, which is slow.
+const LEAST_GAIN: f64 = 1e-12;
+
+/// Filters `[m, c, rows, columns]`, to be stored as `[block of m][point][panel][c][16]`, and then each channel's
+/// *gain*: the mean square of its weights.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Filters {
     pub(super) view: Strided,
@@ -23,15 +27,19 @@ impl Filters {
         self.block.next_multiple_of(PANEL) * self.view.dims[1]
     }
 
-    pub(crate) fn packed_len(&self) -> usize {
+    pub(super) fn gains_offset(&self) -> usize {
         self.view.dims[0] / self.block * self.points() * self.matrix_len()
+    }
+
+    pub(crate) fn packed_len(&self) -> usize {
+        self.gains_offset() + self.view.dims[1]
     }
 
     /// Plain loops over slices: build scripts run this unoptimised.
     pub(crate) fn transform(&self, source: &[f32]) -> Tensor {
         let (Strided { dims, strides, offset }, matrix_len) = (&self.view, self.matrix_len());
         let [down, across] = self.transforms.map(Transform::filter);
-        let mut packed = vec![0.0f32; self.packed_len()];
+        let (mut packed, mut squares) = (vec![0.0f32; self.packed_len()], vec![0.0f64; dims[1]]);
         let (mut row, mut points) = (vec![0.0; dims[3]], vec![0.0f64; dims[2] * across.len()]);
         let (row, half_done, width) = (&mut row[..], &mut points[..], across.len());
         for first in (0..dims[0]).filter(|filter| (filter % self.block).is_multiple_of(PANEL)) {
@@ -43,6 +51,7 @@ impl Filters {
                         for (x, tap) in row.iter_mut().enumerate() {
                             *tap = source[(from + y as isize * strides[2] + x as isize * strides[3]) as usize].into();
                         }
+                        squares[channel] += dot(row, row, 1);
                         for (j, weights) in across.iter().enumerate() {
                             half_done[y * width + j] = dot(weights, row, 1);
                         }
@@ -56,6 +65,9 @@ impl Filters {
                     }
                 }
             }
+        }
+        for (gain, sum) in packed[self.gains_offset()..].iter_mut().zip(squares) {
+            *gain = (sum / (dims[0] * dims[2] * dims[3]) as f64).max(LEAST_GAIN) as f32;
         }
         Tensor::new([packed.len()], packed)
     }

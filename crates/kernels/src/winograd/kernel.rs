@@ -1,5 +1,6 @@
 //! The loops of a Winograd convolution. Each transform is a pass down a tile and a pass across it.
 
+use super::outliers::Energy;
 use super::plan::{Plan, with_rows};
 use super::transform::{Matrix, apply};
 use crate::context::Context;
@@ -7,20 +8,20 @@ use crate::gemm::{Right, multiply};
 use crate::matmul::product;
 use crate::place::{At, Place, Span, vectors};
 use crate::sink::Sink;
-use modelc_loops::{Builder, Expr, Index, LoopKind, Type};
+use modelc_loops::{Builder, Expr, Index, Type};
 
 /// The axes of images, and of the buffers here, whose first axis counts tiles.
-const CHANNEL: usize = 1;
-const DOWN: usize = 2;
-const ACROSS: usize = 3;
+pub(super) const CHANNEL: usize = 1;
+pub(super) const DOWN: usize = 2;
+pub(super) const ACROSS: usize = 3;
 
-struct Winograd<'a> {
-    cx: &'a Context<'a>,
-    plan: Plan,
-    x: Place,
-    sink: Sink,
+pub(super) struct Winograd<'a> {
+    pub cx: &'a Context<'a>,
+    pub plan: Plan,
+    pub x: Place,
+    pub sink: Sink,
     /// One tile between its two passes.
-    between: Place,
+    pub between: Place,
 }
 
 pub(crate) fn generate(b: &mut Builder, cx: &Context, tile: [usize; 2]) {
@@ -35,12 +36,18 @@ pub(crate) fn generate(b: &mut Builder, cx: &Context, tile: [usize; 2]) {
     let (inputs, products) = (points(rows, channels), points(rows, filters.block));
     let as_image = |place: &Place| place.with_strides(with_rows(&place.strides, 0));
     let between = points(1, channels.max(filters.block));
+    // Nonzero for a tile with an outlier. Its inputs are then its pixels as they came.
+    let marks = cx.scratch(rows, vec![1]);
     let winograd = Winograd { cx, plan, x: as_image(&cx.inputs[0]), sink: cx.sink.each(as_image), between };
     b.parallel("tiles", tiles.div_ceil(rows), |b, block| {
         // A short last block multiplies the rows that the one before it left, and drops the results.
         let first = block * rows;
         let count = if tiles.is_multiple_of(rows) { rows.into() } else { (Index::from(tiles) - &first).at_most(rows) };
-        b.parallel("t", count.clone(), |b, t| winograd.input(b, &first + &t, &inputs.moved(&At::ORIGIN.plus(0, t))));
+        b.parallel("t", count.clone(), |b, t| {
+            let (corner, tile) = (winograd.corner(b, &first + &t), At::ORIGIN.plus(0, t));
+            let energy = winograd.input(b, &corner, &inputs.moved(&tile));
+            winograd.mark_outliers(b, &corner, energy, &inputs.moved(&tile), &marks.moved(&tile));
+        });
         b.parallel("filters", filters.view.dims[0] / filters.block, |b, group| {
             b.parallel("point", filters.points(), |b, point| {
                 let at = At::ORIGIN.plus(ACROSS, &point);
@@ -51,13 +58,21 @@ pub(crate) fn generate(b: &mut Builder, cx: &Context, tile: [usize; 2]) {
                 multiply(b, cx, product((&[rows, filters.block], &[0]), (matrix(&inputs), channels), right, sink));
             });
             b.parallel("t", count, |b, t| {
-                winograd.output(b, &first + &t, &products.moved(&At::ORIGIN.plus(0, t)), group * filters.block);
+                let corner = winograd.corner(b, &first + &t).plus(CHANNEL, &group * filters.block);
+                let tile = At::ORIGIN.plus(0, t);
+                let (pixels, products) = (inputs.moved(&tile), products.moved(&tile));
+                let mark = b.load(marks.buffer, marks.index(&tile));
+                b.rarely(
+                    mark.equals(1.0),
+                    |b| winograd.convolve_directly(b, &corner, &group, &pixels, &products),
+                    |b| winograd.output(b, &corner, &products),
+                );
             });
         });
     });
 }
 
-type Store<'a> = dyn FnMut(&mut Builder, &At, Span, Vec<Expr>) + 'a;
+type Strip<'a> = dyn FnMut(&mut Builder, &At, Span, Vec<Expr>) + 'a;
 
 impl Winograd<'_> {
     /// The position in the output of a tile's first pixel.
@@ -70,14 +85,29 @@ impl Winograd<'_> {
         At::ORIGIN.plus(0, image).plus(DOWN, row * tile[0]).plus(ACROSS, column * tile[1])
     }
 
-    /// For every vector of channels, transforms the values that `from` has along an axis.
-    fn pass(
+    /// The position in the input of the first pixel that a tile reads, which may be padding.
+    pub(super) fn first_read(&self, corner: &At) -> At {
+        corner.plus(DOWN, -(self.plan.before[0] as isize)).plus(ACROSS, -(self.plan.before[1] as isize))
+    }
+
+    /// Whether `len` pixels from this one on along an axis are all in the image.
+    pub(super) fn inside(&self, b: &Builder, at: &At, axis: usize, len: usize) -> Expr {
+        all([b.is_less(-1, at.get(axis)), b.is_less(at.get(axis) + (len - 1), self.plan.input[axis - DOWN])])
+    }
+
+    /// How many of a tile's outputs along an axis are in the image.
+    pub(super) fn outputs_along(&self, corner: &At, axis: usize) -> Index {
+        let (size, tile) = (self.plan.output[axis - DOWN], self.plan.tile()[axis - DOWN]);
+        if size.is_multiple_of(tile) { tile.into() } else { (Index::from(size) - corner.get(axis)).at_most(tile) }
+    }
+
+    /// For every vector of channels, gives the body the `len` values that `from` has along an axis.
+    pub(super) fn strip(
         &self,
         b: &mut Builder,
-        matrix: &Matrix,
         (from, axis): (&Place, usize),
-        channels: usize,
-        store: &mut Store,
+        [len, channels]: [usize; 2],
+        body: &mut Strip,
     ) {
         let from = from.open(b, "from", &At::ORIGIN);
         vectors(b, CHANNEL, channels, self.cx.isa.lanes(), &mut |b, at, span| {
@@ -85,52 +115,57 @@ impl Winograd<'_> {
                 let value = from.load(b, &at.plus(axis, n), span).splat(span.lanes);
                 b.bind("d", value)
             };
-            let values = (0..matrix[0].len()).map(load).collect();
-            let results = apply(b, matrix, values);
-            store(b, at, span, results);
+            let values = (0..len).map(load).collect();
+            body(b, at, span, values);
         });
     }
 
-    fn pass_into(&self, b: &mut Builder, matrix: &Matrix, [from, to]: [&Place; 2], axis: usize, channels: usize) {
+    pub(super) fn pass_into(
+        &self,
+        b: &mut Builder,
+        matrix: &Matrix,
+        [from, to]: [&Place; 2],
+        axis: usize,
+        channels: usize,
+    ) {
         let to = to.open(b, "to", &At::ORIGIN);
-        self.pass(b, matrix, (from, axis), channels, &mut |b, at, span, results| {
-            store_all(b, &to, at, axis, span, results)
+        self.strip(b, (from, axis), [matrix[0].len(), channels], &mut |b, at, span, values| {
+            transform_into(b, matrix, &to, (at, axis), span, values)
         });
     }
 
-    fn input(&self, b: &mut Builder, number: Index, to: &Place) {
-        let (plan, corner) = (&self.plan, self.corner(b, number));
-        let corner = corner.plus(DOWN, -(plan.before[0] as isize)).plus(ACROSS, -(plan.before[1] as isize));
-        let ([down, across], channels) = (plan.filters.transforms, plan.filters.view.dims[1]);
+    fn input(&self, b: &mut Builder, corner: &At, to: &Place) -> Energy {
+        let (filters, corner, energy) = (&self.plan.filters, self.first_read(corner), Energy::new(b, self));
+        let ([down, across], channels) = (filters.transforms, filters.view.dims[1]);
         // The first pass reads the image, so it must be one that does something.
         let (first, second, axis, other) =
             if down.points() > 1 { (down, across, DOWN, ACROSS) } else { (across, down, ACROSS, DOWN) };
         let (matrix, half_done) = (first.input(), if second.points() > 1 { &self.between } else { to });
-        let inside = |b: &Builder, at: &At, axis: usize, len: usize| {
-            let tests = [b.is_less(-1, at.get(axis)), b.is_less(at.get(axis) + (len - 1), plan.input[axis - DOWN])];
-            all(tests)
-        };
         b.parallel("strip", second.points(), |b, n| {
             let (start, half_done) = (corner.plus(other, &n), half_done.moved(&At::ORIGIN.plus(other, n)));
-            let strip = inside(b, &start, other, 1);
+            let strip = self.inside(b, &start, other, 1);
             let strip = b.bind("in_image", strip);
-            let whole =
-                |b: &mut Builder| self.pass_into(b, &matrix, [&self.x.moved(&start), &half_done], axis, channels);
-            b.branch(all([strip.clone(), inside(b, &start, axis, first.points())]), whole, |b| {
-                let half_done = half_done.open(b, "to", &At::ORIGIN);
+            let half_done = half_done.open(b, "to", &At::ORIGIN);
+            let take = |b: &mut Builder, at: &At, span: Span, values: Vec<Expr>| {
+                energy.add(b, at, span, &values);
+                transform_into(b, &matrix, &half_done, (at, axis), span, values);
+            };
+            let whole = |b: &mut Builder| {
+                self.strip(b, (&self.x.moved(&start), axis), [first.points(), channels], &mut { take })
+            };
+            b.branch(all([strip.clone(), self.inside(b, &start, axis, first.points())]), whole, |b| {
                 vectors(b, CHANNEL, channels, self.cx.isa.lanes(), &mut |b, at, span| {
                     let load = |n: usize| {
                         let pixel = start.plus(axis, n).plus(CHANNEL, at.get(CHANNEL));
                         let value = b.variable("d", Expr::number(Type { element: self.x.ty, lanes: span.lanes }, 0));
-                        b.when(all([strip.clone(), inside(b, &pixel, axis, 1)]), |b| {
+                        b.when(all([strip.clone(), self.inside(b, &pixel, axis, 1)]), |b| {
                             let loaded = self.x.load(b, &pixel, span);
                             b.assign(value, loaded);
                         });
                         value.get()
                     };
                     let values = (0..first.points()).map(load).collect();
-                    let results = apply(b, &matrix, values);
-                    store_all(b, &half_done, at, axis, span, results);
+                    take(b, at, span, values);
                 });
             });
         });
@@ -140,10 +175,11 @@ impl Winograd<'_> {
                 self.pass_into(b, &second.input(), [&self.between.moved(&at), &to.moved(&at)], other, channels);
             });
         }
+        energy
     }
 
-    fn output(&self, b: &mut Builder, number: Index, from: &Place, channel: Index) {
-        let (plan, corner) = (&self.plan, self.corner(b, number).plus(CHANNEL, channel));
+    fn output(&self, b: &mut Builder, corner: &At, from: &Place) {
+        let plan = &self.plan;
         let ([down, across], channels) = (plan.filters.transforms, plan.filters.block);
         let (first, second, axis, other) =
             if across.points() > 1 { (down, across, DOWN, ACROSS) } else { (across, down, ACROSS, DOWN) };
@@ -155,14 +191,12 @@ impl Winograd<'_> {
             });
         }
         let size = |axis: usize| plan.output[axis - DOWN];
-        let left = Index::from(size(axis)) - corner.get(axis);
-        let strips =
-            if size(axis).is_multiple_of(first.outputs) { first.outputs.into() } else { left.at_most(first.outputs) };
         // Results that every tile has, the last included.
         let certain = (size(other) - 1) % second.outputs + 1;
-        b.range(LoopKind::Parallel, "strip", 0, strips, |b, n| {
+        b.parallel("strip", self.outputs_along(corner, axis), |b, n| {
             let (start, from) = (corner.plus(axis, &n), half_done.moved(&At::ORIGIN.plus(axis, n)));
-            self.pass(b, &second.output(), (&from, other), channels, &mut |b, at, span, results| {
+            self.strip(b, (&from, other), [second.points(), channels], &mut |b, at, span, values| {
+                let results = apply(b, &second.output(), values);
                 let (start, mut results) = (start.plus(CHANNEL, at.get(CHANNEL)), results.into_iter().enumerate());
                 let mut store = |b: &mut Builder, count: usize| {
                     let mut sink = self.sink.open(b, &start);
@@ -179,12 +213,21 @@ impl Winograd<'_> {
     }
 }
 
-fn store_all(b: &mut Builder, to: &Place, at: &At, axis: usize, span: Span, values: Vec<Expr>) {
-    values.into_iter().enumerate().for_each(|(n, value)| to.store(b, &at.plus(axis, n), span, value));
+fn transform_into(
+    b: &mut Builder,
+    matrix: &Matrix,
+    to: &Place,
+    (at, axis): (&At, usize),
+    span: Span,
+    values: Vec<Expr>,
+) {
+    for (n, result) in apply(b, matrix, values).into_iter().enumerate() {
+        to.store(b, &at.plus(axis, n), span, result);
+    }
 }
 
 /// The conjunction, leaving out what is known.
-fn all(tests: [Expr; 2]) -> Expr {
+pub(super) fn all(tests: [Expr; 2]) -> Expr {
     match tests.each_ref().map(|test| test.as_constant().map(|known| known.bits() != 0)) {
         [Some(false), _] | [_, Some(true)] => tests[0].clone(),
         [_, Some(false)] | [Some(true), _] => tests[1].clone(),

@@ -3,8 +3,10 @@
 //! Input tiles and filters are transformed to a few points each, multiplied point by point in ordinary
 //! products over the channels, and transformed back. It trades multiplications for larger weights.
 
+mod direct;
 mod filters;
 mod kernel;
+mod outliers;
 mod plan;
 mod transform;
 

@@ -74,6 +74,29 @@ impl Transform {
         let powers = self.evaluation(self.outputs);
         (0..self.outputs).map(|power| powers.iter().map(|row| row[power]).collect()).collect()
     }
+
+    /// Undoes `filter`. A tap is any output's response to one input, and each row takes the one that rounds least.
+    pub fn recovery(self) -> Matrix {
+        let (input, output) = (self.input(), self.output());
+        let row = |tap: usize| {
+            let through = |(n, weights): (usize, &Vec<f64>)| -> Vec<f64> {
+                weights.iter().zip(&input).map(|(weight, point)| weight * point[n + tap]).collect()
+            };
+            let rows = output.iter().enumerate().map(through);
+            rows.min_by(|a, b| self.growth(a).total_cmp(&self.growth(b))).expect("a tile has an output")
+        };
+        (0..self.taps).map(row).collect()
+    }
+
+    /// How much `recovery` can enlarge the rounding of the points, for taps of at most one.
+    pub fn recovery_growth(self) -> f64 {
+        self.recovery().iter().map(|row| self.growth(row)).fold(1.0, f64::max)
+    }
+
+    fn growth(self, row: &[f64]) -> f64 {
+        let size = |point: &Vec<f64>| point.iter().map(|entry| entry.abs()).sum::<f64>();
+        row.iter().zip(&self.filter()).map(|(weight, point)| weight.abs() * size(point)).sum()
+    }
 }
 
 fn weighted_sum(b: &mut Builder, mut terms: Vec<(f64, Expr)>) -> Expr {
@@ -140,6 +163,8 @@ mod tests {
                 let signal: Vec<f64> = (0..transform.points()).map(|i| (i as f64 * 1.7).sin()).collect();
                 let filter: Vec<f64> = (0..taps).map(|i| (i as f64 + 0.3).cos()).collect();
                 let (left, right) = (times(&transform.input(), &signal), times(&transform.filter(), &filter));
+                let recovered = times(&transform.recovery(), &right);
+                assert!(recovered.iter().zip(&filter).all(|(got, want)| (got - want).abs() < 1e-12), "{transform:?}");
                 let products: Vec<f64> = left.iter().zip(right).map(|(a, b)| a * b).collect();
                 for (i, got) in times(&transform.output(), &products).into_iter().enumerate() {
                     let want: f64 = filter.iter().zip(&signal[i..]).map(|(a, b)| a * b).sum();

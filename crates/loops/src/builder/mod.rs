@@ -312,9 +312,15 @@ impl Builder {
             Some(_) => no(self),
             None => {
                 let (yes, no) = (self.block(yes), self.block(no));
-                self.push(Statement::If { condition, yes, no });
+                self.push(Statement::If { condition, yes, no, is_rare: false });
             }
         }
+    }
+
+    /// A branch whose `yes` is for unusual data.
+    pub fn rarely(&mut self, condition: Expr, yes: impl FnOnce(&mut Self), no: impl FnOnce(&mut Self)) {
+        let (yes, no) = (self.block(yes), self.block(no));
+        self.push(Statement::If { condition, yes, no, is_rare: true });
     }
 
     pub fn when(&mut self, condition: Expr, yes: impl FnOnce(&mut Self)) {

@@ -1,0 +1,140 @@
+//! Finds the tiles in which a NaN, an infinity or a huge pixel would spoil outputs whose windows do not hold it.
+//!
+//! The transforms mix a tile's pixels, so every output's rounding error follows the whole tile's *energy*: the sum of
+//! its squares, each times its channel's gain. That is harmless while no window has far less energy than the tile.
+
+use super::kernel::{ACROSS, CHANNEL, DOWN, Winograd, all};
+use crate::line::{Fold, horizontal};
+use crate::map::{clear, copy};
+use crate::place::{At, Place, Span, nest, vectors};
+use modelc_ir::Reduction;
+use modelc_loops::{Builder, Expr, Index, LoopKind, Type, Variable};
+
+/// Of a tile's energy to a window's. At this ratio, rounding takes about 1e-4 of what the window usually gives.
+const MOST_RATIO: f64 = 1024.0;
+/// Sums of squares start here, so that they are never subnormal, which is slow.
+const FLOOR: f64 = 1e-24;
+/// A window with less holds only zeros, as masks and black backgrounds do. It counts as one whose results are near 1.
+const BLANK: f64 = 1e-20;
+
+/// A sum in the making, with a part in each lane.
+pub(super) struct Energy {
+    sum: Variable,
+    gains: Place,
+}
+
+impl Energy {
+    pub fn new(b: &mut Builder, winograd: &Winograd) -> Self {
+        let Winograd { cx, plan, x, .. } = winograd;
+        let gains = Place { offset: plan.filters.gains_offset().into(), ..cx.inputs[1].with_strides(vec![0, 1]) };
+        Self { sum: b.variable("energy", Expr::number(Type { element: x.ty, lanes: cx.isa.lanes() }, FLOOR)), gains }
+    }
+
+    /// Pixels of one vector of channels.
+    pub fn add(&self, b: &mut Builder, at: &At, span: Span, pixels: &[Expr]) {
+        let squares = pixels.iter().fold(self.sum.get().like(FLOOR), |sum, pixel| pixel.mul_add(pixel, sum));
+        let gain = self.gains.load(b, at, span);
+        b.assign(self.sum, squares.mul_add(gain, self.sum.get()));
+    }
+
+    fn total(&self, b: &mut Builder) -> Expr {
+        let total = horizontal(b, Fold::With(Reduction::Sum), self.sum.get()).lane(0);
+        b.bind("total", total)
+    }
+}
+
+impl Winograd<'_> {
+    /// Sets `mark`. A tile that has an outlier gets its pixels in `points`, with zeros for padding.
+    pub(super) fn mark_outliers(&self, b: &mut Builder, corner: &At, energy: Energy, points: &Place, mark: &Place) {
+        let needed = energy.total(b) * (1.0 / MOST_RATIO);
+        let needed = b.bind("needed", needed);
+        mark.store(b, &At::ORIGIN, Span::ONE, needed.like(0.0));
+        // A NaN fails these comparisons, and so does an infinity.
+        let probes = self.energies(b, &self.probes(corner));
+        let is_even = probes.iter().map(|probe| needed.less(probe)).reduce(|a, b| a & b).expect("a tile has a window");
+        let look_closer = |b: &mut Builder| {
+            let weakest = self.weakest_window(b, corner);
+            b.when(!needed.less(weakest), |b| {
+                mark.store(b, &At::ORIGIN, Span::ONE, needed.like(1.0));
+                self.each_pixel(b, corner, &mut |b, pixel, at, is_inside| {
+                    let (dims, to) = ([1, self.plan.filters.view.dims[1], 1, 1], points.moved(at));
+                    let from = self.x.moved(pixel);
+                    b.branch(is_inside, |b| copy(b, self.cx, &dims, &from, &to), |b| clear(b, self.cx, &dims, &to));
+                });
+            });
+        };
+        b.rarely(!is_even, look_closer, |_| {});
+    }
+
+    /// A few pixels of which every window of the tile holds one. They settle nearly all tiles.
+    fn probes(&self, corner: &At) -> Vec<At> {
+        let first = self.first_read(corner);
+        let along = |axis: usize| -> Vec<Index> {
+            let (transform, last) = (self.plan.filters.transforms[axis - DOWN], self.plan.input[axis - DOWN] - 1);
+            let offsets = (0..transform.outputs)
+                .step_by(transform.taps)
+                .map(|n| (n + transform.taps).min(transform.points()) - 1);
+            offsets.map(|offset| (first.get(axis) + offset).at_least(0).at_most(last)).collect()
+        };
+        let (image, columns) = (At::ORIGIN.plus(0, corner.get(0)), along(ACROSS));
+        let rows = along(DOWN).into_iter().map(|row| image.plus(DOWN, row));
+        rows.flat_map(|row| columns.iter().map(move |column| row.plus(ACROSS, column))).collect()
+    }
+
+    fn energies(&self, b: &mut Builder, pixels: &[At]) -> Vec<Expr> {
+        let pixels: Vec<_> = pixels.iter().map(|at| (self.x.open(b, "pixel", at), Energy::new(b, self))).collect();
+        vectors(b, CHANNEL, self.plan.filters.view.dims[1], self.cx.isa.lanes(), &mut |b, at, span| {
+            for (pixel, energy) in &pixels {
+                let value = pixel.load(b, at, span).splat(span.lanes);
+                let value = b.bind("d", value);
+                energy.add(b, at, span, &[value]);
+            }
+        });
+        pixels.iter().map(|(_, energy)| energy.total(b)).collect()
+    }
+
+    /// The body gets each pixel's position in the image and in the tile, and whether it is no padding.
+    fn each_pixel(&self, b: &mut Builder, corner: &At, body: &mut dyn FnMut(&mut Builder, &At, &At, Expr)) {
+        let ([down, across], first) = (self.plan.filters.transforms, self.first_read(corner));
+        nest(
+            b,
+            LoopKind::Parallel,
+            &[1, 1, down.points(), across.points()],
+            &[DOWN, ACROSS],
+            &At::ORIGIN,
+            &mut |b, at| {
+                let pixel = first.plus(DOWN, at.get(DOWN)).plus(ACROSS, at.get(ACROSS));
+                let is_inside = all([DOWN, ACROSS].map(|axis| self.inside(b, &pixel, axis, 1)));
+                body(b, &pixel, at, is_inside);
+            },
+        );
+    }
+
+    /// The least energy among the windows of a tile's outputs.
+    fn weakest_window(&self, b: &mut Builder, corner: &At) -> Expr {
+        let zero = Expr::constant(0f32);
+        self.each_pixel(b, corner, &mut |b, pixel, at, is_inside| {
+            self.between.store(b, at, Span::ONE, zero.clone());
+            b.when(is_inside, |b| {
+                let energy = self.energies(b, std::slice::from_ref(pixel)).remove(0);
+                self.between.store(b, at, Span::ONE, energy);
+            });
+        });
+        let (weakest, [down, across]) = (b.variable("weakest", Expr::constant(f32::MAX)), self.plan.filters.transforms);
+        self.each_output(b, corner, &mut |b, output| {
+            let sum = b.variable("window", zero.clone());
+            nest(b, LoopKind::Reduction, &[1, 1, down.taps, across.taps], &[DOWN, ACROSS], output, &mut |b, at| {
+                let energy = b.load(self.between.buffer, self.between.index(at));
+                b.assign(sum, sum.get() + energy);
+            });
+            b.assign(weakest, weakest.get().min(sum.get().less(BLANK).select(zero.like(1.0), sum.get())));
+        });
+        weakest.get()
+    }
+
+    /// The body gets the position in the tile of each output that is in the image.
+    pub(super) fn each_output(&self, b: &mut Builder, corner: &At, body: &mut dyn FnMut(&mut Builder, &At)) {
+        let counts = [1.into(), 1.into(), self.outputs_along(corner, DOWN), self.outputs_along(corner, ACROSS)];
+        nest(b, LoopKind::Parallel, &counts, &[DOWN, ACROSS], &At::ORIGIN, body);
+    }
+}
