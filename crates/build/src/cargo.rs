@@ -17,8 +17,9 @@ pub fn compile(model: &Path, options: &Options, precompile: bool) -> Result<()> 
         Error::new("OUT_DIR is not set").help("call modelc-build from build.rs, or use the `modelc build` command")
     })?;
     crate::gpu::require_matching(options.target, Path::new("net.rs"))?;
-    let isas = Platform::from_env().isas(options.target)?;
-    let options = &Options { no_std: options.no_std || variable("CARGO_CFG_TARGET_OS") == "none", ..options.clone() };
+    let platform = Platform::from_env();
+    let (isas, no_std) = (platform.isas(options.target)?, options.no_std || variable("CARGO_CFG_TARGET_OS") == "none");
+    let options = &Options { no_std, has_dsp: platform.may_have_dsp(), ..options.clone() };
     let source = Source::read(model, options)?;
     for file in &source.files {
         println!("cargo::rerun-if-changed={}", file.display());
@@ -112,9 +113,7 @@ impl Platform {
             Isa::Neon => ("aarch64", "neon"),
             Isa::WasmSimd => ("wasm32", "simd128"),
             // Stable Rust does not tell of these features, but the triple does.
-            Isa::Helium | Isa::HeliumLoops | Isa::Dsp => {
-                return self.is_host || self.has_dsp() || self.triple.starts_with("thumbv8m.main");
-            }
+            Isa::Helium | Isa::HeliumLoops | Isa::Dsp => return self.is_host || self.may_have_dsp(),
             _ => return true,
         };
         self.architecture == architecture && self.features.split(',').any(|enabled| enabled == feature)
@@ -122,6 +121,11 @@ impl Platform {
 
     fn has_dsp(&self) -> bool {
         self.triple.starts_with("thumbv7em")
+    }
+
+    /// On Armv8-M it is optional, so there the user's choice of target decides.
+    fn may_have_dsp(&self) -> bool {
+        self.has_dsp() || self.triple.starts_with("thumbv8m.main")
     }
 
     fn isas(&self, target: Target) -> Result<Vec<Isa>> {

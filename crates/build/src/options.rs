@@ -22,6 +22,8 @@ pub struct Options {
     pub bounds: Vec<(String, usize)>,
     pub embed: Embed,
     pub no_std: bool,
+    /// Cargo's target is known to have Cortex-M's DSP extension.
+    pub has_dsp: bool,
     pub section: Option<String>,
     pub optimize: Optimize,
     pub threads: usize,
@@ -55,6 +57,7 @@ impl Default for Options {
             bounds: Vec::new(),
             embed: Embed::Inline,
             no_std: false,
+            has_dsp: false,
             section: None,
             optimize: Optimize::default(),
             threads: 1,

@@ -200,6 +200,7 @@ impl Source {
             file_stem: file_stem.into(),
             embed: self.options.embed.into(),
             no_std: self.options.no_std,
+            has_dsp: self.options.has_dsp,
             section: self.options.section.clone(),
             provenance: Provenance {
                 model_file: self.files[0].file_name().unwrap_or_default().to_string_lossy().into(),

@@ -165,6 +165,7 @@ impl ModelOptions {
             externs,
             embed,
             no_std: self.no_std,
+            has_dsp: false,
             section: self.section,
             optimize,
             threads,

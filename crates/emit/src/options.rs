@@ -41,6 +41,8 @@ pub struct Options {
     pub embed: Embed,
     /// Rust for `core` alone, and C that calls no operating system.
     pub no_std: bool,
+    /// The caller knows that the Rust is for a Cortex-M with the DSP extension, which `cfg` cannot always tell.
+    pub has_dsp: bool,
     /// The linker section of the weights. It must need no escaping in a string.
     pub section: Option<String>,
     pub provenance: Provenance,

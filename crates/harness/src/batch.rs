@@ -44,6 +44,7 @@ impl Batch<'_> {
             file_stem: host::file_stem(position),
             embed: self.harness.embed,
             no_std: self.harness.no_std,
+            has_dsp: false,
             section: None,
             provenance: Provenance::default(),
             profile: self.harness.profile,

@@ -159,6 +159,28 @@ fn bench_counts_instructions_and_stack() {
     }
 }
 
+#[test]
+#[ignore = "needs Rust for the microcontrollers"]
+fn rust_has_cortex_m_assembly_only_where_the_core_has_its_instructions() {
+    let Some((model, ..)) = keyword_case() else { return };
+    let bench = Workbench::new();
+    bench.write("lib.rs", "#![no_std]\npub mod net;\npub fn start(arena: &mut [core::mem::MaybeUninit<u8>]) { net::Model::with_arena(arena); }");
+    Ran::with_status(0, bench.command("modelc build --target cortex-m4 --no-std --embed file -o net.rs").arg(model));
+    let targets = [
+        ("thumbv6m-none-eabi", false),
+        ("thumbv7m-none-eabi", false),
+        ("armv7a-none-eabihf", false),
+        ("thumbv7em-none-eabihf", true),
+    ];
+    for (target, has_dsp) in targets {
+        with_cross_rust(
+            &mut bench.command(&format!("rustc --edition 2024 --crate-type lib --emit asm --target {target} lib.rs")),
+        )
+        .quietly();
+        assert_eq!(bench.text("lib.s").contains("smlad"), has_dsp, "{target}");
+    }
+}
+
 /// The keyword model, an input, and what the examples should say of it.
 fn keyword_case() -> Option<(PathBuf, PathBuf, String)> {
     let words = ["down", "go", "left", "no", "off", "on", "right", "stop", "up", "yes", "silence", "unknown"];

@@ -194,7 +194,7 @@ fn describe_kernels(template: &mut Template, module: &Module, names: &Names, opt
         let mut each = Template::default();
         each.flag("shared", section.is_none());
         each.set("isa", isa.name());
-        let cfg = targets::cfg(isa, &module.isas, options.no_std);
+        let cfg = targets::cfg(isa, &module.isas, options);
         each.set("cfg", &cfg);
         each.set("import", indent(&targets::import(isa), 2));
         each.set("test", targets::test(isa, options.no_std));

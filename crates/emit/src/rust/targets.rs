@@ -1,9 +1,15 @@
 //! Where Rust compiles each instruction set's module, and how a model picks among them.
 
+use crate::Options;
 use modelc_loops::Isa;
 
+/// Stable Rust tells of no Arm feature. But of its targets without a system, only those for Cortex-M lack 64-bit
+/// atomics, and of those only cores with the DSP extension have hardware floats.
+const CORTEX_M_WITH_DSP: &str = "all(target_arch = \"arm\", any(all(target_feature = \"mclass\", target_feature = \"dsp\"), \
+    all(target_os = \"none\", target_abi = \"eabihf\", not(target_has_atomic = \"64\"))))";
+
 /// The attribute that keeps the module to targets on which it can be chosen, as a line.
-pub fn cfg(isa: Isa, isas: &[Isa], no_std: bool) -> String {
+pub fn cfg(isa: Isa, isas: &[Isa], &Options { no_std, has_dsp, .. }: &Options) -> String {
     let condition = |isa: Isa| match isa.base() {
         // The soft-float targets of kernels may touch no vector register.
         Isa::Avx512 | Isa::Avx2 if no_std => "all(target_arch = \"x86_64\", target_feature = \"sse2\")",
@@ -12,7 +18,8 @@ pub fn cfg(isa: Isa, isas: &[Isa], no_std: bool) -> String {
         // With no other choice, `target_feature` may turn on what the compiler's flags did not.
         Isa::WasmSimd if !isas.contains(&Isa::Portable) => "target_arch = \"wasm32\"",
         Isa::WasmSimd => "all(target_arch = \"wasm32\", target_feature = \"simd128\")",
-        Isa::HeliumLoops | Isa::Dsp => "target_arch = \"arm\"",
+        Isa::HeliumLoops | Isa::Dsp if has_dsp => "target_arch = \"arm\"",
+        Isa::HeliumLoops | Isa::Dsp => CORTEX_M_WITH_DSP,
         _ => "",
     };
     let certain = isas.iter().filter(|isa| matches!(isa, Isa::Neon | Isa::WasmSimd | Isa::HeliumLoops | Isa::Dsp));

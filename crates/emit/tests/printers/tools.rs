@@ -23,6 +23,7 @@ pub fn options(language: Language, name: &str, embed: Embed) -> Options {
         file_stem: name.into(),
         embed,
         no_std: false,
+        has_dsp: false,
         section: None,
         provenance,
         profile: false,
