@@ -56,7 +56,10 @@ pub fn describe(template: &mut Template, module: &Module, options: &Options, con
     template.flag("lent", module.data_is_lent);
     template.flag("swap", swap.is_some());
     template.flag("backed", module.data_is_lent || swap.is_some());
-    template.flag("files", swap.is_some_and(|swap| swap.has_files));
+    let (has_files, own_threads) = (swap.is_some_and(|swap| swap.has_files), module.threads > 1 && !options.no_std);
+    template.flag("files", has_files);
+    template.flag("own_threads", own_threads);
+    template.flag("system_threads", own_threads || has_files);
     template.flag("spills", spill_bytes > 0);
     template.flag("swapped_states", !states.is_empty());
     template.set("is_swapped", states.iter().map(|state| format!("i == {state}")).collect::<Vec<_>>().join(" || "));

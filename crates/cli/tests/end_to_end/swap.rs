@@ -104,6 +104,19 @@ fn a_bad_swap_file_is_an_error_and_the_model_outlives_it() {
     }
 }
 
+/// The state is spilled, so each process must go on from what it was at the fork, whatever the others write.
+#[test]
+#[cfg(unix)]
+fn parent_and_children_are_right_after_a_fork() {
+    let bench = with_model();
+    for options in ["--ram-budget min", "--threads 2"] {
+        for printed in run_both(&bench, "fork", &format!("--swap net.swap {options}")) {
+            assert_eq!(printed, "all agree\n", "{options}");
+        }
+        assert!(bench.text("net.c").contains(if options == "--threads 2" { "NET_THREADS 2" } else { "write_spill =" }));
+    }
+}
+
 #[test]
 fn lent_weights_are_checked() {
     let bench = with_model();

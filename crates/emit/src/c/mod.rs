@@ -67,9 +67,6 @@ pub fn files(module: &Module, options: &Options, constants: &Constants) -> Resul
     template.flag("counts_trips", counts_trips);
     template.flag("threads", module.threads > 1);
     template.flag("no_std", options.no_std);
-    let own_threads = module.threads > 1 && !options.no_std;
-    template.flag("own_threads", own_threads);
-    template.flag("system_threads", own_threads || module.swap.as_ref().is_some_and(|swap| swap.has_files));
     template.flag("profile", options.profile);
     template.flag("externs", !module.externs.is_empty());
     template.flag("avx512", module.isas.contains(&Isa::Avx512));
@@ -93,6 +90,7 @@ pub fn files(module: &Module, options: &Options, constants: &Constants) -> Resul
     describe_section(&mut template, options.section.as_deref(), &names);
 
     template.set("backing_declarations", template.fill(include_str!("templates/backing.h.in")));
+    template.set("spill_functions", template.fill(include_str!("templates/spill.c.in")));
     template.set("backing_functions", template.fill(include_str!("templates/backing.c.in")));
     if module.is_for_gpu() {
         return cuda::files(template, module, &names, options, constants);
