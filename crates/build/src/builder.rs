@@ -1,7 +1,7 @@
 //! The options of a build script.
 
 use crate::options::Options;
-use crate::{Embed, Error, Io, Optimize, RamBudget, Scratch, Size, Target, Weights, cargo};
+use crate::{Embed, Error, Io, Optimize, RamBudget, Resize, Scratch, Size, Target, Weights, cargo};
 use std::path::{Path, PathBuf};
 
 /// Compiles one model from a build script. Each method is the option of `modelc build` with that name.
@@ -158,6 +158,42 @@ impl Builder {
     /// Quantizes weights and activations to int8, with ranges from the samples in this folder.
     pub fn calibrate(mut self, folder: impl AsRef<Path>) -> Self {
         self.options.narrow.calibrate = Some(folder.as_ref().into());
+        self
+    }
+
+    /// How pictures among the samples get the model's size. Pictures and sound need this crate's feature `media`.
+    pub fn resize(mut self, resize: Resize) -> Self {
+        self.options.preparation.resize = resize;
+        self
+    }
+
+    /// What the samples' pixels (0 to 255) or sound (-1 to 1) are multiplied by. The default is 1/255 for pixels, or 1.
+    pub fn scale(mut self, scale: f32) -> Self {
+        self.options.preparation.scale = Some(scale);
+        self
+    }
+
+    /// What is then taken off: one number, or one for each channel.
+    pub fn mean(mut self, mean: impl AsRef<[f32]>) -> Self {
+        self.options.preparation.mean = mean.as_ref().into();
+        self
+    }
+
+    /// What that is divided by.
+    pub fn std(mut self, std: impl AsRef<[f32]>) -> Self {
+        self.options.preparation.std = std.as_ref().into();
+        self
+    }
+
+    /// The model takes the blue of the samples' pictures first.
+    pub fn bgr(mut self) -> Self {
+        self.options.preparation.bgr = true;
+        self
+    }
+
+    /// The rate that the samples' sound is resampled to. The default is what the model or its folder says.
+    pub fn sample_rate(mut self, hertz: u32) -> Self {
+        self.options.preparation.sample_rate = Some(hertz);
         self
     }
 

@@ -24,6 +24,7 @@ pub fn compile(model: &Path, options: &Options, precompile: bool) -> Result<()> 
     for file in &source.files {
         println!("cargo::rerun-if-changed={}", file.display());
     }
+    source.require_preparation_used()?;
     let imported = source.import(&[])?;
     for note in &imported.notes {
         warn(&format!("{}: {note}", model.display()));

@@ -34,6 +34,7 @@ pub use builder::Builder;
 pub use choices::{Embed, Io, Optimize, Precision, Scratch, Target, Weights};
 pub use error::Error;
 pub use modelc_frontend::Size;
+pub use modelc_inputs::Resize;
 
 /// What the `modelc` command is made of. It may change with any release.
 #[doc(hidden)]

@@ -2,8 +2,8 @@
 
 use crate::Weights;
 use crate::error::{Error, Result};
-use crate::samples::{self, Sample};
-use modelc_frontend::{ImportOptions, Model, PixelInput};
+use crate::samples::Sample;
+use modelc_frontend::{ImportOptions, Model};
 use modelc_ir::Tensor;
 use modelc_passes::{Calibration, Narrowing};
 use std::path::PathBuf;
@@ -39,26 +39,6 @@ impl NarrowOptions {
             );
         }
         Ok(())
-    }
-
-    /// Those of `--calibrate`, without inputs that are constants. Adds their files to `files`.
-    pub(crate) fn samples(
-        &self,
-        model: &Model,
-        import: &ImportOptions,
-        pixels: &[PixelInput],
-        files: &mut Vec<PathBuf>,
-    ) -> Result<Vec<Sample>> {
-        let Some(folder) = &self.calibrate else { return Ok(Vec::new()) };
-        let is_state = |name: &str| {
-            import.states.iter().any(|(pattern, _)| modelc_frontend::starred_part(pattern, name).is_some())
-        };
-        let mut open = model.inputs();
-        open.retain(|input| !is_constant(import, &input.name) && !is_state(&input.name));
-        files.push(folder.clone());
-        let mut samples = samples::read(folder, &model.inputs(), &open, pixels, files)?;
-        samples.iter_mut().for_each(|sample| sample.retain(|(name, _)| !is_constant(import, name)));
-        Ok(samples)
     }
 
     pub(crate) fn for_passes(&self, model: &Model, import: &ImportOptions, samples: &[Sample]) -> Result<Narrowing> {

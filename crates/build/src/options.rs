@@ -2,6 +2,7 @@
 
 use crate::narrowing::NarrowOptions;
 use crate::{Embed, Io, Optimize, Precision, RamBudget, Scratch, Size, Target};
+use modelc_inputs::Preparation;
 use std::path::{Path, PathBuf};
 
 #[derive(Clone, Debug)]
@@ -34,6 +35,8 @@ pub struct Options {
     pub swap_read_only: bool,
     pub self_test: bool,
     pub narrow: NarrowOptions,
+    /// Of pictures and sound, as samples or as inputs.
+    pub preparation: Preparation,
     pub tuning: Option<PathBuf>,
     pub report: Option<PathBuf>,
     /// Names of passes, or `all`.
@@ -68,6 +71,7 @@ impl Default for Options {
             swap_read_only: false,
             self_test: false,
             narrow: NarrowOptions::default(),
+            preparation: Preparation::default(),
             tuning: None,
             report: None,
             dump_after: Vec::new(),
@@ -123,6 +127,7 @@ impl Options {
         words.extend((self.scratch != Scratch::default()).then(|| format!("--scratch {}", self.scratch)));
         words.extend(self.self_test.then(|| "--self-test".into()));
         words.extend(self.narrow.words());
+        words.extend(self.narrow.calibrate.iter().flat_map(|_| self.preparation.words()));
         words.extend(self.swap.iter().filter_map(|file| Some(format!("--swap {}", file.file_name()?.display()))));
         words.extend(self.swap_read_only.then(|| "--swap-read-only".into()));
         words.extend(self.tuning.iter().filter_map(|file| Some(format!("--tuning {}", file.file_name()?.display()))));

@@ -2,10 +2,12 @@
 
 use crate::error::{Error, Result};
 use crate::options::Options;
+use crate::samples::{Samples, decode};
 use crate::tuning::Tuning;
 use crate::{Target, cpu, pixels, report, self_test};
 use modelc_emit::{Language, Provenance};
-use modelc_frontend::{Constant, Converted, ImportOptions, Imported, Model, PixelInput, Problems};
+use modelc_frontend::{Constant, Converted, Declared, ImportOptions, Imported, Model, PixelInput, Problems};
+use modelc_inputs::{Data, Reader};
 use modelc_ir::{Graph, Tensor, printable};
 use modelc_loops::{Isa, Module};
 use modelc_passes::{Choices, Compiled, Narrowing};
@@ -25,6 +27,8 @@ pub struct Source {
     /// With shapes in the order of the pixels.
     pub options: Options,
     notes: Vec<String>,
+    /// Whether a sample came from a picture or a sound.
+    are_prepared: bool,
     constants: Vec<(String, Constant)>,
     tuning: Option<Tuning>,
     narrowing: Narrowing,
@@ -86,9 +90,32 @@ impl Source {
         let tuning = options.tuning.as_deref().map(Tuning::read).transpose()?;
         files.extend(options.tuning.clone());
         let import = import_options(&options, &constants);
-        let samples = options.narrow.samples(&model, &import, &pixels, &mut files)?;
+        let preparation = &options.preparation;
+        let reader = Reader { model: &model, options: &import, pixels: &pixels, preparation, takes_batches: true };
+        let read = options.narrow.calibrate.as_ref().map(|folder| Samples::read(folder, &reader)).transpose()?;
+        let Samples { list: samples, files: sample_files, notes: sample_notes, are_prepared, .. } =
+            read.unwrap_or_default();
+        files.extend(sample_files);
+        notes.extend(sample_notes);
         let narrowing = options.narrow.for_passes(&model, &import, &samples)?;
-        Ok(Self { model, files, samples, pixels, options, notes, constants, tuning, narrowing })
+        Ok(Self { model, files, samples, pixels, options, notes, are_prepared, constants, tuning, narrowing })
+    }
+
+    /// `beside` holds the data of other inputs, of which one may be the sample rate.
+    pub fn read_input(&self, file: &Path, input: &Declared, beside: &[(String, Tensor)]) -> Result<Data> {
+        let (options, preparation) = (&self.offering(&[]), &self.options.preparation);
+        let reader = Reader { model: &self.model, options, pixels: &self.pixels, preparation, takes_batches: false };
+        decode(&reader, file, input, beside)
+    }
+
+    /// For a command that has no picture or sound as an input: options for those must not go unused without a word.
+    pub fn require_preparation_used(&self) -> Result<()> {
+        match self.options.preparation.words().first().filter(|_| !self.are_prepared) {
+            Some(option) => Err(Error::new(format!("{option} is for pictures and sound, and no input is one")).help(
+                "give such files to --input or --calibrate; to compile a conversion of pixels in, use --input-format",
+            )),
+            None => Ok(()),
+        }
     }
 
     /// Each sample pins its input's shape, and becomes a constant if it decides a shape.

@@ -1,5 +1,6 @@
 //! The options that several commands share, and how their values are spelled.
 
+use crate::inputs::PreparationOptions;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
 use modelc_build::driver::{NarrowOptions, Options, is_cuda_file};
@@ -99,6 +100,8 @@ pub struct ModelOptions {
     /// Print the IR after a pass
     #[arg(long, value_name = "PASS", value_parser = pass())]
     dump_after: Vec<String>,
+    #[command(flatten)]
+    preparation: PreparationOptions,
 }
 
 impl ModelOptions {
@@ -178,6 +181,7 @@ impl ModelOptions {
                 calibrate: self.calibrate,
                 keep_float: self.keep_float,
             },
+            preparation: self.preparation.into(),
             swap: self.swap,
             swap_read_only: self.swap_read_only,
             self_test: false,

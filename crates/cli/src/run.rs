@@ -42,36 +42,59 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
     let mut subject = arguments.inputs.open(&arguments.model, &options)?;
     subject.protected.extend(arguments.ranking.labels.clone());
     let ranking = arguments.ranking.read()?;
-    let samples = arguments.inputs.read(&subject)?;
-    let graph = subject.import(&samples)?;
+    let runs = arguments.inputs.read_runs(&subject)?;
+    let graph = subject.import(&runs[0])?;
     arguments.inputs.require_used(&subject, &graph)?;
-    let (names, inputs) = (graph.output_names.clone(), inputs::arguments(&graph, &samples)?);
+    let frames = runs.iter().map(|samples| inputs::arguments(&graph, samples)).collect::<Result<Vec<_>>>()?;
+    let names = graph.output_names.clone();
     let quantizations: Vec<_> = graph.outputs().iter().map(|&id| graph[id].quantization.clone()).collect();
-    let outputs = match arguments.reference {
-        true if options.narrow.narrows() => interpret(&subject.source.narrowed(graph)?, &[inputs])?.remove(0),
-        true => interpret(&graph, &[inputs])?.remove(0),
+    let results = match arguments.reference {
+        true if options.narrow.narrows() => interpret(&subject.source.narrowed(graph)?, &frames)?,
+        true => interpret(&graph, &frames)?,
         false => {
             let program = subject.compile(&subject.lower(graph)?, &harness)?;
-            working("running", || program.run(&inputs))?
+            working("running", || program.run_frames(&frames))?
         }
     };
-    ranking.iter().try_for_each(|ranking| ranking.require_labelled(&outputs))?;
+    ranking.iter().try_for_each(|ranking| ranking.require_labelled(&results[0]))?;
+    let of_runs = |output: usize| Vec::from_iter(results.iter().map(|outputs| &outputs[output]));
     if let Some(folder) = &arguments.save {
+        let mut saved = Vec::new();
+        for (name, pieces) in names.iter().zip((0..).map(of_runs)) {
+            match stacked(&pieces) {
+                Some(whole) => saved.push((name.clone(), whole)),
+                None => {
+                    saved.extend(pieces.into_iter().zip(0..).map(|(piece, n)| (format!("{name}.{n}"), piece.clone())))
+                }
+            }
+        }
+        let (names, tensors): (Vec<_>, Vec<_>) = saved.into_iter().unzip();
         let mut files = Vec::new();
-        for (name, output) in file_names(&names).into_iter().zip(&outputs) {
+        for (name, tensor) in file_names(&names).into_iter().zip(&tensors) {
             let mut bytes = Vec::new();
-            modelc_frontend::write_npy(&mut bytes, output)?;
+            modelc_frontend::write_npy(&mut bytes, tensor)?;
             files.push((folder.join(name), bytes));
         }
         write_all_or_nothing(&files, &subject.protected)?;
     }
-    for ((name, output), quantization) in names.iter().zip(&outputs).zip(quantizations) {
-        let text = ranking
-            .as_ref()
-            .map_or_else(|| summary(output), |ranking| ranking.list(output, quantization.as_deref(), number));
-        println!("{}: {}{:?}{text}", name.escape_debug(), output.ty(), output.dims());
+    for (run, outputs) in results.iter().enumerate() {
+        let piece = if results.len() > 1 { format!(", piece {run}") } else { String::new() };
+        for ((name, output), quantization) in names.iter().zip(outputs).zip(&quantizations) {
+            let text = ranking
+                .as_ref()
+                .map_or_else(|| summary(output), |ranking| ranking.list(output, quantization.as_deref(), number));
+            println!("{}{piece}: {}{:?}{text}", name.escape_debug(), output.ty(), output.dims());
+        }
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// An output of several runs, along a new first axis. None if its shape varies.
+fn stacked(pieces: &[&Tensor]) -> Option<Tensor> {
+    let (first, count) = (pieces[0], Some(pieces.len()).filter(|&count| count > 1));
+    let dims = Vec::from_iter(count.into_iter().chain(first.dims().iter().copied()));
+    let bytes = Vec::from_iter(pieces.iter().map(|piece| &piece.bytes()[..])).concat();
+    Tensor::from_bytes(first.ty(), dims, bytes).ok().filter(|_| pieces.iter().all(|piece| piece.dims() == first.dims()))
 }
 
 /// Names from a model may hold slashes, differ only in case, be too long for a file, or name a device on Windows.

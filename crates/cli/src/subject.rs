@@ -27,6 +27,13 @@ pub struct Subject<'a> {
 
 impl<'a> Subject<'a> {
     pub fn open(path: &Path, options: &'a Options) -> Result<Self> {
+        let subject = Self::open_for_inputs(path, options)?;
+        subject.source.require_preparation_used()?;
+        Ok(subject)
+    }
+
+    /// The options for pictures and sound may be meant for `--input`.
+    pub fn open_for_inputs(path: &Path, options: &'a Options) -> Result<Self> {
         let read = |model| working("reading", || Source::read(model, options));
         if !path.is_dir() {
             return Self::new(read(path)?, options, Vec::new());
@@ -103,7 +110,7 @@ impl<'a> Subject<'a> {
         self.data_sets.first().map_or(Ok(Vec::new()), |data_set| self.samples(data_set))
     }
 
-    fn leaves_signature(&self, input: &str) -> bool {
+    pub fn leaves_signature(&self, input: &str) -> bool {
         let mut patterns = self.options.constants.iter().chain(&self.options.states);
         patterns.any(|(pattern, _)| modelc_frontend::starred_part(pattern, input).is_some())
     }

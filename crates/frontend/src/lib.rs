@@ -23,6 +23,7 @@ pub use json::{Converted, read_json, schema as json_schema};
 pub use layers::Layer;
 pub use model::Model;
 pub use network::{Declared, DeclaredDim};
+pub use numbers::{convert_numbers, parse_number};
 pub use operators::{Operator, Types, operators};
 pub use options::{Constant, ImportOptions, Imported, starred_part};
 pub use pixels::{InputFormat, PixelInput, fraction};

@@ -76,6 +76,11 @@ impl Model {
         graph.inputs.iter().filter(|input| is_fed(&input.name)).collect()
     }
 
+    /// Whether it keeps tensors between runs without being told to.
+    pub fn has_state(&self) -> bool {
+        !self.network.states.is_empty()
+    }
+
     pub fn outputs(&self) -> &[Declared] {
         &self.network.graph.outputs
     }

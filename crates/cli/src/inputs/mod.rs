@@ -1,53 +1,65 @@
 //! `--input NAME=FILE`: reads the tensors, and fits them to what the model declares.
 
-mod audio;
-mod formats;
-mod image;
-mod text;
+mod preparation;
+
+pub use preparation::PreparationOptions;
 
 use crate::subject::{Named, Subject, find};
 use crate::terminal;
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use clap::Args;
-use formats::{Preparation, Sizes, declared_sizes};
 use modelc_build::driver::{Options, Run, seeded_inputs};
-use modelc_frontend::{Declared, DeclaredDim, Size};
+use modelc_frontend::{Declared, DeclaredDim};
+use modelc_inputs::{Data, Kind, is_rate};
 use modelc_ir::{Dimension, ElementType, Graph, Tensor};
 use std::path::{Path, PathBuf};
 
 #[derive(Args)]
 pub struct Inputs {
-    /// An input's data, as npy, pb, JSON, CSV, PNG, JPEG or WAV. NAME= may be left out for the only input, or a JSON object of inputs
+    /// An input's data, as npy, pb, JSON, CSV, PNG, JPEG, WAV, FLAC, MP3 or Ogg. NAME= may be left out for the only input, or a JSON object of inputs
     #[arg(long = "input", value_name = "NAME=FILE")]
     files: Vec<String>,
-    #[command(flatten)]
-    preparation: Preparation,
 }
 
 impl Inputs {
-    /// The given files, and for the other inputs a case's first data set.
+    /// Those of the first run.
     pub fn read(&self, subject: &Subject) -> Result<Named> {
-        let (mut given, mut is_prepared) = (Named::new(), false);
-        for (input, file) in self.assigned(subject)? {
+        Ok(self.read_runs(subject)?.swap_remove(0))
+    }
+
+    /// The given files, and for the other inputs a case's first data set. A long sound takes several runs.
+    pub fn read_runs(&self, subject: &Subject) -> Result<Vec<Named>> {
+        let (mut assigned, mut first) = (self.assigned(subject)?, subject.first_samples()?);
+        // Sound is resampled to what such an input says.
+        assigned.sort_by_key(|(input, _)| !is_rate(&input.name));
+        let (mut sounds, mut is_prepared) = (Vec::new(), false);
+        for (position, &(input, file)) in assigned.iter().enumerate() {
             let name = &input.name;
-            ensure!(find(&given, name).is_none(), "input {name:?} is given twice");
-            let preparation = match subject.pixel_input(name) {
-                Some(pixels) => self.preparation.for_format(&pixels.format)?,
-                None => self.preparation.clone(),
-            };
-            let (tensor, is_media) = preparation.read(file.as_ref(), input, &pinned_sizes(subject, input))?;
-            is_prepared |= is_media;
-            let tensor = fit(tensor, input);
-            given.push((name.clone(), tensor.with_context(|| format!("{file} does not suit input {name:?}"))?));
+            ensure!(assigned[..position].iter().all(|(other, _)| other.name != *name), "input {name:?} is given twice");
+            let data = subject.source.read_input(file.as_ref(), input, &first)?;
+            data.notes.iter().for_each(terminal::note);
+            data.warnings.iter().for_each(terminal::warning);
+            let tensor = fit(&data, input).with_context(|| format!("{file} does not suit input {name:?}"))?;
+            first.retain(|(other, _)| other != name);
+            first.push((name.clone(), tensor));
+            is_prepared |= data.kind.is_media();
+            sounds.extend((data.kind == Kind::Sound).then_some((name, data.pieces)));
         }
-        ensure!(
-            is_prepared || !self.preparation.is_given(),
-            "--resize, --scale, --mean, --std and --bgr are for pictures and sound, and no input is one"
-        );
-        let mut samples = subject.first_samples()?;
-        samples.retain(|(name, _)| find(&given, name).is_none());
-        samples.extend(given);
-        Ok(samples)
+        if !is_prepared {
+            subject.source.require_preparation_used()?;
+        }
+        let count = sounds.first().map_or(1, |(_, pieces)| pieces.len());
+        if let Some((name, pieces)) = sounds.iter().find(|(_, pieces)| pieces.len() != count) {
+            let (other, own) = (sounds[0].0, pieces.len());
+            bail!(
+                "input {other:?} has sound for {count} run(s), and input {name:?} for {own}\n  help: give them one length"
+            );
+        }
+        let of_run = |run: usize, (name, tensor): &(String, Tensor)| {
+            let sound = sounds.iter().find(|(other, _)| *other == name).filter(|_| run > 0);
+            (name.clone(), sound.map_or(tensor, |(_, pieces)| &pieces[run]).clone())
+        };
+        Ok((0..count).map(|run| first.iter().map(|one| of_run(run, one)).collect()).collect())
     }
 
     /// The graph and its inputs in order, of which those that have no data are seeded.
@@ -91,8 +103,9 @@ impl Inputs {
     /// Each input that is given, with its file. A JSON object without `NAME=` gives all the inputs that it has keys for.
     fn assigned<'m>(&self, subject: &'m Subject) -> Result<Vec<(&'m Declared, &str)>> {
         let (declared, mut assigned) = (subject.source.model.inputs(), Vec::new());
+        let fed = Vec::from_iter(declared.iter().copied().filter(|input| !subject.leaves_signature(&input.name)));
         for text in &self.files {
-            match split(text, &declared) {
+            match split(text, if text.contains('=') || fed.len() != 1 { &declared } else { &fed }) {
                 Ok(one) => assigned.push(one),
                 Err(unnamed) if text.to_lowercase().ends_with(".json") && !text.contains('=') => {
                     let bytes = std::fs::read(text).with_context(|| format!("cannot read {text}"))?;
@@ -110,7 +123,7 @@ impl Inputs {
 
     /// The model, with these files among those that are protected.
     pub fn open<'a>(&self, model: &Path, options: &'a Options) -> Result<Subject<'a>> {
-        let mut subject = Subject::open(model, options)?;
+        let mut subject = Subject::open_for_inputs(model, options)?;
         let files: Vec<PathBuf> = self.assigned(&subject)?.into_iter().map(|(_, file)| file.into()).collect();
         subject.protected.extend(files);
         Ok(subject)
@@ -128,23 +141,6 @@ impl Inputs {
     }
 }
 
-/// What the model, `--shape` and `--dim` fix of an input's shape.
-fn pinned_sizes(subject: &Subject, input: &Declared) -> Sizes {
-    let shape = subject.source.options.shapes.iter().find(|(name, _)| *name == input.name);
-    let mut sizes =
-        shape.map(|(_, dims)| dims.iter().copied().map(Some).collect()).or_else(|| declared_sizes(input))?;
-    for (axis, size) in sizes.iter_mut().enumerate() {
-        let declared = input.dims.iter().flatten().nth(axis);
-        let is_meant = |name: &String| {
-            *name == format!("{}:{axis}", input.name) || declared == Some(&DeclaredDim::Named(name.clone()))
-        };
-        if let Some((_, given)) = subject.source.options.dims.iter().find(|(name, _)| is_meant(name)) {
-            *size = if let Size::One(fixed) = given { Some(*fixed) } else { None };
-        }
-    }
-    Some(sizes)
-}
-
 /// Names and paths may both hold `=`, so the model's names decide where to cut.
 fn split<'a, 'm>(text: &'a str, declared: &[&'m Declared]) -> Result<(&'m Declared, &'a str)> {
     let named = declared.iter().filter_map(|&input| Some((input, text.strip_prefix(&input.name)?.strip_prefix('=')?)));
@@ -160,7 +156,8 @@ fn split<'a, 'm>(text: &'a str, declared: &[&'m Declared]) -> Result<(&'m Declar
 }
 
 /// NumPy makes f64 and i64 by default, and people save one sample without its batch axis.
-fn fit(mut tensor: Tensor, input: &Declared) -> Result<Tensor> {
+fn fit(data: &Data, input: &Declared) -> Result<Tensor> {
+    let mut tensor = data.pieces[0].clone();
     let (name, given) = (&input.name, format!("{}{:?}", tensor.ty(), tensor.dims()));
     let before = (tensor.ty(), tensor.dims().len());
     if let Some(ty) = input.ty.filter(|&ty| ty != tensor.ty()) {
@@ -174,7 +171,12 @@ fn fit(mut tensor: Tensor, input: &Declared) -> Result<Tensor> {
         }
         let differs = |(dim, size): (&DeclaredDim, &usize)| matches!(dim, DeclaredDim::Fixed(fixed) if fixed != size);
         let fits = dims.len() == declared.len() && !declared.iter().zip(&dims).any(differs);
-        ensure!(fits, "it is {given}, and the model takes {declared:?}");
+        let help = "\n  help: a row is one sample, and each of its columns counts, an index too";
+        ensure!(
+            fits,
+            "it is {given}, and the model takes {declared:?}{}",
+            if data.kind == Kind::Table { help } else { "" }
+        );
         tensor = tensor.reshaped(dims)?;
     }
     if before != (tensor.ty(), tensor.dims().len()) {
@@ -187,12 +189,14 @@ fn fit(mut tensor: Tensor, input: &Declared) -> Result<Tensor> {
     Ok(tensor)
 }
 
+/// Only floats may be rounded.
 fn convert(tensor: &Tensor, ty: ElementType) -> Result<Tensor> {
-    let rounds = tensor.ty().is_float() && ty.is_float();
-    if let Some(value) = tensor.iter().find(|value| !rounds && value.cast(ty).to_f64() != value.to_f64()) {
-        bail!("it holds {value}, which is no {ty}");
+    let converted = modelc_frontend::convert_numbers(tensor, ty).map_err(Error::msg)?;
+    let is_rounded = |n: &usize| !tensor.ty().is_float() && tensor.get(*n).to_i128() != converted.get(*n).to_i128();
+    match (0..tensor.len()).find(is_rounded) {
+        Some(n) => bail!("{} does not fit the type {ty}", tensor.get(n)),
+        None => Ok(converted),
     }
-    Ok(Tensor::from_fn(ty, tensor.dims(), |position| tensor.get(position).cast(ty)))
 }
 
 /// The graph's inputs in its order.

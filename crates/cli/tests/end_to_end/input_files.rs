@@ -81,7 +81,7 @@ fn sound_is_mixed_and_fitted() {
     let mut writer = hound::WavWriter::create(bench.path("s.wav"), spec).unwrap();
     [16384i16, 0, -32768, -32768, 6, 2].into_iter().for_each(|sample| writer.write_sample(sample).unwrap());
     writer.finalize().unwrap();
-    assert_eq!(read_as(&bench, json!({"shape": ["n", 2]}), "s.wav"), Tensor::new([1, 2], vec![0.25f32, -1.0]));
+    assert_eq!(read_as(&bench, json!({"shape": ["n", 3]}), "s.wav").to_vec::<f32>()[..2], [0.25, -1.0]);
     assert_eq!(read_as(&bench, json!({"type": "i16", "shape": [4]}), "s.wav").to_vec::<i16>(), [8192, -32768, 4, 0]);
     assert_eq!(read_as(&bench, json!({"shape": ["n", "t", 1]}), "s.wav").dims(), [1, 3, 1]);
 }

@@ -1,0 +1,130 @@
+//! Numbers in JSON and CSV files.
+
+use anyhow::{Context, Error, Result, bail, ensure};
+use modelc_frontend::{Declared, parse_number};
+use modelc_ir::{ElementType, Scalar, Tensor};
+use serde_json::Value;
+
+/// What R, pandas, databases and spreadsheets write for a missing value.
+const MISSING: &[&str] = &["", "-", "--", ".", "?", "#n/a", "<na>", "missing", "n/a", "na", "none", "null", "\\n"];
+
+/// A number or nested lists, or an object that has them under the input's name.
+pub fn json(bytes: &[u8], input: &Declared) -> Result<Tensor> {
+    let (name, ty) = (&input.name, input.ty.unwrap_or(ElementType::F32));
+    let document = modelc_frontend::read_json(bytes).map_err(Error::msg)?;
+    let root = match &document {
+        Value::Object(keys) => keys.get(name).with_context(|| format!("it is an object without the key {name:?}"))?,
+        other => other,
+    };
+    let (mut level, mut dims) = (vec![root], Vec::new());
+    while let Some(len) = level.first().and_then(|first| first.as_array()).map(Vec::len) {
+        let rows = level.iter().map(|row| row.as_array().filter(|row| row.len() == len)).collect::<Option<Vec<_>>>();
+        let rows = rows.with_context(|| format!("not all its lists have {len} items, as the first has"))?;
+        level = rows.into_iter().flatten().collect();
+        dims.push(len);
+    }
+    let number = |value: &Value| {
+        let is_rounded = value.is_f64() && value.as_f64().is_some_and(|x| x.abs() >= 2f64.powi(53)) && !ty.is_float();
+        ensure!(!is_rounded, "{value} is no exact {ty}\n  help: write such large integers as digits alone");
+        parse_number(&value.as_str().map_or_else(|| value.to_string(), String::from), ty).map_err(Error::msg)
+    };
+    let values = level.into_iter().map(number).collect::<Result<Vec<_>>>()?;
+    Ok(Tensor::from_fn(ty, dims, |n| values[n]))
+}
+
+/// A row for each line. Lines of names come first, and a first column that they leave unnamed is an index.
+/// `len` is how many numbers the input takes, where that is fixed.
+pub fn csv(text: &str, input: &Declared, len: Option<usize>, notes: &mut Vec<String>) -> Result<Tensor> {
+    let (all, ty) = (rows(text)?, input.ty.unwrap_or(ElementType::F32));
+    let is_missing = |cell: &String| MISSING.contains(&cell.to_lowercase().as_str());
+    let counts = |cells: &[String]| cells.iter().zip(0..).all(|(cell, n)| *cell == n.to_string());
+    let is_indexed = |cells: &[String]| cells.len() > 1 && ["", "Unnamed: 0"].contains(&cells[0].as_str());
+    let is_heading = |cells: &[String]| match cells.iter().any(|cell| is_numeric(cell)) {
+        true => is_indexed(cells) && counts(&cells[1..]),
+        false => !cells.iter().all(is_missing),
+    };
+    let opening = all.iter().take_while(|(_, cells)| cells.is_empty() || is_heading(cells));
+    let heading = opening.enumerate().filter(|(_, (_, cells))| !cells.is_empty()).last();
+    let (start, skip) = heading.map_or((0, 0), |(n, (_, cells))| (n + 1, usize::from(is_indexed(cells))));
+    let (empty, mut rows): (Vec<_>, Vec<_>) = all[start..].iter().partition(|(_, cells)| cells.is_empty());
+    let (Some((first, cells)), Some((last, _))) = (rows.first(), rows.last()) else { bail!("it has no numbers") };
+    let width = cells.len() - skip;
+    notes.extend((skip > 0).then(|| format!("input {:?} does not get the table's first column, an index", input.name)));
+    // Where the input fixes how many numbers there are, that tells what such lines mean.
+    if let Some((line, _)) = empty.first().filter(|_| len.is_none()) {
+        ensure!(line > last, "line {line} has only empty cells\n  help: delete it, or write nan for a missing value");
+        notes.push(format!("the empty cells from line {line} on are no data for input {:?}", input.name));
+    }
+    if start == 0 && rows.len() > 1 && counts(cells) && len != Some(rows.len() * width) {
+        let help = "delete it (pandas: header=False), or if it is data, put a line of names above it";
+        ensure!(len.is_some(), "line {first} may be a header of column numbers, as pandas writes\n  help: {help}");
+        rows.remove(0);
+    }
+    let has_decimal_commas = rows.iter().flat_map(|(_, cells)| &cells[skip..]).any(|cell| is_decimal_comma(cell));
+    let mut values = Vec::<Scalar>::new();
+    for (line, cells) in &rows {
+        ensure!(
+            cells.len() == width + skip,
+            "line {line} has {} cells, and the first has {}",
+            cells.len(),
+            width + skip
+        );
+        for cell in &cells[skip..] {
+            ensure!(!is_missing(cell), "line {line}: {cell:?} is not a number\n  help: write nan for a missing value");
+            ensure!(
+                !cell.contains(if has_decimal_commas { '.' } else { ',' }),
+                "line {line}: {cell:?} may have a thousands separator\n  help: save numbers with a decimal point only"
+            );
+            values.push(parse_number(&cell.replace(',', "."), ty).map_err(Error::msg).context(format!("line {line}"))?);
+        }
+    }
+    Ok(Tensor::from_fn(ty, [rows.len(), width], |n| values[n]))
+}
+
+/// Each line's number and cells, without the empty cells that end it.
+fn rows(text: &str) -> Result<Vec<(u64, Vec<String>)>> {
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    // A heading may hold any separator. Where the last line has none, no comma may pass for a decimal one.
+    let last = text.lines().rfind(|line| line.contains(|letter: char| letter.is_ascii_digit())).unwrap_or(&text);
+    let separator =
+        b"\t;|, ".iter().copied().find(|one| last.trim_matches(' ').as_bytes().contains(one)).unwrap_or(b',');
+    let mut reader = csv::ReaderBuilder::new();
+    let mut rows = Vec::new();
+    for record in reader.delimiter(separator).has_headers(false).flexible(true).from_reader(text.as_bytes()).records() {
+        let record = record?;
+        let cells = record.iter().map(|cell| cell.trim().trim_matches('"').replace('\u{2212}', "-"));
+        let mut cells: Vec<_> = cells.filter(|cell| separator != b' ' || !cell.is_empty()).collect();
+        let is_blank = cells.is_empty() || cells == [""] && !record[0].is_empty();
+        while cells.pop_if(|cell| cell.is_empty()).is_some() {}
+        rows.extend((!is_blank).then(|| (record.position().map_or(0, csv::Position::line), cells)));
+    }
+    Ok(rows)
+}
+
+/// Also `5%` and `$1,200`, which are then refused and do not pass for names.
+fn is_numeric(cell: &str) -> bool {
+    cell.chars().find(|letter| letter.is_alphanumeric()).is_some_and(char::is_numeric)
+        || parse_number(cell, ElementType::F64).is_ok()
+}
+
+/// Whether it has a comma that cannot be one between thousands.
+fn is_decimal_comma(cell: &str) -> bool {
+    let Some((whole, fraction)) = cell.trim_start_matches(['-', '+']).split_once(',') else { return false };
+    let may_group = (1..=3).contains(&whole.len()) && !whole.starts_with('0') && fraction.len() == 3;
+    !may_group && cell.replacen(',', ".", 1).parse::<f64>().is_ok()
+}
+
+/// In the input's shape, if no row is cut up: a single row or column is one sample, and a table's rows are its first axis.
+pub fn reshaped(tensor: &Tensor, sizes: &[Option<usize>]) -> Option<Tensor> {
+    let long: Vec<_> = tensor.dims().iter().copied().filter(|&len| len != 1).collect();
+    let known: usize = sizes.iter().flatten().product();
+    let mut dims: Vec<_> = sizes.iter().map(|size| size.unwrap_or(1)).collect();
+    // The rest goes to the last open axis: the length, where a batch is open too.
+    if let Some(axis) = sizes.iter().rposition(Option::is_none).filter(|_| known == 1 || known > 1 && long.len() > 1) {
+        dims[axis] = tensor.len() / known;
+    }
+    let fits_already = tensor.dims().len() == sizes.len()
+        && sizes.iter().zip(tensor.dims()).all(|(size, len)| size.is_none_or(|size| size == *len));
+    let keeps_its_order = long.len() <= 1 || long.len() == 2 && dims.iter().find(|&&len| len != 1) == long.first();
+    tensor.reshaped(dims).ok().filter(|_| keeps_its_order && !fits_already)
+}
