@@ -12,6 +12,7 @@ pub struct Folder {
     varying: HashSet<ValueId>,
     /// By value, up to the last that was asked for.
     pub(crate) sized: Vec<Option<Vec<crate::sizes::Element>>>,
+    pub(crate) supposed: HashMap<ValueId, Dim>,
     allowance: Allowance,
 }
 
@@ -19,7 +20,7 @@ impl Folder {
     /// For a model whose weights have so many elements.
     pub fn new(weight_elements: usize) -> Self {
         let allowance = Allowance::for_weights(weight_elements);
-        Self { known: HashMap::new(), varying: HashSet::new(), sized: Vec::new(), allowance }
+        Self { known: HashMap::new(), varying: HashSet::new(), sized: Vec::new(), supposed: HashMap::new(), allowance }
     }
 
     /// None, with nothing computed, if the value depends on a parameter, a run-time size or a user's function.

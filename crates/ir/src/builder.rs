@@ -5,9 +5,11 @@ use crate::infer::infer;
 use crate::limits::{MAX_TENSORS, check_shape, check_work};
 use crate::sizes::unified;
 use crate::{
-    Block, Condition, Dim, ElementType, Epilogue, Expr, Formula, Graph, Node, Op, Origin, Reduction, Result, Role,
-    Scalar, Scope, Shape, Sizes, State, Tensor, Value, ValueId, broadcast_shapes, shape_of,
+    Block, Condition, Dim, ElementType, Epilogue, Error, Expr, Formula, Graph, Node, Op, Origin, Reduction, Result,
+    Role, Scalar, Scope, Shape, Sizes, State, Symbol, Tensor, Value, ValueId, broadcast_shapes, shape_of,
 };
+use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::ops::{Index, IndexMut};
 
 pub struct Builder {
@@ -21,6 +23,12 @@ pub struct Builder {
     /// Whether sizes that cannot be proved to fit become conditions. Otherwise they are errors.
     pub assumes: bool,
     pub(crate) conditions: Vec<Condition>,
+    /// The least size that the conditions leave of each dimension whose range they cut.
+    pub(crate) floors: BTreeMap<Symbol, usize>,
+    /// Whether an error came of shapes that do not fit, which would fail in any runtime.
+    pub has_misfit: Cell<bool>,
+    /// What the user should know about runs that fail.
+    pub notes: Vec<String>,
 }
 
 impl Default for Builder {
@@ -32,6 +40,9 @@ impl Default for Builder {
             origin: Origin::default(),
             assumes: false,
             conditions: Vec::new(),
+            floors: BTreeMap::new(),
+            has_misfit: Cell::new(false),
+            notes: Vec::new(),
         }
     }
 }
@@ -47,7 +58,7 @@ impl Builder {
     ) -> Graph {
         let body = self.close_block(results);
         assert!(self.open.is_empty(), "a block was left open");
-        let sizes = Sizes { conditions: self.conditions, ..Sizes::default() };
+        let sizes = Sizes { conditions: self.conditions, notes: self.notes, ..Sizes::default() };
         let values = self.values;
         let graph = Graph { values, body, input_names, output_names, states, sizes, ..Graph::default() };
         Graph { weight_elements: graph.constant_elements(), ..graph }
@@ -124,10 +135,13 @@ impl Builder {
         }
         let mut inputs = inputs.to_vec();
         self.reconcile(&mut op, &mut inputs)?;
+        // A window must fit at least once.
+        let slides_from = if matches!(op, Op::Conv { .. } | Op::Pool { .. }) { 2 } else { usize::MAX };
         let outputs = self.add_node(op, &inputs, epilogue, blocks)?;
-        let sizes = outputs.iter().flat_map(|&output| &self[output].shape).filter(|dim| dim.bounds().0 < 0);
-        for size in sizes.cloned().collect::<Vec<_>>() {
-            self.require(Condition::at_most(0, size))?;
+        for &output in &outputs {
+            for (axis, size) in self[output].shape.clone().into_iter().enumerate() {
+                self.require(Condition::at_most(usize::from(axis >= slides_from), size))?;
+            }
         }
         Ok(outputs)
     }
@@ -140,7 +154,8 @@ impl Builder {
         blocks: Vec<Block>,
     ) -> Result<Vec<ValueId>> {
         ensure!(self.values.len() < MAX_TENSORS, "the model has more than {MAX_TENSORS} tensors, which is the limit");
-        let typed = infer(&self.values, &op, inputs, epilogue.as_ref(), &blocks)?;
+        let typed = infer(&self.values, &op, inputs, epilogue.as_ref(), &blocks);
+        let typed = typed.map_err(|error| if blocks.is_empty() { self.misfit(error.0) } else { error })?;
         typed.iter().try_for_each(|(ty, shape)| check_shape(*ty, shape))?;
         let operands = Vec::from_iter(inputs.iter().take(2).map(|&input| &self[input]));
         typed.iter().take(1).try_for_each(|(_, shape)| check_work(&op, &operands, shape))?;
@@ -191,7 +206,13 @@ impl Builder {
             return broadcast_shapes(a, b);
         }
         let [a, b] = unified(a, b);
-        broadcast_shapes(&a, &b)
+        broadcast_shapes(&a, &b).map_err(|error| self.misfit(error.0))
+    }
+
+    /// The error for shapes that do not fit.
+    pub fn misfit(&self, what: String) -> Error {
+        self.has_misfit.set(true);
+        Error(what)
     }
 
     pub fn cast(&mut self, x: ValueId, ty: ElementType) -> Result<ValueId> {

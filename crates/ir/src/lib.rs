@@ -21,7 +21,7 @@ mod text;
 mod verify;
 
 pub use builder::Builder;
-pub use dim::{Dim, Factor, Shape, Symbol, fixed_shape, shape_of};
+pub use dim::{Dim, Factor, Shape, Symbol, fixed_shape, greatest_common_divisor, shape_of};
 pub use element::{ElementType, Scalar};
 pub use error::{Error, Result};
 pub use expr::{Expr, IntoExpr, Scope};

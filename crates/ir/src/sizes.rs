@@ -3,7 +3,6 @@
 //! While a model is imported, sizes that must be equal but cannot be proved so become a condition, and a view gives
 //! the one tensor the other's size. Nodes themselves always fit their operands exactly.
 
-use crate::error::ensure;
 use crate::{Builder, Dim, ElementType, Graph, Op, Result, Shape, Symbol, ValueId};
 use std::fmt;
 
@@ -38,6 +37,16 @@ impl Condition {
 
     pub fn substituted(&self, known: &dyn Fn(&Symbol) -> Option<Dim>) -> Self {
         Self { left: self.left.substituted(known), right: self.right.substituted(known), exact: self.exact }
+    }
+
+    /// Whether it holds for all of these sizes of a symbol, or for none.
+    pub fn decided_within(&self, symbol: &Symbol, least: usize, most: usize) -> Option<bool> {
+        let part = Dim::symbol(Symbol { least, most, ..symbol.clone() }).settled();
+        self.substituted(&|other| (other == symbol).then(|| part.clone())).decided()
+    }
+
+    pub fn symbols(&self) -> Vec<Symbol> {
+        Vec::from_iter(&self.left.symbols() | &self.right.symbols())
     }
 
     /// A symbol that it says equals an expression in others, and that expression.
@@ -79,6 +88,8 @@ pub struct Sizes {
     pub dimensions: Vec<Dimension>,
     /// Checked before a run starts.
     pub conditions: Vec<Condition>,
+    /// What else makes a run fail, in words.
+    pub notes: Vec<String>,
     /// The one size of each listed dimension that this graph is for, by the dimension's position.
     pub chosen: Vec<(usize, usize)>,
 }
@@ -96,21 +107,62 @@ impl Graph {
 impl Builder {
     /// Makes a run fail in which the condition is false.
     pub fn require(&mut self, condition: Condition) -> Result<()> {
-        let decided = condition.decided();
-        ensure!(decided != Some(false), "it needs {condition}, which never holds");
-        if decided.is_some() || self.conditions.contains(&condition) {
+        if self.proves(&condition) || self.conditions.contains(&condition) {
             return Ok(());
         }
-        let slack = &condition.right - &condition.left;
-        if self.is_in_body()
-            && [&condition.left, &condition.right].into_iter().flat_map(Dim::symbols).all(|symbol| !symbol.computed)
-        {
+        if condition.decided().is_some() {
+            return Err(self.misfit(format!("it needs {condition}, which never holds")));
+        }
+        let (slack, symbols) = (&condition.right - &condition.left, condition.symbols());
+        if self.is_in_body() && symbols.iter().all(|symbol| !symbol.computed) {
+            if let [symbol] = &symbols[..] {
+                self.raise_floor(symbol, &condition);
+            }
             self.conditions.push(condition);
             return Ok(());
         }
         // It is checked where it stands: its sizes are not known earlier, or a run may not come here.
         let count = self.size(&slack)?;
         self.measure(count, if condition.exact { 0 } else { slack.extent() }).map(drop)
+    }
+
+    fn raise_floor(&mut self, symbol: &Symbol, condition: &Condition) {
+        let least = self.floors.get(symbol).copied().unwrap_or(symbol.least);
+        let (mut floor, mut ceiling) = (least, symbol.most);
+        while floor < ceiling {
+            let middle = floor.midpoint(ceiling);
+            match condition.decided_within(symbol, floor, middle) {
+                Some(false) => floor = middle + 1,
+                _ => ceiling = middle,
+            }
+        }
+        if floor > least {
+            self.floors.insert(symbol.clone(), floor);
+        }
+    }
+
+    /// Whether it holds in every run that passes the conditions so far.
+    pub fn proves(&self, condition: &Condition) -> bool {
+        let raised = |symbol: &Symbol| Some(Dim::symbol(Symbol { least: *self.floors.get(symbol)?, ..symbol.clone() }));
+        let within_floors = || (!self.floors.is_empty()).then(|| condition.substituted(&raised).decided()).flatten();
+        condition.decided().or_else(within_floors) == Some(true)
+    }
+
+    /// Like [`Dim::at_most`], but simpler where the conditions tell which it is.
+    pub fn lesser(&self, a: &Dim, b: impl Into<Dim>) -> Dim {
+        let b = b.into();
+        let is_least = |(own, other): &(&Dim, &Dim)| self.proves(&Condition::at_most(*own, *other));
+        [(a, &b), (&b, a)].into_iter().find(is_least).map_or_else(|| a.at_most(&b), |(own, _)| own.clone())
+    }
+
+    pub fn greater(&self, a: &Dim, b: impl Into<Dim>) -> Dim {
+        Dim::ZERO - self.lesser(&(Dim::ZERO - a), Dim::ZERO - b.into())
+    }
+
+    /// Makes every run fail that gets here.
+    pub fn fail_run(&mut self) -> Result<()> {
+        let impossible = self.scalar(-1i64);
+        self.measure(impossible, 0).map(drop)
     }
 
     /// The size as a rank-0 `I64`.
@@ -202,7 +254,7 @@ impl Builder {
 
 /// Whether the two differ in form, and may still be equal in a run.
 fn may_be_equal(a: &Dim, b: &Dim) -> bool {
-    a != b && Condition::equal(a, b).decided().is_none()
+    a != b && Condition::equal(a, b).decided() != Some(false)
 }
 
 /// Of two sizes that are taken to be equal, the one that takes less memory.

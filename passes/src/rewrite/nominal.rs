@@ -3,17 +3,13 @@
 //! Each irreducible size gets a prime that divides no fixed size, so products are equal only if the sizes' are.
 
 use super::Rewriter;
-use modelc_ir::{Dim, Factor, Graph, Shape, ValueId};
+use modelc_ir::{Dim, Factor, Graph, Shape, ValueId, greatest_common_divisor};
 use std::collections::BTreeSet;
 
 /// More than any rule would repeat a constant by.
 const LEAST_PRIME: usize = 1000;
 
 pub(super) struct StandIns(Vec<(Dim, usize)>);
-
-fn greatest_common_divisor(a: usize, b: usize) -> usize {
-    if b == 0 { a } else { greatest_common_divisor(b, a % b) }
-}
 
 /// A number and some sizes whose product it is.
 fn factorized(dim: &Dim) -> (usize, Vec<Dim>) {

@@ -43,8 +43,7 @@ pub fn open_axes(compute: &Compute) -> Vec<OpenAxis> {
 
 fn followed(program: &mut Program, compute: Compute) -> Result<Vec<Step>> {
     let (problem, open) = (compute.problem(program), open_axes(&compute));
-    let scatters_open_rows = matches!(compute.op, Op::Scatter { .. }) && open.iter().any(|open| open.axis > 0);
-    if let Some(what) = problem.unfollowed().or(scatters_open_rows.then_some("rows' length")) {
+    if let Some(what) = problem.unfollowed() {
         return Err(super::refusal(&compute.origin, what, &program.sizes.declared));
     }
     if let Some(position) = open.iter().position(|open| !problem.follows(open.axis)) {

@@ -12,7 +12,11 @@ pub fn run(graph: Graph) -> Result<Graph> {
     if !is_sized {
         return Ok(graph);
     }
-    rewrite(graph, &[repack, gather_for_slice, pad_for_window, spell_out_softmax, spell_out_norm], &[])
+    rewrite(
+        graph,
+        &[repack, gather_for_slice, scatter_elements, pad_for_window, spell_out_softmax, spell_out_norm],
+        &[],
+    )
 }
 
 /// The shape, cut before each open axis, as the size of each piece and its bound. Within a piece, the elements of a
@@ -52,6 +56,24 @@ fn gather_for_slice(g: &mut Rewriter, node: &Node) -> Option<ValueId> {
     g.op(Op::Gather { axis }, &[x, places])
 }
 
+/// A scatter's kernel moves rows of one length, so rows of an open length go element by element.
+fn scatter_elements(g: &mut Rewriter, node: &Node) -> Option<ValueId> {
+    let (Op::Scatter { .. }, &[data, rows, updates]) = (&node.op, &node.inputs[..]) else { return None };
+    let (shape, count) = (g[data].shape.clone(), g[rows].shape[0].clone());
+    let width = Some(Dim::product(&shape[1..])).filter(|width| !width.is_constant())?;
+    let (len, step) = (size(g, &shape[0])?, size(g, &width)?);
+    let rows = g.op(Op::Reshape { shape: vec![count.clone(), Dim::ONE] }, &[rows])?;
+    let places = Elementwise::write(|scope| {
+        let [row, len, step] = [rows, len, step].map(|value| g.read(scope, value));
+        Some(row.check_index(len) * step + scope.position(1))
+    })?;
+    let places = g.map(&places, &vec![count, width])?;
+    let [data, places, updates] =
+        [data, places, updates].map(|x| g.op(Op::Reshape { shape: vec![Dim::product(&g[x].shape)] }, &[x]));
+    let y = g.op(node.op.clone(), &[data?, places?, updates?])?;
+    g.op(Op::Reshape { shape }, &[y])
+}
+
 /// The padding after an open axis moves from run to run, so it is stored. The producer mostly writes inside it.
 fn pad_for_window(g: &mut Rewriter, node: &Node) -> Option<ValueId> {
     let (mut op, x) = (node.op.clone(), *node.inputs.first()?);
@@ -70,6 +92,10 @@ fn pad_for_window(g: &mut Rewriter, node: &Node) -> Option<ValueId> {
     let nothing = g.constant(Tensor::scalar(identity_of(reduction, g[x].ty)));
     let padded = g.op(pad, &[x, nothing])?;
     g.fused(op, &[&[padded], &node.inputs[1..]].concat(), node.epilogue.clone())
+}
+
+fn size(g: &mut Rewriter, dim: &Dim) -> Option<ValueId> {
+    if dim.is_constant() { Some(g.constant(Tensor::scalar(dim.bounds().0))) } else { g.op(Op::Size(dim.clone()), &[]) }
 }
 
 fn map<const N: usize>(

@@ -9,8 +9,8 @@ type Interval = (f64, f64);
 /// What lies further back than this says little, and must not exhaust the stack.
 const MAX_DEPTH: usize = 32;
 
-pub(super) fn greatest(g: &Builder, value: ValueId) -> f64 {
-    Intervals { g, known: HashMap::new() }.of(value, 0).1
+pub(super) fn of(g: &Builder, value: ValueId) -> Interval {
+    Intervals { g, known: HashMap::new() }.of(value, 0)
 }
 
 struct Intervals<'g> {
@@ -90,6 +90,10 @@ fn of_formula(formula: &Formula, inputs: &[Interval], sizes: &[usize]) -> Interv
             Term::Unary(Unary::Floor | Unary::Ceil | Unary::Round | Unary::Trunc, x) => {
                 Some((values[x].0.floor(), values[x].1.ceil()))
             }
+            // With room for the rounding of an `f32`.
+            Term::Unary(Unary::Sqrt, x) => {
+                rising(x, |x| x.max(0.0).sqrt()).map(|(low, high)| (low.floor(), high.ceil()))
+            }
             Term::Unary(Unary::Sigmoid | Unary::Tanh, _) => Some((-1.0, 1.0)),
             Term::Binary(op, a, b) => of_binary(op, ty, values[a], values[b]),
             _ => None,
@@ -109,6 +113,7 @@ fn of_binary(op: Binary, ty: ElementType, a: Interval, b: Interval) -> Option<In
         Binary::Max => corners(&f64::max),
         Binary::Div if b.0 > 0.0 || b.1 < 0.0 => corners(&|a, b| if ty.is_float() { a / b } else { (a / b).trunc() }),
         Binary::Div if ty.is_integer() => hull([a.0, a.1, -a.0, -a.1]),
+        Binary::Pow if a.0 > 0.0 && ty.is_float() => corners(&f64::powf).map(|(low, high)| (low.floor(), high.ceil())),
         Binary::Rem => hull([b.0, b.1, -b.0, -b.1]),
         _ => None,
     }

@@ -90,6 +90,7 @@ pub(super) fn import_all(
     for chosen in choices {
         let mut imported =
             import_ranges(network, &pinned(inputs, options, &dimensions, &chosen), &dimensions, &import)?;
+        imported.notes.append(&mut imported.graph.sizes.notes);
         (imported.graph.sizes.dimensions, imported.graph.sizes.chosen) = (dimensions.clone(), chosen);
         all.push(imported);
     }
@@ -187,24 +188,24 @@ fn import_ranges(
 /// What the conditions leave of the ranges, in words.
 fn restrictions(conditions: &[Condition]) -> Result<Vec<String>> {
     const SHOWN: usize = 4;
-    let symbols = |condition: &Condition| Vec::from_iter(&condition.left.symbols() | &condition.right.symbols());
     let mut by_symbols = BTreeMap::<_, Vec<_>>::new();
-    conditions.iter().for_each(|condition| by_symbols.entry(symbols(condition)).or_default().push(condition));
+    conditions.iter().for_each(|condition| by_symbols.entry(condition.symbols()).or_default().push(condition));
     let mut notes = Vec::new();
     for (symbols, conditions) in by_symbols {
         let [symbol] = &symbols[..] else {
             notes.extend(conditions.iter().map(|condition| format!("a run fails unless {condition}")));
             continue;
         };
-        let holds = |size: &usize| {
-            conditions.iter().all(|one| one.substituted(&|_| Some((*size).into())).decided() == Some(true))
-        };
-        let mut spans: Vec<(usize, usize)> = Vec::new();
-        for size in (symbol.least..=symbol.most).filter(holds) {
-            match (spans.len(), spans.last_mut()) {
-                (_, Some((_, last))) if *last + 1 == size => *last = size,
-                (0..=SHOWN, _) => spans.push((size, size)),
-                _ => break,
+        let (mut spans, mut pending) = (Vec::<(usize, usize)>::new(), vec![(symbol.least, symbol.most)]);
+        while let Some((least, most)) = pending.pop().filter(|_| spans.len() <= SHOWN) {
+            let verdicts = Vec::from_iter(conditions.iter().map(|one| one.decided_within(symbol, least, most)));
+            match spans.last_mut() {
+                _ if verdicts.contains(&Some(false)) => {}
+                _ if verdicts.contains(&None) => {
+                    pending.extend([(least.midpoint(most) + 1, most), (least, least.midpoint(most))])
+                }
+                Some((_, last)) if *last + 1 == least => *last = most,
+                _ => spans.push((least, most)),
             }
         }
         ensure!(

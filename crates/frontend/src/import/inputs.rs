@@ -143,7 +143,7 @@ impl<'m> Pins<'m> {
             Some(Some(DeclaredDim::Named(name))) if !input.has_guessed_names => {
                 return self.pin_axes(inputs, name, size);
             }
-            Some(Some(DeclaredDim::Fixed(fixed))) => refuse!("the model fixes that dimension at {fixed}"),
+            Some(Some(DeclaredDim::Fixed(fixed @ 1..))) => refuse!("the model fixes that dimension at {fixed}"),
             Some(None) => refuse!("input {:?} has no axis {axis}", input.name),
             _ => self.axes.insert((input.name.clone(), axis), size),
         };
@@ -158,8 +158,9 @@ impl<'m> Pins<'m> {
 
     fn pin_shape(&mut self, input: &'m Declared, dims: &[usize]) -> Result<()> {
         if let Some(declared) = &input.dims {
+            // Old exporters write an open size as 0.
             let differs =
-                |(dim, size): (&DeclaredDim, &usize)| matches!(dim, DeclaredDim::Fixed(fixed) if fixed != size);
+                |(dim, size): (&DeclaredDim, &usize)| matches!(dim, DeclaredDim::Fixed(fixed @ 1..) if fixed != size);
             if declared.len() != dims.len() || declared.iter().zip(dims).any(differs) {
                 return Err(Refusal::new(format!("{dims:?} does not fit the model's {declared:?}"))
                     .help("only open dimensions can be pinned; for other sizes, export the model again"));

@@ -7,7 +7,7 @@ use super::walk::{Importer, Slot};
 use crate::network::{Call, Declared, Subgraph};
 use crate::operators::{Import, Operator, Sequence};
 use crate::problem::{Refusal, Result, ensure, refuse};
-use modelc_ir::{Builder, Dim, ElementType, Scalar, Tensor, ValueId};
+use modelc_ir::{Builder, ElementType, Scalar, Tensor, ValueId};
 use std::cell::Cell;
 use std::ops::Deref;
 use std::rc::Rc;
@@ -237,28 +237,6 @@ impl<'a, 'm> Node<'a, 'm> {
         let whole = tensor.iter().all(|value| value.to_f64().fract() == 0.0);
         ensure!(whole, "its input {:?} must hold integers", self.call.inputs[input]);
         Ok(tensor.iter().map(|value| value.to_i128().clamp(i64::MIN.into(), i64::MAX.into()) as i64).collect())
-    }
-
-    /// The elements of any small tensor, if they follow from constants and run-time sizes.
-    pub fn known_sizes(&mut self, g: &Builder, value: ValueId) -> Option<Vec<Dim>> {
-        self.importer.folder.sizes(g, value)
-    }
-
-    /// An input that decides a shape, whose elements may follow from run-time sizes. They may be negative.
-    pub fn sizes(&mut self, g: &Builder, input: usize) -> Result<Vec<Dim>> {
-        let value = self.input(input)?;
-        match self.known(g, value)?.is_none().then(|| self.known_sizes(g, value)).flatten() {
-            Some(sizes) => Ok(sizes),
-            None => Ok(self.constant_ints(g, input)?.into_iter().map(Dim::signed).collect()),
-        }
-    }
-
-    /// Like [`Self::ints_or_input`].
-    pub fn sizes_or_input(&mut self, g: &Builder, name: &'static str, input: usize) -> Result<Option<Vec<Dim>>> {
-        match self.get::<Vec<i64>>(name)? {
-            None if self.optional(input).is_some() => self.sizes(g, input).map(Some),
-            attribute => Ok(attribute.map(|sizes| sizes.into_iter().map(Dim::signed).collect())),
-        }
     }
 
     /// The one element of a constant input.

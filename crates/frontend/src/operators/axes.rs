@@ -57,14 +57,14 @@ pub(crate) fn dims(g: &Builder, x: ValueId) -> Result<Vec<usize>> {
 
 /// The sizes of a tensor that must have rank `N`.
 pub(crate) fn dims_of_rank<const N: usize>(g: &Builder, x: ValueId) -> Result<[usize; N]> {
-    let name = g[x].name.as_ref().map(|name| format!(" {name:?}")).unwrap_or_default();
-    dims(g, x)?.try_into().map_err(|dims| Refusal::new(format!("its input{name} must have rank {N}, but is {dims:?}")))
+    dims(g, x)?;
+    Ok(shape_of_rank(g, x)?.map(|size| size.extent()))
 }
 
 /// The shape of a tensor that must have rank `N`.
 pub(crate) fn shape_of_rank<const N: usize>(g: &Builder, x: ValueId) -> Result<[Dim; N]> {
     let name = g[x].name.as_ref().map(|name| format!(" {name:?}")).unwrap_or_default();
-    let misfit = |shape| Refusal::new(format!("its input{name} must have rank {N}, but is {shape:?}"));
+    let misfit = |shape| g.misfit(format!("its input{name} must have rank {N}, but is {shape:?}")).into();
     g[x].shape.clone().try_into().map_err(misfit)
 }
 
@@ -89,8 +89,11 @@ pub(crate) fn reshape(g: &mut Builder, x: ValueId, dims: &[usize]) -> Result<Val
 
 /// Removes axes of size 1.
 pub(crate) fn squeeze(g: &mut Builder, x: ValueId, axes: &[usize]) -> Result<ValueId> {
+    if !axes.iter().all(|&axis| may_equal(&g[x].shape[axis], &Dim::ONE)) {
+        return Err(g.misfit(format!("axes {axes:?} of {:?} do not all have size 1", g[x].shape)).into());
+    }
+    let x = axes.iter().try_fold(x, |x, &axis| g.assume_size(x, axis, &Dim::ONE))?;
     let shape = &g[x].shape;
-    ensure!(axes.iter().all(|&axis| shape[axis] == 1), "axes {axes:?} of {shape:?} do not all have size 1");
     let kept = (0..shape.len()).filter(|axis| !axes.contains(axis)).map(|axis| shape[axis].clone()).collect();
     Ok(g.reshape(x, kept)?)
 }
@@ -135,9 +138,9 @@ pub(crate) fn filled(g: &mut Builder, value: Scalar, shape: Shape) -> Result<Val
 }
 
 /// `len` neighbouring elements of one axis, from `start` on.
-pub(crate) fn narrow(g: &mut Builder, x: ValueId, axis: usize, start: usize, len: usize) -> Result<ValueId> {
-    let is_whole = start == 0 && g[x].shape.get(axis).is_some_and(|size| *size == len);
-    if is_whole { Ok(x) } else { Ok(g.slice(x, axis, start, len, 1)?) }
+pub(crate) fn narrow(g: &mut Builder, x: ValueId, axis: usize, start: usize, len: impl Into<Dim>) -> Result<ValueId> {
+    let len = len.into();
+    if start == 0 && g[x].shape.get(axis) == Some(&len) { Ok(x) } else { Ok(g.slice(x, axis, start, len, 1)?) }
 }
 
 /// Puts so many copies of a number before and after the elements of one axis.

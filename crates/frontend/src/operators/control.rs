@@ -2,6 +2,8 @@
 
 use super::Import;
 use super::carried::{Carried, flatten, unflatten};
+use super::open_branches::{choose, failing};
+use super::open_loops::{Continuation, Stacking};
 use super::prelude::*;
 use crate::import::Slot;
 use crate::network::{Declared, Subgraph};
@@ -10,10 +12,10 @@ use modelc_ir::{Block, Loop, Trips};
 pub(super) const OPERATORS: &[Operator] = &[
     Operator::with("If", 1, Bools, Import::Slots(branch))
         .moves_data()
-        .limited("branches of fixed sizes give the same shapes, unless the condition is constant"),
+        .limited("the branches give the same ranks, unless the condition is constant"),
     Operator::with("Loop", 1, Any, Import::Slots(repeat))
         .moves_data()
-        .limited("scan outputs need a constant trip count; so do shapes that change and sequences that are more than appended to, for at most 256 trips"),
+        .limited("scan outputs need a bound on the trips; shapes that change, and sequences that are more than appended to, need a constant count of at most 256"),
     Operator::many("Scan", 8, Any, scan).moves_data().limited("no sequence_lens in opset 8"),
 ];
 
@@ -87,21 +89,34 @@ fn branch(g: &mut Builder, node: &mut Node) -> Result<Vec<Slot>> {
     }
     let wanted: Vec<_> = (0..count).filter(|&output| node.wants(output)).collect();
     let mut forms = Vec::new();
-    let blocks = branches.map(|graph| {
-        block(g, |g| {
+    let [yes, no] = branches.map(|graph| {
+        g.has_misfit.set(false);
+        let branch = block(g, |g| {
             let slots = node.subgraph(g, graph, &[])?;
             let (form, tensors) = flatten(g, node, wanted.iter().map(|&output| slots[output]))?;
             forms.push(form);
             Ok(tensors)
-        })
+        });
+        branch.map_err(|refusal| (refusal, g.has_misfit.get()))
     });
-    let outputs = match blocks {
-        [Ok(_), Ok(_)] if forms[0] != forms[1] => {
+    // A branch that these shapes do not fit fails in any runtime, but only if it is taken.
+    let mut in_place_of = |side: &str, other: &Block| {
+        let why = node.inner_problem().map(|inner| format!(": at {}, {}", inner.place, inner.what)).unwrap_or_default();
+        g.notes.push(format!("a run fails if {} takes its {side}{why}", node.place()));
+        node.forget_failures();
+        failing(g, other)
+    };
+    let blocks = match (yes, no) {
+        (Ok(_), Ok(_)) if forms[0] != forms[1] => {
             Err(Refusal::new("its branches give sequences of different lengths, or only one gives an empty optional"))
         }
-        [Ok(yes), Ok(no)] => super::open_branches::choose(g, condition, [yes, no]),
-        [Err(refusal), _] | [_, Err(refusal)] => Err(refusal),
+        (Ok(yes), Ok(no)) => Ok([yes, no]),
+        (Ok(yes), Err((_, true))) => in_place_of("else_branch", &yes).map(|no| [yes, no]),
+        (Err((_, true)), Ok(no)) => in_place_of("then_branch", &no).map(|yes| [yes, no]),
+        (Err((refusal, _)), _) | (_, Err((refusal, _))) => Err(refusal),
     };
+    g.has_misfit.set(g.has_misfit.get() && blocks.is_err());
+    let outputs = blocks.and_then(|blocks| choose(g, condition, blocks));
     let outputs = outputs.map_err(|refusal| {
         let what = format!("{}, and its condition is not known until run time", refusal.what);
         node.ask_for(g, condition, Refusal::new(what))
@@ -137,12 +152,18 @@ fn repeat(g: &mut Builder, node: &mut Node) -> Result<Vec<Slot>> {
     let starts = repetition.condition.map_or(Ok(Some(1)), |go| known_number(g, node, go))?.map(|truth| truth != 0);
     let limit = if starts == Some(false) { Some(0) } else { limit };
 
-    let outputs = match repetition.rolled(g, node, limit, starts.is_some()) {
+    let unrolled_trips = limit.filter(|trips| starts.is_some() && (1..=MAX_UNROLLED).contains(trips));
+    let mut outputs = repetition.rolled(g, node, limit, starts.is_some(), unrolled_trips.is_none());
+    if let Some(trips) = unrolled_trips.filter(|_| outputs.is_err()) {
+        node.forget_failures();
+        g.has_misfit.set(false);
+        outputs = match repetition.unrolled(g, node, trips)? {
+            Some(outputs) => Ok(outputs),
+            None => repetition.rolled(g, node, limit, true, true),
+        };
+    }
+    let outputs = match outputs {
         Ok(outputs) => outputs,
-        Err(_) if starts.is_some() && limit.is_some_and(|trips| (1..=MAX_UNROLLED).contains(&trips)) => {
-            node.forget_failures();
-            repetition.unrolled(g, node, limit.unwrap_or(0))?
-        }
         Err(refusal) => {
             let open =
                 [repetition.trips.filter(|_| limit.is_none()), repetition.condition.filter(|_| starts.is_none())];
@@ -184,37 +205,60 @@ impl<'m> Repetition<'m> {
         node: &mut Node<'_, 'm>,
         limit: Option<usize>,
         start_known: bool,
+        is_last_resort: bool,
     ) -> Result<Vec<Slot>> {
-        let (mut next, mut carried) = (None, Carried::new(&self.carried));
+        let (mut next, mut continuation, mut carried) = (None, None, Carried::new(&self.carried));
+        let firsts = carried.tensors();
         let mut body = block(g, |g| {
             let number = g.param(ElementType::I64, Shape::new())?;
             g.param(ElementType::Bool, Shape::new())?;
             let arguments = carried.arguments(g, node)?;
-            let results;
-            (next, results) = self.trip(g, node, number, &arguments)?;
-            carried.results(node, &arguments, &results)
+            let params = Vec::from_iter(arguments.iter().filter_map(|slot| slot.value()));
+            let slots;
+            (next, slots) = self.trip(g, node, number, &arguments)?;
+            let mut results = carried.results(node, &arguments, &slots)?;
+            if results.len() > params.len() {
+                let rounds = Vec::from_iter((0..params.len()).map(|n| [firsts[n], params[n], results[n]]));
+                let go = next.unwrap_or_else(|| g.scalar(true));
+                continuation = Continuation::of(g, node, number, &rounds, go);
+            }
+            for (result, &param) in results.iter_mut().zip(&params).filter(|_| is_last_resort) {
+                if may_match(&g[*result].shape, &g[param].shape) {
+                    *result = assume_shape(g, *result, &g[param].shape.clone())?;
+                }
+            }
+            Ok(results)
         })?;
         let condition = self.condition.filter(|_| limit != Some(0) && (next.is_some() || !start_known));
+        // A count that no 32-bit target can hold is how exporters say "until the condition fails".
+        let fixed = limit.filter(|&trips| trips < i32::MAX as usize);
+        ensure!(self.trips.or(condition).is_some() || fixed.is_some(), "it never ends");
+        if body.results.len() > firsts.len() && (condition.is_some() || fixed.is_none()) {
+            let yes = g.scalar(true);
+            body.results.insert(0, next.unwrap_or(yes));
+            let start = condition.unwrap_or(yes);
+            let stacking = Stacking { body, trips: self.trips, start, carried: &firsts, continuation };
+            let results = stacking.build(g, node, is_last_resort)?;
+            return carried.outputs(g, node, &results);
+        }
         match condition {
             Some(_) => body.results.insert(0, next.unwrap_or_else(|| g.scalar(true))),
             None => drop(body.params.remove(1)),
         }
-        // A count that no 32-bit target can hold is how exporters say "until the condition fails".
-        let fixed = limit.filter(|&trips| trips < i32::MAX as usize);
-        ensure!(self.trips.or(condition).is_some() || fixed.is_some(), "it never ends");
         let count = fixed.is_none().then(|| self.trips.unwrap_or_else(|| g.scalar(i64::MAX)));
         let skipped = usize::from(condition.is_some());
         let spec = Loop {
             trips: fixed.map_or(Trips::Input, Trips::Fixed),
-            carried: skipped + carried.tensors().len(),
+            carried: skipped + firsts.len(),
             conditional: condition.is_some(),
         };
-        let inputs: Vec<_> = count.into_iter().chain(condition).chain(carried.tensors()).collect();
+        let inputs: Vec<_> = count.into_iter().chain(condition).chain(firsts).collect();
         let results = g.node(Op::Loop(spec), &inputs, None, vec![body])?;
         carried.outputs(g, node, &results[skipped..])
     }
 
-    fn unrolled(&self, g: &mut Builder, node: &mut Node<'_, 'm>, trips: usize) -> Result<Vec<Slot>> {
+    /// None if only a run can tell where it ends.
+    fn unrolled(&self, g: &mut Builder, node: &mut Node<'_, 'm>, trips: usize) -> Result<Option<Vec<Slot>>> {
         let mut carried = self.carried.clone();
         let mut stacks = vec![Vec::new(); self.outputs.len() - carried.len()];
         for trip in 0..trips {
@@ -226,11 +270,12 @@ impl<'m> Repetition<'m> {
             }
             let Some(go) = go.filter(|_| trip + 1 < trips) else { continue };
             if known_number(g, node, go)?.is_none() {
-                return Err(node.ask_for(g, go, Refusal::new("its output's size depends on the data")));
+                return Ok(None);
             }
             break;
         }
-        carried.into_iter().map(Ok).chain(stacks.iter().map(|rows| concat(g, rows, 0).map(Slot::Value))).collect()
+        let stacks = stacks.iter().map(|rows| concat(g, rows, 0).map(Slot::Value));
+        carried.into_iter().map(Ok).chain(stacks).collect::<Result<_>>().map(Some)
     }
 }
 

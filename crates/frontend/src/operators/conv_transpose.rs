@@ -5,7 +5,7 @@
 
 use super::prelude::*;
 use super::window::{read_window, spatial_dims, spatial_extents};
-use modelc_ir::{Dim, WindowAxis, shape_of};
+use modelc_ir::{Condition, WindowAxis, shape_of};
 
 pub(super) const OPERATORS: &[Operator] = &[Operator::new("ConvTranspose", 1, Floats, conv_transpose)];
 
@@ -47,6 +47,7 @@ pub(super) fn spread(
     axes: Vec<Axis>,
 ) -> Result<ValueId> {
     let filters = dims(g, weights)?[0];
+    g[x].shape.clone()[2..].iter().try_for_each(|size| g.require(Condition::at_most(1, size)))?;
     let phases = axes.iter().fold(1usize, |phases, axis| phases.saturating_mul(axis.window.stride));
     let is_even = axes.iter().all(|axis| axis.window.size % axis.window.stride == 0);
     let is_dense = groups == 1 && axes.iter().all(|axis| axis.window.dilation == 1);
@@ -62,7 +63,8 @@ pub(super) fn spread(
     let mut y = interleave(g, stacked, filters, &axes)?;
     for (n, Axis { window, len }) in axes.into_iter().enumerate() {
         let len = Dim::from(len) - shortfall(g, x, n) * window.stride;
-        y = cut(g, y, n + 2, if together { window.before % window.stride } else { 0 }, len)?;
+        g.require(Condition::at_most(1, &len))?;
+        y = narrow(g, y, n + 2, if together { window.before % window.stride } else { 0 }, len)?;
     }
     Ok(y)
 }
@@ -70,10 +72,6 @@ pub(super) fn spread(
 /// How much shorter than its bound a spatial axis is in a run.
 fn shortfall(g: &Builder, x: ValueId, n: usize) -> Dim {
     Dim::from(g[x].shape[n + 2].extent()) - &g[x].shape[n + 2]
-}
-
-fn cut(g: &mut Builder, x: ValueId, axis: usize, start: usize, len: Dim) -> Result<ValueId> {
-    if start == 0 && g[x].shape[axis] == len { Ok(x) } else { Ok(g.slice(x, axis, start, len, 1)?) }
 }
 
 fn read_axes(node: &Node, input: &[usize], kernel: &[usize]) -> Result<Vec<Axis>> {
@@ -128,7 +126,7 @@ fn convolve_spans(
     let y = g.op(Op::Conv { window, groups }, &[x, weights])?;
     let bias = bias.map(|bias| per_channel(g, bias, y)).transpose()?;
     let y = add_optional(g, y, bias)?;
-    (0..spans.len()).try_fold(y, |y, n| cut(g, y, n + 2, skipped[n], Dim::from(spans[n].len) - shortfall(g, x, n)))
+    (0..spans.len()).try_fold(y, |y, n| narrow(g, y, n + 2, skipped[n], Dim::from(spans[n].len) - shortfall(g, x, n)))
 }
 
 /// One convolution whose filters are all the phases, each with all the channels.

@@ -2,19 +2,20 @@
 
 use super::control::block;
 use super::prelude::*;
-use modelc_ir::{Loop, Trips, shape_of};
+use modelc_ir::{Loop, Trips};
 
 pub(super) const OPERATORS: &[Operator] = &[Operator::new("Det", 11, Floats, determinant)];
 
 fn determinant(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let x = node.input(0)?;
-    let (ty, given) = (g[x].ty, dims(g, x)?);
+    let (ty, given) = (g[x].ty, g[x].shape.clone());
     let (batch, side) = match &given[..] {
-        [batch @ .., rows, columns] if rows == columns => (batch, *rows),
+        [batch @ .., rows, columns] if rows == columns => (batch, rows.fixed()?),
         _ => refuse!("its input {given:?} does not hold square matrices"),
     };
-    let count = batch.iter().product();
-    let (matrices, ones) = (reshape(g, x, &[count, side, side])?, shape_of(&[count, 1, 1]));
+    let count = Dim::product(batch);
+    let (matrices, ones) =
+        (g.reshape(x, vec![count.clone(), side.into(), side.into()])?, vec![count, Dim::ONE, Dim::ONE]);
     let mut product = filled(g, Scalar::from_f64(ty, 1.0), ones.clone())?;
     if side > 0 {
         let body = block(g, |g| {
@@ -25,7 +26,7 @@ fn determinant(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
         let spec = Loop { trips: Trips::Fixed(side), carried: 2, conditional: false };
         product = g.node(Op::Loop(spec), &[matrices, product], None, vec![body])?[1];
     }
-    reshape(g, product, batch)
+    Ok(g.reshape(product, batch.to_vec())?)
 }
 
 /// The next matrices and product. Rows up to `step` are never read again, so they are left as they fall.

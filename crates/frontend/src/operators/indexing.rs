@@ -3,7 +3,6 @@
 use super::prelude::*;
 use ElementType::{Bool, I64, U8};
 use modelc_ir::Condition;
-use modelc_ir::shape_of;
 
 pub(super) const OPERATORS: &[Operator] = &[
     Operator::new("GatherElements", 11, Any, gather_elements).moves_data(),
@@ -21,8 +20,8 @@ pub(super) fn indices(g: &mut Builder, x: ValueId) -> Result<ValueId> {
 }
 
 /// Like [`Expr::check_index`], but a negative index fails too.
-fn check_from_start(index: Expr, size: usize) -> Expr {
-    index.less(0i64).select(index.like(size as i64), index).check_index(size as i64)
+fn check_from_start<'a>(index: Expr<'a>, size: Expr<'a>) -> Expr<'a> {
+    index.less(0i64).select(size, index).check_index(size)
 }
 
 /// Joins the first `axes` axes into one.
@@ -132,40 +131,44 @@ fn scatter_rows(g: &mut Builder, node: &Node, [rows, places]: [ValueId; 2]) -> R
 
 fn tensor_scatter(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let (cache, update) = (node.input(0)?, node.input(1)?);
-    let (sizes, given) = (dims(g, cache)?, dims(g, update)?);
+    let (sizes, given) = (g[cache].shape.clone(), g[update].shape.clone());
     let axis = node.axis("axis", -2, sizes.len())?;
     ensure!(axis > 0, "its axis cannot be that of the batch");
-    let fits = |n: usize| if n == axis { given[n] <= sizes[n] } else { given[n] == sizes[n] };
-    ensure!(given.len() == sizes.len() && (0..sizes.len()).all(fits), "its update {given:?} does not fit {sizes:?}");
+    let mut expected = sizes.clone();
+    expected[axis] = given.get(axis).cloned().unwrap_or(Dim::ZERO);
+    let fits = may_match(&given, &expected) && g.require(Condition::at_most(&expected[axis], &sizes[axis])).is_ok();
+    ensure!(fits, "its update {given:?} does not fit {sizes:?}");
+    let update = assume_shape(g, update, &expected)?;
     let is_circular = node.choice("mode", &["linear", "circular"])? == "circular";
     let starts = match node.optional(2) {
-        Some(starts) => reshape(g, starts, &[sizes[0], 1, 1])?,
+        Some(starts) => g.reshape(starts, vec![sizes[0].clone(), Dim::ONE, Dim::ONE])?,
         None => g.scalar(0i64),
     };
-    let (starts, between, size) = (indices(g, starts)?, sizes[1..axis].iter().product(), sizes[axis]);
-    let places = g.generate(shape_of(&[sizes[0], between, given[axis]]), &[starts], |scope, start| {
-        let at = start[0] + scope.position(2);
-        let at = if is_circular { (at % size as i64).check_index(size as i64) } else { check_from_start(at, size) };
-        (scope.position(0) * between as i64 + scope.position(1)) * size as i64 + at
+    let (starts, between) = (indices(g, starts)?, Dim::product(&sizes[1..axis]));
+    let shape = vec![sizes[0].clone(), between.clone(), given[axis].clone()];
+    let places = generate_with_sizes(g, shape, &[starts], &[between, sizes[axis].clone()], |scope, start, sizes| {
+        let (at, between, size) = (start[0] + scope.position(2), sizes[0], sizes[1]);
+        let at = if is_circular { (at % size).check_index(size) } else { check_from_start(at, size) };
+        (scope.position(0) * between + scope.position(1)) * size + at
     })?;
     let operands = [as_rows(g, cache, axis + 1)?, as_rows(g, places, 3)?, as_rows(g, update, axis + 1)?];
     let y = g.op(Op::Scatter { reduction: None }, &operands)?;
-    reshape(g, y, &sizes)
+    Ok(g.reshape(y, sizes)?)
 }
 
 fn reverse_sequence(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let (x, lengths) = (node.input(0)?, node.input(1)?);
-    let sizes = dims(g, x)?;
+    let sizes = g[x].shape.clone();
     let (batch, time) = (node.axis("batch_axis", 1, sizes.len())?, node.axis("time_axis", 0, sizes.len())?);
     ensure!(batch + time == 1, "its batch_axis and time_axis must be the first two axes");
-    let lengths = reshape(g, lengths, &[sizes[batch]])?;
+    let lengths = g.reshape(lengths, vec![sizes[batch].clone()])?;
     let lengths = indices(g, lengths)?;
     let lengths = along_axis(g, lengths, batch, 2)?;
-    let places = g.generate(shape_of(&sizes[..2]), &[lengths], |scope, length| {
-        let (length, step) = (check_from_start(length[0], sizes[time] + 1), scope.position(time));
+    let places = generate_with_sizes(g, sizes[..2].to_vec(), &[lengths], &sizes[..2], |scope, length, sizes| {
+        let (length, step) = (check_from_start(length[0], sizes[time] + 1i64), scope.position(time));
         let mut at = [scope.position(0), scope.position(1)];
         at[time] = step.less(length).select(length - step - 1i64, step);
-        at[0] * sizes[1] as i64 + at[1]
+        at[0] * sizes[1] + at[1]
     })?;
     let rows = as_rows(g, x, 2)?;
     Ok(g.op(Op::Gather { axis: 0 }, &[rows, places])?)

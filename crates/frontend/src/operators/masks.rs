@@ -8,7 +8,7 @@ use ElementType::I64;
 pub(super) const OPERATORS: &[Operator] = &[
     Operator::new("EyeLike", 9, Any, eye_like).moves_data(),
     Operator::new("Hardmax", 1, Floats, hardmax),
-    Operator::new("OneHot", 9, Numbers, one_hot).moves_data().limited("depth must be constant"),
+    Operator::new("OneHot", 9, Numbers, one_hot).moves_data().limited("depth follows from shapes"),
     Operator::new("Trilu", 14, Any, trilu).moves_data(),
 ];
 
@@ -35,16 +35,21 @@ fn trilu(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
 }
 
 fn one_hot(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
-    let (classes, depth) = (node.input(0)?, node.constant_scalar(g, 1)?.cast(I64).to_i128() as i64);
+    let (classes, depth) = (node.input(0)?, node.input(1)?);
+    let depth = match node.known(g, depth)? {
+        Some(_) => Dim::signed(node.constant_scalar(g, 1)?.cast(I64).to_i128() as i64),
+        None => node.size(g, 1)?,
+    };
+    let depth = shape_from(vec![depth])?;
     let axis = node.axis("axis", -1, g[classes].rank() + 1)?;
     let values = reshape(g, node.input(2)?, &[2])?;
     let operands = [unsqueeze(g, classes, axis)?, narrow(g, values, 0, 0, 1)?, narrow(g, values, 0, 1, 1)?];
     let mut shape = g[operands[0]].shape.clone();
-    shape[axis] = sizes_of(&[depth])?[0].into();
-    Ok(g.generate(shape, &operands, |scope, operands| {
+    shape[axis] = depth[0].clone();
+    generate_with_sizes(g, shape, &operands, &depth, |scope, operands, depth| {
         let (class, off, on) = (operands[0].cast(I64), operands[1], operands[2]);
-        class.less(0i64).select(class + depth, class).equals(scope.position(axis)).select(on, off)
-    })?)
+        class.less(0i64).select(class + depth[0], class).equals(scope.position(axis)).select(on, off)
+    })
 }
 
 fn hardmax(g: &mut Builder, node: &mut Node) -> Result<ValueId> {

@@ -23,7 +23,9 @@ mod masks;
 mod narrow_weights;
 mod normalization;
 mod open_branches;
+mod open_loops;
 mod ordered;
+mod padding;
 mod pooling;
 mod products;
 mod quantization;
@@ -72,6 +74,7 @@ const FAMILIES: &[&[Operator]] = &[
     narrow_weights::OPERATORS,
     normalization::OPERATORS,
     ordered::OPERATORS,
+    padding::OPERATORS,
     pooling::OPERATORS,
     products::OPERATORS,
     quantization::OPERATORS,

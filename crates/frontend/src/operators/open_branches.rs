@@ -11,10 +11,9 @@ struct Varying {
     most: usize,
 }
 
-/// Branches of different sizes that are all constant stay an error: there a constant condition is what was meant.
 fn varying(g: &Builder, [yes, no]: &[Block; 2]) -> Vec<Varying> {
     let pairs = yes.results.iter().zip(&no.results).map(|(&a, &b)| (&g[a], &g[b])).enumerate();
-    let open = pairs.filter(|(_, (a, b))| a.rank() == b.rank() && (a.is_open() || b.is_open()));
+    let open = pairs.filter(|(_, (a, b))| a.rank() == b.rank());
     let axes = open.flat_map(|(result, (a, b))| {
         let differing = (0..a.rank()).filter(move |&axis| a.shape[axis] != b.shape[axis]);
         differing.map(move |axis| Varying { result, axis, most: a.shape[axis].extent().max(b.shape[axis].extent()) })
@@ -37,6 +36,17 @@ fn filled_up(g: &mut Builder, mut branch: Block, varying: &[Varying]) -> Result<
     })?;
     branch.nodes.extend(tail.nodes);
     Ok(Block { results: tail.results, ..branch })
+}
+
+/// A branch that fails the run, with results that fit those of the other.
+pub(super) fn failing(g: &mut Builder, other: &Block) -> Result<Block> {
+    block(g, |g| {
+        g.fail_run()?;
+        // What the other branch computes is not known here.
+        let outside = |size: &Dim| if size.symbols().iter().any(|one| one.computed) { Dim::ZERO } else { size.clone() };
+        let like = |&y: &ValueId| filled(g, Scalar::zero(g[y].ty), g[y].shape.iter().map(outside).collect());
+        other.results.iter().map(like).collect()
+    })
 }
 
 pub(super) fn choose(g: &mut Builder, condition: ValueId, branches: [Block; 2]) -> Result<Vec<ValueId>> {

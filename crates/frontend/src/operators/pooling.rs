@@ -1,5 +1,6 @@
 //! Pools over a sliding window, and over the whole image.
 
+use super::padding::{Ends, UNPADDED, surround};
 use super::prelude::*;
 use super::reduction::mean;
 use super::window::{spatial_dims, spatial_extents, window_over};
@@ -23,12 +24,14 @@ struct Pooling {
     stated: Window,
     /// With the overhang of `ceil_mode` as further padding.
     window: Window,
+    /// The padding that varies from run to run, for each axis of the input.
+    pads: Vec<Ends>,
 }
 
 impl Pooling {
     fn read(g: &mut Builder, node: &Node, x: ValueId) -> Result<Self> {
         let input = spatial_extents(g, x)?;
-        let stated = window_over(g, node, x, &node.required::<Vec<usize>>("kernel_shape")?)?;
+        let (stated, pads) = window_over(g, node, x, &node.required::<Vec<usize>>("kernel_shape")?)?;
         let mut window = stated.clone();
         if node.flag("ceil_mode", false)? {
             for (axis, size) in window.iter_mut().zip(&g[x].shape[2..]) {
@@ -45,10 +48,12 @@ impl Pooling {
                 axis.after = (last + axis.reach()).saturating_sub(len + axis.before);
             }
         }
-        Ok(Self { input, stated, window })
+        Ok(Self { input, stated, window, pads })
     }
 
     fn apply(&self, g: &mut Builder, x: ValueId, reduction: Reduction) -> Result<ValueId> {
+        let nothing = if reduction == Reduction::Max { g[x].ty.lowest() } else { Scalar::zero(g[x].ty) };
+        let x = surround(g, x, &self.pads, nothing)?;
         Ok(g.op(Op::Pool { reduction, window: self.window.clone() }, &[x])?)
     }
 }
@@ -91,11 +96,13 @@ fn average_open(g: &mut Builder, x: ValueId, sum: ValueId, pooling: &Pooling, co
         let after = stated.after.min(axis.after);
         (*size, axis.before, axis.after) = (&*size + stated.before + after, 0, axis.after - after);
     }
-    if window.iter().all(|axis| axis.before + axis.after == 0) {
+    let are_all_counted = counts_padding || pooling.pads.iter().all(|ends| *ends == UNPADDED);
+    if are_all_counted && window.iter().all(|axis| axis.before + axis.after == 0) {
         let share = 1.0 / window.iter().map(|axis| axis.size as f64).product::<f64>();
         return Ok(g.map([sum], |[sum]| sum * share)?);
     }
     let ones = filled(g, Scalar::from_f64(g[sum].ty, 1.0), shape)?;
+    let ones = surround(g, ones, &pooling.pads, Scalar::from_f64(g[sum].ty, u8::from(counts_padding).into()))?;
     let counts = g.op(Op::Pool { reduction: Reduction::Sum, window }, &[ones])?;
     Ok(g.map([sum, counts], |[sum, count]| sum / count.max(1.0))?)
 }
@@ -109,36 +116,44 @@ fn max_pool(g: &mut Builder, node: &mut Node) -> Result<Vec<ValueId>> {
 
 /// For each element of `y`, the flat position in `x` of its window's first maximum.
 fn max_positions(g: &mut Builder, x: ValueId, y: ValueId, pooling: &Pooling, column_major: bool) -> Result<ValueId> {
-    let (input, output) = (&spatial_dims(g, x)?, spatial_dims(g, y)?);
-    let (area, windows) = (input.iter().product::<usize>(), output.iter().product::<usize>());
+    let (given, output, rank) = (g[x].shape.clone(), g[y].shape.clone(), pooling.window.len());
     let size = pooling.window.iter().fold(1usize, |size, axis| size.saturating_mul(axis.size));
-    ensure!(size.saturating_mul(windows) <= 4 * MAX_TABLE, "its windows are too large to give indices for");
-    // A row of positions for each window. A tap in the padding stands for the nearest tap inside.
-    let table = |column_major: bool| {
-        let mut rows = vec![vec![0]];
-        for (n, &axis) in pooling.window.iter().enumerate() {
-            let stride = if column_major { &input[..n] } else { &input[n + 1..] }.iter().product::<usize>() as i64;
-            let extended = |row: &Vec<i64>, window| {
-                let inside = taps(axis, window).filter(|tap| (0..input[n] as i64).contains(tap));
-                let (first, last) = (inside.clone().next().unwrap_or(0), inside.last().unwrap_or(0));
-                let along = |outer| taps(axis, window).map(move |tap| outer + tap.clamp(first, last) * stride);
-                row.iter().copied().flat_map(along).collect()
-            };
-            rows = rows.iter().flat_map(|row| (0..output[n]).map(|window| extended(row, window))).collect();
-        }
-        Tensor::new([windows * size], rows.concat())
-    };
-    let sources = g.constant(table(false));
-    let positions = if column_major { g.constant(table(true)) } else { sources };
-    let planes = Dim::product(&g[x].shape[..2]).fixed()?;
-    let flat = reshape(g, x, &[planes, area])?;
-    let values = g.op(Op::Gather { axis: 1 }, &[flat, sources])?;
-    let values = reshape(g, values, &[planes, windows, size])?;
-    let tap = g.op(Op::ArgExtreme { axis: 2, greatest: true, last_of_ties: false }, &[values])?;
-    let entry = g.map([tap], |[tap]| tap + tap.scope().position(1) * size as i64)?;
-    let position = g.op(Op::Gather { axis: 0 }, &[positions, entry])?;
-    let position = g.map([position], |[position]| position + position.scope().position(0) * area as i64)?;
-    Ok(g.reshape(position, g[y].shape.clone())?)
+    let (area, before) = (Dim::product(&given[2..]), pooling.pads[2..].iter().map(|[before, _]| before.clone()));
+    let sizes = Vec::from_iter(given[2..].iter().cloned().chain(before).chain([given[1].clone(), area.clone()]));
+    let sources = generate_with_sizes(g, [&output[2..], &[size.into()]].concat(), &[], &sizes, |scope, _, sizes| {
+        tap_position(&pooling.window, scope.position(rank), 0, sizes, false).cast(ElementType::I32)
+    })?;
+    let planes = g.reshape(x, [&given[..2], &[area]].concat())?;
+    let values = g.op(Op::Gather { axis: 2 }, &[planes, sources])?;
+    let tap = g.op(Op::ArgExtreme { axis: rank + 2, greatest: true, last_of_ties: false }, &[values])?;
+    let tap = g.reshape(tap, output.clone())?;
+    generate_with_sizes(g, output, &[tap], &sizes, |scope, tap, sizes| {
+        let plane = scope.position(0) * sizes[2 * rank] + scope.position(1);
+        plane * sizes[2 * rank + 1] + tap_position(&pooling.window, tap[0], 2, sizes, column_major)
+    })
+}
+
+/// Where in its plane a tap lies, for the window whose place is the position from `first_axis` on. A tap in the padding
+/// stands for the nearest tap inside. `sizes` has the input's, and then the padding before each that varies.
+fn tap_position<'a>(
+    window: &Window,
+    tap: Expr<'a>,
+    first_axis: usize,
+    sizes: &[Expr<'a>],
+    column_major: bool,
+) -> Expr<'a> {
+    let mut axes = Vec::from_iter(window.iter().enumerate());
+    if column_major {
+        axes.reverse();
+    }
+    axes.into_iter().fold(tap.like(0i64), |outer, (n, axis)| {
+        let (len, dilation) = (sizes[n], axis.dilation as i64);
+        let own = tap / window[n + 1..].iter().map(|axis| axis.size as i64).product::<i64>() % axis.size as i64;
+        let start =
+            tap.scope().position(first_axis + n) * axis.stride as i64 - axis.before as i64 - sizes[window.len() + n];
+        let (first, last) = (((-start).max(0i64) + (dilation - 1)) / dilation, (len - start - 1i64) / dilation);
+        outer * len + (start + own.clamp(first, last) * dilation).clamp(0i64, len - 1i64)
+    })
 }
 
 fn lp_pool(g: &mut Builder, node: &mut Node) -> Result<ValueId> {

@@ -1,13 +1,14 @@
 //! Operators that show the same elements in another shape or order, or repeat them.
 
 use super::prelude::*;
+use modelc_ir::Condition;
 
 pub(super) const OPERATORS: &[Operator] = &[
-    Operator::new("Expand", 8, Any, expand).moves_data().limited("constant shape"),
+    Operator::new("Expand", 8, Any, expand).moves_data().limited("the shape follows from shapes"),
     Operator::new("Flatten", 1, Any, flatten).moves_data(),
-    Operator::new("Reshape", 1, Any, reshape_to).moves_data().limited("constant shape"),
+    Operator::new("Reshape", 1, Any, reshape_to).moves_data().limited("the shape follows from shapes"),
     Operator::new("Squeeze", 1, Any, squeeze_axes).moves_data().limited("constant axes"),
-    Operator::new("Tile", 6, Any, tile).moves_data().limited("constant repeats"),
+    Operator::new("Tile", 6, Any, tile).moves_data().limited("repeats follow from shapes"),
     Operator::new("Transpose", 1, Any, transpose).moves_data(),
     Operator::new("Unsqueeze", 1, Any, unsqueeze_axes).moves_data().limited("constant axes"),
 ];
@@ -30,23 +31,38 @@ fn reshape_to(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let x = node.input(0)?;
     let wanted =
         node.sizes_or_input(g, "shape", 1)?.ok_or_else(|| Refusal::new("it lacks its second input, the shape"))?;
-    let (from, zero_copies) = (&g[x].shape, !node.flag("allowzero", false)?);
-    let misfit = || Refusal::new(format!("{from:?} cannot be reshaped to {wanted:?}"));
+    let (from, zero_copies) = (g[x].shape.clone(), !node.flag("allowzero", false)?);
+    let misfit = |g: &Builder| g.misfit(format!("{from:?} cannot be reshaped to {wanted:?}"));
     let open = wanted.iter().position(|size| *size == Dim::signed(-1));
     let dim = |(axis, size): (usize, &Dim)| match size.as_fixed() {
         Some(0) if zero_copies => from.get(axis).cloned(),
         _ if Some(axis) == open => Some(Dim::ONE),
         _ => (size.bounds().1 >= 0).then(|| size.clone()),
     };
-    let mut shape: Shape = wanted.iter().enumerate().map(dim).collect::<Option<_>>().ok_or_else(misfit)?;
+    let mut shape: Shape = wanted.iter().enumerate().map(dim).collect::<Option<_>>().ok_or_else(|| misfit(g))?;
     if let Some(axis) = open {
-        let (all, known) = (Dim::product(from), Dim::product(&shape));
-        // Whether a run-time size leaves no remainder is for the run to check.
-        let rounded =
-            known.as_fixed().filter(|&known| known > 0 && !all.is_constant()).map(|known| all.div_floor(known));
-        shape[axis] = all.div_exact(&known).or(rounded).ok_or_else(misfit)?;
+        shape[axis] = inferred_size(g, node, &from, &shape)?.ok_or_else(|| misfit(g))?;
     }
     Ok(g.reshape(x, shape)?)
+}
+
+/// What -1 stands for beside the other sizes. Whether run-time sizes leave a remainder is for the run to check.
+fn inferred_size(g: &mut Builder, node: &mut Node, from: &[Dim], others: &[Dim]) -> Result<Option<Dim>> {
+    let (all, known) = (Dim::product(from), Dim::product(others));
+    // An axis that is split in two, as `h` into `h/2` and 2, is meant to be their product.
+    let as_split = |size: &Dim| {
+        let mut parts = others.iter().filter_map(Dim::as_fixed).filter(|&part| part > 1 && !size.is_constant());
+        let part = parts.find(|&part| others.contains(&size.div_floor(part)));
+        part.map_or(size.clone(), |part| size.div_floor(part) * part)
+    };
+    let exact =
+        all.div_exact(&known).or_else(|| Dim::product(&Vec::from_iter(from.iter().map(as_split))).div_exact(&known));
+    if exact.is_some() || known == 0 || all.is_constant() && known.is_constant() {
+        return Ok(exact);
+    }
+    let sizes = [g.size(&all)?, g.size(&known)?];
+    let quotient = g.map(sizes, |[all, known]| all / known.max(1i64))?;
+    known.as_fixed().map_or_else(|| node.size_in(g, quotient), |known| Ok(all.div_floor(known))).map(Some)
 }
 
 fn squeeze_axes(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
@@ -54,7 +70,7 @@ fn squeeze_axes(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let axes = match node.ints_or_input(g, "axes", 1)?.filter(|axes| !axes.is_empty()) {
         Some(axes) => axes_of(&axes, g[x].rank())?,
         None => {
-            let may_be_one = |size: &&Dim| !size.is_constant() && size.bounds().0 <= 1;
+            let may_be_one = |size: &&Dim| !size.is_constant() && !g.proves(&Condition::at_most(2, *size));
             if let Some(size) = g[x].shape.iter().find(may_be_one) {
                 refuse!("it names no axes, so its rank depends on whether {size} is 1");
             }

@@ -3,10 +3,10 @@
 use super::interpolation::{Filter, working_type};
 use super::prelude::*;
 use ElementType::{F32, F64, I32};
-use modelc_ir::fixed_shape;
+use modelc_ir::{Condition, fixed_shape};
 
 pub(super) const OPERATORS: &[Operator] = &[
-    Operator::new("Resize", 10, Any, resize).limited("scales and sizes must be constant"),
+    Operator::new("Resize", 10, Any, resize).limited("constant scales; sizes follow from shapes"),
     Operator::new("Upsample", 7, Any, resize).limited("scales must be constant"),
 ];
 
@@ -149,7 +149,7 @@ fn read_axes(g: &mut Builder, node: &mut Node, crops: bool) -> Result<Vec<Axis>>
         scales
             .iter()
             .zip(&from)
-            .map(|(&scale, from)| Ok((scaled(from, scale)?, Some((scale, 1.0)))))
+            .map(|(&scale, from)| Ok((scaled(g, node, from, scale)?, Some((scale, 1.0)))))
             .collect::<Result<_>>()?
     };
 
@@ -162,6 +162,9 @@ fn read_axes(g: &mut Builder, node: &mut Node, crops: bool) -> Result<Vec<Axis>>
             "it cannot resize {} to {to}",
             from[n]
         );
+        if ratio.is_none() {
+            g.require(Condition::at_most(to.at_most(1), &from[n]))?;
+        }
         let region = match roi {
             Some(roi) => Some([narrow(g, roi, 0, n, 1)?, narrow(g, roi, 0, from.len() + n, 1)?]),
             None => None,
@@ -177,15 +180,17 @@ fn ratio(to: &Dim, from: &Dim) -> Option<(f64, f64)> {
     (to.is_constant() && from.is_constant() || to * below == from * above).then_some((above as f64, below as f64))
 }
 
-fn scaled(from: &Dim, scale: f64) -> Result<Dim> {
-    const PARTS: usize = 256;
-    let parts = scale * PARTS as f64;
+/// In f32, as ONNX infers shapes: 10 * 0.7 is 7 there, and just below it in f64.
+fn scaled(g: &mut Builder, node: &mut Node, from: &Dim, scale: f64) -> Result<Dim> {
     match from.as_fixed() {
         _ if scale == 1.0 => Ok(from.clone()),
-        // In f32, as ONNX infers shapes: 10 * 0.7 is 7 there, and just below it in f64.
         Some(from) => Ok(((from as f32 * scale as f32) as usize).into()),
-        None if parts.fract() == 0.0 => Ok((from * parts as usize).div_floor(PARTS)),
-        None => refuse!("its scale of {scale} rounds differently for each size of {from}"),
+        None if scale.fract() == 0.0 => Ok(from * scale as usize),
+        None => {
+            let from = g.size(from)?;
+            let to = g.map([from], |[from]| (from.cast(F32) * scale).cast(ElementType::I64))?;
+            node.size_in(g, to)
+        }
     }
 }
 

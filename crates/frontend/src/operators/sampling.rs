@@ -60,6 +60,7 @@ impl Pixels {
         let (spatial, given) = (spatial_extents(g, x)?, g[x].shape.clone());
         ensure!(spatial.len() <= MAX_SPATIAL_AXES, "it takes up to {MAX_SPATIAL_AXES} spatial axes, not {spatial:?}");
         ensure!(!spatial.contains(&0), "its input {given:?} has no pixels");
+        given[2..].iter().try_for_each(|size| g.require(modelc_ir::Condition::at_most(1, size)))?;
         let rows = move_axis(g, x, 1, given.len() - 1)?;
         let rows = g.reshape(rows, vec![&given[0] * Dim::product(&given[2..]), given[1].clone()])?;
         let spatial = given[2..].iter().map(|size| g.size(size)).collect::<Result<_, _>>()?;
@@ -143,43 +144,46 @@ fn grid_sample(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
 
 fn affine_grid(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let (theta, aligned) = (node.input(0)?, node.flag("align_corners", false)?);
-    let size = sizes_of(&node.constant_ints(g, 1)?)?;
-    let [batch, rank, columns] = dims_of_rank(g, theta)?;
-    let fits = size.len() == rank + 2 && size[0] == batch && columns == rank + 1;
+    let (size, [batch, rank, columns]) = (shape_from(node.sizes(g, 1)?)?, shape_of_rank(g, theta)?);
+    let (rank, columns) = (rank.fixed()?, columns.fixed()?);
+    let fits = size.len() == rank + 2 && may_equal(&size[0], &batch) && columns == rank + 1;
     ensure!(fits, "its matrices {:?} do not fit the size {size:?}", g[theta].shape);
-    let mut operands = Vec::new();
+    let (theta, mut operands) = (g.assume_size(theta, 0, &size[0])?, Vec::new());
     for column in 0..columns {
         let column = narrow(g, theta, 2, column, 1)?;
-        operands.push(reshape(g, column, &[vec![batch], vec![1; rank], vec![rank]].concat())?);
+        operands.push(g.reshape(column, [&size[..1], &vec![Dim::ONE; rank], &[rank.into()]].concat())?);
     }
-    Ok(g.generate(shape_of(&[&[batch], &size[2..], &[rank]].concat()), &operands, |scope, columns| {
+    let shape = [&size[..1], &size[2..], &[rank.into()]].concat();
+    generate_with_sizes(g, shape, &operands, &size[2..], |scope, columns, lens| {
         (0..rank).fold(columns[rank], |sum, n| {
-            let (at, len) = (scope.position(rank - n).cast(sum.ty()), size[rank + 1 - n] as f64);
-            let unit = if aligned && len > 1.0 { 2.0 * at / (len - 1.0) } else { (2.0 * at + 1.0) / len };
+            let [at, len] = [scope.position(rank - n), lens[rank - 1 - n]].map(|number| number.cast(sum.ty()));
+            let centred = (2.0 * at + 1.0) / len;
+            let unit = if aligned { len.greater(1.0).select(2.0 * at / (len - 1.0), centred) } else { centred };
             sum + columns[n] * (unit - 1.0)
         })
-    })?)
+    })
 }
 
 /// Samples what each tap sees, and then convolves that pointwise.
 fn deform_conv(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let (x, weights, offsets) = (node.input(0)?, node.input(1)?, node.input(2)?);
-    let (spatial, kernel) = (spatial_dims(g, x)?, spatial_dims(g, weights)?);
+    let (extents, kernel) = (spatial_extents(g, x)?, spatial_dims(g, weights)?);
     let stated = node.get::<Vec<usize>>("kernel_shape")?;
     ensure!(stated.is_none_or(|stated| stated == kernel), "its kernel_shape is not that of its weights, {kernel:?}");
-    let window = read_window(node, &spatial, &kernel)?;
-    let out = window.iter().zip(&spatial).map(|(axis, &size)| axis.output(&size.into()).extent()).collect::<Vec<_>>();
+    let (window, input) = (read_window(node, &extents, &kernel)?, g[x].shape.clone());
+    let out: Shape = window.iter().zip(&input[2..]).map(|(axis, size)| axis.output(size)).collect();
     let (groups, parts) = (node.get("group")?.unwrap_or(1usize), node.get("offset_group")?.unwrap_or(1usize));
-    let (input, filters, rank) = (dims(g, x)?, dims(g, weights)?, spatial.len());
-    let (batch, channels, taps) = (input[0], input[1], kernel.iter().product::<usize>());
+    let (filters, rank) = (dims(g, weights)?, extents.len());
+    let (batch, channels, taps) = (&input[0], input[1].fixed()?, kernel.iter().product::<usize>());
     let divides = |count: usize| (1..=channels).contains(&count) && channels % count == 0;
     ensure!(divides(groups) && divides(parts), "its group and offset_group must divide its {channels} channels");
-    let expected = [&[batch, (parts * rank).saturating_mul(taps)], &out[..]].concat();
-    ensure!(dims(g, offsets)? == expected, "its offsets are {:?}, not {expected:?}", g[offsets].shape);
+    let expected = [&[batch.clone(), (parts * rank).saturating_mul(taps).into()], &out[..]].concat();
+    ensure!(may_match(&g[offsets].shape, &expected), "its offsets are {:?}, not {expected:?}", g[offsets].shape);
 
-    let images = reshape(g, x, &[&[batch * parts, channels / parts], &spatial[..]].concat())?;
+    let images = g.reshape(x, [&[batch * parts, (channels / parts).into()], &input[2..]].concat())?;
     let pixels = Pixels::new(g, images, Filter::Linear, Outside::Zeros)?;
-    let offsets = reshape(g, offsets, &[&[batch * parts, taps, rank], &out[..]].concat())?;
+    let offsets = assume_shape(g, offsets, &expected)?;
+    let offsets = g.reshape(offsets, [&[batch * parts, taps.into(), rank.into()], &out[..]].concat())?;
     let mut coordinates = Vec::new();
     for (n, axis) in window.iter().enumerate() {
         let offset = narrow(g, offsets, 2, n, 1)?;
@@ -190,14 +194,14 @@ fn deform_conv(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
             at.cast(offset[0].ty()) + offset[0]
         })?);
     }
-    let image = image_numbers(g, (batch * parts).into(), rank + 2)?;
+    let image = image_numbers(g, batch * parts, rank + 2)?;
     let mut seen = pixels.sample(g, image, &coordinates)?;
     if let Some(mask) = node.optional(4) {
-        let mask = reshape(g, mask, &[&[batch * parts, taps], &out[..], &[1]].concat())?;
+        let mask = g.reshape(mask, [&[batch * parts, taps.into()], &out[..], &[Dim::ONE]].concat())?;
         seen = g.map([seen, mask], |[seen, mask]| seen * mask)?;
     }
     let seen = move_axis(g, seen, rank + 2, 1)?;
-    let seen = reshape(g, seen, &[&[batch, channels * taps], &out[..]].concat())?;
+    let seen = g.reshape(seen, [&[batch.clone(), (channels * taps).into()], &out[..]].concat())?;
     let weights = reshape(g, weights, &[vec![filters[0], filters[1] * taps], vec![1; rank]].concat())?;
     let y = g.op(Op::Conv { window: vec![WindowAxis::POINT; rank], groups }, &[seen, weights])?;
     let bias = node.optional(3).map(|bias| per_channel(g, bias, y)).transpose()?;

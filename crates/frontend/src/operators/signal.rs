@@ -1,18 +1,19 @@
 //! Fourier transforms, windows and mel filters. A complex number is a last axis of two.
 
+use super::padding::{UNPADDED, surround};
 use super::prelude::*;
 use ElementType::{F32, F64, I32};
-use modelc_ir::shape_of;
+use modelc_ir::{Condition, shape_of};
 use std::f64::consts::TAU;
 
-const CONSTANT_SIZE: &str = "size must be constant";
+const SIZE_FROM_SHAPES: &str = "size follows from shapes";
 
 pub(super) const OPERATORS: &[Operator] = &[
     Operator::new("BlackmanWindow", 17, Integers, |g, node| window(g, node, &[0.42, -0.5, 0.08]))
-        .limited(CONSTANT_SIZE),
-    Operator::new("DFT", 17, Floats, dft).limited("dft_length and axis must be constant"),
-    Operator::new("HammingWindow", 17, Integers, hamming_window).limited(CONSTANT_SIZE),
-    Operator::new("HannWindow", 17, Integers, |g, node| window(g, node, &[0.5, -0.5])).limited(CONSTANT_SIZE),
+        .limited(SIZE_FROM_SHAPES),
+    Operator::new("DFT", 17, Floats, dft).limited("dft_length follows from shapes; constant axis"),
+    Operator::new("HammingWindow", 17, Integers, hamming_window).limited(SIZE_FROM_SHAPES),
+    Operator::new("HannWindow", 17, Integers, |g, node| window(g, node, &[0.5, -0.5])).limited(SIZE_FROM_SHAPES),
     Operator::new("MelWeightMatrix", 17, Integers, mel_weights)
         .moves_data()
         .limited("num_mel_bins and dft_length must be constant"),
@@ -28,21 +29,16 @@ fn constant_size(g: &Builder, node: &mut Node, input: usize) -> Result<usize> {
     Ok(size as usize)
 }
 
-fn optional_size(g: &Builder, node: &mut Node, input: usize) -> Result<Option<usize>> {
-    node.optional(input).map(|_| constant_size(g, node, input)).transpose()
-}
-
 /// A sum of cosines, with one coefficient for each harmonic.
 fn window(g: &mut Builder, node: &mut Node, coefficients: &[f64]) -> Result<ValueId> {
-    let size = constant_size(g, node, 0)?;
-    let period = size as f64 - if node.flag("periodic", true)? { 0.0 } else { 1.0 };
-    let ty = node.element_type("output_datatype")?.unwrap_or(F32);
-    Ok(g.generate(shape_of(&[size]), &[], |scope, _| {
-        let angle = scope.position(0).cast(F64) * TAU / period;
+    let (size, is_symmetric) = (shape_from(vec![node.size(g, 0)?])?, !node.flag("periodic", true)?);
+    let (period, ty) = (&size[0] - usize::from(is_symmetric), node.element_type("output_datatype")?.unwrap_or(F32));
+    generate_with_sizes(g, size, &[], &[period], |scope, _, period| {
+        let angle = scope.position(0).cast(F64) * TAU / period[0].cast(F64);
         let terms =
             coefficients.iter().enumerate().skip(1).map(|(harmonic, &weight)| weight * (angle * harmonic as f64).cos());
         terms.fold(angle.like(coefficients[0]), |sum, term| sum + term).cast(ty)
-    })?)
+    })
 }
 
 fn hamming_window(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
@@ -83,42 +79,26 @@ pub(super) struct Fourier {
 impl Fourier {
     /// The first `bins` of the transform of `[.., points, 1 or 2]`, which is cut or padded to the length.
     pub fn transform(self, g: &mut Builder, x: ValueId, bins: usize) -> Result<ValueId> {
-        let given = dims(g, x)?;
-        let (outer, axis) = (&given[..given.len() - 2], given.len() - 2);
-        let (rows, points, parts) = (outer.iter().product(), given[axis].min(self.length), given[axis + 1]);
-        ensure!(parts == 1 || parts == 2, "its last axis must be 1 for real numbers or 2 for complex, not {parts}");
-        ensure!(self.length > 0, "its length must be positive");
-        let x = narrow(g, x, axis, 0, points)?;
-        let x = reshape(g, x, &[rows, points, parts])?;
         let factor = (2..=self.length.isqrt()).rev().find(|&factor| self.length.is_multiple_of(factor));
-        let y = match factor {
-            Some(factor) if self.length > LONGEST_DENSE => {
-                let x = pad_axis(g, x, 1, [0, self.length - points], 0.0)?;
-                let y = self.in_two_rounds(g, x, factor)?;
-                narrow(g, y, 1, 0, bins)?
-            }
-            _ => {
-                let ty = g[x].ty;
-                let matrix = g.generate(shape_of(&[points, parts, bins, 2]), &[], |scope, _| {
-                    let angle = self.angle(scope.position(0) * scope.position(2));
-                    let (from, to) = (scope.position(1), scope.position(3));
-                    from.equals(to).select(angle.cos(), angle.sin() * (to - from).cast(F64)).cast(ty)
-                })?;
-                let pair = [reshape(g, x, &[rows, points * parts])?, reshape(g, matrix, &[points * parts, bins * 2])?];
-                g.op(Op::MatMul, &pair)?
-            }
+        let Some(factor) = factor.filter(|_| self.length > LONGEST_DENSE) else {
+            return by_matrix(g, x, &self.length.into(), bins.into(), self.sign);
         };
-        reshape(g, y, &[outer, &[bins, 2]].concat())
+        by_rows(g, x, &self.length.into(), |g, x| {
+            let pads = [UNPADDED, [Dim::ZERO, Dim::from(self.length) - &g[x].shape[1]], UNPADDED];
+            let x = surround(g, x, &pads, Scalar::zero(g[x].ty))?;
+            let y = self.in_two_rounds(g, x, factor)?;
+            narrow(g, y, 1, 0, bins)
+        })
     }
 
     fn angle(self, steps: Expr) -> Expr {
-        (steps % self.length as i64).cast(F64) * (self.sign * TAU / self.length as f64)
+        angle(steps, steps.like(self.length as i64), self.sign)
     }
 
     /// Cooley and Tukey's step: see the points as a matrix, transform its columns, rotate, and transform its rows.
     fn in_two_rounds(self, g: &mut Builder, x: ValueId, height: usize) -> Result<ValueId> {
-        let ([rows, _, parts], width, ty) = (dims_of_rank(g, x)?, self.length / height, g[x].ty);
-        let x = reshape(g, x, &[rows, height, width, parts])?;
+        let ([rows, _, parts], width, ty) = (shape_of_rank(g, x)?, self.length / height, g[x].ty);
+        let x = g.reshape(x, vec![rows.clone(), height.into(), width.into(), parts])?;
         let x = move_axis(g, x, 1, 2)?;
         let columns = Self { length: height, ..self }.transform(g, x, height)?;
         let columns = move_axis(g, columns, 1, 2)?;
@@ -133,33 +113,80 @@ impl Fourier {
         let rotated = g.map([columns, cosines, swapped, sines], |[own, cos, other, sin]| own * cos + other * sin)?;
         let y = Self { length: width, ..self }.transform(g, rotated, width)?;
         let y = move_axis(g, y, 1, 2)?;
-        reshape(g, y, &[rows, self.length, 2])
+        Ok(g.reshape(y, vec![rows, self.length.into(), 2.into()])?)
     }
+}
+
+fn angle<'a>(steps: Expr<'a>, length: Expr<'a>, sign: f64) -> Expr<'a> {
+    (steps % length).cast(F64) * (sign * TAU / length.cast(F64))
+}
+
+/// Gives `transform` the signals as `[rows, points, parts]`, with no more points than the length.
+fn by_rows(
+    g: &mut Builder,
+    x: ValueId,
+    length: &Dim,
+    transform: impl FnOnce(&mut Builder, ValueId) -> Result<ValueId>,
+) -> Result<ValueId> {
+    let given = g[x].shape.clone();
+    let [outer @ .., points, parts] = &given[..] else { refuse!("its input {given:?} holds no signal") };
+    ensure!(*parts == 1 || *parts == 2, "its last axis must be 1 for real numbers or 2 for complex, not {parts}");
+    ensure!(length.extent() > 0, "its length must be positive");
+    g.require(Condition::at_most(1, length))?;
+    let points = g.lesser(points, length);
+    let x = narrow(g, x, outer.len(), 0, &points)?;
+    let x = g.reshape(x, vec![Dim::product(outer), points, parts.clone()])?;
+    let y = transform(g, x)?;
+    Ok(g.reshape(y, [outer, &g[y].shape[1..]].concat())?)
+}
+
+/// A transform as one product. If its length is left to run time, each run computes the matrix.
+fn by_matrix(g: &mut Builder, x: ValueId, length: &Dim, bins: Dim, sign: f64) -> Result<ValueId> {
+    by_rows(g, x, length, |g, x| {
+        let ([rows, points, parts], ty) = (shape_of_rank(g, x)?, g[x].ty);
+        let (depth, shape) = (&points * &parts, vec![points, parts, bins.clone(), 2.into()]);
+        let matrix = generate_with_sizes(g, shape, &[], std::slice::from_ref(length), |scope, _, length| {
+            let angle = angle(scope.position(0) * scope.position(2), length[0], sign);
+            let (from, to) = (scope.position(1), scope.position(3));
+            from.equals(to).select(angle.cos(), angle.sin() * (to - from).cast(F64)).cast(ty)
+        })?;
+        let pair = [g.reshape(x, vec![rows.clone(), depth.clone()])?, g.reshape(matrix, vec![depth, &bins * 2])?];
+        let y = g.op(Op::MatMul, &pair)?;
+        Ok(g.reshape(y, vec![rows, bins, 2.into()])?)
+    })
 }
 
 fn dft(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let x = node.input(0)?;
-    let (inverse, onesided, given) = (node.flag("inverse", false)?, node.flag("onesided", false)?, dims(g, x)?);
+    let (inverse, onesided, given) = (node.flag("inverse", false)?, node.flag("onesided", false)?, g[x].shape.clone());
     let axis = node.ints_or_input(g, "axis", 2)?.unwrap_or(vec![if node.opset < 20 { 1 } else { -2 }]);
     let [axis] = axes_of(&axis, given.len())?[..] else { refuse!("its axis must be one number") };
     ensure!(axis + 1 < given.len(), "its axis cannot be the last, which holds the parts of a number");
     let (last, to_real) = (given.len() - 2, inverse && onesided);
-    let length =
-        optional_size(g, node, 1)?.unwrap_or(if to_real { 2 * given[axis].saturating_sub(1) } else { given[axis] });
+    let length = match node.optional(1) {
+        Some(_) => node.size(g, 1)?,
+        None if to_real => (&given[axis] - 1) * 2,
+        None => given[axis].clone(),
+    };
+    ensure!((1..1 << 31).contains(&length.extent()), "its length {length} is out of range");
+    let (half, sizes) = (length.div_floor(2) + 1, [length.clone()]);
 
     let mut x = move_axis(g, x, axis, last)?;
     if to_real {
         // Each bin but the two ends stands for its mirror image too.
-        x = narrow(g, x, last, 0, given[axis].min(length / 2 + 1))?;
-        x = g.generate(g[x].shape.clone(), &[x], |scope, x| {
-            (scope.position(last) * 2i64 % length as i64).equals(0i64).select(x[0], 2.0 * x[0])
+        x = narrow(g, x, last, 0, g.lesser(&given[axis], &half))?;
+        x = generate_with_sizes(g, g[x].shape.clone(), &[x], &sizes, |scope, x, length| {
+            (scope.position(last) * 2i64 % length[0]).equals(0i64).select(x[0], 2.0 * x[0])
         })?;
     }
-    let bins = if onesided && !inverse { length / 2 + 1 } else { length };
-    let mut y = Fourier { length, sign: if inverse { 1.0 } else { -1.0 } }.transform(g, x, bins)?;
+    let (bins, sign) = (if onesided && !inverse { half } else { length.clone() }, if inverse { 1.0 } else { -1.0 });
+    let mut y = match length.as_fixed() {
+        Some(length) => Fourier { length, sign }.transform(g, x, bins.extent())?,
+        None => by_matrix(g, x, &length, bins, sign)?,
+    };
     if inverse {
         y = narrow(g, y, last + 1, 0, if to_real { 1 } else { 2 })?;
-        y = g.map([y], |[y]| y / length as f64)?;
+        y = generate_with_sizes(g, g[y].shape.clone(), &[y], &sizes, |_, y, length| y[0] / length[0].cast(y[0].ty()))?;
     }
     move_axis(g, y, last, axis)
 }
@@ -170,11 +197,14 @@ fn stft(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     if g[signal].rank() == 2 {
         signal = unsqueeze(g, signal, 2)?;
     }
-    let [_, samples, _] = dims_of_rank(g, signal)?;
-    let length = optional_size(g, node, 3)?.or(window.map(|window| g[window].elements())).unwrap_or(samples);
-    let fits = step > 0 && length <= samples && samples < 1 << 31;
+    let [_, samples, _] = shape_of_rank(g, signal)?;
+    let unstated = || window.map_or(samples.clone(), |window| Dim::product(&g[window].shape));
+    let length = node.optional(3).is_none().then(unstated).map(|length| length.fixed()).transpose()?;
+    let length = length.map_or_else(|| constant_size(g, node, 3), Ok)?;
+    let fits = step > 0 && (length..1 << 31).contains(&samples.extent());
     ensure!(fits, "frames of {length} at steps of {step} do not fit its {samples} samples");
-    let places = g.generate(shape_of(&[(samples - length) / step + 1, length]), &[], |scope, _| {
+    g.require(Condition::at_most(length, &samples))?;
+    let places = g.generate(vec![(samples - length).div_floor(step) + 1, length.into()], &[], |scope, _| {
         (scope.position(0) * step as i64 + scope.position(1)).cast(I32)
     })?;
     let mut frames = g.op(Op::Gather { axis: 1 }, &[signal, places])?;

@@ -119,11 +119,14 @@ fn range(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
         && !(start.is_constant() && limit.is_constant())
         && let (true, step @ (..=-1 | 1..)) = (delta.is_constant(), delta.bounds().0)
     {
-        let len = ((limit - start) * Dim::signed(step.signum())).at_least(0).div_ceil(step.unsigned_abs() as usize);
+        let len = g.greater(&((limit - start) * Dim::signed(step.signum())), 0).div_ceil(step.unsigned_abs() as usize);
         let ty = g[ends[0]].ty;
         return generate_with_sizes(g, vec![len], &[], std::slice::from_ref(start), |scope, _, start| {
             (scope.position(0) * step + start[0]).cast(ty)
         });
+    }
+    if ends.iter().any(|&end| node.known_sizes(g, end).is_some_and(|sizes| !sizes.iter().all(Dim::is_constant))) {
+        return super::computed_ranges::range(g, node);
     }
     let [start, limit, delta] = [0, 1, 2].map(|input| node.constant_scalar(g, input));
     let (start, limit, delta) = (start?, limit?, delta?);

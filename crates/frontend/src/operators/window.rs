@@ -1,5 +1,6 @@
 //! The attributes that convolutions and pools share: kernel shape, strides, dilations and padding.
 
+use super::padding::{Ends, UNPADDED, surround};
 use super::prelude::*;
 use modelc_ir::{Window, WindowAxis};
 
@@ -16,17 +17,38 @@ pub(super) fn spatial_extents(g: &Builder, x: ValueId) -> Result<Vec<usize>> {
     Ok(g[x].extents().split_off(2))
 }
 
-/// The window that slides over `x`. Padding that keeps the size depends on what the stride leaves over, so a
-/// run-time size must leave what its bound does.
-pub(super) fn window_over(g: &mut Builder, node: &Node, x: ValueId, kernel: &[usize]) -> Result<Window> {
-    let window = read_window(node, &spatial_extents(g, x)?, kernel)?;
-    if node.get::<&str>("auto_pad")?.is_some_and(|mode| mode.trim().to_uppercase().starts_with("SAME")) {
-        for (size, axis) in g[x].shape.clone()[2..].iter().zip(&window).filter(|(_, axis)| axis.reach() > 1) {
-            let rest = size - size.div_floor(axis.stride) * axis.stride;
-            g.require(modelc_ir::Condition::equal(rest, size.extent() % axis.stride))?;
+/// The window that slides over `x`, and for each axis of `x` the padding that the window cannot hold: how much keeps
+/// the size depends on what the stride leaves over, and so may vary from run to run.
+pub(super) fn window_over(g: &Builder, node: &Node, x: ValueId, kernel: &[usize]) -> Result<(Window, Vec<Ends>)> {
+    let (mut window, mut pads) = (read_window(node, &spatial_extents(g, x)?, kernel)?, vec![UNPADDED; g[x].rank()]);
+    let auto_pad = auto_pad(node)?;
+    for ((len, axis), ends) in g[x].shape[2..].iter().zip(&mut window).zip(&mut pads[2..]) {
+        if auto_pad.starts_with("SAME") && !len.is_constant() {
+            let [before, after] = same_padding(len, axis, auto_pad).map(|end| end.settled());
+            (axis.before, axis.after) = match (before.as_fixed(), after.as_fixed()) {
+                (Some(before), Some(after)) => (before, after),
+                // Padding after the last window does no harm.
+                (Some(before), None) => (before, axis.reach() - 1 - before),
+                _ => {
+                    *ends = [before, after];
+                    (0, 0)
+                }
+            };
         }
     }
-    Ok(window)
+    Ok((window, pads))
+}
+
+fn auto_pad(node: &Node) -> Result<&'static str> {
+    node.choice("auto_pad", &["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"])
+}
+
+/// The second amount is negative where the last window ends before the input does.
+fn same_padding(len: &Dim, axis: &WindowAxis, auto_pad: &str) -> Ends {
+    let total =
+        (len.div_ceil(axis.stride).at_least(usize::from(len.is_constant())) - 1) * axis.stride + axis.reach() - len;
+    let before = (total.at_least(0) + usize::from(auto_pad == "SAME_LOWER")).div_floor(2);
+    [before.clone(), total - before]
 }
 
 /// Reads `strides`, `dilations`, `pads` and `auto_pad` for a kernel that slides over `input`, the spatial sizes.
@@ -42,16 +64,13 @@ pub(super) fn read_window(node: &Node, input: &[usize], kernel: &[usize]) -> Res
     ensure!(kernel.iter().all(|size| (1..1 << 31).contains(size)), "its kernel {kernel:?} is out of range");
     let (strides, dilations, pads) =
         (list("strides", rank, 1)?, list("dilations", rank, 1)?, list("pads", 2 * rank, 0)?);
-    let auto_pad = node.choice("auto_pad", &["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"])?;
+    let auto_pad = auto_pad(node)?;
     let axis = |n: usize| {
         let axis = WindowAxis { size: kernel[n], stride: strides[n], dilation: dilations[n], before: 0, after: 0 };
-        let same =
-            (input[n].div_ceil(axis.stride).saturating_sub(1) * axis.stride + axis.reach()).saturating_sub(input[n]);
-        let (before, after) = match auto_pad {
-            "NOTSET" => (pads[n], pads[rank + n]),
-            "SAME_UPPER" => (same / 2, same - same / 2),
-            "SAME_LOWER" => (same - same / 2, same / 2),
-            _ => (0, 0),
+        let [before, after] = match auto_pad {
+            "NOTSET" => [pads[n], pads[rank + n]],
+            "VALID" => [0, 0],
+            _ => same_padding(&input[n].into(), &axis, auto_pad).map(|end| end.extent()),
         };
         WindowAxis { before, after, ..axis }
     };
@@ -63,7 +82,8 @@ pub(super) fn convolve(g: &mut Builder, node: &Node, x: ValueId, weights: ValueI
     let kernel = spatial_dims(g, weights)?;
     let stated = node.get::<Vec<usize>>("kernel_shape")?.filter(|stated| !stated.is_empty());
     ensure!(stated.is_none_or(|stated| stated == kernel), "its kernel_shape is not that of its weights, {kernel:?}");
-    let window = window_over(g, node, x, &kernel)?;
+    let ((window, pads), zero) = (window_over(g, node, x, &kernel)?, Scalar::zero(g[x].ty));
+    let x = surround(g, x, &pads, zero)?;
     let groups = node.get("group")?.unwrap_or(1);
     ensure!(groups > 0, "its group must be positive");
     Ok(g.op(Op::Conv { window, groups }, &[x, weights])?)

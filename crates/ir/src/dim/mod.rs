@@ -1,5 +1,12 @@
 //! Dimensions: constants, or polynomials in symbols that have constant bounds.
 
+mod bounds;
+mod division;
+#[cfg(test)]
+mod tests;
+
+pub use division::greatest_common_divisor;
+
 use crate::limits::{Allowance, MAX_SIZE_FACTORS};
 use crate::{Error, Result};
 use std::collections::{BTreeMap, BTreeSet};
@@ -39,19 +46,28 @@ pub enum Factor {
 /// Coefficients, by sorted products of factors. Equal polynomials have equal forms.
 type Terms = BTreeMap<Vec<Factor>, i64>;
 
+/// The terms that are no constants, and what follows from them.
+#[derive(PartialEq, Eq, Hash, PartialOrd, Ord)]
+struct Varying {
+    terms: Terms,
+    bounds: (i64, i64),
+    /// Of quotients and minima inside each other.
+    depth: usize,
+}
+
 /// Arithmetic saturates and may go below zero; the graph builder refuses shapes where it has.
 #[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Dim {
     constant: i64,
-    terms: Option<Arc<Terms>>,
+    varying: Option<Arc<Varying>>,
 }
 
 impl Dim {
-    pub const ZERO: Dim = Dim { constant: 0, terms: None };
-    pub const ONE: Dim = Dim { constant: 1, terms: None };
+    pub const ZERO: Dim = Dim { constant: 0, varying: None };
+    pub const ONE: Dim = Dim { constant: 1, varying: None };
 
     pub fn signed(constant: i64) -> Self {
-        Self { constant, terms: None }
+        Self { constant, varying: None }
     }
 
     pub fn symbol(symbol: Symbol) -> Self {
@@ -67,26 +83,40 @@ impl Dim {
         }
         let constant = sum.remove(&Vec::new()).unwrap_or(0);
         sum.retain(|_, coefficient| *coefficient != 0);
-        Self { constant, terms: (!sum.is_empty()).then(|| Arc::new(sum)) }
+        let depth = |factor: &Factor| match factor {
+            Factor::Symbol(_) => 0,
+            Factor::Quotient(dim, _) => dim.depth() + 1,
+            Factor::Lesser(a, b) => a.depth().max(b.depth()) + 1,
+        };
+        let depth = sum.keys().flatten().map(depth).max();
+        Self { constant, varying: depth.map(|depth| Arc::new(Varying { bounds: bounds::of(&sum), depth, terms: sum })) }
+    }
+
+    fn terms(&self) -> impl Iterator<Item = (&Vec<Factor>, &i64)> {
+        self.varying.iter().flat_map(|varying| &varying.terms)
+    }
+
+    fn depth(&self) -> usize {
+        self.varying.as_ref().map_or(0, |varying| varying.depth)
     }
 
     /// The products of factors that it is the sum of, each with its coefficient.
     pub fn all_terms(&self) -> impl Iterator<Item = (Vec<Factor>, i64)> + '_ {
-        let symbolic = self.terms.iter().flat_map(|terms| terms.iter().map(|(factors, &k)| (factors.clone(), k)));
+        let symbolic = self.terms().map(|(factors, &k)| (factors.clone(), k));
         symbolic.chain((self.constant != 0).then_some((Vec::new(), self.constant)))
     }
 
     pub fn is_constant(&self) -> bool {
-        self.terms.is_none()
+        self.varying.is_none()
     }
 
     /// Whether its formula is within the limit. Each step of a chain can double it.
     pub fn is_manageable(&self) -> bool {
-        self.terms.is_none() || self.has_few_factors(&Allowance::new(MAX_SIZE_FACTORS))
+        self.varying.is_none() || self.has_few_factors(&Allowance::new(MAX_SIZE_FACTORS))
     }
 
     fn has_few_factors(&self, allowed: &Allowance) -> bool {
-        self.terms.iter().flat_map(|terms| terms.keys().flatten()).all(|factor| {
+        self.terms().flat_map(|(factors, _)| factors).all(|factor| {
             allowed.spend(1)
                 && match factor {
                     Factor::Symbol(_) => true,
@@ -101,7 +131,7 @@ impl Dim {
     }
 
     pub fn symbols(&self) -> BTreeSet<Symbol> {
-        let factors = self.terms.iter().flat_map(|terms| terms.keys().flatten());
+        let factors = self.terms().flat_map(|(factors, _)| factors);
         let of_factor = |factor: &Factor| match factor {
             Factor::Symbol(symbol) => BTreeSet::from([symbol.clone()]),
             Factor::Quotient(dim, _) => dim.symbols(),
@@ -136,7 +166,7 @@ impl Dim {
     }
 
     pub fn as_fixed(&self) -> Option<usize> {
-        self.terms.is_none().then(|| usize::try_from(self.constant).ok()).flatten()
+        self.varying.is_none().then(|| usize::try_from(self.constant).ok()).flatten()
     }
 
     /// The number, for code that cannot work with a symbol.
@@ -146,26 +176,14 @@ impl Dim {
 
     /// The least and greatest values, both included.
     pub fn bounds(&self) -> (i64, i64) {
-        let Some(terms) = &self.terms else { return (self.constant, self.constant) };
-        terms.iter().fold((self.constant, self.constant), |(least, most), (factors, &coefficient)| {
-            let (low, high) = factors.iter().fold((coefficient, coefficient), |(low, high), factor| {
-                let (a, b) = match factor {
-                    Factor::Symbol(symbol) => (symbol.least as i64, symbol.most as i64),
-                    Factor::Quotient(dim, by) => {
-                        let (least, most) = dim.bounds();
-                        (least.div_euclid(*by), most.div_euclid(*by))
-                    }
-                    Factor::Lesser(a, b) => {
-                        let (a, b) = (a.bounds(), b.bounds());
-                        (a.0.min(b.0), a.1.min(b.1))
-                    }
-                };
-                let ends =
-                    [low.saturating_mul(a), low.saturating_mul(b), high.saturating_mul(a), high.saturating_mul(b)];
-                ends.iter().fold((i64::MAX, i64::MIN), |(low, high), &end| (low.min(end), high.max(end)))
-            });
-            (least.saturating_add(low), most.saturating_add(high))
-        })
+        let (least, most) = self.varying.as_ref().map_or((0, 0), |varying| varying.bounds);
+        (least.saturating_add(self.constant), most.saturating_add(self.constant))
+    }
+
+    /// As a constant, if it is the same in every run.
+    pub fn settled(&self) -> Dim {
+        let (least, most) = self.bounds();
+        if least == most { Self::signed(least) } else { self.clone() }
     }
 
     /// The size that memory is planned for.
@@ -173,51 +191,15 @@ impl Dim {
         self.bounds().1.max(0) as usize
     }
 
-    /// Rounds toward minus infinity. The divisor is positive.
-    pub fn div_floor(&self, divisor: usize) -> Dim {
-        let by = i64::try_from(divisor).unwrap_or(i64::MAX);
-        if self.terms.iter().flat_map(|terms| terms.values()).all(|coefficient| coefficient % by == 0) {
-            return Self::from_terms(
-                self.all_terms().map(|(factors, coefficient)| (factors, coefficient.div_euclid(by))),
-            );
-        }
-        // One form for each quotient, so that two ways down a pyramid of strides arrive at equal sizes.
-        let symbolic = self - Self::signed(self.constant);
-        if let [(factors, 1)] = &symbolic.all_terms().collect::<Vec<_>>()[..]
-            && let [Factor::Quotient(dividend, first)] = &factors[..]
-        {
-            let dividend = dividend + Self::signed(self.constant.saturating_mul(*first));
-            return dividend.div_floor(divisor.saturating_mul(*first as usize));
-        }
-        let quotient = Factor::Quotient(symbolic + Self::signed(self.constant.rem_euclid(by)), by);
-        Self::from_terms([(vec![quotient], 1), (Vec::new(), self.constant.div_euclid(by))])
-    }
-
-    pub fn div_ceil(&self, divisor: usize) -> Dim {
-        (self + (divisor - 1)).div_floor(divisor)
-    }
-
-    /// The quotient, where the division can be proved to leave nothing.
-    pub fn div_exact(&self, divisor: &Dim) -> Option<Dim> {
-        let [(factors, by)] = &divisor.all_terms().collect::<Vec<_>>()[..] else {
-            return (self == divisor && *divisor != 0).then_some(Dim::ONE);
-        };
-        let divided = self.all_terms().map(|(mut rest, coefficient)| {
-            for factor in factors {
-                rest.remove(rest.iter().position(|other| other == factor)?);
-            }
-            (coefficient.checked_rem(*by)? == 0).then(|| (rest, coefficient / by))
-        });
-        Some(Self::from_terms(divided.collect::<Option<Vec<_>>>()?))
-    }
-
     pub fn product<'a>(dims: impl IntoIterator<Item = &'a Dim>) -> Dim {
         dims.into_iter().fold(Dim::ONE, |product, dim| product * dim)
     }
 
     fn plus(&self, other: &Dim) -> Dim {
-        match (&self.terms, &other.terms) {
-            (None, None) => Self::signed(self.constant.saturating_add(other.constant)),
+        match (&self.varying, &other.varying) {
+            (varying, None) | (None, varying) => {
+                Self { constant: self.constant.saturating_add(other.constant), varying: varying.clone() }
+            }
             _ => Self::from_terms(self.all_terms().chain(other.all_terms())),
         }
     }
@@ -227,7 +209,7 @@ impl Dim {
     }
 
     fn times(&self, other: &Dim) -> Dim {
-        match (&self.terms, &other.terms) {
+        match (&self.varying, &other.varying) {
             (None, None) => Self::signed(self.constant.saturating_mul(other.constant)),
             _ => Self::from_terms(self.all_terms().flat_map(|(left, a)| {
                 other.all_terms().map(move |(right, b)| ([left.clone(), right].concat(), a.saturating_mul(b)))
@@ -275,7 +257,7 @@ arithmetic!(Add add plus, Sub sub minus, Mul mul times);
 
 impl fmt::Display for Dim {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.terms.is_none() {
+        if self.varying.is_none() {
             return write!(f, "{}", self.constant);
         }
         let terms = self.all_terms().map(|(factors, coefficient)| {
@@ -294,32 +276,5 @@ impl fmt::Display for Dim {
 impl fmt::Debug for Dim {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn seq() -> Dim {
-        Dim::symbol(Symbol { name: "seq".into(), least: 3, most: 512, computed: false })
-    }
-
-    #[test]
-    fn equal_polynomials_compare_equal() {
-        assert_eq!((seq() + 1) * (seq() - 1), seq() * seq() - 1);
-        assert_eq!((seq() * 384).div_exact(&(seq() * 12)), Some(32.into()));
-        assert_eq!((seq() * 384).div_exact(&5.into()), None);
-        assert_eq!(Dim::from(6).div_exact(&Dim::ZERO), None);
-    }
-
-    #[test]
-    fn a_strided_window_keeps_its_bounds() {
-        let out = (seq() - 3).div_floor(2) + 1;
-        assert_eq!(out.bounds(), (1, 255));
-        assert_eq!(out.to_string(), "((seq+1)/2)-1");
-        assert_eq!((out.div_ceil(2), out.at_most(300)), ((seq() + 1).div_floor(4), out.clone()));
-        assert_eq!((seq().at_most(9).bounds(), seq().at_least(9).bounds()), ((3, 9), (9, 512)));
-        assert!(out.fixed().is_err());
     }
 }
