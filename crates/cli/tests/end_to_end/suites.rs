@@ -33,8 +33,9 @@ pub fn unpack(suite: &str) -> Option<PathBuf> {
     if !folder.exists() {
         let partial = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
         Ran::with_status(0, Command::new("tar").arg("xf").arg(&archive).current_dir(&partial));
+        let cases = Some(partial.path().join(suite)).filter(|inner| inner.exists()).unwrap_or(partial.path().into());
         // Another test process may have got there first.
-        assert!(fs::rename(partial.path().join(suite), &folder).is_ok() || folder.exists());
+        assert!(fs::rename(cases, &folder).is_ok() || folder.exists());
     }
     Some(folder)
 }
@@ -72,6 +73,42 @@ fn traps_in_portable_c() {
 fn traps_on_neon() {
     let tools = [("CC", "aarch64-linux-gnu-gcc"), ("CFLAGS", "-static"), ("MODELC_RUNNER", "qemu-aarch64")];
     traps("c", &["--target", "neon"], &tools);
+}
+
+/// Each is built from its bare model first, because `check` makes a constant of an input that decides a shape.
+fn exports(language: &str) {
+    let Some(folder) = unpack("exports") else { return };
+    let cases: BTreeSet<_> = fs::read_dir(&folder).unwrap().map(|entry| entry.unwrap().path()).collect();
+    assert_eq!(cases.len(), 13);
+    let (scratch, mut failures) = (tempfile::tempdir().unwrap(), String::new());
+    for case in cases {
+        let flags = fs::read_to_string(case.join("flags.txt")).unwrap_or_default();
+        let model = ["model.onnx", "model.tflite"].into_iter().find(|name| case.join(name).exists()).unwrap();
+        let mut build = Command::new(env!("CARGO_BIN_EXE_modelc"));
+        let source = scratch.path().join(if language == "c" { "net.c" } else { "net.rs" });
+        build.arg("build").arg(case.join(model)).arg("-o").arg(source);
+        let mut check = check(&folder, language);
+        check.arg(&case).args(["--target", "native"]).envs(quick_flags());
+        for (mut command, verdict) in [(build, ""), (check, "1 right, 0 refused")] {
+            let output = command.args(flags.split_whitespace()).output().unwrap();
+            let said = String::from_utf8_lossy(&output.stdout) + String::from_utf8_lossy(&output.stderr);
+            if !output.status.success() || !said.contains(verdict) || said.contains("its data is a constant") {
+                failures += &format!("{}:\n{said}\n", case.display());
+            }
+        }
+    }
+    assert!(failures.is_empty(), "{failures}");
+}
+
+#[test]
+fn exports_in_c() {
+    exports("c");
+}
+
+#[test]
+#[ignore = "runs rustc for each case"]
+fn exports_in_rust() {
+    exports("rust");
 }
 
 /// A case is right unless `known_refusals.txt` lists it. Of the disputed ones, only a crash counts.

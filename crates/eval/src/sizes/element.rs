@@ -44,7 +44,8 @@ impl Element {
 
     /// None if the type cannot hold it exactly.
     fn of(ty: ElementType, dim: Dim, below: usize) -> Option<Self> {
-        let (least, most) = dim.is_manageable().then(|| dim.bounds())?;
+        let dim = dim.is_manageable().then(|| dim.tidied())?;
+        let (least, most) = dim.bounds();
         let limits = match ty {
             ElementType::F32 | ElementType::F64 => -i128::from(MOST_EXACT)..=MOST_EXACT.into(),
             ElementType::Bool if least == most => return Some(Self::Known((least != 0).into())),

@@ -99,7 +99,7 @@ impl Node<'_, '_> {
         self.importer.used_bounds.extend(given.iter().map(|(name, _)| name.as_str()));
         let derived = Some(self.greatest(g, count)).filter(|&derived| derived <= MOST_DERIVED);
         let Some(most) = given.iter().map(|(_, most)| *most).chain(most).chain(derived).min() else {
-            let name = outputs.iter().find(|name| !name.is_empty()).map_or("OUTPUT", String::as_str);
+            let name = (0..outputs.len()).rfind(|&output| self.wants(output)).map_or("OUTPUT", |n| &outputs[n]);
             return Err(Refusal::new("its output's size depends on the data, and nothing bounds it")
                 .help(format!("give the most elements that it may have with --bound {name}=N")));
         };

@@ -70,7 +70,7 @@ fn surround_with(
     for (axis, ends) in pads.iter().enumerate().filter(|(_, ends)| !ends.iter().all(Dim::is_constant)) {
         let len = g[x].shape[axis].clone();
         ends.iter().try_for_each(|end| g.require(Condition::at_most(0, &len + end)))?;
-        y = g.slice(y, axis, Dim::from(before[axis]) - &ends[0], len + &ends[0] + &ends[1], 1)?;
+        y = g.slice(y, axis, Dim::from(before[axis]) - &ends[0], (len + &ends[0] + &ends[1]).tidied(), 1)?;
     }
     Ok(y)
 }
@@ -92,7 +92,7 @@ fn extend(g: &mut Builder, x: ValueId, axis: usize, ends: &Ends, mode: &str) -> 
         return extend_by_stretches(g, x, axis, [before, after], mode);
     }
     let sizes = [&ends[0] + &front, kept, front];
-    let places = generate_with_sizes(g, vec![len + &ends[0] + &ends[1]], &[], &sizes, |scope, _, sizes| {
+    let places = generate_with_sizes(g, vec![(len + &ends[0] + &ends[1]).tidied()], &[], &sizes, |scope, _, sizes| {
         let (at, kept, front) = (scope.position(0) - sizes[0], sizes[1], sizes[2]);
         let (last, cycled) = (kept - 1i64, |period| (at % period + period) % period);
         let source = match mode {

@@ -55,8 +55,10 @@ fn inferred_size(g: &mut Builder, node: &mut Node, from: &[Dim], others: &[Dim])
         let part = parts.find(|&part| others.contains(&size.div_floor(part)));
         part.map_or(size.clone(), |part| size.div_floor(part) * part)
     };
-    let exact =
-        all.div_exact(&known).or_else(|| Dim::product(&Vec::from_iter(from.iter().map(as_split))).div_exact(&known));
+    let in_form = |form: &dyn Fn(&Dim) -> Dim, sizes: &[Dim]| Dim::product(&Vec::from_iter(sizes.iter().map(form)));
+    let exact = (all.div_exact(&known))
+        .or_else(|| in_form(&Dim::tidied, from).div_exact(&in_form(&Dim::tidied, others)))
+        .or_else(|| in_form(&as_split, from).div_exact(&known));
     if exact.is_some() || known == 0 || all.is_constant() && known.is_constant() {
         return Ok(exact);
     }

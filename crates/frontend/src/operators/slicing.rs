@@ -105,7 +105,7 @@ fn slice(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
         let count = g.greater(&((end - &start) * Dim::signed(step.signum())), 0).div_ceil(step.unsigned_abs() as usize);
         firsts[axis] = if count.extent() > 0 { start } else { Dim::ZERO };
         strides[axis] = if count.extent() > 1 { step as isize } else { 1 };
-        shape[axis] = count;
+        shape[axis] = if count == len { count } else { count.tidied() };
     }
     if shape == g[x].shape && strides.iter().all(|&step| step == 1) {
         return Ok(x);

@@ -36,6 +36,36 @@ impl Dim {
         (self + (divisor - 1)).div_floor(divisor)
     }
 
+    /// A sum in one symbol that climbs in even steps, such as `h + h%2`, as a multiple of one quotient.
+    pub fn tidied(&self) -> Dim {
+        self.as_staircase().unwrap_or_else(|| self.settled())
+    }
+
+    fn as_staircase(&self) -> Option<Dim> {
+        /// Every size is tried.
+        const WIDEST_RANGE: usize = 1 << 14;
+        let symbols = (self.terms().count() > 1 && self.is_manageable()).then(|| self.symbols())?;
+        let symbol = symbols.first().filter(|one| symbols.len() == 1 && one.most - one.least <= WIDEST_RANGE)?;
+        let (sizes, first) = (symbol.least as i64..=symbol.most as i64, self.at(symbol.least as i64));
+        let mut steps = sizes.clone().skip(1).filter(|&size| self.at(size) != self.at(size - 1));
+        let Some(edge) = steps.next() else { return Some(Self::signed(first)) };
+        let (width, rise) = (steps.next()? - edge, self.at(edge).checked_sub(first)?);
+        let steps = (Self::symbol(symbol.clone()) - edge as usize).div_floor(width as usize) + 1;
+        let tidy = steps * Self::signed(rise) + Self::signed(first);
+        sizes.into_iter().all(|size| tidy.at(size) == self.at(size)).then_some(tidy)
+    }
+
+    /// The value if every symbol has this size.
+    fn at(&self, size: i64) -> i64 {
+        let of_factor = |factor: &Factor| match factor {
+            Factor::Symbol(_) => size,
+            Factor::Quotient(dim, by) => dim.at(size).div_euclid(*by),
+            Factor::Lesser(a, b) => a.at(size).min(b.at(size)),
+        };
+        let terms = self.terms().map(|(factors, &k)| factors.iter().map(of_factor).fold(k, i64::saturating_mul));
+        terms.fold(self.constant, i64::saturating_add)
+    }
+
     /// The quotient, where long division of the polynomials leaves nothing.
     pub fn div_exact(&self, divisor: &Dim) -> Option<Dim> {
         let leading = |dim: &Dim| dim.all_terms().max_by(|(a, _), (b, _)| (a.len(), a).cmp(&(b.len(), b)));

@@ -269,7 +269,7 @@ impl fmt::Display for Dim {
             });
             number.into_iter().chain(names).collect::<Vec<_>>().join("*")
         });
-        f.write_str(&terms.collect::<Vec<_>>().join("+").replace("+-", "-"))
+        f.write_str(&terms.collect::<Vec<_>>().join("+").replace("+-", "-").replace("-1*", "-"))
     }
 }
 

@@ -34,6 +34,7 @@ fn remainders_cancel() {
     let modulo = |dim: Dim| &dim - dim.div_floor(7) * 7;
     let pad = modulo(Dim::from(7) - modulo(seq()));
     assert_eq!((pad.bounds(), seq() + pad), ((0, 6), seq().div_ceil(7) * 7));
+    assert_eq!((seq() * 2 - seq().div_floor(2) * 2).tidied(), seq().div_ceil(2) * 2);
     assert_eq!((seq().div_floor(4) - seq().div_floor(8) * 2).bounds(), (0, 1));
     assert_eq!(((seq() - 2) * (symbol("w", 3, 9) - 2)).bounds(), (1, 3570));
 }
@@ -61,9 +62,12 @@ fn forms_and_bounds_agree_with_plain_arithmetic() {
                 _ => ((a + 1).div_floor(k), |a, _, k| (a + 1).div_euclid(k)),
             };
             let values: Vec<_> = left.iter().zip(right).map(|(&a, &b)| plain(a, b, k as i64)).collect();
+            let tidy = dim.tidied();
             for (point, &value) in points.iter().zip(&values) {
-                let at = dim.substituted(&|symbol| Some(Dim::signed(point[usize::from(symbol.name == "b")])));
-                assert_eq!(at, Dim::signed(value), "{dim} at {point:?}");
+                for form in [&dim, &tidy] {
+                    let at = form.substituted(&|symbol| Some(Dim::signed(point[usize::from(symbol.name == "b")])));
+                    assert_eq!(at, Dim::signed(value), "{form} at {point:?}");
+                }
                 assert!((dim.bounds().0..=dim.bounds().1).contains(&value), "{dim} at {point:?}");
             }
             known.push((dim, values));

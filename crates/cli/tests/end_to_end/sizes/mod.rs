@@ -1,5 +1,7 @@
 //! Sizes that are left to run time. What is right at each size comes from the interpreter, on the model pinned to it.
 
+mod misfits;
+
 use crate::user_programs;
 use crate::workbench::{LANGUAGES, Workbench};
 use modelc_frontend::{ImportOptions, Model};
@@ -85,7 +87,8 @@ fn check(bench: &Workbench, count: usize, options: &str) {
 fn one_build_is_right_at_every_size() {
     let bench = Workbench::new();
     let count = write_cases(&bench, &SIZES, |name| {
-        ["dense", "attention", "image", "slices", "batch-and-length"].contains(&name)
+        ["dense", "attention", "image", "slices", "batch-and-length", "padded-to-windows", "padded-or-cut"]
+            .contains(&name)
     });
     check(&bench, count, RANGES);
     let narrow = format!("modelc check cases/dense {RANGES} --weights int8 --layers");
