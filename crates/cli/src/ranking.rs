@@ -43,7 +43,7 @@ fn labels(file: &Path) -> Result<Vec<String>> {
         .map_err(anyhow::Error::msg)
         .and_then(|list| serde_json::from_value(list).ok().context("it is JSON, but not a list of names in quotes"));
     let is_json = file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
-    let lines = || text.trim_end().replace("\r\n", "\n").split(['\n', '\r']).map(String::from).collect();
+    let lines = || text.trim_end().replace("\r\n", "\n").replace('\r', "\n").lines().map(String::from).collect();
     list.or_else(|error| if is_json { Err(error) } else { Ok(lines()) })
 }
 

@@ -3,6 +3,7 @@
 mod control;
 mod flatbuffer;
 mod flexbuffer;
+mod metadata;
 mod private;
 mod schema;
 mod scope;
@@ -48,7 +49,11 @@ pub(crate) fn read(file: &Bytes, entry: Option<&str>) -> Result<Network> {
     let Scope { mut graph, variables, .. } = reader.subgraph(main, 0, &[])?;
     let states = variables::states(variables, &mut graph);
     let description = Some(model.text(3)?.trim().to_owned()).filter(|text| !text.is_empty());
-    let metadata = description.map(|text| ("description".to_owned(), text)).into_iter().collect();
+    let metadata = description
+        .map(|text| ("description".to_owned(), text))
+        .into_iter()
+        .chain(metadata::read(model, main as usize))
+        .collect();
     Ok(Network { metadata, graph, states, notes: Vec::from_iter(note), declarations_bind: true, ..Network::default() })
 }
 

@@ -60,10 +60,11 @@ impl Sound {
                 require_bounded(samples.len())?;
             }
         }
-        let Some((channels, rate)) = form.filter(|_| !samples.is_empty()) else { bail!("it has no sound") };
+        let (channels, rate) = form.unwrap_or((1, 0));
         // The length of an MP3 may be an estimate.
         let promised = track.num_frames.filter(|_| codec.codec != CODEC_ID_MP3).unwrap_or(0);
         ensure!((samples.len() / channels) as u64 >= promised, "it is cut short");
+        ensure!(!samples.is_empty(), "it has no sound");
         ensure!(decoder.finalize().verify_ok != Some(false), "it is damaged: its checksum differs");
         Ok(Self { samples, channels, rate })
     }
@@ -84,11 +85,11 @@ impl Sound {
     }
 
     pub fn at_rate(self, rate: u32) -> Result<Self> {
-        if rate == self.rate {
-            return Ok(self);
-        }
         for rate in [self.rate, rate] {
             ensure!(RATES.contains(&rate), "{rate} Hz is no rate from {} to {}", RATES.start(), RATES.end());
+        }
+        if rate == self.rate {
+            return Ok(self);
         }
         let (from, to, channels) = (self.rate as usize, rate as usize, self.channels);
         let len = ((self.len() * to + from / 2) / from).max(1);

@@ -1,18 +1,18 @@
 //! The numbers that an input gets for pixels or samples.
 
-use super::Data;
-use crate::{Kind, Preparation};
+use crate::{Data, Kind, Reader};
 use anyhow::{Result, bail, ensure};
-use modelc_frontend::Declared;
+use modelc_frontend::{Declared, fraction};
 use modelc_ir::{ElementType, Scalar, Tensor};
 
 /// The ways to normalise pixels that a quantized input's range gives away: a scale, means and deviations.
-const USUAL: [(f32, &[f32], &[f32]); 5] = [
+const USUAL: [(f32, &[f32], &[f32]); 6] = [
     (1.0 / 255.0, &[0.0], &[1.0]),
     (1.0 / 255.0, &[0.5], &[0.5]),
     (1.0, &[0.0], &[1.0]),
     (1.0, &[128.0], &[1.0]),
-    // ImageNet's.
+    // MNIST's and ImageNet's.
+    (1.0 / 255.0, &[0.1307], &[0.3081]),
     (1.0 / 255.0, &[0.485, 0.456, 0.406], &[0.229, 0.224, 0.225]),
 ];
 /// Ranges come from samples, which need not reach black or white. This is a share of the whole range.
@@ -51,8 +51,8 @@ pub struct Levels {
 
 impl Levels {
     /// A list of them in the input's type.
-    pub fn stored(&self, preparation: &Preparation, input: &Declared, data: &mut Data) -> Result<Tensor> {
-        let (ty, channels) = (input.ty.unwrap_or(ElementType::F32), self.channels);
+    pub fn stored(&self, reader: &Reader, input: &Declared, data: &mut Data) -> Result<Tensor> {
+        let (preparation, ty, channels) = (reader.preparation, input.ty.unwrap_or(ElementType::F32), self.channels);
         for (option, numbers) in [("--mean", &preparation.mean), ("--std", &preparation.std)] {
             let count = numbers.len();
             ensure!(count <= 1 || count == channels, "{option} has {count} numbers for {channels} channel(s)");
@@ -63,12 +63,22 @@ impl Levels {
         let scale = preparation.scale.unwrap_or(if data.kind == Kind::Picture { 1.0 / 255.0 } else { 1.0 });
         let given = Formula { scale, mean: preparation.mean.clone(), std: preparation.std.clone(), step, zero };
         let formula = match (data.kind, quantization) {
-            _ if ty.is_float() || preparation.is_normalising() => given,
-            (Kind::Picture, Some(_)) => self.for_quantized_pixels(given, ty, &input.name, data)?,
+            _ if preparation.is_normalising() => given,
+            (Kind::Picture, _) if ty.is_float() => self.as_described(reader, &given).unwrap_or(given),
+            _ if ty.is_float() => given,
+            (Kind::Picture, Some(_)) => match self.by_range(&given, ty).or_else(|| self.as_described(reader, &given)) {
+                Some(formula) => formula,
+                None => for_unusual_range(given, ty, &input.name, data)?,
+            },
             (Kind::Picture, None) => self.plain_pixels(ty)?,
             (_, Some(_)) if step != 1.0 => for_quantized_samples(given, ty),
             _ => plain_samples(ty),
         };
+        if !preparation.is_normalising() && formula.mean.iter().any(|&mean| mean != 0.0) {
+            let (name, Formula { scale, mean, std, .. }) = (&input.name, &formula);
+            data.notes
+                .push(format!("input {name:?} gets (pixel * {scale} - {mean:?}) / {std:?}, as the model implies"));
+        }
         let stored = |n: usize| {
             let real = formula.real(self.values[n], n % channels);
             if ty.is_float() { real } else { (real / formula.step).round() + formula.zero }
@@ -91,41 +101,51 @@ impl Levels {
         Ok(Formula::plain(scale, if ty == ElementType::I8 { -128.0 } else { 0.0 }))
     }
 
-    /// The range that the input stands for is that of the pictures which the model was calibrated on.
-    fn for_quantized_pixels(&self, given: Formula, ty: ElementType, name: &str, data: &mut Data) -> Result<Formula> {
-        let [least, most] = range(&given, ty);
-        // Wider integers have a range that is symmetric about zero, whatever the data.
-        let is_symmetric = ty.bytes() > 1 && given.zero == 0.0 && least < 0.0;
+    /// By the model's metadata.
+    fn as_described(&self, reader: &Reader, given: &Formula) -> Option<Formula> {
+        let list = |key: &str| {
+            let (_, text) = reader.model.metadata().iter().find(|(other, _)| other == key)?;
+            let numbers = text.split(',').map(fraction).collect::<Result<Vec<_>, _>>().ok()?;
+            [1, self.channels].contains(&numbers.len()).then_some(numbers)
+        };
+        Some(Formula { scale: 1.0, mean: list("pixel_mean")?, std: list("pixel_std")?, ..*given })
+    }
+
+    /// The range that a quantized input stands for is that of the pictures which the model was calibrated on.
+    fn by_range(&self, given: &Formula, ty: ElementType) -> Option<Formula> {
+        let [least, most] = range(given, ty);
         for (scale, mean, std) in USUAL.into_iter().filter(|(_, mean, _)| [1, self.channels].contains(&mean.len())) {
-            let usual = Formula { scale, mean: mean.into(), std: std.into(), ..given };
+            let usual = Formula { scale, mean: mean.into(), std: std.into(), ..*given };
             let ends = |pixel: f32| (0..mean.len()).map(|channel| usual.real(pixel, channel)).collect::<Vec<_>>();
             let (black, white) =
                 (ends(0.0).into_iter().fold(0.0, f32::min), ends(255.0).into_iter().fold(0.0, f32::max));
-            let distance = (most - white).abs().max(if is_symmetric { 0.0 } else { (least - black).abs() });
-            if distance > RANGE_TOLERANCE * (white - black) {
+            // Symmetric quantization ends at the largest magnitude, and tells nothing of the other end.
+            let is_symmetric =
+                given.zero == 0.0 && least < 0.0 && (ty.bytes() > 1 || (most / white - 1.0).abs() < 2e-3);
+            let [below, above] = [least - black, most - white].map(f32::abs);
+            if above.max(if is_symmetric { 0.0 } else { below }) > RANGE_TOLERANCE * (white - black) {
                 continue;
             }
-            if is_symmetric && white == 1.0 {
-                break;
-            }
-            if mean.len() > 1 {
-                data.notes.push(format!("input {name:?} has the range of ImageNet's mean and std, and gets those"));
-            }
             // Where each level is a pixel's, the zero point's own rounding should not move half of them by one.
-            let is_plain = ty.bytes() == 1 && mean.len() == 1 && distance <= 1.1 * given.step;
-            return if is_plain { self.plain_pixels(ty) } else { Ok(usual) };
+            return match ty.bytes() == 1 && mean.len() == 1 && below.max(above) <= 1.1 * given.step {
+                true => self.plain_pixels(ty).ok(),
+                // From 0 to 1 and from -1 to 1 look alike in a symmetric range.
+                false => Some(usual).filter(|_| !is_symmetric || (white - 1.0).abs() > 0.01),
+            };
         }
-        ensure!(
-            given.step <= LONGEST_STEP,
-            "the input stands for {least:.2} to {most:.2}, which is no usual range of pixels\n  \
-             help: say with --scale, --mean and --std how the model was trained"
-        );
-        data.warnings.push(format!(
-            "input {name:?} stands for {least:.2} to {most:.2}, and gets pixels from 0 to 1\n  \
-             help: if the model was trained otherwise, give --scale, --mean and --std"
-        ));
-        Ok(given)
+        None
     }
+}
+
+/// As for an input of floats.
+fn for_unusual_range(given: Formula, ty: ElementType, name: &str, data: &mut Data) -> Result<Formula> {
+    let [least, most] = range(&given, ty);
+    let stands_for = format!("input {name:?} stands for {least:.2} to {most:.2}");
+    let filling = format!("--scale {:.4}/255 --mean {:.4}", most - least, 0.0 - least);
+    let help = format!("say with --scale, --mean and --std how the model was trained; {filling} fills the range");
+    ensure!(given.step <= LONGEST_STEP, "{stands_for}, which is no usual range of pixels\n  help: {help}");
+    data.warnings.push(format!("{stands_for}, and gets pixels from 0 to 1\n  help: {help}"));
+    Ok(given)
 }
 
 /// The real numbers that a quantized input can hold.

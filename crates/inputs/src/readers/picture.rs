@@ -46,7 +46,7 @@ impl Reader<'_> {
         if format.map_or(preparation.bgr, |format| format.is_blue_first()) && channels >= 3 {
             values.chunks_mut(channels).for_each(|pixel| pixel.swap(0, 2));
         }
-        let pixels = Levels { values, channels, is_deep: picture.is_deep }.stored(preparation, input, data)?;
+        let pixels = Levels { values, channels, is_deep: picture.is_deep }.stored(self, input, data)?;
         let mut dims = if is_planar { vec![channels, size[0], size[1]] } else { vec![size[0], size[1], channels] };
         dims = [vec![1; sizes.len().saturating_sub(3)], dims.split_off(3usize.saturating_sub(sizes.len()))].concat();
         let plane = size[0] * size[1];

@@ -56,7 +56,7 @@ impl Reader<'_> {
 
         let mut values = sound.samples;
         values.resize(count * piece_len * channels, 0.0);
-        let samples = Levels { values, channels, is_deep: false }.stored(self.preparation, input, data)?;
+        let samples = Levels { values, channels, is_deep: false }.stored(self, input, data)?;
         let is_planar = channel_axis.is_some_and(|axis| axis < time_axis);
         let source = |n: usize| if is_planar { n % piece_len * channels + n / piece_len } else { n };
         let piece = |first: usize| Tensor::from_fn(samples.ty(), &dims[..], |n| samples.get(first + source(n)));

@@ -1,8 +1,8 @@
 //! Numbers in JSON and CSV files.
 
-use anyhow::{Context, Error, Result, bail, ensure};
+use anyhow::{Context, Error, Result, anyhow, ensure};
 use modelc_frontend::{Declared, parse_number};
-use modelc_ir::{ElementType, Scalar, Tensor};
+use modelc_ir::{ElementType, Tensor};
 use serde_json::Value;
 
 /// What R, pandas, databases and spreadsheets write for a missing value.
@@ -33,78 +33,74 @@ pub fn json(bytes: &[u8], input: &Declared) -> Result<Tensor> {
 }
 
 /// A row for each line. Lines of names come first, and a first column that they leave unnamed is an index.
-/// `len` is how many numbers the input takes, where that is fixed.
+/// `len` is how many numbers the input takes, where that is fixed: it then tells what a doubtful line means.
 pub fn csv(text: &str, input: &Declared, len: Option<usize>, notes: &mut Vec<String>) -> Result<Tensor> {
-    let (all, ty) = (rows(text)?, input.ty.unwrap_or(ElementType::F32));
-    let is_missing = |cell: &String| MISSING.contains(&cell.to_lowercase().as_str());
-    let counts = |cells: &[String]| cells.iter().zip(0..).all(|(cell, n)| *cell == n.to_string());
-    let is_indexed = |cells: &[String]| cells.len() > 1 && ["", "Unnamed: 0"].contains(&cells[0].as_str());
-    let is_heading = |cells: &[String]| match cells.iter().any(|cell| is_numeric(cell)) {
-        true => is_indexed(cells) && counts(&cells[1..]),
-        false => !cells.iter().all(is_missing),
-    };
-    let opening = all.iter().take_while(|(_, cells)| cells.is_empty() || is_heading(cells));
-    let heading = opening.enumerate().filter(|(_, (_, cells))| !cells.is_empty()).last();
-    let (start, skip) = heading.map_or((0, 0), |(n, (_, cells))| (n + 1, usize::from(is_indexed(cells))));
-    let (empty, mut rows): (Vec<_>, Vec<_>) = all[start..].iter().partition(|(_, cells)| cells.is_empty());
-    let (Some((first, cells)), Some((last, _))) = (rows.first(), rows.last()) else { bail!("it has no numbers") };
-    let width = cells.len() - skip;
-    notes.extend((skip > 0).then(|| format!("input {:?} does not get the table's first column, an index", input.name)));
-    // Where the input fixes how many numbers there are, that tells what such lines mean.
-    if let Some((line, _)) = empty.first().filter(|_| len.is_none()) {
-        ensure!(line > last, "line {line} has only empty cells\n  help: delete it, or write nan for a missing value");
-        notes.push(format!("the empty cells from line {line} on are no data for input {:?}", input.name));
+    let (mut rows, ty) = (rows(text)?, input.ty.unwrap_or(ElementType::F32));
+    let opening = rows.iter().take_while(|(_, cells)| cells.is_empty() || is_heading(cells));
+    let (heading_line, names) = opening.filter(|(_, cells)| !cells.is_empty()).last().cloned().unwrap_or_default();
+    let skip = usize::from(names.len() > 1 && ["", "Unnamed: 0"].contains(&names[0].as_str()));
+    while let Some((line, _)) = rows.pop_if(|(_, cells)| cells.is_empty()) {
+        *notes = vec![format!("the empty rows from line {line} on are no data for input {:?}", input.name)];
     }
-    if start == 0 && rows.len() > 1 && counts(cells) && len != Some(rows.len() * width) {
+    rows.retain(|(line, _)| *line > heading_line);
+    let width = rows.iter().map(|(_, cells)| cells.len()).find(|&len| len > 0).context("it has no numbers")?;
+    // Empty cells under a mere title are layout, and under names they are missing values.
+    rows.retain(|(_, cells)| !cells.is_empty() || len.is_none() && !(1..width).contains(&names.len()));
+    if names.is_empty() && rows.len() > 1 && counts_up(&rows[0].1) && len != Some(rows.len() * width) {
         let help = "delete it (pandas: header=False), or if it is data, put a line of names above it";
-        ensure!(len.is_some(), "line {first} may be a header of column numbers, as pandas writes\n  help: {help}");
+        ensure!(len.is_some(), "its first row may be a header of column numbers, as pandas writes\n  help: {help}");
         rows.remove(0);
     }
-    let has_decimal_commas = rows.iter().flat_map(|(_, cells)| &cells[skip..]).any(|cell| is_decimal_comma(cell));
-    let mut values = Vec::<Scalar>::new();
+    let has_decimal_commas = rows.iter().flat_map(|(_, row)| row.iter().skip(skip)).any(|cell| is_decimal_comma(cell));
+    let mut values = Vec::new();
     for (line, cells) in &rows {
-        ensure!(
-            cells.len() == width + skip,
-            "line {line} has {} cells, and the first has {}",
-            cells.len(),
-            width + skip
-        );
+        ensure!(!cells.is_empty(), "line {line} has only empty cells\n  help: delete it, or write nan in them");
+        ensure!(cells.len() == width, "line {line} has {} cells, and the first has {width}", cells.len());
         for cell in &cells[skip..] {
             ensure!(!is_missing(cell), "line {line}: {cell:?} is not a number\n  help: write nan for a missing value");
             ensure!(
                 !cell.contains(if has_decimal_commas { '.' } else { ',' }),
                 "line {line}: {cell:?} may have a thousands separator\n  help: save numbers with a decimal point only"
             );
-            values.push(parse_number(&cell.replace(',', "."), ty).map_err(Error::msg).context(format!("line {line}"))?);
+            values.push(parse_number(&cell.replace(',', "."), ty).map_err(|why| anyhow!("line {line}: {why}"))?);
         }
     }
-    Ok(Tensor::from_fn(ty, [rows.len(), width], |n| values[n]))
+    Ok(Tensor::from_fn(ty, [rows.len(), width - skip], |n| values[n]))
 }
 
-/// Each line's number and cells, without the empty cells that end it.
+/// Each line's number and cells, of which a line of separators alone has none.
 fn rows(text: &str) -> Result<Vec<(u64, Vec<String>)>> {
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
-    // A heading may hold any separator. Where the last line has none, no comma may pass for a decimal one.
-    let last = text.lines().rfind(|line| line.contains(|letter: char| letter.is_ascii_digit())).unwrap_or(&text);
-    let separator =
-        b"\t;|, ".iter().copied().find(|one| last.trim_matches(' ').as_bytes().contains(one)).unwrap_or(b',');
-    let mut reader = csv::ReaderBuilder::new();
-    let mut rows = Vec::new();
+    // A heading may hold any separator.
+    let last = text.lines().rfind(|line| line.contains(char::is_numeric)).unwrap_or(&text).trim_matches(' ');
+    let separator = b"\t;|, ".iter().copied().find(|one| last.as_bytes().contains(one)).unwrap_or(b',');
+    let (mut reader, mut rows) = (csv::ReaderBuilder::new(), Vec::<(u64, Vec<String>)>::new());
     for record in reader.delimiter(separator).has_headers(false).flexible(true).from_reader(text.as_bytes()).records() {
         let record = record?;
         let cells = record.iter().map(|cell| cell.trim().trim_matches('"').replace('\u{2212}', "-"));
         let mut cells: Vec<_> = cells.filter(|cell| separator != b' ' || !cell.is_empty()).collect();
         let is_blank = cells.is_empty() || cells == [""] && !record[0].is_empty();
-        while cells.pop_if(|cell| cell.is_empty()).is_some() {}
+        // Empty cells at the end count only under others.
+        let used = cells.iter().rposition(|cell| !cell.is_empty());
+        cells.truncate(used.map_or(0, |last| rows.last().map_or(0, |(_, above)| above.len()).max(last + 1)));
         rows.extend((!is_blank).then(|| (record.position().map_or(0, csv::Position::line), cells)));
     }
     Ok(rows)
 }
 
-/// Also `5%` and `$1,200`, which are then refused and do not pass for names.
-fn is_numeric(cell: &str) -> bool {
-    cell.chars().find(|letter| letter.is_alphanumeric()).is_some_and(char::is_numeric)
-        || parse_number(cell, ElementType::F64).is_ok()
+/// Names, or the column numbers that pandas writes after an index. `5%` and `$1,200` are no names, and so are refused.
+fn is_heading(cells: &[String]) -> bool {
+    let has_digit_first = |cell: &str| cell.chars().find(|one| one.is_alphanumeric()).is_some_and(char::is_numeric);
+    let has_number = cells.iter().any(|cell| has_digit_first(cell) || parse_number(cell, ElementType::F64).is_ok());
+    if has_number { cells[0].is_empty() && counts_up(&cells[1..]) } else { !cells.iter().all(|cell| is_missing(cell)) }
+}
+
+fn is_missing(cell: &str) -> bool {
+    MISSING.iter().any(|mark| cell.eq_ignore_ascii_case(mark))
+}
+
+fn counts_up(cells: &[String]) -> bool {
+    !cells.is_empty() && cells.iter().zip(0..).all(|(cell, n)| *cell == n.to_string())
 }
 
 /// Whether it has a comma that cannot be one between thousands.
