@@ -46,6 +46,14 @@ fn the_example_builds_runs_and_follows_its_weights() {
     bench.write("examples/digits/build.rs", tuned.replace(".tuning(\"t.json\")", ".precompile(false)"));
     cargo_run(0).prints("is a 9").says("at opt-level 0").says("[profile.dev.package.digits]");
 
+    bench.write("examples/digits/pictures/seven.jpg", bench.read("digits/samples/seven.jpg"));
+    bench.write(
+        "examples/digits/build.rs",
+        tuned.replace(".tuning(\"t.json\")", ".calibrate(\"pictures\").mean([0.5])"),
+    );
+    cargo_run(101).says("seven.jpg needs a decoder").says("features = [\"media\"]");
+
+    bench.write("examples/digits/build.rs", tuned);
     bench.write("fixtures/digits/net.json", bench.text("fixtures/digits/net.json").replace("Softmax", "Softmux"));
     cargo_run(101).says("Error: cannot compile").says("help: did you mean Softmax?");
 }
