@@ -31,7 +31,7 @@ pub use infer::broadcast_shapes;
 pub use layout::{Layout, Strided};
 pub use narrow::{Levels, Narrow, Scaling};
 pub use op::{Attention, Attribute, Extern, Loop, Op, Reduction, Trips, Window, WindowAxis};
-pub use printable::{printable, printable_line};
+pub use printable::{printable, printable_line, shell_option};
 pub use sizes::{Condition, Dimension, Sizes};
 pub use tensor::{Element, Tensor};
 pub use verify::verify;

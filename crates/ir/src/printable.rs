@@ -18,6 +18,12 @@ pub fn printable(text: &str) -> String {
     escaped(&text.replace("\r\n", "\n"), &['\n', '\t'])
 }
 
+/// An option with a name from the model, as advice spells it for a shell. A value may follow, as in `=64`.
+pub fn shell_option(option: &str, name: &str) -> String {
+    let joint = if name.starts_with('-') { '=' } else { ' ' };
+    format!("{option}{joint}{}", shlex::try_quote(name).unwrap_or(name.into()))
+}
+
 fn escaped(text: &str, kept: &[char]) -> String {
     let mut shown = String::with_capacity(text.len());
     for letter in text.chars() {

@@ -79,7 +79,11 @@ impl Dimension {
     pub fn as_list(&self) -> String {
         let Symbol { name, least, most, .. } = &self.symbol;
         let sizes = std::collections::BTreeSet::from([most / 4, most / 2, *most].map(|size| size.max(*least)));
-        format!("--dim {name}={}", sizes.iter().map(usize::to_string).collect::<Vec<_>>().join(","))
+        format!(
+            "{}={}",
+            crate::shell_option("--dim", name),
+            sizes.iter().map(usize::to_string).collect::<Vec<_>>().join(",")
+        )
     }
 }
 

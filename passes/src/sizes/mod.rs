@@ -12,7 +12,7 @@ use modelc_ir::{Error, Origin, Sizes};
 pub fn refusal(origin: &Origin, what: &str, sizes: &Sizes) -> Error {
     let ranges: Vec<_> = sizes.dimensions.iter().filter(|one| one.list.is_empty()).map(|one| one.as_list()).collect();
     let help = match ranges.is_empty() {
-        true => "stop before it with --output".into(),
+        true => "the data decides that size; in the model, pad or cut the node's inputs to a fixed one".into(),
         false => format!("list the sizes that you need, such as {}", ranges.join(" ")),
     };
     Error(format!("node \"{origin}\": its {what} cannot be left to run time\n    help: {help}"))

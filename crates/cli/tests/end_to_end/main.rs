@@ -1,5 +1,6 @@
 //! Tests of the `modelc` binary and of the code that it writes, as users run them.
 
+mod advice;
 mod bad_input;
 mod boards;
 mod build_script;

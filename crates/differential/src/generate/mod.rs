@@ -10,6 +10,7 @@ mod lines;
 mod movement;
 mod products;
 mod quantized;
+mod sequences;
 mod spelled;
 mod trials;
 mod values;
@@ -31,7 +32,7 @@ type Motif = fn(&mut Draft, &Val) -> Option<Val>;
 /// Each with how often it is drawn.
 type Family = &'static [(u32, Motif)];
 
-const FAMILIES: [Family; 8] = [
+const FAMILIES: [Family; 9] = [
     elementwise::MOTIFS,
     movement::MOTIFS,
     lines::MOTIFS,
@@ -40,6 +41,7 @@ const FAMILIES: [Family; 8] = [
     spelled::MOTIFS,
     quantized::MOTIFS,
     control::MOTIFS,
+    sequences::MOTIFS,
 ];
 /// Bytes are a camera's pixels, which are converted row by row.
 const USUAL_INPUTS: [(u32, ElementType); 2] = [(11, F32), (1, U8)];

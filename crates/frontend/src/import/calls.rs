@@ -3,24 +3,30 @@
 use super::attributes::Attributes;
 use super::inputs::{fixed, resolve};
 use super::node::Node;
+use super::survey::holds_for_any_shape;
 use super::walk::{Frame, Importer, Slot};
 use crate::network::{Attribute, Call, Function};
 use crate::operators;
 use crate::problem::{Refusal, Result, ensure, refuse};
 use modelc_ir::limits::MAX_NESTING;
-use modelc_ir::{self as ir, Builder, Extern, Op, Tensor, shape_of};
+use modelc_ir::{self as ir, Builder, ElementType, Extern, Op, Shape, Tensor, shape_of, shell_option};
 
 impl<'m> Importer<'m> {
     /// One slot for each of the node's outputs.
     pub(super) fn call(&mut self, g: &mut Builder, call: &'m Call) -> Vec<Slot> {
         let place = self.place(call);
         let mut causes: Vec<_> = call.inputs.iter().map(|name| self.read(name, &place)).collect();
-        let refusal = match self.dispatch(g, call, &mut causes) {
+        let problem = match self.dispatch(g, call, &mut causes) {
             Ok(Some(slots)) => return slots,
             Ok(None) => None,
-            Err(refusal) => Some(refusal.at(place)),
+            Err(refusal) => {
+                Some(refusal.at(place)).filter(|problem| !self.is_guessing() || holds_for_any_shape(problem))
+            }
         };
-        vec![self.fail_after(refusal, causes); call.outputs.len()]
+        if problem.is_none() && causes.len() == call.inputs.len() {
+            causes.extend(self.look_inside(g, call));
+        }
+        vec![self.fail_after(problem, causes); call.outputs.len()]
     }
 
     /// None if the fault lies with one of `slots`: the inputs, and the results of subgraphs that are added to them.
@@ -36,7 +42,7 @@ impl<'m> Importer<'m> {
             return self.inline(g, call, function, slots).map(Some);
         }
         let opset = self.opset(&call.domain);
-        let operator = operators::find(&call.domain, &call.operator, opset, || self.stop_before(g, call))?;
+        let operator = operators::find(&call.domain, &call.operator, opset, || self.ways_round(g, call))?;
         if is_blocked(slots) {
             return Ok(None);
         }
@@ -110,18 +116,32 @@ impl<'m> Importer<'m> {
         Ok(slots)
     }
 
+    /// What the user can do about an operator that modelc lacks.
+    fn ways_round(&self, g: &Builder, call: &'m Call) -> String {
+        let supply = format!("supply it yourself with {}", shell_option("--extern", &call.operator));
+        let is_declared = call.outputs.iter().all(|name| name.is_empty() || self.declared_form(name).is_ok());
+        let own = if self.attributes(call).into_iter().any(|(name, value)| passed(name, value).is_err()) {
+            "export the model without it".into()
+        } else if is_declared {
+            supply
+        } else {
+            format!("declare the types and shapes of its outputs in the model and {supply}")
+        };
+        self.or_stop(g, own)
+    }
+
+    fn declared_form(&self, name: &str) -> Result<(ElementType, Shape)> {
+        let form = self.scope().declared.get(name).and_then(|declared| {
+            Some((declared.ty?, shape_of(&fixed(&resolve(declared.dims.as_ref()?, &self.named_dims)).ok()?)))
+        });
+        form.ok_or_else(|| {
+            Refusal::new(format!("the model does not declare the type and shape of its output {name:?}"))
+                .help("declare them under \"tensors\" in net.json, or as a value_info in ONNX")
+        })
+    }
+
     fn external(&mut self, g: &mut Builder, call: &'m Call, inputs: &[Slot]) -> Result<Vec<Slot>> {
         ensure!(!inputs.iter().any(|slot| matches!(slot, Slot::Sequence(_))), "an extern function takes no sequence");
-        let declared_form = |name: &String| {
-            let declared = self.scope().declared.get(name.as_str());
-            let form = declared.and_then(|declared| {
-                Some((declared.ty?, shape_of(&fixed(&resolve(declared.dims.as_ref()?, &self.named_dims)).ok()?)))
-            });
-            form.ok_or_else(|| {
-                Refusal::new(format!("the model does not declare the type and shape of its output {name:?}"))
-                    .help("declare them under \"tensors\" in net.json, or as a value_info in ONNX")
-            })
-        };
         let named = call.outputs.iter().filter(|name| !name.is_empty());
         let attributes = self.attributes(call).into_iter().map(|(name, value)| Ok((name.into(), passed(name, value)?)));
         // An input that is left out keeps its place, as an empty tensor.
@@ -140,11 +160,11 @@ impl<'m> Importer<'m> {
             operator: call.operator.clone(),
             node: self.label(call),
             attributes: attributes.collect::<Result<_>>()?,
-            outputs: named.map(declared_form).collect::<Result<_>>()?,
+            outputs: named.map(|name| self.declared_form(name)).collect::<Result<_>>()?,
         };
         let value = |slot: &Slot| match slot {
             Slot::Value(value) => *value,
-            _ => g.constant(Tensor::zeros(ir::ElementType::F32, [0])),
+            _ => g.constant(Tensor::zeros(ElementType::F32, [0])),
         };
         let inputs: Vec<_> = inputs[..given].iter().map(value).collect();
         let mut results = g.node(Op::Extern(Box::new(spec)), &inputs, None, Vec::new())?.into_iter();

@@ -2,7 +2,7 @@
 
 use super::{Node, bounds};
 use crate::problem::{Problem, Refusal, Result, ensure};
-use modelc_ir::{Builder, Dim, ElementType, ValueId};
+use modelc_ir::{Builder, Dim, ElementType, ValueId, shell_option};
 
 /// A bound above this is what a type allows, and not what a model means.
 const MOST_DERIVED: usize = 1 << 24;
@@ -101,7 +101,7 @@ impl Node<'_, '_> {
         let Some(most) = given.iter().map(|(_, most)| *most).chain(most).chain(derived).min() else {
             let name = (0..outputs.len()).rfind(|&output| self.wants(output)).map_or("OUTPUT", |n| &outputs[n]);
             return Err(Refusal::new("its output's size depends on the data, and nothing bounds it")
-                .help(format!("give the most elements that it may have with --bound {name}=N")));
+                .help(format!("give the most elements that it may have with {}=N", shell_option("--bound", name))));
         };
         Ok(most)
     }

@@ -6,7 +6,7 @@ use crate::network::{Declared, DeclaredDim, Network};
 use crate::numbers;
 use crate::problem::{Problem, Refusal, Result, ensure, refuse};
 use crate::{Constant, ImportOptions};
-use modelc_ir::{ElementType, Shape, Tensor, shape_of};
+use modelc_ir::{ElementType, Shape, Tensor, shape_of, shell_option};
 use std::collections::{BTreeMap, BTreeSet};
 
 pub(super) type NamedDims = BTreeMap<String, usize>;
@@ -225,7 +225,7 @@ impl<'m> Pins<'m> {
             _ if input.has_guessed_names && self.axes.contains_key(&(input.name.clone(), 0)) => None,
             DeclaredDim::Named(name) if !self.named.contains_key(name) => {
                 self.named.insert(name.clone(), 1);
-                Some(format!("the batch dimension {name:?} is 1; change it with --dim {name}=N"))
+                Some(format!("the batch dimension {name:?} is 1; change it with {}=N", shell_option("--dim", name)))
             }
             DeclaredDim::Unknown if !self.axes.contains_key(&(input.name.clone(), 0)) => {
                 Some(format!("the batch dimension of input {:?} is 1; change it with --shape", input.name))
@@ -240,8 +240,7 @@ impl<'m> Pins<'m> {
             return Ok(dims.clone());
         }
         let Some(declared) = &input.dims else {
-            let help = format!("pin it, for example --shape {name}=1x3x224x224");
-            return Err(Refusal::new("the model does not give its shape").help(help));
+            return Err(Refusal::new("the model does not give its shape").help("pin it with --shape"));
         };
         let mut dims = resolve(declared, &self.named);
         for (axis, dim) in dims.iter_mut().enumerate() {
@@ -250,21 +249,7 @@ impl<'m> Pins<'m> {
         if is_batch(declared) && dims[0] == DeclaredDim::Unknown {
             dims[0] = DeclaredDim::Fixed(1);
         }
-        fixed(&dims).map_err(|refusal| {
-            let example = |dim: &DeclaredDim| match (dim, &dims[..]) {
-                (DeclaredDim::Fixed(size), _) => size.to_string(),
-                // A recurrent state: layers, batch, features.
-                (_, [DeclaredDim::Fixed(2..), _, DeclaredDim::Fixed(_)]) => "1".into(),
-                _ => "64".into(),
-            };
-            let flags = if dims.contains(&DeclaredDim::Unknown) {
-                format!("--shape {name}={}", dims.iter().map(example).collect::<Vec<_>>().join("x"))
-            } else {
-                let open: BTreeSet<_> = dims.iter().filter_map(dim_name).map(|dim| format!("--dim {dim}=64")).collect();
-                Vec::from_iter(open).join(" ")
-            };
-            refusal.help(format!("pin them, for example {flags}"))
-        })
+        fixed(&dims).map_err(|refusal| refusal.help("pin them with --shape or --dim"))
     }
 }
 

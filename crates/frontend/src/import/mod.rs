@@ -1,7 +1,7 @@
 //! Turns a network and the user's options into a graph.
 //!
 //! A failure is a value: it flows from a node to those that read it, and becomes a problem for the user only if it
-//! reaches a kept output. So every obstacle is found in one go, and none that does not matter.
+//! reaches a kept output. A model that fails is then surveyed, for the obstacles that the first ones hide.
 
 mod attributes;
 mod bounds;
@@ -10,41 +10,63 @@ mod computed;
 mod dimensions;
 mod inputs;
 mod node;
+mod obstacles;
 mod order;
 mod pinned;
 mod signature;
+mod survey;
 mod walk;
 
 pub(crate) use node::Node;
 pub(crate) use pinned::{Pinned, needed_nodes};
 pub(crate) use walk::Slot;
 
-use crate::network::Network;
+use crate::network::{DeclaredDim, Network};
 use crate::operators::NEWEST_OPSET;
 use crate::problem::{Problem, Refusal};
 use crate::{ImportOptions, Imported};
 use inputs::{Feed, Inputs};
-use modelc_ir::{Builder, Dim, Graph, Role, State};
+use modelc_ir::{Builder, Dim, Graph, Role, State, Value, shell_option};
 use signature::Signature;
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
+use survey::{Progress, Survey};
 use walk::Importer;
 
 pub(crate) fn import(network: &Network, options: &ImportOptions) -> Result<Imported, Vec<Problem>> {
-    dimensions::import_all(network, options, |options, opened| import_once(network, options, opened))
+    attempt(network, options, None).map_err(|first| obstacles::all(network, options, first))
+}
+
+/// With `progress` it is a survey.
+fn attempt(
+    network: &Network,
+    options: &ImportOptions,
+    progress: Option<&RefCell<Progress>>,
+) -> Result<Imported, Vec<Problem>> {
+    dimensions::import_all(network, options, |options, opened| import_once(network, options, opened, progress))
 }
 
 fn import_once(
     network: &Network,
     options: &ImportOptions,
     opened: &[dimensions::Opened],
+    progress: Option<&RefCell<Progress>>,
 ) -> Result<Imported, Vec<Problem>> {
     let signature = Signature::new(network, options)?;
-    let mut taken = BTreeSet::new();
+    let (mut taken, mut cannot_stop) = (BTreeSet::new(), false);
     // Each round learns which further offered inputs decide a shape.
     loop {
         let inputs = Inputs::new(network, options, &signature, &taken, opened)?;
         let mut importer = Importer::new(network, options, inputs.named_dims.clone());
+        importer.survey = progress.map(|progress| Survey::new(cannot_stop, progress.take()));
         let outcome = build(&mut importer, &signature, inputs);
+        if let Some((survey, progress)) = importer.survey.take().zip(progress) {
+            let blocks_states = signature.states.iter().any(|(_, next)| survey.doubts(next));
+            progress.replace(survey.progress);
+            if blocks_states && !std::mem::replace(&mut cannot_stop, true) {
+                continue;
+            }
+        }
         if importer.wanted.is_subset(&taken) {
             let names = network.graph.inputs.iter().map(|input| &input.name);
             let taken = names.filter(|name| taken.contains(*name)).cloned().collect();
@@ -88,7 +110,8 @@ fn build<'m>(
 
     let names: Vec<_> = signature.outputs.iter().copied().chain(signature.states.iter().map(|pair| pair.1)).collect();
     let slots = importer.walk(&mut g, &network.graph, arguments, &names);
-    let mut problems = importer.problems(&slots);
+    let passed = importer.survey.as_ref().map_or(&[][..], |survey| &survey.passed);
+    let mut problems = importer.problems(&[passed, &slots].concat());
     let mut results = Vec::new();
     for (name, slot) in names.iter().zip(slots) {
         match slot {
@@ -112,7 +135,12 @@ fn build<'m>(
             };
             if (old.ty, old.rank()) != (new.ty, new.rank()) || !old.shape.iter().zip(&new.shape).all(&mut follows) {
                 let what = format!("it is {}{:?}, but its next value is {}{:?}", old.ty, old.shape, new.ty, new.shape);
-                let help = "a state keeps its type and shape, or grows along a range: pin it with --shape, give a range with --dim, or pass it by hand";
+                let help = match growing_dimension(network, &state.name, old, new) {
+                    Some(name) => {
+                        format!("a state can grow along a range, such as {}=0..512", shell_option("--dim", &name))
+                    }
+                    None => "a state keeps its type and shape; pass this one by hand, as an input and an output".into(),
+                };
                 problems.push(Refusal::new(what).help(help).at(format!("state {:?}", state.name)));
             }
         }
@@ -137,4 +165,15 @@ fn build<'m>(
     let graph = Graph { weight_elements: importer.weight_elements, ..graph };
     let notes = notes.iter().map(|note| modelc_ir::printable_line(note)).collect();
     Ok(Imported { graph, notes, taken: Vec::new() })
+}
+
+/// The open dimension along which a state's next value is longer, as `--dim` spells it.
+fn growing_dimension(network: &Network, state: &str, old: &Value, new: &Value) -> Option<String> {
+    let axis = old.extents().iter().zip(new.extents()).position(|(&old, new)| old < new)?;
+    let declared = network.graph.inputs.iter().find(|input| input.name == state)?;
+    match declared.dims.as_ref()?.get(axis).filter(|_| (old.ty, old.rank()) == (new.ty, new.rank()))? {
+        DeclaredDim::Fixed(_) => None,
+        DeclaredDim::Named(name) => Some(name.clone()),
+        DeclaredDim::Unknown => Some(format!("{state}:{axis}")),
+    }
 }

@@ -7,7 +7,7 @@ use super::walk::{Importer, Slot};
 use crate::network::{Call, Declared, Subgraph};
 use crate::operators::{Import, Operator, Sequence};
 use crate::problem::{Refusal, Result, ensure, refuse};
-use modelc_ir::{Builder, ElementType, Scalar, Tensor, ValueId};
+use modelc_ir::{Builder, ElementType, Scalar, Tensor, ValueId, shell_option};
 use std::cell::Cell;
 use std::ops::Deref;
 use std::rc::Rc;
@@ -219,16 +219,15 @@ impl<'a, 'm> Node<'a, 'm> {
         }
         let sources =
             modelc_eval::parameters(g, value).into_iter().map(|source| self.importer.inputs.get(&source).copied());
-        let stop = self.importer.stop_before(g, self.call);
         // A state or a loop's variable is a source without a name.
         let Some(sources) = sources.collect::<Option<Vec<_>>>().filter(|names| !names.is_empty()) else {
-            return refusal.help(format!("export the model with that value fixed, or {stop}"));
+            return refusal.help(self.importer.or_stop(g, "export the model with that value fixed".into()));
         };
         if sources.iter().all(|name| self.importer.options.offered.iter().any(|(offered, _)| offered == name)) {
             self.importer.wanted.extend(sources.iter().map(|&name| name.to_owned()));
         }
-        let flags: Vec<_> = sources.iter().map(|name| format!("--const {name}=VALUE")).collect();
-        refusal.help(format!("fix it with {}, or {stop}", flags.join(" ")))
+        let flags: Vec<_> = sources.iter().map(|name| format!("{}=VALUE", shell_option("--const", name))).collect();
+        refusal.help(self.importer.or_stop(g, format!("fix it with {}", flags.join(" "))))
     }
 
     /// A constant input's elements, as integers.

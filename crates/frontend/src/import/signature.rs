@@ -3,6 +3,7 @@
 use crate::ImportOptions;
 use crate::network::{Network, Subgraph};
 use crate::problem::{Problem, Refusal, Result, ensure};
+use modelc_ir::shell_option;
 
 pub(super) struct Signature<'m> {
     pub outputs: Vec<&'m str>,
@@ -38,7 +39,16 @@ impl<'m> Signature<'m> {
             outputs.extend(graph.outputs.iter().map(|output| output.name.as_str()).filter(|name| !is_state(name)));
         }
         if outputs.is_empty() && problems.is_empty() {
-            problems.push(Refusal::new("no output is left").help("name a tensor to keep with --output").at(""));
+            let last = graph.outputs.first().map(|output| &output.name).or(graph
+                .nodes
+                .iter()
+                .flat_map(|node| &node.outputs)
+                .next_back());
+            let help = format!(
+                "name a tensor to keep, as in {}",
+                shell_option("--output", last.map_or("NAME", String::as_str))
+            );
+            problems.push(Refusal::new("no output is left").help(help).at(""));
         }
         if problems.is_empty() { Ok(Self { outputs, states }) } else { Err(problems) }
     }

@@ -2,6 +2,7 @@
 
 use super::inputs::{NamedDims, resolve};
 use super::order::order;
+use super::survey::Survey;
 use crate::network::{Attribute, Call, Declared, DeclaredDim, Function, Network, Subgraph};
 use crate::operators::Sequence;
 use crate::problem::{Problem, Refusal, Result, ensure, nearest};
@@ -79,7 +80,9 @@ pub(super) struct Importer<'m> {
     pub nodes_left: Allowance,
     /// The elements of the tables that operators may still build.
     pub tables_left: Allowance,
+    pub survey: Option<Survey<'m>>,
     failures: Vec<Failure>,
+    problem_count: usize,
 }
 
 impl<'m> Importer<'m> {
@@ -108,7 +111,9 @@ impl<'m> Importer<'m> {
             sequences: Vec::new(),
             used_externs: HashSet::new(),
             used_bounds: HashSet::new(),
+            survey: None,
             failures: Vec::new(),
+            problem_count: 0,
         }
     }
 
@@ -117,6 +122,7 @@ impl<'m> Importer<'m> {
     }
 
     pub fn fail_after(&mut self, problem: Option<Problem>, causes: Vec<Slot>) -> Slot {
+        self.problem_count += usize::from(problem.is_some());
         self.failures.push(Failure { problem, causes });
         Slot::Failed(self.failures.len() - 1)
     }
@@ -173,6 +179,7 @@ impl<'m> Importer<'m> {
         let outer_origin = g.origin.clone();
         for place in order.nodes {
             let call = &graph.nodes[place];
+            self.begin_node(call);
             g.origin = Origin::of(&self.label(call));
             let slots = match order.faults.remove(&place) {
                 Some(refusal) => {
@@ -203,31 +210,20 @@ impl<'m> Importer<'m> {
 
     /// Advice takes a search of the whole model, which the first problems are worth.
     pub fn gives_advice(&self) -> bool {
-        self.failures.len() < MOST_ADVISED
-    }
-
-    /// The advice to cut the model before a node, with the tensors to keep where the user can name them.
-    pub fn stop_before(&self, g: &Builder, call: &Call) -> String {
-        let is_nested = !self.callers.is_empty() || self.frame.scopes.len() > 1;
-        let is_computed = |name: &&String| match self.find(name) {
-            Some(Slot::Value(value)) => {
-                !is_nested && self.gives_advice() && !modelc_eval::parameters(g, value).is_empty()
-            }
-            _ => false,
-        };
-        let flags: Vec<_> = call.inputs.iter().filter(is_computed).map(|name| format!("--output {name}")).collect();
-        format!("stop before it with {}", if flags.is_empty() { "--output".into() } else { flags.join(" ") })
+        self.problem_count < MOST_ADVISED
     }
 
     fn bind(&mut self, g: &mut Builder, name: &'m str, mut slot: Slot) {
         if let Slot::Value(value) = slot {
             g[value].name.get_or_insert_with(|| format!("{}{name}", self.frame.prefix).into());
-            if let Some(declared) = self.scope().declared.get(name).filter(|_| self.network.declarations_bind)
+            if let Some(declared) =
+                self.scope().declared.get(name).filter(|_| self.network.declarations_bind && !self.is_guessing())
                 && let Err(refusal) = self.apply(g, value, declared)
             {
                 slot = self.fail(refusal.at(format!("tensor {name:?}")));
             }
         }
+        let slot = self.passing(g, name, slot);
         self.frame.scopes.last_mut().expect("a graph is being walked").slots.insert(name, slot);
     }
 
@@ -249,7 +245,12 @@ impl<'m> Importer<'m> {
         Ok(())
     }
 
-    fn find(&self, name: &str) -> Option<Slot> {
+    /// What a name of the model's own graph stands for.
+    pub fn outermost(&self, name: &str) -> Option<Slot> {
+        self.callers.first().unwrap_or(&self.frame).scopes.first()?.slots.get(name).copied()
+    }
+
+    pub fn find(&self, name: &str) -> Option<Slot> {
         self.frame.scopes.iter().rev().find_map(|scope| scope.slots.get(name)).copied()
     }
 
@@ -257,6 +258,9 @@ impl<'m> Importer<'m> {
     pub fn read(&mut self, name: &str, reader: &str) -> Slot {
         if name.is_empty() {
             return Slot::Absent;
+        }
+        if let Some(survey) = &mut self.survey {
+            survey.progress.names_read.insert(name.into());
         }
         self.find(name).unwrap_or_else(|| {
             let others = self.gives_advice().then(|| self.network.graph.tensor_names().filter(|other| *other != name));

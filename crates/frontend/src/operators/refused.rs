@@ -10,23 +10,24 @@ const OUT_OF_SCOPE: &[(&str, &str, &str)] = &[
         "strings are not supported",
         "turn text into numbers in your program, and export the model from there on",
     ),
-    (
-        "Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike",
-        "random numbers are not supported",
-        "make the noise an input of the model, or supply the operator yourself with --extern",
-    ),
     ("Adagrad Adam Gradient Momentum", "training is not supported", "export the model for inference"),
     ("ImageDecoder", "decoding images is not supported", "decode in your program, and export the model from there on"),
 ];
 
-pub(super) fn explain(domain: &str, name: &str, known: impl Iterator<Item = &'static Operator>, stop: &str) -> Refusal {
+const RANDOM: &str = "Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike";
+
+pub(super) fn explain(domain: &str, name: &str, known: impl Iterator<Item = &'static Operator>, ways: &str) -> Refusal {
     if let Some((_, reason, help)) = OUT_OF_SCOPE.iter().find(|(names, ..)| names.split(' ').any(|other| other == name))
     {
         return Refusal::new(*reason).help(*help);
     }
+    if RANDOM.split(' ').any(|other| other == name) {
+        return Refusal::new("random numbers are not supported")
+            .help(format!("make the noise an input of the model, or {ways}"));
+    }
     if domain == "ai.onnx.ml" {
         return Refusal::new("classical machine learning operators are not supported")
-            .help(format!("{stop}, or convert the model to tensor operators, as Hummingbird does"));
+            .help(format!("convert the model to tensor operators, as Hummingbird does, or {ways}"));
     }
     let shown = name.escape_debug();
     let refusal = Refusal::new(match domain {
@@ -36,7 +37,6 @@ pub(super) fn explain(domain: &str, name: &str, known: impl Iterator<Item = &'st
     });
     // TFLite's names differ from ONNX's mostly in case, and would crowd out the one that was meant.
     let known: Vec<_> = known.filter(|operator| operator.domain != TFLITE || operator.name == name).collect();
-    let ways = format!("supply it yourself with --extern {shown}, or {stop}");
     let similar = nearest(name, known.iter().map(|operator| operator.name));
     match known.iter().find(|operator| Some(operator.name) == similar) {
         _ if domain == TFLITE => refusal.help(ways),

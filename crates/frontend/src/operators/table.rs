@@ -146,10 +146,10 @@ fn in_any_case(domain: &str, name: &str) -> Option<&'static Operator> {
     INDEX.get(&(domain, name.to_ascii_lowercase())).copied()
 }
 
-/// `stop` gives the advice to cut the model before this node.
-pub(crate) fn find(domain: &str, name: &str, opset: i64, stop: impl FnOnce() -> String) -> Result<&'static Operator> {
+/// `ways` gives what the user can do if there is no such operator.
+pub(crate) fn find(domain: &str, name: &str, opset: i64, ways: impl FnOnce() -> String) -> Result<&'static Operator> {
     let Some(operator) = in_any_case(domain, name).filter(|operator| operator.name == name) else {
-        return Err(refused::explain(domain, name, all(), &stop()));
+        return Err(refused::explain(domain, name, all(), &ways()));
     };
     if opset < operator.since {
         return Err(Refusal::new(format!(

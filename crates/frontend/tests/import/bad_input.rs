@@ -56,7 +56,7 @@ fn faulty_nodes_name_their_cause() {
 fn all_obstacles_come_at_once() {
     let problems = import(
         r#""inputs": [{"name": "x", "shape": [1, 3, "?", -1]}, {"name": "scores", "shape": [4]}],
-           "nodes": [{"op": "Relu"}, {"op": "Warp", "name": "first"}, {"op": "Warp", "outputs": ["y"]},
+           "nodes": [{"op": "Relu", "outputs": ["r"]}, {"op": "Warp", "name": "first"}, {"op": "Warp", "outputs": ["y"]},
                      {"op": "Bernoulli", "name": "post/find", "inputs": ["scores"], "outputs": ["z"]}],
            "outputs": ["y", "z"]"#,
     );
@@ -65,9 +65,9 @@ fn all_obstacles_come_at_once() {
   input "x": it has unknown dimensions [1, 3, ?, ?]
     help: pin them, for example --shape x=1x3x64x64
   node "first" (Warp) on line 2 and 1 more: the operator Warp is unknown
-    help: supply it yourself with --extern Warp, or stop before it with --output
+    help: declare the types and shapes of its outputs in the model and supply it yourself with --extern Warp, or stop before it with --output r
   node "post/find" (Bernoulli) on line 3: random numbers are not supported
-    help: make the noise an input of the model, or supply the operator yourself with --extern"#;
+    help: make the noise an input of the model, or declare the types and shapes of its outputs in the model and supply it yourself with --extern Bernoulli"#;
     assert!(message.starts_with("cannot compile ") && message.ends_with(expected), "{message}");
 }
 

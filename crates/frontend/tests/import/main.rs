@@ -2,9 +2,11 @@
 
 mod bad_input;
 mod net_json;
+mod obstacles;
 mod onnx;
 mod operators;
 mod options;
+mod sequences;
 
 use modelc_frontend::{ImportOptions, Imported, Model, Problems};
 use modelc_ir::{Graph, Scalar, Tensor, fixed_shape};
