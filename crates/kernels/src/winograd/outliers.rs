@@ -36,26 +36,26 @@ impl Energy {
         let gain = self.gains.load(b, at, span);
         b.assign(self.sum, squares.mul_add(gain, self.sum.get()));
     }
+}
 
-    fn total(&self, b: &mut Builder) -> Expr {
-        let total = horizontal(b, Fold::With(Reduction::Sum), self.sum.get()).lane(0);
-        b.bind("total", total)
-    }
+fn total(b: &mut Builder, parts: Expr) -> Expr {
+    let parts = b.bind("parts", parts);
+    horizontal(b, Fold::With(Reduction::Sum), parts).lane(0)
 }
 
 impl Winograd<'_> {
     /// Sets `mark`. A tile that has an outlier gets its pixels in `points`, with zeros for padding.
     pub(super) fn mark_outliers(&self, b: &mut Builder, corner: &At, energy: Energy, points: &Place, mark: &Place) {
-        let needed = energy.total(b) * (1.0 / MOST_RATIO);
-        let needed = b.bind("needed", needed);
-        mark.store(b, &At::ORIGIN, Span::ONE, needed.like(0.0));
+        let (needed, zero) = (b.bind("needed", energy.sum.get() * (1.0 / MOST_RATIO)), Expr::constant(0f32));
+        mark.store(b, &At::ORIGIN, Span::ONE, zero.clone());
         // A NaN fails these comparisons, and so does an infinity.
-        let probes = self.energies(b, &self.probes(corner));
-        let is_even = probes.iter().map(|probe| needed.less(probe)).reduce(|a, b| a & b).expect("a tile has a window");
+        let probes = self.energies(b, &self.probes(corner)).into_iter();
+        let is_even = probes.map(|probe| zero.less(total(b, probe - &needed))).reduce(|a, b| a & b);
+        let is_even = is_even.expect("a tile has a window");
         let look_closer = |b: &mut Builder| {
-            let weakest = self.weakest_window(b, corner);
+            let (weakest, needed) = (self.weakest_window(b, corner), total(b, needed));
             b.when(!needed.less(weakest), |b| {
-                mark.store(b, &At::ORIGIN, Span::ONE, needed.like(1.0));
+                mark.store(b, &At::ORIGIN, Span::ONE, zero.like(1.0));
                 self.each_pixel(b, corner, &mut |b, pixel, at, is_inside| {
                     let (dims, to) = ([1, self.plan.filters.view.dims[1], 1, 1], points.moved(at));
                     let from = self.x.moved(pixel);
@@ -90,7 +90,7 @@ impl Winograd<'_> {
                 energy.add(b, at, span, &[value]);
             }
         });
-        pixels.iter().map(|(_, energy)| energy.total(b)).collect()
+        pixels.iter().map(|(_, energy)| energy.sum.get()).collect()
     }
 
     /// The body gets each pixel's position in the image and in the tile, and whether it is no padding.
@@ -117,6 +117,7 @@ impl Winograd<'_> {
             self.between.store(b, at, Span::ONE, zero.clone());
             b.when(is_inside, |b| {
                 let energy = self.energies(b, std::slice::from_ref(pixel)).remove(0);
+                let energy = total(b, energy);
                 self.between.store(b, at, Span::ONE, energy);
             });
         });
