@@ -16,11 +16,13 @@ impl Staged {
         let temporary = destination.with_file_name(format!(".modelc-{}.tmp", unique_tag()));
         let staged = Self { temporary, destination: destination.into() };
         let mut file = fs::File::create_new(&staged.temporary)?;
+        let old = fs::metadata(destination).ok();
+        // First, so that what was private is never readable.
+        old.iter().try_for_each(|old| file.set_permissions(old.permissions()))?;
         file.write_all(bytes)?;
-        if let Ok(old) = fs::metadata(destination) {
+        if old.is_some() {
             // Some file systems tell of a full disk only now, and a crash must not leave neither contents.
             file.sync_data()?;
-            file.set_permissions(old.permissions())?;
         }
         Ok(staged)
     }

@@ -2,11 +2,11 @@
 
 use crate::arguments::ModelOptions;
 use crate::display::file_names;
+use crate::overwriting::Overwriting;
 use crate::subject::Subject;
 use crate::terminal::{self, working};
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use modelc_build::driver::write_all_or_nothing;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -17,6 +17,8 @@ pub struct Arguments {
     /// OUT.json, whose weights go to OUT.safetensors
     #[arg(short, value_name = "OUT", value_parser = json_file)]
     out: PathBuf,
+    #[command(flatten)]
+    overwriting: Overwriting,
     #[command(flatten)]
     options: ModelOptions,
 }
@@ -37,9 +39,9 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
     let name = weights.file_name().and_then(|name| name.to_str()).context("the output's name must be valid Unicode")?;
     let samples = subject.first_samples()?;
     let converted = working("converting", || subject.source.convert(&samples, name))?;
-    let mut files = vec![(arguments.out, converted.json.into_bytes())];
+    let mut files = vec![(arguments.out.clone(), converted.json.into_bytes())];
     files.extend(converted.safetensors.map(|bytes| (weights, bytes)));
-    write_all_or_nothing(&files, &subject.protected)?;
+    arguments.overwriting.write(&files, &[&arguments.out], &subject.protected)?;
     if !terminal::is_quiet() {
         println!("wrote {}", file_names(&files));
     }

@@ -14,7 +14,9 @@ mod examples;
 mod inputs;
 mod inspect;
 mod integration;
+mod interrupt;
 mod ops;
+mod overwriting;
 mod ranking;
 mod run;
 mod subject;
@@ -83,9 +85,10 @@ fn return_freed_weights() {
 }
 
 fn main() -> ExitCode {
-    // Rust ignores SIGPIPE, and `println!` would then panic in `modelc ops | head`.
-    sigpipe::reset();
     return_freed_weights();
+    if let Err(error) = interrupt::watch() {
+        terminal::warning(format_args!("Ctrl-C may leave temporary files: {error}"));
+    }
     let Cli { command, quiet } = Cli::parse();
     if quiet {
         terminal::be_quiet();
@@ -103,6 +106,7 @@ fn main() -> ExitCode {
         Command::Completions(arguments) => integration::completions(arguments, Cli::command()),
         Command::Man(arguments) => integration::man(arguments, Cli::command()),
     };
+    interrupt::wait_if_ending();
     outcome.unwrap_or_else(|error| {
         terminal::error(format_args!("{error:#}"));
         ExitCode::FAILURE

@@ -2,12 +2,12 @@
 
 use crate::arguments::{Lang, ModelOptions};
 use crate::inputs::{self, Inputs};
+use crate::overwriting::Overwriting;
 use crate::ranking::RankingOptions;
 use crate::subject::interpret;
 use crate::terminal::working;
 use anyhow::Result;
 use clap::Args;
-use modelc_build::driver::write_all_or_nothing;
 use modelc_ir::{Scalar, Tensor};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -20,6 +20,8 @@ pub struct Arguments {
     /// Write each output as DIR/NAME.npy
     #[arg(long, value_name = "DIR")]
     save: Option<PathBuf>,
+    #[command(flatten)]
+    overwriting: Overwriting,
     /// Use the interpreter, and compile nothing
     #[arg(long, conflicts_with_all = ["report", "dump_after"])]
     reference: bool,
@@ -75,7 +77,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
             modelc_frontend::write_npy(&mut bytes, tensor)?;
             files.push((folder.join(name), bytes));
         }
-        write_all_or_nothing(&files, &subject.protected)?;
+        arguments.overwriting.write(&files, &[], &subject.protected)?;
     }
     for (run, outputs) in results.iter().enumerate() {
         let piece = if results.len() > 1 { format!(", piece {run}") } else { String::new() };

@@ -16,8 +16,10 @@ macro_rules! println {
 }
 
 pub fn write(text: Arguments) {
+    crate::interrupt::wait_if_ending();
     if let Err(error) = std::io::stdout().write_all(modelc_ir::printable(&text.to_string()).as_bytes()) {
         crate::terminal::error(format_args!("cannot write the results: {error}"));
+        modelc_harness::remove_temporary_folders();
         std::process::exit(1);
     }
 }

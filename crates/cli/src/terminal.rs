@@ -40,6 +40,7 @@ pub fn error(message: impl Display) {
 }
 
 fn say(colour: AnsiColor, label: &str, message: impl Display) {
+    crate::interrupt::wait_if_ending();
     let style = Style::new().bold().fg_color(Some(colour.into()));
     let message = modelc_ir::printable(&message.to_string());
     BARS.suspend(|| eprintln!("{style}{label}{style:#}: {message}"));

@@ -3,6 +3,7 @@
 //! Each reader gives the same [`network`] form, so there is one importer behind all formats.
 //! This crate knows no target.
 
+mod credits;
 mod files;
 mod import;
 mod json;
@@ -18,7 +19,7 @@ mod problem;
 mod size;
 mod tflite;
 
-pub use files::{read_tensor, write_npy};
+pub use files::{is_own_npy, read_tensor, write_npy};
 pub use json::{Converted, read_json, schema as json_schema};
 pub use layers::Layer;
 pub use model::Model;

@@ -13,6 +13,7 @@ pub struct Model {
     files: Vec<PathBuf>,
     bytes: Bytes,
     network: Network,
+    is_net_json: bool,
 }
 
 impl Model {
@@ -28,12 +29,15 @@ impl Model {
 
     fn open(path: &Path, entry: Option<&str>) -> Result<Self, Vec<Problem>> {
         let bytes = read_bytes(path).map_err(|refusal| vec![refusal.at("")])?;
-        let mut folder = Folder::of(path);
+        let (mut folder, mut is_net_json) = (Folder::of(path), false);
         let network = match onnx::read(bytes.clone(), &mut folder) {
             _ if tflite::recognises(&bytes) => tflite::read(&bytes, entry).map_err(|refusal| vec![refusal.at("")])?,
             Ok(network) => network,
             Err(damage) => match foreign_format(&bytes) {
-                None if json::recognises(&bytes) => json::read(&bytes, &mut folder)?,
+                None if json::recognises(&bytes) => {
+                    is_net_json = true;
+                    json::read(&bytes, &mut folder)?
+                }
                 foreign => return Err(vec![foreign.unwrap_or(damage).at("")]),
             },
         };
@@ -41,7 +45,12 @@ impl Model {
             let refusal = Refusal::new("only TFLite files have signatures to choose from").help("leave the option out");
             return Err(vec![refusal.at(format!("--entry {entry}"))]);
         }
-        Ok(Self { files: [path.to_owned()].into_iter().chain(folder.into_paths()).collect(), bytes, network })
+        Ok(Self {
+            files: [path.to_owned()].into_iter().chain(folder.into_paths()).collect(),
+            bytes,
+            network,
+            is_net_json,
+        })
     }
 
     /// The model's file, then each file of weights that it names.
@@ -62,6 +71,11 @@ impl Model {
     /// The producer, the description and the model's own keys and values.
     pub fn metadata(&self) -> &[(String, String)] {
         &self.network.metadata
+    }
+
+    /// The metadata without free text and paths.
+    pub fn credits(&self) -> Vec<(String, String)> {
+        crate::credits::among(self.metadata(), self.is_net_json)
     }
 
     /// The SHA-256 of the model's file, in hexadecimal. Each call computes it.

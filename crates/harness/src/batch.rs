@@ -1,22 +1,22 @@
 //! Compiles many modules into one program, and finds the ones at fault when that fails.
 
+use crate::temporary::TemporaryFolder;
 use crate::{Failure, Harness, Language, Program, contain_panic, host};
 use modelc_emit::{OutputFile, Provenance};
 use modelc_loops::Module;
 use std::sync::Arc;
 use std::{fs, io};
-use tempfile::TempDir;
 
 struct Batch<'a> {
     harness: &'a Harness,
     modules: &'a [&'a Module],
-    folder: Arc<TempDir>,
+    folder: Arc<TemporaryFolder>,
     results: Vec<Option<Result<Program, Failure>>>,
     compiler_runs: usize,
 }
 
 pub fn compile(harness: &Harness, modules: &[&Module]) -> io::Result<Vec<Result<Program, Failure>>> {
-    let folder = Arc::new(TempDir::with_prefix("modelc-")?);
+    let folder = Arc::new(TemporaryFolder::new_in(&std::env::temp_dir())?);
     let mut batch = Batch { harness, modules, folder, results: Vec::new(), compiler_runs: 0 };
     for position in 0..modules.len() {
         let printed = batch.print(position);
@@ -124,7 +124,8 @@ impl Batch<'_> {
         if entry.as_ref().is_some_and(|(cache, entry)| cache.fetch(entry, &path).is_ok()) {
             return Ok((Some(executable), String::new()));
         }
-        let output = toolchain.compile_command(&folder.join(source), &path).output();
+        // The compiler's own temporary files hold the weights too.
+        let output = toolchain.compile_command(&folder.join(source), &path).env("TMPDIR", folder).output();
         let output = output.map_err(|error| {
             let other =
                 if toolchain.is_cuda { "or name it in NVCC" } else { "name another in CC or RUSTC, or change --lang" };

@@ -1,9 +1,10 @@
 //! Compiled programs, kept between commands under a hash of all that went into them.
 //!
 //! An entry appears whole, by a rename, and is copied out before it is run. So any number of processes can share the
-//! folder, and any of them can remove an entry at any time.
+//! folder, and any of them can remove an entry at any time. Entries hold weights, so only their owner may read them.
 
 use crate::Toolchain;
+use crate::temporary::TemporaryFolder;
 use sha2::{Digest, Sha256};
 use std::fs::{self, File};
 use std::io;
@@ -11,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::SystemTime;
 
-/// Of entries, and of those that a killed process has left unfinished. No other file is ever removed.
+/// Of entries. No other file is ever removed.
 const EXTENSION: &str = "modelc-program";
 
 #[derive(Clone, Debug)]
@@ -50,18 +51,28 @@ impl Cache {
 
     pub(crate) fn store(&self, entry: &Path, program: &Path) -> io::Result<()> {
         let Some(room) = self.most_bytes.checked_sub(program.metadata()?.len()) else { return Ok(()) };
-        fs::create_dir_all(&self.folder)?;
+        let mut folders = fs::DirBuilder::new();
+        #[cfg(unix)]
+        std::os::unix::fs::DirBuilderExt::mode(&mut folders, 0o700);
+        folders.recursive(true).create(&self.folder)?;
         self.shrink_to(room)?;
-        let staged = tempfile::Builder::new().suffix(&format!(".{EXTENSION}")).tempfile_in(&self.folder)?;
-        fs::copy(program, staged.path())?;
-        staged.as_file().sync_all()?;
-        Ok(staged.persist(entry).map(drop)?)
+        let staging = TemporaryFolder::new_in(&self.folder)?;
+        let staged = staging.path().join("program");
+        fs::copy(program, &staged)?;
+        make_private(&staged)?;
+        File::options().write(true).open(&staged)?.sync_all()?;
+        fs::rename(staged, entry)
     }
 
     fn shrink_to(&self, mut room: u64) -> io::Result<()> {
         let paths = self.folder.read_dir()?.flatten().map(|entry| entry.path());
         let described = |path: PathBuf| {
-            let metadata = path.metadata().ok().filter(|_| path.extension().is_some_and(|own| own == EXTENSION))?;
+            let metadata = path
+                .symlink_metadata()
+                .ok()
+                .filter(|about| about.is_file() && path.extension().is_some_and(|own| own == EXTENSION))?;
+            // The first release left its entries open to all.
+            make_private(&path).ok();
             Some((metadata.modified().ok()?, metadata.len(), path))
         };
         let mut entries: Vec<_> = paths.filter_map(described).collect();
@@ -75,6 +86,17 @@ impl Cache {
         }
         Ok(())
     }
+}
+
+#[cfg(unix)]
+fn make_private(program: &Path) -> io::Result<()> {
+    fs::set_permissions(program, std::os::unix::fs::PermissionsExt::from_mode(0o700))
+}
+
+/// There, a user's folder for caches is private.
+#[cfg(not(unix))]
+fn make_private(_program: &Path) -> io::Result<()> {
+    Ok(())
 }
 
 #[cfg(test)]

@@ -11,6 +11,7 @@ mod cache;
 mod failure;
 mod host;
 mod program;
+mod temporary;
 mod timing;
 mod toolchain;
 
@@ -19,6 +20,7 @@ pub use cache::Cache;
 pub use failure::{Failure, contain_panic};
 pub use modelc_emit::{Embed, Language};
 pub use program::Program;
+pub use temporary::remove_temporary_folders;
 pub use timing::{CallTiming, Timing};
 pub use toolchain::Toolchain;
 

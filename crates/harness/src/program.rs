@@ -1,6 +1,7 @@
 //! One model inside a compiled executable, and the process that runs it.
 
 use crate::host::{STATUS_EXIT, port_bytes, sizes};
+use crate::temporary::TemporaryFolder;
 use crate::{Board, Failure, Harness, Timing};
 use modelc_ir::{ElementType, Tensor};
 use modelc_loops::{Module, Port, Sizes};
@@ -15,7 +16,7 @@ use tempfile::TempDir;
 use wait_timeout::ChildExt;
 
 pub struct Program {
-    folder: Arc<TempDir>,
+    folder: Arc<TemporaryFolder>,
     executable: PathBuf,
     position: usize,
     runner: Vec<String>,
@@ -33,7 +34,7 @@ impl Program {
     pub(crate) fn new(
         harness: &Harness,
         module: &Module,
-        folder: Arc<TempDir>,
+        folder: Arc<TemporaryFolder>,
         executable: PathBuf,
         position: usize,
         warnings: String,

@@ -4,12 +4,13 @@ mod depfile;
 
 use crate::arguments::ModelOptions;
 use crate::display::{file_names, savings};
+use crate::overwriting::Overwriting;
 use crate::subject::{Named, Subject};
 use crate::terminal::{self, working};
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use indicatif::HumanCount;
-use modelc_build::driver::{Options, StoredRun, language_of, require_matching, write_all_or_nothing};
+use modelc_build::driver::{Options, StoredRun, language_of, require_matching};
 use modelc_ir::Graph;
 use modelc_passes::Compiled;
 use std::fs::{self, File};
@@ -33,6 +34,8 @@ pub struct Arguments {
     /// List the files that were read, for Make or Ninja
     #[arg(long, value_name = "FILE")]
     depfile: Option<PathBuf>,
+    #[command(flatten)]
+    overwriting: Overwriting,
     #[command(flatten)]
     options: ModelOptions,
 }
@@ -61,7 +64,9 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
     if let Some(path) = &arguments.depfile {
         files.push((path.clone(), depfile::text(&arguments.out, &read)?.into_bytes()));
     }
-    write_all_or_nothing(&files, &subject.protected)?;
+    let named = [Some(&arguments.out), options.swap.as_ref(), options.report.as_ref(), arguments.depfile.as_ref()];
+    let named: Vec<_> = named.into_iter().flatten().map(PathBuf::as_path).collect();
+    arguments.overwriting.write(&files, &named, &subject.protected)?;
     if arguments.depfile.is_some() {
         // A source that came out the same would stay older than the model, and be made again and again.
         let touched =

@@ -10,7 +10,6 @@ use crate::subject::{Subject, notes};
 use crate::terminal::working;
 use anyhow::Result;
 use clap::Args;
-use modelc_build::driver::write_all_or_nothing;
 use modelc_frontend::Problem;
 use modelc_harness::Harness;
 use modelc_ir::printable;
@@ -49,7 +48,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
     let subject = arguments.inputs.open(&arguments.model, &options)?;
     let facts = facts(&subject, &arguments.inputs, harness)?;
     if let Some(path) = &arguments.html {
-        write_all_or_nothing(&[(path.clone(), page(&facts).into_bytes())], &subject.protected)?;
+        crate::overwriting::write(&[(path.clone(), page(&facts).into_bytes())], &subject.protected)?;
     }
     match (arguments.json, &arguments.html) {
         (true, _) => println!("{facts:#}"),

@@ -1,10 +1,10 @@
 //! `modelc completions`, `man` and `cmake`: the files that other tools want. The command prints them, so that they are
 //! there however it was installed.
 
+use crate::overwriting::Overwriting;
 use anyhow::{Context, Result};
 use clap::{Args, Command};
 use clap_complete::Shell;
-use modelc_build::driver::write_all_or_nothing;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -20,14 +20,18 @@ pub struct Man {
     /// Write all the pages to this folder
     #[arg(short, value_name = "DIR", conflicts_with = "command")]
     out: Option<PathBuf>,
+    #[command(flatten)]
+    overwriting: Overwriting,
 }
 
 pub fn completions(Completions { shell }: Completions, mut modelc: Command) -> Result<ExitCode> {
-    clap_complete::generate(shell, &mut modelc, "modelc", &mut std::io::stdout());
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut modelc, "modelc", &mut script);
+    std::io::Write::write_all(&mut std::io::stdout(), &script)?;
     Ok(ExitCode::SUCCESS)
 }
 
-pub fn man(Man { command, out }: Man, modelc: Command) -> Result<ExitCode> {
+pub fn man(Man { command, out, overwriting }: Man, modelc: Command) -> Result<ExitCode> {
     let mut modelc = modelc.disable_help_subcommand(true);
     modelc.build();
     let page = |command: &Command| {
@@ -38,7 +42,7 @@ pub fn man(Man { command, out }: Man, modelc: Command) -> Result<ExitCode> {
         let pages = [&modelc].into_iter().chain(modelc.get_subcommands()).map(page);
         let files =
             pages.map(|page| page.map(|(name, text)| (folder.join(name), text))).collect::<Result<Vec<_>, _>>()?;
-        write_all_or_nothing(&files, &[])?;
+        overwriting.write(&files, &[], &[])?;
     } else {
         let named = |name| modelc.find_subcommand(&name).with_context(|| format!("there is no command {name:?}"));
         std::io::Write::write_all(&mut std::io::stdout(), &page(command.map_or(Ok(&modelc), named)?)?.1)?;

@@ -13,7 +13,7 @@ use crate::terminal;
 use anyhow::{Result, bail};
 use clap::Args;
 use modelc_build::Target;
-use modelc_build::driver::{Options, Tuning, describe, require_writable, this_cpu, write_all_or_nothing};
+use modelc_build::driver::{Options, Tuning, describe, require_writable, this_cpu};
 use modelc_kernels::{Choice, Optimize, candidates, tiles};
 use modelc_loops::Isa;
 use modelc_passes::{Chosen, Compiled, Key};
@@ -90,7 +90,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
         let compiled = trials::lower(&subject, &trials.graph, kept)?;
         files.extend(subject.source.report(&compiled));
     }
-    write_all_or_nothing(&files, &protected)?;
+    crate::overwriting::write(&files, &protected)?;
     print_changes(&names, &start, kept);
     match gain {
         Some([before, after]) => {

@@ -22,6 +22,7 @@ mod memory;
 mod narrow;
 mod options;
 mod pixels;
+mod privacy;
 mod saved_files;
 mod self_test;
 mod shown_names;

@@ -17,11 +17,11 @@ impl Workbench {
 
 /// Each command, with files that it writes. One of them has more than 1 KiB.
 const WRITERS: [(&str, &[&str]); 5] = [
-    ("build digits/net.json -o out/n.c --embed file --report out/r.json", &["n.c", "n.h", "n.c.bin", "r.json"]),
+    ("build digits/net.json -o out/n.c --embed file --report out/r.json --force", &["n.c", "n.h", "n.c.bin", "r.json"]),
     ("build digits/net.json -o out/n.rs --swap out/n.swap", &["n.rs", "n.swap"]),
-    ("convert digits/net.json -o out/n.json", &["n.json", "n.safetensors"]),
+    ("convert digits/net.json -o out/n.json --force", &["n.json", "n.safetensors"]),
     ("inspect digits/net.json --html out/n.html", &["n.html"]),
-    ("run wide.json --reference --input digits/samples/two.npy --save out", &["first.npy", "wide.npy"]),
+    ("run wide.json --reference --input digits/samples/two.npy --save out --force", &["first.npy", "wide.npy"]),
 ];
 
 #[test]

@@ -5,7 +5,7 @@ mod npy;
 mod safetensors;
 
 pub(crate) use foreign::foreign_format;
-pub use npy::write_npy;
+pub use npy::{is_own_npy, write_npy};
 
 use crate::onnx;
 use crate::problem::{Problems, Refusal, Result, ensure};
@@ -37,6 +37,8 @@ pub(crate) fn read_bytes(path: &Path) -> Result<Bytes> {
 /// The folder that a model lies in. Each file in it is read once.
 pub(crate) struct Folder {
     root: PathBuf,
+    /// Where links may lead: the folder, and that of the model's own file if the model is a link, as in a hub's cache.
+    homes: Vec<PathBuf>,
     files: BTreeMap<PathBuf, Bytes>,
     archives: BTreeMap<String, Archive>,
     /// The elements that weights may still have. Sparse ones are spelt out, and many may name the same bytes.
@@ -45,8 +47,11 @@ pub(crate) struct Folder {
 
 impl Folder {
     pub fn of(model: &Path) -> Self {
+        let root = model.parent().unwrap_or(Path::new("")).to_owned();
+        let beside_target = model.canonicalize().ok().and_then(|target| target.parent().map(Path::to_owned));
         Self {
-            root: model.parent().unwrap_or(Path::new("")).to_owned(),
+            homes: root.join(".").canonicalize().into_iter().chain(beside_target).collect(),
+            root,
             files: BTreeMap::new(),
             archives: BTreeMap::new(),
             elements_left: Allowance::for_weights(0),
@@ -61,11 +66,15 @@ impl Folder {
         let parts = || name.split(['/', '\\']);
         if name.starts_with(['/', '\\']) || name.get(1..2) == Some(":") || parts().any(|part| part == "..") {
             return Err(Refusal::new(format!("the file {name:?} is outside the model's folder"))
-                .help("put the file, or a symbolic link to it, beside the model and name it by a relative path"));
+                .help("put the file beside the model and name it by a relative path"));
         }
         let path = self.root.join(parts().filter(|part| *part != ".").collect::<PathBuf>());
         if let Some(bytes) = self.files.get(&path) {
             return Ok(bytes.clone());
+        }
+        if path.canonicalize().is_ok_and(|target| !self.homes.iter().any(|home| target.starts_with(home))) {
+            return Err(Refusal::new(format!("a symbolic link leads the file {name:?} out of the model's folder"))
+                .help("if you trust the model with that file, put a copy or a hard link in the link's place"));
         }
         // A device or a pipe may never end.
         ensure!(path.is_file() || !path.exists(), "{name:?} is not a plain file");

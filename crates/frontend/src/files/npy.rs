@@ -66,6 +66,14 @@ pub(crate) fn read(bytes: &Bytes) -> Result<Tensor> {
     }))
 }
 
+/// Whether `write_npy` wrote the file that starts so. Other writers have a blank before the closing brace, as the first
+/// release did. That one is known by a comma after the last of several sizes.
+pub fn is_own_npy(start: &[u8]) -> bool {
+    let Some(Header { dims, data_start, .. }) = header(start).filter(|_| recognises(start)) else { return false };
+    let text = start[..data_start].trim_ascii_end();
+    text.ends_with(b"),}") || dims.len() > 1 && text.ends_with(b",), }")
+}
+
 /// Writes a tensor in `.npy` form. NumPy has no `bf16`, so that is written as `f32`.
 pub fn write_npy(mut out: impl Write, tensor: &Tensor) -> io::Result<()> {
     if tensor.ty() == ElementType::BF16 {
@@ -74,8 +82,7 @@ pub fn write_npy(mut out: impl Write, tensor: &Tensor) -> io::Result<()> {
     }
     let order = if tensor.ty().bytes() == 1 { '|' } else { '<' };
     let shape: String = tensor.dims().iter().map(|dim| format!("{dim},")).collect();
-    let text =
-        format!("{{'descr': '{order}{}', 'fortran_order': False, 'shape': ({shape}), }}", type_code(tensor.ty()));
+    let text = format!("{{'descr': '{order}{}', 'fortran_order': False, 'shape': ({shape}),}}", type_code(tensor.ty()));
     let len = (10 + text.len() + 1).next_multiple_of(64) - 10;
     out.write_all(&[MAGIC, &[1, 0], &u16::try_from(len).map_err(io::Error::other)?.to_le_bytes()].concat())?;
     writeln!(out, "{text:<0$}", len - 1)?;
