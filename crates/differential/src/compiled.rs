@@ -136,9 +136,9 @@ impl Lowered {
         }
         let samples: Vec<_> =
             self.reference.input_names.iter().map(|name| (name.clone(), frame[name].clone())).collect();
-        // With a range, a model may give an empty tensor at a size that is refused if it is pinned.
-        let Ok(graph) = self.source.import_pinned(&samples).map(|imported| imported.graph) else {
-            return Verdict::Agrees;
+        let graph = match self.source.import_pinned(&samples) {
+            Ok(imported) => imported.graph,
+            Err(error) => return Verdict::fails(Kind::Sizes, number, format!("the run should fail: {error}")),
         };
         let frames = [arguments(&graph, frame).expect("the same inputs")];
         match run_frames(&graph, &frames)

@@ -12,7 +12,7 @@ pub const MOTIFS: Family = &[(3, branch), (3, repeat), (2, scan), (3, state), (1
 const MOST_DEPTH: usize = 2;
 
 /// Builds nodes as any others, and then moves them into a graph. `build` gives its inputs and outputs.
-fn block(g: &mut Draft, build: impl FnOnce(&mut Draft) -> Option<(Vec<Val>, Vec<Val>)>) -> Option<Value> {
+pub fn block(g: &mut Draft, build: impl FnOnce(&mut Draft) -> Option<(Vec<Val>, Vec<Val>)>) -> Option<Value> {
     let (first_node, first_value) = (g.so_far.net.nodes.len(), g.so_far.pool.len());
     g.depth = Some(g.depth + 1).filter(|&depth| depth <= MOST_DEPTH)?;
     let (inputs, outputs) = build(g)?;
@@ -32,12 +32,12 @@ fn block(g: &mut Draft, build: impl FnOnce(&mut Draft) -> Option<(Vec<Val>, Vec<
 }
 
 /// Stands for an input of a block until the block is closed.
-fn parameter(g: &mut Draft, like: &Val) -> Option<Val> {
+pub fn parameter(g: &mut Draft, like: &Val) -> Option<Val> {
     g.op("Identity", &[like])
 }
 
 /// A few motifs whose result is like `x`.
-fn alike(g: &mut Draft, x: &Val) -> Option<Val> {
+pub fn alike(g: &mut Draft, x: &Val) -> Option<Val> {
     let (motifs, mut y) = (FAMILIES.concat(), x.clone());
     for _ in 0..g.small() {
         let next = g.attempt(|g| grow(g, &motifs, &y).filter(|next| next.shape == x.shape && next.ty == x.ty));
@@ -47,11 +47,11 @@ fn alike(g: &mut Draft, x: &Val) -> Option<Val> {
 }
 
 /// So that what goes round many times stays of the usual size.
-fn damped(g: &mut Draft, x: Val) -> Option<Val> {
+pub fn damped(g: &mut Draft, x: Val) -> Option<Val> {
     if x.ty.is_float() && g.chance(80) { g.op("Tanh", &[&x]) } else { Some(x) }
 }
 
-fn decision(g: &mut Draft) -> Option<Val> {
+pub fn decision(g: &mut Draft) -> Option<Val> {
     match g.random.u8(..4) {
         0 => {
             let value = g.random.bool();

@@ -11,6 +11,7 @@ mod movement;
 mod products;
 mod quantized;
 mod sequences;
+mod sizes;
 mod spelled;
 mod trials;
 mod values;
@@ -32,7 +33,7 @@ type Motif = fn(&mut Draft, &Val) -> Option<Val>;
 /// Each with how often it is drawn.
 type Family = &'static [(u32, Motif)];
 
-const FAMILIES: [Family; 9] = [
+const FAMILIES: [Family; 10] = [
     elementwise::MOTIFS,
     movement::MOTIFS,
     lines::MOTIFS,
@@ -42,6 +43,7 @@ const FAMILIES: [Family; 9] = [
     quantized::MOTIFS,
     control::MOTIFS,
     sequences::MOTIFS,
+    sizes::MOTIFS,
 ];
 /// Bytes are a camera's pixels, which are converted row by row.
 const USUAL_INPUTS: [(u32, ElementType); 2] = [(11, F32), (1, U8)];
