@@ -15,6 +15,10 @@ fn is_small(builder: &Builder, value: ValueId) -> bool {
     !builder[value].is_open() && builder[value].elements() <= MOST_ELEMENTS
 }
 
+fn places(builder: &Builder, value: ValueId) -> impl Iterator<Item = Element> {
+    (0..builder[value].elements()).map(move |place| Element::Computed(value, place))
+}
+
 impl Folder {
     /// The elements of a small tensor of whole numbers, if they follow from constants and sizes.
     pub fn sizes(&mut self, builder: &Builder, value: ValueId) -> Option<Vec<Dim>> {
@@ -27,7 +31,7 @@ impl Folder {
             Element::Computed(source, place) => Err((source, place)),
             _ => element.whole().ok_or((value, place)),
         };
-        Some(self.sized(builder, value)?.iter().enumerate().map(size).collect())
+        Some(self.elements_or_places(builder, value)?.iter().enumerate().map(size).collect())
     }
 
     /// A folder that takes these tensors of one element to hold these sizes.
@@ -51,6 +55,11 @@ impl Folder {
         })
     }
 
+    fn elements_or_places(&mut self, builder: &Builder, value: ValueId) -> Option<Vec<Element>> {
+        is_small(builder, value)
+            .then(|| self.elements(builder, value).unwrap_or_else(|| places(builder, value).collect()))
+    }
+
     /// None also for a value in which no run-time size has a part.
     fn sized(&mut self, builder: &Builder, value: ValueId) -> Option<Vec<Element>> {
         // In the order of their definition, since a chain may be too long for recursion.
@@ -70,11 +79,8 @@ impl Folder {
         }
         node.inputs.iter().find_map(|&input| self.sized(builder, input))?;
         let (ty, shape) = (builder[node.outputs[0]].ty, &builder[node.outputs[0]].shape);
-        let computed = |value: ValueId| (0..builder[value].elements()).map(move |at| Element::Computed(value, at));
-        let elements = |&input: &ValueId| {
-            is_small(builder, input).then(|| self.elements(builder, input).unwrap_or_else(|| computed(input).collect()))
-        };
-        let inputs = node.inputs.iter().map(elements).collect::<Option<Vec<_>>>()?;
+        let inputs =
+            node.inputs.iter().map(|&input| self.elements_or_places(builder, input)).collect::<Option<Vec<_>>>()?;
         // The interpreter moves the elements' numbers as it would move the elements.
         let (all, mut count) = (inputs.concat(), 0);
         let number = |&input: &ValueId| {
@@ -95,7 +101,7 @@ impl Folder {
                 let element = |(at, own)| {
                     evaluate(builder, formula, &|input| Element::clone(&operands[input][at])).unwrap_or(own)
                 };
-                Some(computed(node.outputs[0]).enumerate().map(element).collect())
+                Some(places(builder, node.outputs[0]).enumerate().map(element).collect())
             }
             Op::Reduce { reduction, .. } if Dim::product(shape) == 1 => {
                 let op = match reduction {

@@ -52,6 +52,16 @@ impl Axis {
         above / below
     }
 
+    /// By how much a filter that must not alias is narrowed, as an `F64`, and the least that this can be.
+    fn stretch(&self, g: &mut Builder) -> Result<(ValueId, f64)> {
+        if self.ratio.is_some() {
+            return Ok((g.scalar(self.scale().min(1.0)), self.scale().min(1.0)));
+        }
+        let sizes = [g.size(&self.to)?, g.size(&self.from)?];
+        let stretch = g.map(sizes, |[to, from]| (to.cast(F64) / from.cast(F64)).min(1.0))?;
+        Ok((stretch, (self.to.bounds().0.max(1) as f64 / self.from.extent() as f64).min(1.0)))
+    }
+
     /// The last position of the input, as an `F64`.
     fn last(&self, g: &mut Builder) -> Result<ValueId> {
         let last = g.size(&(&self.from - 1))?;
@@ -65,8 +75,6 @@ fn resize(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     axes.retain(|axis| axis.from != axis.to || axis.scale() != 1.0 || axis.region.is_some());
     // Shrinking first keeps the tensors in between small, and growing the outer axis last copies the longest rows.
     axes.sort_by(|a, b| a.scale().total_cmp(&b.scale()).then(b.number.cmp(&a.number)));
-    let needs_scale = settings.antialias || settings.rounding.is_none();
-    ensure!(!needs_scale || axes.iter().all(|axis| axis.ratio.is_some()), "its scale must be the same in every run");
     let sources = axes.iter().map(|axis| sources(g, axis, settings.transform)).collect::<Result<Vec<_>>>()?;
 
     let ty = g[x].ty;
@@ -261,13 +269,13 @@ fn whole_factor(g: &mut Builder, node: &mut Node, axis: &Axis, settings: &Settin
 }
 
 fn interpolate(g: &mut Builder, x: ValueId, axis: &Axis, source: ValueId, settings: &Settings) -> Result<ValueId> {
-    let stretch = if settings.antialias && axis.to != 0 { axis.scale().min(1.0) } else { 1.0 };
-    let reach = (settings.filter.radius() / stretch).ceil();
+    let (stretch, least) = if settings.antialias && axis.to != 0 { axis.stretch(g)? } else { (g.scalar(1f64), 1.0) };
+    let reach = (settings.filter.radius() / least).ceil();
     let (taps, last, ty, rank) = (2 * reach as usize, axis.last(g)?, g[x].ty, g[x].rank());
     let places = g.generate(vec![taps.into(), axis.to.clone()], &[source], |scope, source| {
         source[0].floor() + scope.position(0).cast(F64) + (1.0 - reach)
     })?;
-    let weights = g.map([places, source, last], |[place, source, last]| {
+    let weights = g.map([places, source, last, stretch], |[place, source, last, stretch]| {
         let weight = settings.filter.weight((place - source) * stretch);
         let inside = place.greater_or_equal(0.0) & place.less_or_equal(last);
         if settings.exclude_outside { inside.select(weight, 0.0) } else { weight }
