@@ -46,7 +46,7 @@ fn net_json(text: &str) -> String {
         json!({"op": words[2], "inputs": inputs, "outputs": [words[0]], "attributes": attributes.parse::<Value>().unwrap()})
     };
     let nodes: Vec<_> = lines.lines().map(node).collect();
-    json!({"modelc": 1, "opset": 23, "inputs": inputs, "weights": weights, "nodes": nodes, "outputs": ["y"]})
+    json!({"modelc": 1, "opset": 24, "inputs": inputs, "weights": weights, "nodes": nodes, "outputs": ["y"]})
         .to_string()
 }
 
