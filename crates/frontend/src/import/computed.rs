@@ -110,7 +110,8 @@ impl Node<'_, '_> {
 /// One element of a tensor, as a size that each run reads.
 fn read_size(g: &mut Builder, source: ValueId, place: usize) -> Result<Dim> {
     let (least, most) = bounds::of(g, source);
-    ensure!(most - least <= MOST_DERIVED as f64, "a size is computed for it in a way that has no bound");
+    let is_bounded = most - least <= MOST_DERIVED as f64;
+    ensure!(is_bounded, "a size is computed for it in a way that has no bound");
     let (least, most) = (least.floor() as i64, most.ceil() as i64);
     let list = g.reshape(source, vec![g[source].elements().into()])?;
     let one = g.slice(list, 0, place, 1, 1)?;
