@@ -25,7 +25,7 @@ fn check_from_start<'a>(index: Expr<'a>, size: Expr<'a>) -> Expr<'a> {
 }
 
 /// Joins the first `axes` axes into one.
-fn as_rows(g: &mut Builder, x: ValueId, axes: usize) -> Result<ValueId> {
+pub(super) fn as_rows(g: &mut Builder, x: ValueId, axes: usize) -> Result<ValueId> {
     let (outer, inner) = g[x].shape.split_at(axes);
     Ok(g.reshape(x, [&[Dim::product(outer)], inner].concat())?)
 }
@@ -56,7 +56,7 @@ fn gather_elements(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
 }
 
 /// The data as rows, and the row that each tuple of indices names.
-fn tuple_rows(g: &mut Builder, data: ValueId, tuples: ValueId, batch: usize) -> Result<[ValueId; 2]> {
+pub(super) fn tuple_rows(g: &mut Builder, data: ValueId, tuples: ValueId, batch: usize) -> Result<[ValueId; 2]> {
     let (sizes, given, tuples) = (g[data].shape.clone(), g[tuples].shape.clone(), indices(g, tuples)?);
     let fitting = given
         .split_last()
@@ -158,9 +158,14 @@ fn tensor_scatter(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
 
 fn reverse_sequence(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let (x, lengths) = (node.input(0)?, node.input(1)?);
-    let sizes = g[x].shape.clone();
-    let (batch, time) = (node.axis("batch_axis", 1, sizes.len())?, node.axis("time_axis", 0, sizes.len())?);
+    let (batch, time) = (node.axis("batch_axis", 1, g[x].rank())?, node.axis("time_axis", 0, g[x].rank())?);
     ensure!(batch + time == 1, "its batch_axis and time_axis must be the first two axes");
+    reverse_starts(g, x, lengths, batch)
+}
+
+/// Reverses so many steps at the start of each sample. Of the first two axes, one is `batch` and the other is time.
+pub(super) fn reverse_starts(g: &mut Builder, x: ValueId, lengths: ValueId, batch: usize) -> Result<ValueId> {
+    let (sizes, time) = (g[x].shape.clone(), 1 - batch);
     let lengths = g.reshape(lengths, vec![sizes[batch].clone()])?;
     let lengths = indices(g, lengths)?;
     let lengths = along_axis(g, lengths, batch, 2)?;

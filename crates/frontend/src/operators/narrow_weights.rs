@@ -27,7 +27,7 @@ fn optional_weights(g: &Builder, node: &mut Node, input: usize) -> Result<Option
     node.optional(input).map(|_| weights(g, node, input)).transpose()
 }
 
-fn floats(numbers: &Tensor, dims: &[usize], what: &str) -> Result<Tensor> {
+pub(super) fn floats(numbers: &Tensor, dims: &[usize], what: &str) -> Result<Tensor> {
     ensure!(numbers.len() == dims.iter().product::<usize>(), "its {what} are {:?}, not {dims:?}", numbers.dims());
     if numbers.ty() == F32 {
         return Ok(numbers.reshaped(dims)?);

@@ -53,7 +53,7 @@ pub(super) fn surround(g: &mut Builder, x: ValueId, pads: &[Ends], value: Scalar
 }
 
 /// Pads each axis with a rank-0 value: by the most that any run needs, of which a run takes its part.
-fn surround_with(
+pub(super) fn surround_with(
     g: &mut Builder,
     x: ValueId,
     pads: &[Ends],
@@ -76,7 +76,7 @@ fn surround_with(
 }
 
 /// Continues an axis at both ends with its own elements.
-fn extend(g: &mut Builder, x: ValueId, axis: usize, ends: &Ends, mode: &str) -> Result<ValueId> {
+pub(super) fn extend(g: &mut Builder, x: ValueId, axis: usize, ends: &Ends, mode: &str) -> Result<ValueId> {
     if *ends == UNPADDED {
         return Ok(x);
     }

@@ -32,7 +32,7 @@ pub(super) fn explain(domain: &str, name: &str, known: impl Iterator<Item = &'st
     let shown = name.escape_debug();
     let refusal = Refusal::new(match domain {
         "" => format!("the operator {shown} is unknown"),
-        TFLITE => format!("TFLite's operator {shown} is not supported"),
+        TFLITE => format!("TFLite's operator {shown} is not supported{}", super::tflite::refused::because(name)),
         _ => format!("the operator {shown} of domain {domain:?} is unknown"),
     });
     // TFLite's names differ from ONNX's mostly in case, and would crowd out the one that was meant.

@@ -13,14 +13,25 @@ fn local_response(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let (x, size) = (node.input(0)?, node.required::<usize>("size")?);
     let (alpha, beta, bias) = (node.float("alpha", 1e-4)?, node.float("beta", 0.75)?, node.float("bias", 1.0)?);
     ensure!(size > 0 && g[x].rank() >= 2, "it needs a positive size and an input with channels");
-    let channels = g[x].shape[1].fixed()?;
-    let widths = [(size - 1) / 2, size / 2].map(|width| width.min(channels));
-    let padded = pad_axis(g, x, 1, widths, 0.0)?;
-    let shifted = (0..=widths[0] + widths[1]).map(|shift| narrow(g, padded, 1, shift, channels));
+    across_channels(g, x, 1, [(size - 1) / 2, size / 2], [bias, alpha / size as f64, beta])
+}
+
+/// Divides by `(bias + alpha * s)^beta`, where `s` sums the squares of so many channels before and after.
+pub(super) fn across_channels(
+    g: &mut Builder,
+    x: ValueId,
+    axis: usize,
+    widths: [usize; 2],
+    [bias, alpha, beta]: [f64; 3],
+) -> Result<ValueId> {
+    let channels = g[x].shape[axis].fixed()?;
+    let widths = widths.map(|width| width.min(channels));
+    let padded = pad_axis(g, x, axis, widths, 0.0)?;
+    let shifted = (0..=widths[0] + widths[1]).map(|shift| narrow(g, padded, axis, shift, channels));
     let shifted = shifted.collect::<Result<Vec<_>>>()?;
     Ok(g.generate(g[x].shape.clone(), &shifted, |_, near| {
         let squares = near[1..].iter().fold(near[0] * near[0], |sum, &x| sum + x * x);
-        let base = bias + alpha / size as f64 * squares;
+        let base = bias + alpha * squares;
         // Square roots vectorise, and nearly every model keeps the default.
         near[widths[0]] / if beta == 0.75 { base.sqrt() * base.sqrt().sqrt() } else { base.pow(beta) }
     })?)

@@ -31,7 +31,18 @@ fn reshape_to(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let x = node.input(0)?;
     let wanted =
         node.sizes_or_input(g, "shape", 1)?.ok_or_else(|| Refusal::new("it lacks its second input, the shape"))?;
-    let (from, zero_copies) = (g[x].shape.clone(), !node.flag("allowzero", false)?);
+    reshape_as(g, node, x, &wanted, !node.flag("allowzero", false)?)
+}
+
+/// One size may be -1, for what the others leave. A zero may stand for the size that the axis has.
+pub(super) fn reshape_as(
+    g: &mut Builder,
+    node: &mut Node,
+    x: ValueId,
+    wanted: &[Dim],
+    zero_copies: bool,
+) -> Result<ValueId> {
+    let from = g[x].shape.clone();
     let misfit = |g: &Builder| g.misfit(format!("{from:?} cannot be reshaped to {wanted:?}"));
     let open = wanted.iter().position(|size| *size == Dim::signed(-1));
     let dim = |(axis, size): (usize, &Dim)| match size.as_fixed() {

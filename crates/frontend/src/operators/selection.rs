@@ -107,6 +107,17 @@ fn row_order(g: &mut Builder, rows: ValueId) -> Result<ValueId> {
 
 fn unique(g: &mut Builder, node: &mut Node) -> Result<Vec<ValueId>> {
     let (x, axis) = along(g, node)?;
+    unique_along(g, node, x, axis, node.flag("sorted", true)?)
+}
+
+/// The different slices, where each first occurs, which of them each slice is, and how often each occurs.
+pub(super) fn unique_along(
+    g: &mut Builder,
+    node: &mut Node,
+    x: ValueId,
+    axis: usize,
+    is_sorted: bool,
+) -> Result<Vec<ValueId>> {
     let (len, rows) = (g[x].shape[axis].clone(), move_axis(g, x, axis, 0)?);
     let rows = g.reshape(rows, vec![len.clone(), Dim::product(&g[rows].shape[1..])])?;
     let rows = if g[rows].ty == Bool { g.cast(rows, I32)? } else { rows };
@@ -126,7 +137,7 @@ fn unique(g: &mut Builder, node: &mut Node) -> Result<Vec<ValueId>> {
     let firsts = take(g, order, starts)?;
     let first_of_each = spread(g, len.clone(), order, firsts, None)?;
 
-    let kept = if node.flag("sorted", true)? {
+    let kept = if is_sorted {
         let starts = true_places(g, node, starts_run)?;
         take(g, order, starts)?
     } else {

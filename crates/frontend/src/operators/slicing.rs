@@ -72,7 +72,7 @@ fn gather(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
 const FAR: i64 = 1 << 48;
 
 /// A bound of a slice counts from the end if it is negative.
-fn from_start(g: &Builder, bound: &Dim, len: &Dim) -> Dim {
+pub(super) fn from_start(g: &Builder, bound: &Dim, len: &Dim) -> Dim {
     let bound = bound.at_most(Dim::signed(FAR)).at_least(Dim::signed(-FAR));
     let is_negative = g.lesser(&g.greater(&(Dim::ZERO - &bound), 0), 1);
     bound + is_negative * len

@@ -22,6 +22,13 @@ pub(super) struct Suppression {
     pub room: usize,
 }
 
+/// Soft suppression: with a positive `sigma`, an overlap lowers a score. A box drops out once that is only `least`.
+#[derive(Clone, Copy)]
+pub(super) struct Decay {
+    pub sigma: ValueId,
+    pub least: ValueId,
+}
+
 fn pick(g: &mut Builder, list: ValueId, place: ValueId) -> Result<ValueId> {
     Ok(g.op(Op::Gather { axis: 0 }, &[list, place])?)
 }
@@ -37,35 +44,60 @@ fn best(g: &mut Builder, scores: ValueId) -> Result<[ValueId; 2]> {
 impl Suppression {
     /// The places of the picked boxes, best first and then zeros, and how many there are. No score is NaN.
     pub fn run(&self, g: &mut Builder, scores: ValueId) -> Result<[ValueId; 2]> {
+        self.run_softly(g, scores, None).map(|found| [found[0], found[1]])
+    }
+
+    /// With a decay, the scores that the boxes were picked with follow.
+    pub fn run_softly(&self, g: &mut Builder, scores: ValueId, decay: Option<Decay>) -> Result<Vec<ValueId>> {
         let areas = g.map(self.corners, |[top, left, bottom, right]| (bottom - top) * (right - left))?;
         let ([is_left, place], picks) = (best(g, scores)?, filled(g, 0i64.into(), vec![self.room.into()])?);
-        let first = [is_left, place, scores, picks, g.scalar(0i64)];
+        let mut first = vec![is_left, place, scores, picks, g.scalar(0i64)];
+        first.extend(decay.map(|_| filled(g, 0f32.into(), vec![self.room.into()])).transpose()?);
         let body = block(g, |g| {
             g.param(I64, Shape::new())?;
-            let [_, place, scores, picks, count] = params_like(g, &first, 0)?[..] else { unreachable!("five went in") };
+            let carried = params_like(g, &first, 0)?;
+            let [_, place, scores, picks, count, ref kept @ ..] = carried[..] else { unreachable!("five went in") };
             let slot = reshape(g, count, &[1])?;
             let picks = g.op(Op::Scatter { reduction: None }, &[picks, slot, place])?;
-            let scores = self.drop_around(g, scores, areas, place)?;
+            let keep = |&kept: &ValueId| {
+                let score = pick(g, scores, place)?;
+                Ok(g.op(Op::Scatter { reduction: None }, &[kept, slot, score])?)
+            };
+            let kept = kept.iter().map(keep).collect::<Result<Vec<_>>>()?;
+            let scores = self.drop_around(g, [scores, areas], place, decay)?;
             let [is_left, place] = best(g, scores)?;
-            Ok(vec![is_left, place, scores, picks, g.map([count], |[count]| count + 1)?])
+            Ok([vec![is_left, place, scores, picks, g.map([count], |[count]| count + 1)?], kept].concat())
         })?;
         let spec = Loop { trips: Trips::Input, carried: first.len(), conditional: true };
         let last = g.node(Op::Loop(spec), &[&[self.limit], &first[..]].concat(), None, vec![body])?;
-        Ok([last[3], last[4]])
+        Ok(last[3..].to_vec())
     }
 
-    fn drop_around(&self, g: &mut Builder, scores: ValueId, areas: ValueId, place: ValueId) -> Result<ValueId> {
+    fn drop_around(
+        &self,
+        g: &mut Builder,
+        [scores, areas]: [ValueId; 2],
+        place: ValueId,
+        decay: Option<Decay>,
+    ) -> Result<ValueId> {
         let mut operands = [&self.corners[..], &[areas]].concat();
         for list in operands.clone() {
             operands.push(pick(g, list, place)?);
         }
         operands.extend([scores, self.overlap]);
+        operands.extend(decay.into_iter().flat_map(|decay| [decay.sigma, decay.least]));
         let scores = g.generate(g[scores].shape.clone(), &operands, |_, operands| {
             let (own, picked, score, most) = (&operands[..5], &operands[5..10], operands[10], operands[11]);
             let side = |axis: usize| (own[axis + 2].min(picked[axis + 2]) - own[axis].max(picked[axis])).max(0.0);
             let shared = side(0) * side(1);
             // Two empty boxes give NaN, which is not too much.
-            (shared / (own[4] + picked[4] - shared)).greater(most).select(score.like(DROPPED), score)
+            let overlap = shared / (own[4] + picked[4] - shared);
+            let &[sigma, least] = &operands[12..] else {
+                return overlap.greater(most).select(score.like(DROPPED), score);
+            };
+            let lowered = (sigma.greater(0.0) & overlap.greater(0.0))
+                .select(score * (-0.5 / sigma * overlap * overlap).exp(), score);
+            (lowered.greater(least) & !overlap.greater(most)).select(lowered, DROPPED)
         })?;
         let dropped = filled(g, Scalar::from_f64(F32, DROPPED), vec![Dim::ONE])?;
         Ok(g.op(Op::Scatter { reduction: None }, &[scores, place, dropped])?)
@@ -73,7 +105,7 @@ impl Suppression {
 }
 
 /// The two ends of boxes `[count, 4]`, which are given as any two opposite corners or as a centre and a size.
-fn corners(g: &mut Builder, boxes: ValueId, is_centred: bool) -> Result<[ValueId; 4]> {
+pub(super) fn corners(g: &mut Builder, boxes: ValueId, is_centred: bool) -> Result<[ValueId; 4]> {
     let [a, b, c, d] = [0, 1, 2, 3].map(|side| {
         let [own, other] = [side % 2, side % 2 + 2].map(|column| {
             let column = narrow(g, boxes, 1, column, 1)?;

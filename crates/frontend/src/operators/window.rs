@@ -24,19 +24,22 @@ pub(super) fn window_over(g: &Builder, node: &Node, x: ValueId, kernel: &[usize]
     let auto_pad = auto_pad(node)?;
     for ((len, axis), ends) in g[x].shape[2..].iter().zip(&mut window).zip(&mut pads[2..]) {
         if auto_pad.starts_with("SAME") && !len.is_constant() {
-            let [before, after] = same_padding(len, axis, auto_pad).map(|end| end.settled());
-            (axis.before, axis.after) = match (before.as_fixed(), after.as_fixed()) {
-                (Some(before), Some(after)) => (before, after),
-                // Padding after the last window does no harm.
-                (Some(before), None) => (before, axis.reach() - 1 - before),
-                _ => {
-                    *ends = [before, after];
-                    (0, 0)
-                }
-            };
+            *ends = pad_same(len, axis, auto_pad);
         }
     }
     Ok((window, pads))
+}
+
+/// Gives the window the padding that keeps one result for each stride. What it cannot hold is returned.
+pub(super) fn pad_same(len: &Dim, axis: &mut WindowAxis, auto_pad: &str) -> Ends {
+    let [before, after] = same_padding(len, axis, auto_pad).map(|end| end.settled());
+    (axis.before, axis.after) = match before.as_fixed() {
+        Some(before) if after.is_constant() => (before, after.extent()),
+        // Padding after the last window does no harm.
+        Some(before) => (before, axis.reach() - 1 - before),
+        None => (0, 0),
+    };
+    if before.is_constant() { UNPADDED } else { [before, after] }
 }
 
 fn auto_pad(node: &Node) -> Result<&'static str> {

@@ -1,7 +1,8 @@
 //! Takes variables through control flow: a subgraph gets those that it uses as further arguments, and gives them back.
 
 use super::Reader;
-use super::flatbuffer::{Table, damaged};
+use super::flatbuffer::{Table, damaged, entry};
+use super::schema;
 use super::scope::Scope;
 use super::variables::{Variable, Variables};
 use crate::network::{Attribute, Call, Declared, Subgraph};
@@ -10,38 +11,72 @@ use crate::problem::{Result, ensure};
 use std::collections::BTreeSet;
 
 impl Reader<'_> {
-    /// An `IF` or a `WHILE`.
+    /// An operator that runs subgraphs.
     pub(super) fn control(&mut self, name: String, operator: Table, scope: &mut Scope) -> Result<Call> {
-        let is_loop = name == "WHILE";
-        let options = operator.table(4)?.ok_or_else(|| damaged(format!("{name} names no subgraphs")))?;
+        let (is_loop, is_composite) = (name == "WHILE", name == "STABLEHLO_COMPOSITE");
+        let unnamed = || damaged(format!("{name} names no subgraphs"));
+        let options = operator.table(if name.starts_with("STABLEHLO") { 12 } else { 4 })?.ok_or_else(unnamed)?;
+        let numbers = match name.as_str() {
+            "STABLEHLO_CASE" => options.numbers(0)?,
+            _ if is_composite => vec![options.number(1, 0)?],
+            _ => vec![options.number(0, 0)?, options.number(1, 0)?],
+        };
         let (inputs, outputs) = (operator.numbers::<i32>(1)?, operator.numbers::<i32>(2)?);
-        let arguments = inputs.iter().skip(usize::from(!is_loop));
+        let arguments = inputs.iter().skip(usize::from(!is_loop && !is_composite));
         let handles: Vec<_> = arguments.map(|number| scope.handles.get(number).cloned()).collect();
-        let mut read = |field| self.subgraph(options.number(field, 0)?, scope.depth + 1, &handles);
-        let mut bodies = [read(0)?, read(1)?];
-        let is_steady = bodies[1].returned_handles == *if is_loop { &handles } else { &bodies[0].returned_handles };
-        ensure!(is_steady, "which variable a handle stands for must not depend on an {name}");
-        let returned = outputs.iter().zip(&bodies[1].returned_handles);
+        let read = |number| self.subgraph(number, scope.depth + 1, &handles);
+        let mut bodies = numbers.into_iter().map(read).collect::<Result<Vec<_>>>()?;
+        let returned = &bodies.last().ok_or_else(unnamed)?.returned_handles;
+        let is_steady =
+            if is_loop { *returned == handles } else { bodies.iter().all(|body| body.returned_handles == *returned) };
+        ensure!(is_steady, "which variable a handle stands for must not depend on its {name}");
+        let returned = outputs.iter().zip(returned);
         scope.handles.extend(returned.filter_map(|(&output, handle)| Some((output, handle.clone()?))));
 
         let (mut inputs, mut outputs) = (scope.names(&inputs)?, scope.names(&outputs)?);
         let used: Variables = bodies.iter().flat_map(|body| body.variables.clone()).collect();
         for (variable, like) in &used {
             inputs.push(scope.declare(variable, &like.first, &like.initial).latest.clone());
-            let own = bodies.each_mut().map(|body| body.declare(variable, &like.first, &like.initial).clone());
+            let own = Vec::from_iter(
+                bodies.iter_mut().map(|body| body.declare(variable, &like.first, &like.initial).clone()),
+            );
             let is_written = own.iter().any(|versions| versions.is_written());
             ensure!(!(is_loop && own[0].is_written()), "a WHILE whose condition writes a variable is not supported");
-            let gives_back = [!is_loop && is_written, is_loop || is_written];
-            for ((body, versions), gives_back) in bodies.iter_mut().zip(own).zip(gives_back) {
+            for (n, (body, versions)) in bodies.iter_mut().zip(own).enumerate() {
+                let gives_back = if is_loop { n == 1 } else { is_written };
                 body.graph.outputs.extend(gives_back.then(|| named(&versions.latest)));
                 body.graph.inputs.push(versions.first);
             }
-            if gives_back[1] {
+            if is_loop || is_written {
                 outputs.push(if is_written { scope.rewrite(variable)?.1 } else { String::new() });
             }
         }
-        let graphs = bodies.map(|body| body.graph);
-        Ok(Call { inputs, outputs, ..with_graphs(&name, graphs) })
+        Ok(Call { inputs, outputs, ..with_graphs(&name, bodies.into_iter().map(|body| body.graph)) })
+    }
+
+    /// What the subgraph in this field of the options makes of two numbers. LiteRT takes only these forms, too.
+    pub(super) fn reduce_function(&self, operator: Table, field: usize) -> Result<(String, Attribute)> {
+        let options = operator.table(12)?.ok_or_else(|| damaged("a reduction names no subgraph"))?;
+        let body = entry(&self.graphs, options.number(field, 0i32)?, "subgraph")?;
+        let (arguments, results) = (body.numbers::<i32>(1)?, body.numbers::<i32>(2)?);
+        let function = match body.tables(3)?[..] {
+            [] if arguments.get(1..) == Some(&results) => "REPLACE".into(),
+            [only] if BTreeSet::from_iter(only.numbers(1)?) == BTreeSet::from_iter(arguments) => {
+                let is_plain = schema::attributes(only)?
+                    .iter()
+                    .all(|(_, value)| matches!(value, Attribute::Text(word) if word == b"NONE"));
+                match self.code(only)?.name.trim_start_matches("STABLEHLO_") {
+                    _ if !is_plain => "UNSUPPORTED",
+                    "MULTIPLY" => "MUL",
+                    "AND" | "LOGICAL_AND" => "ALL",
+                    "OR" | "LOGICAL_OR" => "ANY",
+                    name => name,
+                }
+                .into()
+            }
+            _ => "UNSUPPORTED".into(),
+        };
+        Ok(("reduce_function".into(), Attribute::Text(function)))
     }
 }
 
@@ -49,10 +84,14 @@ fn named(name: &str) -> Declared {
     Declared { name: name.into(), ..Declared::default() }
 }
 
-fn with_graphs(operator: &str, graphs: [Subgraph; 2]) -> Call {
-    let names =
-        if operator == "WHILE" { ["cond_subgraph", "body_subgraph"] } else { ["then_subgraph", "else_subgraph"] };
-    let attributes = names.map(String::from).into_iter().zip(graphs.map(Attribute::Graph)).collect();
+fn with_graphs(operator: &str, graphs: impl IntoIterator<Item = Subgraph>) -> Call {
+    let name = |n: usize| match operator {
+        "IF" => ["then_subgraph", "else_subgraph"][n].into(),
+        "WHILE" => ["cond_subgraph", "body_subgraph"][n].into(),
+        "STABLEHLO_CASE" => format!("branch_{n}"),
+        _ => "decomposition_subgraph".into(),
+    };
+    let attributes = graphs.into_iter().enumerate().map(|(n, graph)| (name(n), Attribute::Graph(graph))).collect();
     Call { domain: TFLITE.into(), operator: operator.into(), attributes, ..Call::default() }
 }
 

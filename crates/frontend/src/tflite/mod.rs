@@ -3,6 +3,7 @@
 mod control;
 mod flatbuffer;
 mod flexbuffer;
+mod forms;
 mod metadata;
 mod private;
 mod schema;
@@ -79,7 +80,7 @@ struct Reader<'f> {
     buffers: Vec<Table<'f>>,
     graphs_read: usize,
     /// What the model's initialising subgraph assigns.
-    initial: HashMap<Resource, Result<Tensor>>,
+    initial: HashMap<Resource, (Declared, Result<Tensor>)>,
 }
 
 impl<'f> Reader<'f> {
@@ -107,13 +108,16 @@ impl<'f> Reader<'f> {
                 .insert(Variable::Tensor(number, place), Versions { first, initial: tensor.zeros(table), latest });
         }
         let (inputs, outputs) = (table.numbers::<i32>(1)?, table.numbers::<i32>(2)?);
+        scope.dequantize_blocks()?;
+        let mut ports = HashMap::new();
+        if depth == 0 {
+            inputs.iter().try_for_each(|&input| scope.name_batch(input))?;
+            ports = scope.complex_ports(&inputs, &outputs)?;
+        }
         for (place, &input) in inputs.iter().enumerate() {
-            if depth == 0 {
-                scope.name_batch(input)?;
-            }
             match handles.get(place) {
                 Some(Some(resource)) => drop(scope.handles.insert(input, resource.clone())),
-                _ => scope.graph.inputs.push(scope.tensor(input)?.declared.clone()),
+                _ => scope.graph.inputs.push(ports.get(&input).unwrap_or(&scope.tensor(input)?.declared).clone()),
             }
         }
         let mut pauses = Vec::new();
@@ -123,7 +127,7 @@ impl<'f> Reader<'f> {
         for &output in &outputs {
             let handle = scope.handles.get(&output).filter(|_| depth > 0).cloned();
             let declared = Declared { name: scope.name(output)?, ..scope.tensor(output)?.declared.clone() };
-            scope.graph.outputs.extend(handle.is_none().then_some(declared));
+            scope.graph.outputs.extend(handle.is_none().then(|| ports.get(&output).cloned().unwrap_or(declared)));
             scope.returned_handles.push(handle);
         }
         ensure!(
@@ -160,14 +164,25 @@ impl<'f> Reader<'f> {
             "CALL_ONCE" => return self.initialise(operator),
             "VAR_HANDLE" => return scope.note_handle(operator),
             "ASSIGN_VARIABLE" => {
-                let value = scope.name(input(1)?)?;
-                self.resource(scope, input(0)?, input(1)?)?.latest = value;
-                return Ok(());
+                let (value, scale) = (scope.name(input(1)?)?, scope.tensor(input(1)?)?.declared.scale_and_zero_point());
+                let versions = self.resource(scope, input(0)?, input(1)?)?;
+                if versions.first.scale_and_zero_point() == scale {
+                    versions.latest = value;
+                    return Ok(());
+                }
+                // A variable keeps one scale, and reading is what converts between two.
+                let (_, next) = scope.rewrite(&Variable::Resource(scope.resource(input(0)?)?))?;
+                call = forms::call("READ_VARIABLE", vec![value], next);
             }
             "READ_VARIABLE" => call.inputs = vec![self.resource(scope, input(0)?, output()?)?.latest.clone()],
-            "IF" | "WHILE" => call = self.control(name, operator, scope)?,
-            "SVDF" => written = &[4],
-            "UNIDIRECTIONAL_SEQUENCE_LSTM" => written = &[18, 19],
+            "IF" | "WHILE" | "STABLEHLO_CASE" | "STABLEHLO_COMPOSITE" => call = self.control(name, operator, scope)?,
+            "STABLEHLO_REDUCE_WINDOW" => call.attributes.push(self.reduce_function(operator, 5)?),
+            "STABLEHLO_SCATTER" => call.attributes.push(self.reduce_function(operator, 6)?),
+            "SVDF" | "RNN" | "UNIDIRECTIONAL_SEQUENCE_RNN" => written = &[4],
+            "BIDIRECTIONAL_SEQUENCE_RNN" => written = &[4, 8],
+            // The kind with five inputs is refused.
+            "LSTM" | "UNIDIRECTIONAL_SEQUENCE_LSTM" if inputs.len() != 5 => written = &[18, 19],
+            "BIDIRECTIONAL_SEQUENCE_LSTM" => written = &[35, 36, 37, 38],
             "CIRCULAR_BUFFER" => {
                 // Its output is a variable in the file. Here its history is one, and the output is computed.
                 scope.variables.remove(&Variable::Tensor(scope.number, output()?));
@@ -183,6 +198,8 @@ impl<'f> Reader<'f> {
         }
         if is_custom {
             outputs.iter().try_for_each(|&output| scope.name_batch(output))?;
+        } else {
+            scope.mark_forms(&mut call, &inputs, &outputs);
         }
         if is_custom && is_known(&call.operator) {
             add_private_state(operator, &mut call, scope, input(0)?, output()?)?;
@@ -198,7 +215,12 @@ impl<'f> Reader<'f> {
         let (resource, like) = (scope.resource(handle)?, scope.tensor(like)?);
         let variable = Variable::Resource(resource.clone());
         if !scope.variables.contains_key(&variable) {
-            let initial = self.initial.get(&resource).cloned().unwrap_or_else(|| like.zeros(self.graphs[0]));
+            let initial = match self.initial.get(&resource) {
+                Some((declared, value)) => {
+                    value.clone().map(|value| variables::requantized(value, declared, &like.declared))
+                }
+                None => like.zeros(self.graphs[0]),
+            };
             let name = if resource.1.is_empty() { "variable".into() } else { resource.1 };
             scope.declare(&variable, &Declared { name, ..like.declared.clone() }, &initial);
         }
@@ -224,8 +246,9 @@ impl<'f> Reader<'f> {
                 ("VAR_HANDLE", _) => scope.note_handle(operator)?,
                 ("ASSIGN_VARIABLE", &[handle, value]) => {
                     let computed = || Err(Refusal::new("CALL_ONCE computes its first value, which is not supported"));
-                    let value = scope.tensor(value)?.stored.clone().unwrap_or_else(computed);
-                    self.initial.insert(scope.resource(handle)?, value);
+                    let Entry { declared, stored, .. } = scope.tensor(value)?;
+                    self.initial
+                        .insert(scope.resource(handle)?, (declared.clone(), stored.clone().unwrap_or_else(computed)));
                 }
                 _ => {}
             }
@@ -244,7 +267,7 @@ fn custom_options(operator: Table, name: &str) -> Result<Vec<(String, Attribute)
     operator.spend(bytes.len())?;
     let mut attributes = vec![("custom_options".into(), Attribute::Text(bytes.to_vec()))];
     if is_known(name) {
-        attributes.extend(flexbuffer::attributes(bytes)?);
+        attributes.extend(schema::mediapipe_attributes(name, bytes).map_or_else(|| flexbuffer::attributes(bytes), Ok)?);
     }
     Ok(attributes)
 }

@@ -38,8 +38,17 @@ pub(super) fn operator_name(code: i32) -> String {
     name.map_or_else(|| format!("BUILTIN_{code}"), str::to_owned)
 }
 
-/// Weights of this type hold two values in a byte, the low half first. They are read as `I8`.
-pub(super) const INT4: u8 = 17;
+/// It is read as `U64`, with the real part in the low half.
+pub(super) const COMPLEX64: u8 = 8;
+
+/// The bits of a type whose weights hold several values in a byte, the lowest first. They are read as bytes.
+pub(super) fn packed_bits(code: u8) -> Option<u32> {
+    match code {
+        17 | 20 => Some(4),
+        19 => Some(2),
+        _ => None,
+    }
+}
 
 /// The type, or the name of one that modelc lacks.
 pub(super) fn element_type(code: u8) -> Result<ElementType, String> {
@@ -47,18 +56,18 @@ pub(super) fn element_type(code: u8) -> Result<ElementType, String> {
         0 => F32,
         1 => F16,
         2 => I32,
-        3 => U8,
+        3 | 20 => U8,
         4 => I64,
         6 => Bool,
         7 => I16,
-        9 | INT4 => I8,
+        9 | 17 | 19 => I8,
         10 => F64,
-        12 => U64,
+        12 | COMPLEX64 => U64,
         15 => U32,
         16 => U16,
         18 => BF16,
         5 => return Err("string".into()),
-        8 | 11 => return Err("complex".into()),
+        11 => return Err("complex128".into()),
         13 => return Err("resource".into()),
         14 => return Err("variant".into()),
         _ => return Err(format!("TFLite's type {code}")),
@@ -72,7 +81,12 @@ enum Field {
     Factor(&'static str),
     Float(&'static str),
     Flag(&'static str),
+    /// A flag that is set if it is left out.
+    SetFlag(&'static str),
     Ints(&'static str),
+    Long(&'static str),
+    Longs(&'static str),
+    Floats(&'static str),
     Word(&'static str, &'static [&'static str]),
     /// It repeats what the tensors say, or TensorFlow Lite Micro does not read it.
     Unused,
@@ -89,6 +103,10 @@ const DILATION_H: Field = Factor("dilation_h_factor");
 const ASYMMETRIC: Field = Flag("asymmetric_quantize_inputs");
 const CORNERS: Field = Flag("align_corners");
 const CENTERS: Field = Flag("half_pixel_centers");
+const CELL_CLIP: Field = Float("cell_clip");
+const PROJECTION_CLIP: Field = Float("proj_clip");
+const TIME_MAJOR: Field = Flag("time_major");
+const MERGE: Field = Flag("merge_outputs");
 
 /// The fields of each kind of options, by the kind's number in the schema's union.
 fn fields(kind: u8) -> &'static [Field] {
@@ -97,16 +115,21 @@ fn fields(kind: u8) -> &'static [Field] {
         2 => &[PADDING, STRIDE_W, STRIDE_H, Unused, ACTIVATION, DILATION_W, DILATION_H],
         5 => &[PADDING, STRIDE_W, STRIDE_H, Int("filter_width"), Int("filter_height"), ACTIVATION],
         6 => &[Int("rank"), ACTIVATION, ASYMMETRIC],
+        7 => &[ACTIVATION, ASYMMETRIC],
         8 => &[ACTIVATION, Word("weights_format", &["DEFAULT", "SHUFFLED4x16INT8"]), Flag("keep_num_dims"), ASYMMETRIC],
         9 => &[Float("beta")],
         10 => &[Int("axis"), ACTIVATION],
         11 | 12 | 21 | 28 | 29 => &[ACTIVATION],
+        13 => &[Int("radius"), Float("bias"), Float("alpha"), Float("beta")],
+        14 => &[ACTIVATION, CELL_CLIP, PROJECTION_CLIP, Word("kernel_type", &["FULL", "BASIC"]), ASYMMETRIC],
         15 => &[Unused, Unused, CORNERS, CENTERS],
         17 => &[Ints("new_shape")],
         19 | 94 => &[Int("block_size")],
+        20 => &[Word("combiner", &["SUM", "MEAN", "SQRTN"])],
         23 => &[Int("axis"), Int("batch_dims")],
         27 => &[Flag("keep_dims")],
         30 => &[Ints("squeeze_dims")],
+        31 => &[TIME_MAJOR, ACTIVATION, ASYMMETRIC],
         32 => &[
             Int("begin_mask"),
             Int("end_mask"),
@@ -116,36 +139,83 @@ fn fields(kind: u8) -> &'static [Field] {
             Flag("offset"),
         ],
         49 => &[PADDING, STRIDE_W, STRIDE_H, ACTIVATION],
+        58 => &[Float("min"), Float("max"), Int("num_bits"), Flag("narrow_range")],
         59 | 64 => &[Unused, Int("axis")],
-        71 => &[
-            ACTIVATION,
-            Float("cell_clip"),
-            Float("proj_clip"),
-            Flag("time_major"),
-            ASYMMETRIC,
-            Flag("diagonal_recurrent_tensors"),
-        ],
+        61 => &[Int("axis")],
+        69 => &[ACTIVATION, CELL_CLIP, PROJECTION_CLIP, MERGE, SetFlag("time_major"), ASYMMETRIC],
+        70 => &[TIME_MAJOR, ACTIVATION, MERGE, ASYMMETRIC],
+        71 => &[ACTIVATION, CELL_CLIP, PROJECTION_CLIP, TIME_MAJOR, ASYMMETRIC, Flag("diagonal_recurrent_tensors")],
         74 => &[CORNERS, CENTERS],
         75 => &[Float("alpha")],
         77 => &[Word("mode", &["REFLECT", "SYMMETRIC"])],
-        101 => &[Flag("adj_x"), Flag("adj_y")],
+        87 => &[Int("seq_dim"), Int("batch_dim")],
+        101 => &[Flag("adj_x"), Flag("adj_y"), ASYMMETRIC],
         102 => &[Flag("exclusive"), Flag("reverse")],
+        106 => &[
+            PADDING,
+            Int("stride_d"),
+            STRIDE_W,
+            STRIDE_H,
+            ACTIVATION,
+            Factor("dilation_d_factor"),
+            DILATION_W,
+            DILATION_H,
+        ],
+        115 => &[Floats("boundaries")],
         116 => &[Flag("approximate")],
+        _ => &[],
+    }
+}
+
+/// The same for the schema's second union.
+fn further_fields(kind: u8) -> &'static [Field] {
+    match kind {
+        7 => &[
+            Unused,
+            Longs("update_window_dims"),
+            Longs("inserted_window_dims"),
+            Longs("scatter_dims_to_operand_dims"),
+            Long("index_vector_dim"),
+        ],
+        10 => &[Longs("edge_padding_low"), Longs("edge_padding_high"), Longs("interior_padding")],
+        13 => &[
+            Longs("window_dimensions"),
+            Longs("window_strides"),
+            Longs("base_dilations"),
+            Longs("window_dilations"),
+            Longs("padding"),
+        ],
+        16 => &[
+            Longs("offset_dims"),
+            Longs("collapsed_slice_dims"),
+            Longs("start_index_map"),
+            Long("index_vector_dim"),
+            Longs("slice_sizes"),
+        ],
+        20 => &[Word("reduce_function", &["UNSUPPORTED", "ADD", "MUL", "MINIMUM", "MAXIMUM", "ALL", "ANY"])],
         _ => &[],
     }
 }
 
 /// A builtin operator's options, under the schema's names.
 pub(super) fn attributes(operator: Table) -> Result<Vec<(String, Attribute)>> {
-    let Some(options) = operator.table(4)? else { return Ok(Vec::new()) };
+    let (options, fields) = match (operator.table(4)?, operator.table(12)?) {
+        (_, Some(options)) => (options, further_fields(operator.number(11, 0)?)),
+        (Some(options), _) => (options, fields(operator.number(3, 0)?)),
+        _ => return Ok(Vec::new()),
+    };
     let mut attributes = Vec::new();
-    for (n, &field) in fields(operator.number(3, 0)?).iter().enumerate() {
+    for (n, &field) in fields.iter().enumerate() {
         let (name, value) = match field {
             Int(name) => (name, Attribute::Int(options.number(n, 0i32)?.into())),
             Factor(name) => (name, Attribute::Int(options.number(n, 1i32)?.into())),
             Float(name) => (name, Attribute::Float(options.number(n, 0.0)?)),
             Flag(name) => (name, Attribute::Int(options.number(n, 0u8)?.into())),
             Ints(name) => (name, Attribute::Ints(options.numbers::<i32>(n)?.into_iter().map(i64::from).collect())),
+            SetFlag(name) => (name, Attribute::Int(options.number(n, 1u8)?.into())),
+            Long(name) => (name, Attribute::Int(options.number(n, 0)?)),
+            Longs(name) => (name, Attribute::Ints(options.numbers(n)?)),
+            Floats(name) => (name, Attribute::Floats(options.numbers(n)?)),
             Word(name, words) => {
                 let code = options.number(n, 0u8)?;
                 let word = words.get(usize::from(code)).map_or_else(|| code.to_string(), |&word| word.into());
@@ -156,4 +226,24 @@ pub(super) fn attributes(operator: Table) -> Result<Vec<(String, Attribute)>> {
         attributes.push((name.into(), value));
     }
     Ok(attributes)
+}
+
+/// The options of MediaPipe's operators are a C structure of 32-bit integers. None for any other operator.
+pub(super) fn mediapipe_attributes(operator: &str, bytes: &[u8]) -> Option<Vec<(String, Attribute)>> {
+    let fields: &[Field] = match operator {
+        "Convolution2DTransposeBias" => &[PADDING, STRIDE_W, STRIDE_H],
+        "MaxPoolingWithArgmax2D" | "MaxUnpooling2D" => fields(5),
+        _ => return None,
+    };
+    let attribute = |(field, bytes): (&Field, &[u8; 4])| match (*field, i32::from_le_bytes(*bytes)) {
+        // In C, the kinds of padding count from 1.
+        (Word(name, words), code) => {
+            let word =
+                usize::try_from(code).ok().and_then(|code| words.get(code.checked_sub((name == "padding").into())?));
+            Some((name.into(), Attribute::Text(word.map_or(code.to_string(), |&word| word.into()).into())))
+        }
+        (Int(name), number) => Some((name.into(), Attribute::Int(number.into()))),
+        _ => None,
+    };
+    Some(fields.iter().zip(bytes.as_chunks().0).filter_map(attribute).collect())
 }

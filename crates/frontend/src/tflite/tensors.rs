@@ -8,12 +8,25 @@ use bytes::Bytes;
 use modelc_ir::{ElementType, Quantization, Scalar, Tensor};
 use std::collections::HashSet;
 
+/// A kind of further details of a quantization.
+const BLOCKWISE: u8 = 2;
+
 pub(super) struct Entry {
     pub declared: Declared,
     /// The sizes in the file, where open dimensions have a placeholder.
     pub dims: Vec<usize>,
     pub stored: Option<Result<Tensor>>,
     pub is_variable: bool,
+    pub is_complex: bool,
+    pub blocks: Option<Blocks>,
+}
+
+/// Weights that have a scale for each block. The scales and the zero points are tensors of their own.
+#[derive(Clone)]
+pub(super) struct Blocks {
+    pub scales: i32,
+    pub zero_points: i32,
+    pub shape: Vec<i64>,
 }
 
 impl Entry {
@@ -21,7 +34,7 @@ impl Entry {
     pub fn plain(ty: ElementType, dims: Vec<usize>) -> Self {
         let sizes = dims.iter().copied().map(DeclaredDim::Fixed).collect();
         let declared = Declared { ty: Some(ty), dims: Some(sizes), ..Declared::default() };
-        Self { declared, dims, stored: None, is_variable: false }
+        Self { declared, dims, stored: None, is_variable: false, is_complex: false, blocks: None }
     }
 
     /// A tensor with this one's type and quantization.
@@ -75,27 +88,48 @@ pub(super) fn read(file: &Bytes, buffers: &[Table], graph: Table, names: &mut Na
             buffer => entry(buffers, buffer, "buffer")?.data(0, 1)?,
         };
         let (sparsity, is_external) = (table.table(6)?, table.number(10, 0u32)? != 0);
+        let (bits, details) = (schema::packed_bits(code), parameters.map_or(Ok(0), |table| table.number(4, 0u8))?);
         let stored = (!data.is_empty() || is_external).then(|| {
             ensure!(!is_external, "weights in another file are not supported");
+            ensure!(details <= BLOCKWISE, "weights with scales along several axes are not supported");
             let ty = element_type(&declared)?;
             if let Some(format) = sparsity {
-                ensure!(code != schema::INT4, "sparse int4 weights are not supported");
+                ensure!(bits.is_none(), "sparse weights of fewer than 8 bits are not supported");
                 let values = Tensor::from_bytes(ty, [data.len() / ty.bytes()], file.slice_ref(data))?;
                 return sparse::densify(format, &values, &dims);
             }
             table.spend(data.len())?;
-            let bytes = if code == schema::INT4 { unpack_int4(data, &dims) } else { file.slice_ref(data) };
+            let bytes = bits.map_or_else(|| file.slice_ref(data), |bits| unpack(data, bits, ty, &dims));
             Ok(Tensor::from_bytes(ty, dims.clone(), bytes)?)
         });
-        ensure!(code != schema::INT4 || stored.is_some(), "only weights may be int4, not {:?}", declared.name);
-        Ok(Entry { declared, dims, stored, is_variable: table.number(5, 0u8)? != 0 })
+        ensure!(bits.is_none() || stored.is_some(), "only weights may have fewer than 8 bits, not {:?}", declared.name);
+        let blocks = parameters.filter(|_| details == BLOCKWISE).map(|table| blocks(table, dims.len())).transpose()?;
+        let (is_variable, is_complex) = (table.number(5, 0u8)? != 0, code == schema::COMPLEX64);
+        Ok(Entry { declared, dims, stored, is_variable, is_complex, blocks })
     };
     graph.tables(0)?.into_iter().enumerate().map(tensor).collect()
 }
 
-fn unpack_int4(data: &[u8], dims: &[usize]) -> Bytes {
-    let len = dims.iter().fold(1usize, |len, &dim| len.saturating_mul(dim));
-    data.iter().flat_map(|&byte| [byte << 4, byte]).map(|high| (high as i8 >> 4) as u8).take(len).collect()
+fn unpack(data: &[u8], bits: u32, ty: ElementType, dims: &[usize]) -> Bytes {
+    let (len, unused) = (dims.iter().fold(1usize, |len, &dim| len.saturating_mul(dim)), 8 - bits);
+    let highs = data.iter().flat_map(|&byte| (0..=unused).rev().step_by(bits as usize).map(move |shift| byte << shift));
+    highs
+        .map(|high| if ty == ElementType::I8 { (high as i8 >> unused) as u8 } else { high >> unused })
+        .take(len)
+        .collect()
+}
+
+fn blocks(parameters: Table, rank: usize) -> Result<Blocks> {
+    let table = parameters.table(5)?.ok_or_else(|| damaged("a tensor's blocks are not described"))?;
+    let mut shape = table.numbers::<i32>(3)?;
+    if shape.is_empty() {
+        shape = [vec![1; rank.saturating_sub(1)], vec![table.number(2, 0)?]].concat();
+    }
+    Ok(Blocks {
+        scales: table.number(0, 0)?,
+        zero_points: table.number(1, 0)?,
+        shape: shape.into_iter().map(i64::from).collect(),
+    })
 }
 
 fn element_type(declared: &Declared) -> Result<ElementType> {

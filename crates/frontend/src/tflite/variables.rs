@@ -2,7 +2,7 @@
 
 use crate::network::{Declared, Subgraph};
 use crate::problem::Result;
-use modelc_ir::Tensor;
+use modelc_ir::{Scalar, Tensor};
 use std::collections::BTreeMap;
 
 /// A resource's container and shared name.
@@ -45,4 +45,18 @@ pub(super) fn states(variables: Variables, graph: &mut Subgraph) -> Vec<(String,
         }
     }
     states
+}
+
+/// A first value, in the scale that its variable is used with.
+pub(super) fn requantized(value: Tensor, from: &Declared, to: &Declared) -> Tensor {
+    let scales = from.scale_and_zero_point().zip(to.scale_and_zero_point());
+    let Some(((scale, zero), (new_scale, new_zero))) =
+        scales.filter(|(from, to)| from != to && from.0 > 0.0 && to.0 > 0.0)
+    else {
+        return value;
+    };
+    Tensor::from_fn(value.ty(), value.dims(), |n| {
+        let steps = (value.get(n).to_f64() - f64::from(zero)) * f64::from(scale) / f64::from(new_scale);
+        Scalar::from_f64(value.ty(), steps.round() + f64::from(new_zero))
+    })
 }

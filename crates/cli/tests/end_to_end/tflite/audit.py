@@ -11,6 +11,8 @@ from cases import F32, I8, I16, I32, I64, U8, U32, Case, bias, constant, data, l
 from models import Array, Tensor, run_micro, serialize
 
 UNARY = "ABS CEIL COS ELU EXP FLOOR HARD_SWISH LOG LOGICAL_NOT NEG RELU RELU6 ROUND SIN SQRT SQUARE ZEROS_LIKE"
+# Micro does not rescale the first two, and forgets the zero point in the others.
+WRONG_IN_MICRO = ("RELU6 int8", "RELU6 int16", "ZEROS_LIKE int8", "ADD_N int8", "CUMSUM int8 int32")
 COMPARISONS = "EQUAL NOT_EQUAL LESS LESS_EQUAL GREATER GREATER_EQUAL"
 
 
@@ -140,4 +142,4 @@ def every_type() -> Iterator[Case]:
         for ty in (F32, I8, U8, I16, I32, I64, U32, "bool"):
             for case in filter(micro_runs, family(ty)):
                 # Micro takes this one, but never works out its scales, and so finds nothing greater.
-                yield replace(case, litert=case.name == "GREATER int16 bool")
+                yield replace(case, litert=case.name == "GREATER int16 bool", is_real=case.name in WRONG_IN_MICRO)

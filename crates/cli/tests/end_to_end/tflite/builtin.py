@@ -54,7 +54,7 @@ def activations() -> Iterator[Case]:
         shape = [2, 8] if ty == F32 else [8, 32]
         x, y = data(ty, shape, 8), data(ty, shape, 6)
         for operator in ["RELU", "RELU6"] + ["ABS"] * (ty != U8) + ["HARD_SWISH"] * (ty != I16):
-            yield one(operator, [x], y)
+            yield replace(one(operator, [x], y), is_real=operator == "RELU6" and ty in (I8, I16))
         for operator in ["RELU_0_TO_1", "RELU_N1_TO_1"] * (ty != I16) + ["EXP"] * (ty in (F32, I8)):
             yield one(operator, [x], data(ty, shape, 2), litert=True)
         for approximate in [False, True] * (ty != I16):

@@ -1,7 +1,7 @@
 """What the cases are made of: tensors with seeded scales and values, and models of one node."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -22,11 +22,20 @@ class Case:
     least: float = -4
     infers_shapes: bool = False
     feed: Callable[[Tensor], Array] | None = None
+    # LiteRT's set of kernels, if its reference kernels lack the operator.
+    resolver: str = "BUILTIN_REF"
+    # The answer is that of the same model in floats, since Micro has none or one that is more than a step off.
+    is_real: bool = False
+    # Options that leave sizes to run time, and the shapes of the inputs in each call.
+    ranges: dict[str, tuple[int, int]] = field(default_factory=dict)
+    shapes: list[list[list[int]]] = field(default_factory=list)
 
 
 def values(tensor: Tensor, least: float = -4) -> Array:
     if tensor.type == "bool":
         return RANDOM.random(tensor.shape) < 0.5
+    if tensor.type == "complex64":
+        return np.asarray(RANDOM.uniform(-4, 4, [*tensor.shape, 2]), F32).view(tensor.type)[..., 0]
     if tensor.type.startswith("float"):
         return np.asarray(RANDOM.uniform(least, 4, tensor.shape), tensor.type)
     limits = np.iinfo(tensor.type)

@@ -1,10 +1,12 @@
 //! Small TFLite models against the answers that `record.py` wrote down, and files that are damaged.
 
+mod options;
+
 use crate::workbench::quick_harness;
 use modelc_eval::{Tolerance, compare};
-use modelc_frontend::{ImportOptions, Model, Problems};
+use modelc_frontend::{ImportOptions, Model, Problems, Size};
 use modelc_harness::{Harness, Language};
-use modelc_ir::{Graph, Tensor, ValueId, fixed_shape};
+use modelc_ir::{Graph, Tensor, ValueId};
 use serde_json::Value;
 use std::collections::BTreeSet;
 
@@ -17,6 +19,8 @@ struct Case {
     /// For each call.
     inputs: Vec<Vec<Tensor>>,
     outputs: Vec<Vec<Tensor>>,
+    /// The answers are real results that were rounded once, so an integer may be a step away.
+    is_real: bool,
 }
 
 fn records() -> impl Iterator<Item = Value> {
@@ -32,10 +36,25 @@ fn model(name: &str) -> Vec<u8> {
     bytes(&records().find(|record| record["name"] == name).unwrap()["model"])
 }
 
+fn ranges(record: &Value) -> ImportOptions {
+    let range = |(name, ends): (&String, &Value)| {
+        let [least, most] = [0, 1].map(|end| ends[end].as_u64().unwrap() as usize);
+        (name.clone(), Size::Range(least..=most))
+    };
+    ImportOptions {
+        dims: record["ranges"].as_object().into_iter().flatten().map(range).collect(),
+        ..Default::default()
+    }
+}
+
 fn import(model: &[u8]) -> Result<Graph, Problems> {
+    import_with(model, &ImportOptions::default())
+}
+
+fn import_with(model: &[u8], options: &ImportOptions) -> Result<Graph, Problems> {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, model).unwrap();
-    Ok(Model::read(file.path())?.import(&ImportOptions::default())?.graph)
+    Ok(Model::read(file.path())?.import(options)?.graph)
 }
 
 fn case(record: (usize, Value)) -> Case {
@@ -44,27 +63,39 @@ fn case(record: (usize, Value)) -> Case {
 
 fn try_case((line, record): (usize, Value)) -> Result<Case, String> {
     let name = format!("line {}, {}", line + 1, record["name"]);
-    let graph = import(&bytes(&record["model"])).map_err(|problems| format!("{name}: {problems}\n"))?;
+    let graph =
+        import_with(&bytes(&record["model"]), &ranges(&record)).map_err(|problems| format!("{name}: {problems}\n"))?;
     let calls = |key: &str, ports: &[ValueId]| {
         assert_eq!(record[key].as_array().unwrap().len(), ports.len(), "{name}");
         let mut calls = vec![Vec::new(); record["calls"].as_u64().unwrap() as usize];
         for (n, port) in ports.iter().map(|&port| &graph[port]).enumerate() {
             let all = bytes(&record[key][n]);
-            assert_eq!(all.len(), calls.len() * port.bytes(), "{name}");
-            for (call, part) in calls.iter_mut().zip(all.chunks(port.bytes())) {
-                call.push(Tensor::from_bytes(port.ty, fixed_shape(&port.shape).unwrap(), part.to_vec()).unwrap());
+            let mut rest = &all[..];
+            for (number, call) in calls.iter_mut().enumerate() {
+                let dims = serde_json::from_value(record["shapes"][key][n][number].clone()).unwrap_or(port.extents());
+                let part = rest.split_off(..dims.iter().product::<usize>() * port.ty.bytes()).expect(&name);
+                call.push(Tensor::from_bytes(port.ty, dims, part.to_vec()).unwrap());
             }
+            assert!(rest.is_empty(), "{name}");
         }
         calls
     };
-    Ok(Case { inputs: calls("inputs", graph.inputs()), outputs: calls("outputs", graph.outputs()), name, graph })
+    let (inputs, outputs) = (calls("inputs", graph.inputs()), calls("outputs", graph.outputs()));
+    Ok(Case { inputs, outputs, name, graph, is_real: record["source"] == "real numbers" })
+}
+
+fn is_within_a_step(got: &Tensor, want: &Tensor) -> bool {
+    let is_quantized = want.ty().is_integer() && want.ty().bytes() <= 2;
+    let is_near = got.iter().zip(want.iter()).all(|(got, want)| (got.to_f64() - want.to_f64()).abs() <= 1.0);
+    is_quantized && (got.ty(), got.dims()) == (want.ty(), want.dims()) && is_near
 }
 
 impl Case {
     fn first_mismatch(&self, got: &[Vec<Tensor>]) -> Option<String> {
         assert_eq!(got.concat().len(), self.outputs.concat().len());
         got.iter().zip(&self.outputs).enumerate().find_map(|(call, (got, want))| {
-            let mismatch = got.iter().zip(want).find_map(|(got, want)| compare(got, want, Tolerance::Element).err())?;
+            let mut pairs = got.iter().zip(want).filter(|(got, want)| !(self.is_real && is_within_a_step(got, want)));
+            let mismatch = pairs.find_map(|(got, want)| compare(got, want, Tolerance::Element).err())?;
             Some(format!("{}, call {call}: {mismatch}\n", self.name))
         })
     }
@@ -93,7 +124,7 @@ fn every_recorded_model_converts_to_the_same_graph() {
     let file = tempfile::NamedTempFile::new().unwrap();
     let difference = |record: Value| {
         std::fs::write(&file, bytes(&record["model"])).unwrap();
-        let difference = crate::convert::difference_after_converting(file.path(), &ImportOptions::default())?;
+        let difference = crate::convert::difference_after_converting(file.path(), &ranges(&record))?;
         Some(format!("{}: {difference:.600}\n", record["name"]))
     };
     let differences: String = records().filter_map(difference).collect();
@@ -122,7 +153,7 @@ fn every_operator_has_a_recorded_answer() {
 fn compiled(harness: Harness, first: usize, steps: [usize; 2]) {
     let chosen =
         records().enumerate().filter(|(line, record)| line % steps[usize::from(record["calls"] != 1)] == first);
-    let cases: Vec<_> = chosen.map(case).collect();
+    let cases: Vec<_> = chosen.filter(|(_, record)| record["shapes"].is_null()).map(case).collect();
     let options = modelc_passes::Options { isas: modelc_build::Target::Native.isas(), ..Default::default() };
     let lower = |case: &Case| modelc_passes::compile(case.graph.clone(), &options, &mut |_, _| ()).unwrap().module;
     let modules: Vec<_> = cases.iter().map(lower).collect();
@@ -169,7 +200,9 @@ fn a_file_that_is_cut_short_is_called_damaged() {
 fn a_changed_byte_gives_an_error_or_a_sound_graph() {
     let names = ["CONV_2D int8 int32", "SVDF int8 int32", "READ_VARIABLE float32", "WHILE with variables"];
     let custom = ["SignalStacker int16", "SignalRfft int16", "DENSIFY float32", "TFLM_DECODE uint8 int16"];
-    for whole in names.into_iter().chain(custom).map(model) {
+    let further =
+        ["EMBEDDING_LOOKUP blockwise int2", "STABLEHLO_SCATTER float32 int64", "RFFT2D float32 int32 complex64"];
+    for whole in names.into_iter().chain(custom).chain(further).map(model) {
         for at in 0..whole.len() {
             let mut changed = whole.clone();
             changed[at] ^= [0x01, 0x80, 0xff][at % 3];
@@ -177,6 +210,16 @@ fn a_changed_byte_gives_an_error_or_a_sound_graph() {
                 modelc_ir::verify(&graph).unwrap();
             }
         }
+    }
+}
+
+#[test]
+fn weights_in_blocks_keep_four_bits() {
+    for name in ["FULLY_CONNECTED blockwise int4", "EMBEDDING_LOOKUP blockwise int4"] {
+        let options = modelc_passes::Options { isas: modelc_build::Target::Portable.isas(), ..Default::default() };
+        let module = modelc_passes::compile(import(&model(name)).unwrap(), &options, &mut |_, _| ()).unwrap().module;
+        // They have about a thousand weights, and panels are padded.
+        assert!(module.data.len() < 2048, "{name}: {} bytes", module.data.len());
     }
 }
 

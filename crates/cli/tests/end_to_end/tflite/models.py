@@ -24,6 +24,9 @@ class Tensor:
     data: Array | None = None
     is_variable: bool = False
     sparsity: Any = None
+    open_axes: tuple[int, ...] = ()
+    # The scales, and how many weights of a row share one.
+    blocks: "tuple[Tensor, int] | None" = None
 
 
 @dataclass
@@ -42,6 +45,7 @@ class Graph:
     inputs: list[Tensor]
     nodes: list[Node]
     outputs: list[Tensor]
+    signature: str = ""
 
 
 def _tensor(model: Any, tensor: Tensor, name: str) -> Any:
@@ -49,6 +53,8 @@ def _tensor(model: Any, tensor: Tensor, name: str) -> Any:
     stored.name, stored.shape, stored.isVariable = name, tensor.shape, tensor.is_variable
     stored.type = getattr(schema.TensorType, tensor.type.upper())
     stored.sparsity = tensor.sparsity
+    if tensor.open_axes:
+        stored.shapeSignature = [-1 if axis in tensor.open_axes else size for axis, size in enumerate(tensor.shape)]
     if tensor.data is not None:
         stored.buffer = len(model.buffers)
         model.buffers.append(schema.BufferT())
@@ -62,9 +68,14 @@ def _tensor(model: Any, tensor: Tensor, name: str) -> Any:
 
 def _subgraph(model: Any, graph: Graph) -> Any:
     operands = [tensor for node in graph.nodes for tensor in node.inputs + node.outputs if tensor]
-    tensors = list(dict.fromkeys(graph.inputs + operands))
+    tensors = list(dict.fromkeys(graph.inputs + operands + [t.blocks[0] for t in operands if t.blocks]))
     stored = schema.SubGraphT()
     stored.tensors = [_tensor(model, tensor, f"t{n}") for n, tensor in enumerate(tensors)]
+    for tensor, entry in zip(tensors, stored.tensors, strict=True):
+        if tensor.blocks:
+            details = schema.BlockwiseQuantizationT(tensors.index(tensor.blocks[0]), -1, tensor.blocks[1])
+            kind = schema.QuantizationDetails.BlockwiseQuantization
+            entry.quantization = schema.QuantizationParametersT(detailsType=kind, details=details)
     stored.inputs, stored.outputs = ([tensors.index(t) for t in ends] for ends in (graph.inputs, graph.outputs))
     stored.operators = []
     for node in graph.nodes:
@@ -79,7 +90,10 @@ def _subgraph(model: Any, graph: Graph) -> Any:
         model.operatorCodes.append(code)
         operator.inputs = [tensors.index(tensor) if tensor else -1 for tensor in node.inputs]
         operator.outputs = [tensors.index(tensor) for tensor in node.outputs]
-        if node.options:
+        if hasattr(schema.BuiltinOptions2, f"{node.options}Options"):
+            operator.builtinOptions2Type = getattr(schema.BuiltinOptions2, f"{node.options}Options")
+            operator.builtinOptions2 = getattr(schema, f"{node.options}OptionsT")(**node.fields)
+        elif node.options:
             operator.builtinOptionsType = getattr(schema.BuiltinOptions, f"{node.options}Options")
             operator.builtinOptions = getattr(schema, f"{node.options}OptionsT")(**node.fields)
         stored.operators.append(operator)
@@ -90,21 +104,24 @@ def serialize(graphs: list[Graph]) -> bytes:
     model = schema.ModelT()
     model.version, model.buffers, model.operatorCodes = 3, [schema.BufferT()], []
     model.subgraphs = [_subgraph(model, graph) for graph in graphs]
+    named = [(n, graph.signature) for n, graph in enumerate(graphs) if graph.signature]
+    model.signatureDefs = [schema.SignatureDefT([], [], name, n) for n, name in named] or None
     builder = flatbuffers.Builder()
     builder.Finish(model.Pack(builder), b"TFL3")
     return bytes(builder.Output())
 
 
-def _litert(model: bytes) -> Any:
-    interpreter = Interpreter(model_content=model, experimental_op_resolver_type=OpResolverType.BUILTIN_REF)
+def run_litert(model: bytes, calls: list[list[Array]], resolver: str = "BUILTIN_REF") -> list[list[Array]]:
+    interpreter = Interpreter(model_content=model, experimental_op_resolver_type=OpResolverType[resolver])
     interpreter.allocate_tensors()
-    return interpreter
-
-
-def run_litert(model: bytes, calls: list[list[Array]]) -> list[list[Array]]:
-    interpreter, answers = _litert(model), []
+    answers = []
     for inputs in calls:
-        for detail, value in zip(interpreter.get_input_details(), inputs, strict=True):
+        given = list(zip(interpreter.get_input_details(), inputs, strict=True))
+        if any(tuple(detail["shape"]) != value.shape for detail, value in given):
+            for detail, value in given:
+                interpreter.resize_tensor_input(detail["index"], value.shape)
+            interpreter.allocate_tensors()
+        for detail, value in given:
             interpreter.set_tensor(detail["index"], value)
         interpreter.invoke()
         answers.append([interpreter.get_tensor(detail["index"]) for detail in interpreter.get_output_details()])

@@ -20,9 +20,9 @@ def recurrent() -> Iterator[Case]:
         fields = {"fusedActivationFunction": 4, "cellClip": 0.0 if time_major else 0.9, "timeMajor": time_major}
         yield one("UNIDIRECTIONAL_SEQUENCE_LSTM", inputs, y, "UnidirectionalSequenceLSTM", **fields)
     for ty, kept in [(F32, F32), (I8, I8), (I8, I16)]:
-        x, state, time = data(ty, [2, 3]), replace(data(kept, [2, 30], 2), is_variable=True), weights(kept, [6, 5])
+        x, state, time = data(ty, [2, 3]), replace(data(kept, [2, 30], 5), is_variable=True), weights(kept, [6, 5])
         inputs = [x, weights(ty, [6, 3]), time, bias(state, time, 3, I32), state]
-        yield one("SVDF", inputs, data(ty, [2, 3]), "SVDF", rank=2, fusedActivationFunction=1)
+        yield one("SVDF", inputs, data(ty, [2, 3]), "SVDF", rank=2, fusedActivationFunction=int(ty == F32))
     x, old, y, handle = data(F32, [2]), data(F32, [2]), data(F32, [2]), Tensor("resource", [])
     named = Node("VAR_HANDLE", [], [handle], "VarHandle", {"container": "", "sharedName": "total"})
     nodes = [Node("CALL_ONCE", [], [], "CallOnce", {"initSubgraphIndex": 1}), named]

@@ -44,6 +44,9 @@ pub(super) fn output_type(node: &Node) -> Result<ElementType> {
 }
 
 impl Affine {
+    /// From -1 to 1 in 16 bits.
+    pub const FRACTION: Self = Self { ty: I16, scale: 1.0 / 32768.0, zero: 0 };
+
     fn new(declared: Option<&Declared>, ty: ElementType) -> Result<Self> {
         let Quantization { scales, zero_points, .. } = quantization(declared)?;
         ensure!(is_quantized(ty) || ty == I32, "it does not take quantized {ty}");
@@ -61,6 +64,22 @@ impl Affine {
 
     pub fn output(node: &Node) -> Result<Self> {
         Self::new(node.declared_output(0), output_type(node)?)
+    }
+
+    /// None if the input's numbers stand for themselves.
+    pub fn given(g: &Builder, node: &Node, input: usize) -> Option<Self> {
+        Self::input(g, node, input).ok().filter(|affine| is_quantized(affine.ty))
+    }
+
+    pub fn declared(declared: Option<&Declared>) -> Option<Self> {
+        Self::new(declared, declared?.ty.filter(|&ty| is_quantized(ty))?).ok()
+    }
+
+    /// Whether every integer means the same in both, to less than a step.
+    pub fn is_near(self, other: Self) -> bool {
+        let (ratio, (low, high)) = (self.wide_scale() / other.wide_scale(), limits(self.ty));
+        let is_kept = |q: i64| ((q - self.zero) as f64 * ratio - (q - other.zero) as f64).abs() < 0.75;
+        self.ty == other.ty && is_kept(low) && is_kept(high)
     }
 
     pub fn wide_scale(self) -> f64 {
@@ -83,7 +102,7 @@ impl Affine {
         self,
         x: Expr<'a>,
         form: &Rescaling,
-        numbers: [Expr<'a>; 4],
+        numbers: [Expr<'a>; 5],
         activation: Activation,
     ) -> Expr<'a> {
         let (low, high) = self.bounds(activation);

@@ -6,27 +6,35 @@ use super::products::centred;
 
 pub(crate) const OPERATORS: &[Operator] = &[
     builtin("ADD", Numbers, |g, node| add(g, node, |a, b| a + b)),
-    builtin("ADD_N", FloatsAnd(&[I8, I32]), add_all),
-    builtin("DIV", FloatsAnd(&[I8, U8, I16, I32]), div),
+    builtin("ADD_N", Numbers, add_all),
+    builtin("ATAN2", Floats, |g, node| raw(g, node, angle)),
+    builtin("BITWISE_XOR", Integers, |g, node| raw(g, node, |a, b| a ^ b)),
+    builtin("DIV", Numbers, div),
     builtin("EQUAL", Any, |g, node| compare(g, node, |a, b| a.equals(b))),
-    builtin("FLOOR_DIV", FloatsAnd(&[I32]), |g, node| plain(g, node, floor_div)),
-    builtin("FLOOR_MOD", FloatsAnd(&[I32]), |g, node| plain(g, node, floor_mod)),
+    builtin("FLOOR_DIV", Numbers, |g, node| floored(g, node, floor_div, |a, b| a / b)),
+    builtin("FLOOR_MOD", Numbers, |g, node| floored(g, node, floor_mod, |a, b| a % b)),
     builtin("GREATER", Numbers, |g, node| compare(g, node, |a, b| a.greater(b))),
     builtin("GREATER_EQUAL", Numbers, |g, node| compare(g, node, |a, b| a.greater_or_equal(b))),
     builtin("LESS", Numbers, |g, node| compare(g, node, |a, b| a.less(b))),
     builtin("LESS_EQUAL", Numbers, |g, node| compare(g, node, |a, b| a.less_or_equal(b))),
     builtin("LOGICAL_AND", Bools, |g, node| raw(g, node, |a, b| a & b)),
     builtin("LOGICAL_OR", Bools, |g, node| raw(g, node, |a, b| a | b)),
-    builtin("MAXIMUM", Numbers, |g, node| raw(g, node, |a, b| a.max(b))),
-    builtin("MINIMUM", Numbers, |g, node| raw(g, node, |a, b| a.min(b))),
+    builtin("MAXIMUM", Numbers, |g, node| pick(g, node, |a, b| a.max(b))),
+    builtin("MINIMUM", Numbers, |g, node| pick(g, node, |a, b| a.min(b))),
     builtin("MUL", Numbers, mul),
     builtin("NOT_EQUAL", Any, |g, node| compare(g, node, |a, b| !a.equals(b))),
-    builtin("POW", Floats, |g, node| raw(g, node, |a, b| a.pow(b))),
+    builtin("POW", Numbers, |g, node| real(g, node, |a, b| a.pow(b))),
     builtin("PRELU", QUANTIZED, prelu),
-    builtin("SELECT_V2", Bools, |g, node| {
-        Ok(g.map([node.input(0)?, node.input(1)?, node.input(2)?], |[condition, yes, no]| condition.select(yes, no))?)
-    }),
-    builtin("SQUARED_DIFFERENCE", FloatsAnd(&[I8, I16, I32]), squared_difference),
+    builtin("RIGHT_SHIFT", Integers, |g, node| raw(g, node, |a, b| a >> b.clamp(0, i64::from(a.ty().bits()) - 1))),
+    builtin("SELECT", Bools, |g, node| select(g, node, true)),
+    builtin("SELECT_V2", Bools, |g, node| select(g, node, false)),
+    builtin("SQUARED_DIFFERENCE", Numbers, squared_difference),
+    builtin("STABLEHLO_ADD", Numbers, |g, node| real(g, node, |a, b| a + b)),
+    builtin("STABLEHLO_AND", Any, |g, node| raw(g, node, |a, b| a & b)),
+    builtin("STABLEHLO_MAXIMUM", Numbers, |g, node| pick(g, node, |a, b| a.max(b))),
+    builtin("STABLEHLO_MINIMUM", Numbers, |g, node| pick(g, node, |a, b| a.min(b))),
+    builtin("STABLEHLO_MULTIPLY", Numbers, |g, node| real(g, node, |a, b| a * b)),
+    builtin("STABLEHLO_SHIFT_LEFT", Integers, |g, node| raw(g, node, |a, b| a << b)),
     builtin("SUB", Numbers, |g, node| add(g, node, |a, b| a - b)),
 ];
 
@@ -43,8 +51,53 @@ fn plain(g: &mut Builder, node: &Node, write: Binary) -> Result<ValueId> {
     raw(g, node, |a, b| activation.apply(write(a, b)))
 }
 
+/// A formula of what the operands stand for.
+fn real(g: &mut Builder, node: &Node, write: Binary) -> Result<ValueId> {
+    let Some([left, right]) = operands(g, node)? else { return plain(g, node, write) };
+    let output = Affine::output(node)?;
+    raw(g, node, |a, b| output.nearest(write(left.real(a), right.real(b)) / output.wide_scale()))
+}
+
+/// A formula that gives one of its operands.
+fn pick(g: &mut Builder, node: &Node, write: Binary) -> Result<ValueId> {
+    let operands = [like_output(g, node, 0)?, like_output(g, node, 1)?];
+    Ok(g.map(operands, |[a, b]| write(a, b))?)
+}
+
+/// In the first version, a list of conditions chooses whole rows.
+fn select(g: &mut Builder, node: &Node, by_rows: bool) -> Result<ValueId> {
+    let (mut condition, yes, no) = (node.input(0)?, like_output(g, node, 1)?, like_output(g, node, 2)?);
+    if by_rows && g[condition].rank() == 1 && g[yes].rank() > 1 {
+        condition = along_axis(g, condition, 0, g[yes].rank())?;
+    }
+    Ok(g.map([condition, yes, no], |[condition, yes, no]| condition.select(yes, no))?)
+}
+
+/// None for numbers that stand for themselves, as narrow integers do if none of the node's tensors has a scale.
 fn operands(g: &Builder, node: &Node) -> Result<Option<[Affine; 2]>> {
-    is_quantized(g[node.input(0)?].ty).then(|| Ok([Affine::input(g, node, 0)?, Affine::input(g, node, 1)?])).transpose()
+    let tensors = [node.declared_input(0), node.declared_input(1), node.declared_output(0)];
+    let has_scales = tensors.iter().flatten().any(|declared| declared.quantization.is_some());
+    let is_scaled = has_scales && is_quantized(g[node.input(0)?].ty);
+    is_scaled.then(|| Ok([Affine::input(g, node, 0)?, Affine::input(g, node, 1)?])).transpose()
+}
+
+fn angle<'a>(y: Expr<'a>, x: Expr<'a>) -> Expr<'a> {
+    // A zero has a sign too.
+    let is_negative = |number: Expr<'a>| number.less(0.0) | (1.0 / number).less(0.0);
+    let slope = y.abs().equals(x.abs()).select((!y.equals(0.0)).cast(y.ty()), (y / x).abs());
+    let acute = slope.unary(modelc_ir::Unary::Atan);
+    let size = is_negative(x).select(std::f64::consts::PI - acute, acute);
+    is_negative(y).select(-size, size)
+}
+
+/// Sizes are never negative, and a plain division of them can be followed through a range.
+fn floored(g: &mut Builder, node: &mut Node, any: Binary, of_sizes: Binary) -> Result<ValueId> {
+    let mut are_sizes = g[node.input(0)?].ty.bytes() >= 4 && g[node.input(0)?].ty.is_integer();
+    for input in 0..2 {
+        let sizes = node.known_sizes(g, node.input(input)?);
+        are_sizes &= sizes.is_some_and(|sizes| sizes.iter().all(|size| size.bounds().0 >= 0));
+    }
+    real(g, node, if are_sizes { of_sizes } else { any })
 }
 
 fn floor_mod<'a>(a: Expr<'a>, b: Expr<'a>) -> Expr<'a> {
@@ -87,25 +140,41 @@ fn add(g: &mut Builder, node: &Node, combine: Binary) -> Result<ValueId> {
     raw(g, node, |a, b| output.store_scaled(combine(aligned.operand(0, a), aligned.operand(1, b)), factor, activation))
 }
 
-/// From an exact sum of an input's steps to the output. Micro sums half steps with 20 fractional bits, and
-/// starts from the stored number 0 in place of a real zero.
+/// From an exact sum of an input's steps to the output. It rounds as Micro does, which sums half steps with 20
+/// fractional bits.
 pub(super) fn rescale_sum(g: &mut Builder, node: &Node, sum: ValueId) -> Result<ValueId> {
     let (input, output) = (Affine::input(g, node, 0)?, Affine::output(node)?);
-    let factor = Multiplier::new(input.wide_scale() / f64::from(1 << 19) / output.wide_scale())?;
-    Ok(g.map([sum], |[sum]| output.store(factor.apply((sum - input.zero) << 19), Activation::NONE))?)
+    let Multiplier { mantissa, exponent } =
+        Multiplier::new(input.wide_scale() / f64::from(1 << 19) / output.wide_scale())?;
+    Ok(g.map([sum], |[sum]| {
+        let product = shift_rounding(sum.cast(I64) * mantissa, 12);
+        output.store(shift_rounding(product, (-exponent).max(0)), Activation::NONE)
+    })?)
 }
 
 fn add_all(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
+    const BITS: i64 = 24;
+    let sum = |g: &mut Builder, terms: &[ValueId]| {
+        terms[1..].iter().try_fold(terms[0], |sum, &term| add_optional(g, sum, Some(term)))
+    };
     let mut terms = [&[node.input(0)?], &node.inputs_from(1)?[..]].concat();
-    let shared = is_quantized(g[terms[0]].ty).then(|| Affine::input(g, node, 0)).transpose()?;
-    if let Some(shared) = shared {
-        for (n, term) in terms.iter_mut().enumerate() {
-            ensure!(Affine::input(g, node, n)? == shared, "its inputs must have one scale and zero point");
-            *term = centred(g, *term, shared.zero, I32)?;
-        }
+    if Affine::given(g, node, 0).is_none() {
+        return sum(g, &terms);
     }
-    let sum = terms[1..].iter().try_fold(terms[0], |sum, &term| add_optional(g, sum, Some(term)))?;
-    if shared.is_some() { rescale_sum(g, node, sum) } else { Ok(sum) }
+    let inputs = (0..terms.len()).map(|n| Affine::input(g, node, n)).collect::<Result<Vec<_>>>()?;
+    let (output, share_a_scale) = (Affine::output(node)?, inputs.iter().all(|input| input.scale == inputs[0].scale));
+    for (term, input) in terms.iter_mut().zip(inputs) {
+        let weight = (input.wide_scale() / output.wide_scale() * f64::from(1 << BITS)).round().min(1e12) as i64;
+        *term = match share_a_scale {
+            true => centred(g, *term, input.zero, I32)?,
+            false => g.map([*term], |[q]| input.centre(q) * weight)?,
+        };
+    }
+    let sum = sum(g, &terms)?;
+    if share_a_scale {
+        return rescale_sum(g, node, sum);
+    }
+    Ok(g.map([sum], |[sum]| output.store(shift_rounding(sum, BITS), Activation::NONE))?)
 }
 
 fn squared_difference(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
@@ -120,6 +189,10 @@ fn squared_difference(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
 }
 
 fn mul(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
+    if node.choice("complex", &["NONE", "BOTH"])? == "BOTH" {
+        node.choice("fused_activation_function", &["NONE"])?;
+        return raw(g, node, super::complex::product);
+    }
     let Some([left, right]) = operands(g, node)? else { return plain(g, node, |a, b| a * b) };
     let (output, activation) = (Affine::output(node)?, Activation::fused(node)?);
     let factor = Multiplier::new(left.wide_scale() * right.wide_scale() / output.wide_scale())?;
@@ -153,12 +226,13 @@ fn prelu(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     })
 }
 
-/// Quantized operands are compared as real numbers with 8 fractional bits.
+/// Quantized operands are compared exactly. Micro keeps only 8 fractional bits of what they stand for.
 fn compare(g: &mut Builder, node: &Node, test: Binary) -> Result<ValueId> {
-    if quantization(node.declared_input(0)).is_err() {
+    let Some([left, right]) = operands(g, node)?.filter(|[left, right]| left != right) else {
         return raw(g, node, test);
-    }
-    let Some([left, right]) = operands(g, node)? else { return raw(g, node, test) };
-    let factors = [Multiplier::new(left.wide_scale())?, Multiplier::new(right.wide_scale())?];
-    raw(g, node, |a, b| test(factors[0].apply(left.centre(a) * 256), factors[1].apply(right.centre(b) * 256)))
+    };
+    // Both scales are whole multiples of this, unless one is a million times the other.
+    let unit = (left.wide_scale().max(right.wide_scale()).log2().floor() - 44.0).exp2();
+    let steps = [left, right].map(|operand| (operand.wide_scale() / unit).ceil() as i64);
+    raw(g, node, |a, b| test(left.centre(a) * steps[0], right.centre(b) * steps[1]))
 }

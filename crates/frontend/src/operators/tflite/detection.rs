@@ -1,6 +1,5 @@
 //! The last step of a single-shot detector: boxes from their anchors, and the best of those that overlap.
 
-use super::activation::real_values;
 use super::prelude::*;
 use crate::operators::control::scan_rows;
 use crate::operators::suppression::{DROPPED, Suppression};

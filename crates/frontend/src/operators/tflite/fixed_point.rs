@@ -58,21 +58,25 @@ impl Rescaling {
         }
     }
 
-    /// What to multiply by first, the mantissa, the bits to shift right by all but the last, and the last.
-    pub fn numbers(factor: Multiplier) -> [i64; 4] {
+    /// What to multiply by first, the most that can be multiplied by it, the mantissa, the bits to shift right by all
+    /// but the last, and the last.
+    pub fn numbers(factor: Multiplier) -> [i64; 5] {
+        // It leaves room for a zero point.
+        const MOST: i64 = ONE - (1 << 17);
+        let left = factor.exponent.clamp(0, 30);
         let right = if factor.mantissa == 0 { 2 } else { (-factor.exponent).clamp(0, 32) };
-        [1 << factor.exponent.clamp(0, 32), factor.mantissa, (right - 1).max(0), right.min(1)]
+        [1 << left, MOST >> left, factor.mantissa, (right - 1).max(0), right.min(1)]
     }
 
     /// Ties round away from zero, but only upwards if the caller will clamp negative results anyway.
     pub fn apply<'a>(
         &self,
         x: Expr<'a>,
-        [up, mantissa, first, last]: [Expr<'a>; 4],
+        [up, most, mantissa, first, last]: [Expr<'a>; 5],
         zero: i64,
         keeps_negatives: bool,
     ) -> Expr<'a> {
-        let y = if self.grows { x * up } else { x }.mul_fraction(mantissa);
+        let y = if self.grows { x.clamp(-most, most) * up } else { x }.mul_fraction(mantissa);
         if self.has_room {
             let y = if keeps_negatives { y + (y >> 31) } else { y };
             return (y.shr_in_range(first) + (2 * zero + 1)) >> 1;

@@ -1,24 +1,25 @@
-//! Operators that resize an image or rearrange its blocks.
+//! Operators that rearrange the blocks of an image.
 
 use super::movement::zero_point;
 use super::prelude::*;
+use crate::operators::padding::{UNPADDED, surround};
 
 pub(crate) const OPERATORS: &[Operator] = &[
     builtin("BATCH_TO_SPACE_ND", Any, batch_to_space).limited(BLOCKS),
     builtin("DEPTH_TO_SPACE", Any, depth_to_space),
-    builtin("RESIZE_BILINEAR", SIGNED, resize_bilinear).limited("the size must be constant"),
-    builtin("RESIZE_NEAREST_NEIGHBOR", Any, resize_nearest).limited("the size must be constant"),
     builtin("SPACE_TO_BATCH_ND", Any, space_to_batch).limited(BLOCKS),
     builtin("SPACE_TO_DEPTH", Any, space_to_depth),
 ];
 
-const BLOCKS: &str = "rank 3 or 4; the block and the borders must be constant";
-const MAX_SIDE: usize = 1 << 16;
+const BLOCKS: &str = "rank 3 or 4; the block must be constant";
+pub(super) const MAX_SIDE: usize = 1 << 16;
 
-fn rearrange(g: &mut Builder, x: ValueId, split: [usize; 6], order: [usize; 6], merged: [usize; 4]) -> Result<ValueId> {
-    let x = reshape(g, x, &split)?;
-    let x = g.transpose(x, &order)?;
-    reshape(g, x, &merged)
+/// Splits the axes into six, puts those in this order, and merges them again, so many at a time.
+fn rearrange(g: &mut Builder, x: ValueId, split: [Dim; 6], order: [usize; 6], merged: [usize; 4]) -> Result<ValueId> {
+    let x = g.reshape(x, split.to_vec())?;
+    let mut sizes = order.iter().map(|&axis| &split[axis]);
+    let (x, shape) = (g.transpose(x, &order)?, merged.map(|count| Dim::product(sizes.by_ref().take(count))));
+    Ok(g.reshape(x, shape.to_vec())?)
 }
 
 fn block_size(node: &Node) -> Result<usize> {
@@ -28,30 +29,29 @@ fn block_size(node: &Node) -> Result<usize> {
 }
 
 fn depth_to_space(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
-    let (x, side) = (node.input(0)?, block_size(node)?);
-    let [n, h, w, depth] = dims_of_rank(g, x)?;
-    let c = depth / (side * side);
-    rearrange(g, x, [n, h, w, side, side, c], [0, 1, 3, 2, 4, 5], [n, h * side, w * side, c])
+    let (x, side) = (like_output(g, node, 0)?, block_size(node)?);
+    let [n, h, w, depth] = shape_of_rank(g, x)?;
+    rearrange(g, x, [n, h, w, side.into(), side.into(), depth.div_floor(side * side)], [0, 1, 3, 2, 4, 5], [1, 2, 2, 1])
 }
 
 fn space_to_depth(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
-    let (x, side) = (node.input(0)?, block_size(node)?);
-    let [n, h, w, c] = dims_of_rank(g, x)?;
-    let (h, w) = (h / side, w / side);
-    rearrange(g, x, [n, h, side, w, side, c], [0, 1, 3, 2, 4, 5], [n, h, w, side * side * c])
+    let (x, side) = (like_output(g, node, 0)?, block_size(node)?);
+    let [n, h, w, c] = shape_of_rank(g, x)?;
+    let split = [n, h.div_floor(side), side.into(), w.div_floor(side), side.into(), c];
+    rearrange(g, x, split, [0, 1, 3, 2, 4, 5], [1, 1, 1, 3])
 }
 
 /// The input as an image, the block's height and width, and the borders. A sequence is an image of one column.
-fn blocks(g: &mut Builder, node: &mut Node) -> Result<(ValueId, [usize; 2], [usize; 4])> {
-    let x = node.input(0)?;
+fn blocks(g: &mut Builder, node: &mut Node) -> Result<(ValueId, [usize; 2], [Dim; 4])> {
+    let x = like_output(g, node, 0)?;
     let (x, block, borders) = if g[x].rank() == 3 {
-        let ([rows], [top, bottom]) = (constant_sizes(g, node, 1)?, constant_sizes(g, node, 2)?);
-        (unsqueeze(g, x, 2)?, [rows, 1], [top, bottom, 0, 0])
+        let ([rows], [top, bottom]) = (constant_sizes(g, node, 1)?, given_sizes(g, node, 2)?);
+        (unsqueeze(g, x, 2)?, [rows, 1], [top, bottom, Dim::ZERO, Dim::ZERO])
     } else {
-        (x, constant_sizes(g, node, 1)?, constant_sizes(g, node, 2)?)
+        (x, constant_sizes(g, node, 1)?, given_sizes(g, node, 2)?)
     };
     ensure!(block.iter().all(|side| (1..MAX_SIDE).contains(side)), "its block {block:?} is out of range");
-    dims_of_rank::<4>(g, x)?;
+    shape_of_rank::<4>(g, x)?;
     Ok((x, block, borders))
 }
 
@@ -61,84 +61,22 @@ fn at_input_rank(g: &mut Builder, node: &Node, y: ValueId) -> Result<ValueId> {
 
 fn space_to_batch(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let (x, [rows, columns], [top, bottom, left, right]) = blocks(g, node)?;
-    let x = pad_axis(g, x, 1, [top, bottom], zero_point(node))?;
-    let x = pad_axis(g, x, 2, [left, right], zero_point(node))?;
-    let [n, h, w, c] = dims_of_rank(g, x)?;
-    let (h, w) = (h / rows, w / columns);
-    let y = rearrange(g, x, [n, h, rows, w, columns, c], [2, 4, 0, 1, 3, 5], [rows * columns * n, h, w, c])?;
+    let zero = Scalar::from_f64(g[x].ty, zero_point(node));
+    let x = surround(g, x, &[UNPADDED, [top, bottom], [left, right], UNPADDED], zero)?;
+    let [n, h, w, c] = shape_of_rank(g, x)?;
+    let split = [n, h.div_floor(rows), rows.into(), w.div_floor(columns), columns.into(), c];
+    let y = rearrange(g, x, split, [2, 4, 0, 1, 3, 5], [3, 1, 1, 1])?;
     at_input_rank(g, node, y)
 }
 
 fn batch_to_space(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let (x, [rows, columns], [top, bottom, left, right]) = blocks(g, node)?;
-    let [batch, h, w, c] = dims_of_rank(g, x)?;
-    let n = batch / (rows * columns);
-    let y = rearrange(g, x, [rows, columns, n, h, w, c], [2, 3, 0, 4, 1, 5], [n, h * rows, w * columns, c])?;
-    let y = narrow(g, y, 1, top, (h * rows).saturating_sub(top + bottom))?;
-    let y = narrow(g, y, 2, left, (w * columns).saturating_sub(left + right))?;
+    let [batch, h, w, c] = shape_of_rank(g, x)?;
+    let split = [rows.into(), columns.into(), batch.div_floor(rows * columns), h, w, c];
+    let mut y = rearrange(g, x, split, [2, 3, 0, 4, 1, 5], [1, 2, 2, 1])?;
+    for (axis, front, back) in [(1, top, bottom), (2, left, right)] {
+        let len = &g[y].shape[axis] - &front - back;
+        y = cut(g, y, axis, front, if len.is_constant() { len.at_least(0) } else { len })?;
+    }
     at_input_rank(g, node, y)
-}
-
-/// One axis of a resize. `from` input pixels span as much as `to` output pixels.
-struct Stretch {
-    axis: usize,
-    last: i32,
-    len: usize,
-    from: usize,
-    to: usize,
-    aligns_corners: bool,
-    centres: bool,
-}
-
-impl Stretch {
-    fn read(g: &Builder, node: &mut Node) -> Result<[Self; 2]> {
-        let ([_, h, w, _], [rows, columns]) = (dims_of_rank(g, node.input(0)?)?, constant_sizes(g, node, 1)?);
-        ensure!([h, w, rows, columns].iter().all(|side| (1..MAX_SIDE).contains(side)), "its sizes are out of range");
-        let (aligns_corners, centres) = (node.flag("align_corners", false)?, node.flag("half_pixel_centers", false)?);
-        ensure!(!(aligns_corners && centres), "it cannot have both align_corners and half_pixel_centers");
-        Ok([(1, h, rows), (2, w, columns)].map(|(axis, size, len)| {
-            let inset = usize::from(aligns_corners && len > 1);
-            Self { axis, last: size as i32 - 1, len, from: size - inset, to: len - inset, aligns_corners, centres }
-        }))
-    }
-
-    /// Where an output pixel lies in the input.
-    fn source(&self, n: usize) -> f32 {
-        (n as f32 + if self.centres { 0.5 } else { 0.0 }) * (self.from as f32 / self.to as f32)
-    }
-
-    fn take(&self, g: &mut Builder, x: ValueId, place: impl Fn(usize) -> i32) -> Result<ValueId> {
-        let places = g.constant(Tensor::new([self.len], (0..self.len).map(|n| place(n).clamp(0, self.last)).collect()));
-        Ok(g.op(Op::Gather { axis: self.axis }, &[x, places])?)
-    }
-}
-
-fn resize_nearest(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
-    Stretch::read(g, node)?.iter().try_fold(node.input(0)?, |x, stretch| {
-        let whole = if stretch.aligns_corners { f32::round } else { f32::floor };
-        stretch.take(g, x, |n| whole(stretch.source(n)) as i32)
-    })
-}
-
-/// For integers, places and weights have 10 fractional bits, and the result is rounded once.
-fn resize_bilinear(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
-    let mut x = node.input(0)?;
-    let ty = g[x].ty;
-    let (wide, one) = if ty.is_float() { (ty, 1.0) } else { (I64, 1024.0) };
-    for stretch in Stretch::read(g, node)? {
-        let step = (1024 * stretch.from + stretch.to / 2) / stretch.to;
-        let source = |n: usize| match (ty.is_float(), stretch.centres) {
-            (true, centres) => f64::from(stretch.source(n) - if centres { 0.5 } else { 0.0 }),
-            (false, true) => (n * step + step / 2) as f64 / 1024.0 - 0.5,
-            (false, false) => (n * step) as f64 / 1024.0,
-        };
-        let low = stretch.take(g, x, |n| source(n).floor() as i32)?;
-        let high = stretch.take(g, x, |n| source(n).ceil() as i32)?;
-        let shares =
-            g.constant(Tensor::from_fn(wide, [stretch.len], |n| Scalar::from_f64(wide, source(n).fract() * one)));
-        let shares = along_axis(g, shares, stretch.axis, 4)?;
-        x =
-            g.map([low, high, shares], |[low, high, share]| low.cast(wide) * (one - share) + high.cast(wide) * share)?;
-    }
-    Ok(if ty.is_float() { x } else { g.map([x], |[x]| shift_rounding(x, 20).cast(ty))? })
 }

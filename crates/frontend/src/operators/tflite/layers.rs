@@ -1,172 +1,162 @@
-//! Convolutions, dense layers and pools. Images have their channels last.
+//! Convolutions and dense layers. Images have their channels last.
 
 use super::prelude::*;
-use super::products::Layer;
+use super::products::{Layer, quantize_samples};
+use super::window::{self, channels_first, channels_last};
 use crate::network::DeclaredDim;
 use crate::operators::conv_transpose::{Axis, spread};
 use crate::operators::products::transposed;
-use modelc_ir::{Window, WindowAxis, shape_of};
+use crate::operators::window::pad_same;
 
 pub(crate) const OPERATORS: &[Operator] = &[
-    builtin("AVERAGE_POOL_2D", QUANTIZED, average_pool),
-    builtin("BATCH_MATMUL", SIGNED, batch_matmul).limited("no hybrid weights"),
-    builtin("CONV_2D", QUANTIZED, |g, node| conv(g, node, false)),
-    builtin("DEPTHWISE_CONV_2D", QUANTIZED, |g, node| conv(g, node, true)),
+    builtin("BATCH_MATMUL", SIGNED, batch_matmul),
+    builtin("CONV_2D", QUANTIZED, |g, node| conv(g, node, &[0, 3, 1, 2])),
+    builtin("CONV_3D", QUANTIZED, |g, node| conv(g, node, &[4, 3, 0, 1, 2])),
+    builtin("CONV_3D_TRANSPOSE", Integers, |g, node| transpose_conv(g, node, &[3, 4, 0, 1, 2])).limited(SHAPE_FIRST),
+    builtin("DEPTHWISE_CONV_2D", QUANTIZED, |g, node| conv(g, node, DEPTHWISE)),
     builtin("FULLY_CONNECTED", QUANTIZED, fully_connected),
-    builtin("L2_POOL_2D", Floats, l2_pool),
-    builtin("MAX_POOL_2D", QUANTIZED, |g, node| {
-        let y = pool(g, node, node.input(0)?, Reduction::Max)?;
-        bounded(g, node, y)
-    }),
-    builtin("TRANSPOSE_CONV", Integers, transpose_conv)
-        .limited("the type is that of the output's shape, which must be declared or constant; no hybrid weights"),
+    builtin("TRANSPOSE_CONV", Integers, |g, node| transpose_conv(g, node, &[0, 3, 1, 2])).limited(SHAPE_FIRST),
 ];
 
-const CHANNELS_FIRST: &[usize] = &[0, 3, 1, 2];
-const CHANNELS_LAST: &[usize] = &[0, 2, 3, 1];
+const SHAPE_FIRST: &str = "the type is that of the output's shape, which must be declared or follow from other sizes";
+const DEPTHWISE: &[usize] = &[3, 0, 1, 2];
 
-/// A kernel that slides over an image of this height and width.
-fn window(node: &Node, image: [usize; 2], kernel: [usize; 2]) -> Result<Window> {
-    let is_padded = node.choice("padding", &["SAME", "VALID"])? == "SAME";
-    let names = [("stride_h", "dilation_h_factor"), ("stride_w", "dilation_w_factor")];
-    let axis = |n: usize| {
-        let (stride, dilation) = (node.get(names[n].0)?.unwrap_or(1), node.get(names[n].1)?.unwrap_or(1));
-        let fits = [kernel[n], stride, dilation].iter().all(|value| (1..1 << 15).contains(value));
-        ensure!(fits, "its kernel size, stride or dilation is out of range");
-        let axis = WindowAxis { size: kernel[n], stride, dilation, before: 0, after: 0 };
-        let reached = image[n].div_ceil(stride).saturating_sub(1) * stride + axis.reach();
-        let padding = if is_padded { reached.saturating_sub(image[n]) } else { 0 };
-        Ok(WindowAxis { before: padding / 2, after: padding - padding / 2, ..axis })
-    };
-    (0..2).map(axis).collect()
+/// The sizes of the weights, which are input 1. `order` gives their axes of filters, channels and taps.
+fn filter_sizes(g: &Builder, node: &Node, x: ValueId, order: &[usize]) -> Result<Vec<usize>> {
+    let sizes = dims(g, node.input(1)?)?;
+    let fits = sizes.len() == order.len() && g[x].rank() == order.len();
+    ensure!(fits, "its input {:?} and its weights {sizes:?} must have rank {}", g[x].shape, order.len());
+    Ok(order.iter().map(|&axis| sizes[axis]).collect())
 }
 
-fn conv(g: &mut Builder, node: &mut Node, depthwise: bool) -> Result<ValueId> {
-    let x = node.input(0)?;
-    let ([_, height, width, channels], [_, rows, columns, depth]) =
-        (dims_of_rank(g, x)?, dims_of_rank(g, node.input(1)?)?);
-    let window = window(node, [height, width], [rows, columns])?;
-    let groups = if depthwise { channels } else { channels / depth.max(1) }.max(1);
+fn conv(g: &mut Builder, node: &mut Node, order: &[usize]) -> Result<ValueId> {
+    let (x, depthwise) = (node.input(0)?, order == DEPTHWISE);
+    let sizes = filter_sizes(g, node, x, order)?;
+    let channels = g[x].shape[order.len() - 1].fixed()?;
+    let groups = if depthwise { channels } else { channels / sizes[1].max(1) }.max(1);
     let layer = Layer {
         operands: [0, 1],
         bias: node.optional(2),
-        channel_axis: if depthwise { 3 } else { 0 },
+        channel_axis: order[0],
         always_wide: depthwise,
         rounds_u8_once: false,
-        asymmetric: Some(depthwise || quantization(node.declared_input(1)).is_ok_and(|given| given.axis.is_some())),
+        asymmetric: depthwise || quantization(node.declared_input(1)).is_ok_and(|given| given.axis.is_some()),
+        sample_axis: 1,
     };
     layer.apply(g, node, x, |g, x, weights| {
-        let x = g.transpose(x, CHANNELS_FIRST)?;
-        let weights = g.transpose(weights, if depthwise { &[3, 0, 1, 2] } else { CHANNELS_FIRST })?;
+        let x = channels_first(g, x)?;
+        let ((x, window), weights) = (window::slide(g, node, x, &sizes[2..], 0.0)?, g.transpose(weights, order)?);
         let sums = g.op(Op::Conv { window, groups }, &[x, weights])?;
-        Ok(g.transpose(sums, CHANNELS_LAST)?)
+        channels_last(g, sums)
     })
 }
 
-fn transpose_conv(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
+/// The output's sizes between its batch and its channels, if the model fixes them.
+pub(super) fn declared_image(node: &Node, rank: usize) -> Option<Shape> {
+    let dims = node.declared_output(0)?.dims.as_ref().filter(|dims| dims.len() == rank)?;
+    dims[1..rank - 1]
+        .iter()
+        .map(|dim| if let &DeclaredDim::Fixed(size) = dim { Some(size.into()) } else { None })
+        .collect()
+}
+
+fn transpose_conv(g: &mut Builder, node: &mut Node, order: &[usize]) -> Result<ValueId> {
     // Micro goes by the output's declaration, and never reads the input that gives its shape.
-    let (x, _) = (node.input(2)?, node.input(0)?);
-    let [height, width] = match node.declared_output(0).and_then(|declared| declared.dims.as_deref()) {
-        Some(&[_, DeclaredDim::Fixed(height), DeclaredDim::Fixed(width), _]) => [height, width],
-        _ => constant_sizes(g, node, 0).map(|[_, height, width, _]| [height, width])?,
+    node.input(0)?;
+    let image = match declared_image(node, order.len()) {
+        Some(image) => image,
+        None => {
+            let shape = shape_from(node.sizes(g, 0)?)?;
+            ensure!(shape.len() == order.len(), "its output's shape {shape:?} must have rank {}", order.len());
+            shape[1..order.len() - 1].to_vec()
+        }
     };
-    let ([_, rows, columns, _], image) = (dims_of_rank(g, node.input(1)?)?, dims_of_rank::<4>(g, x)?);
-    ensure!(height * width > 0 && !image.contains(&0), "its input or output is empty");
-    let window = window(node, [height, width], [rows, columns])?;
-    let axes = window.into_iter().zip([height, width]).map(|(window, len)| Axis { window, len }).collect();
+    spread_layer(g, node, [2, 3], order, &image)
+}
+
+/// A transposed convolution with these sizes of its result. The data and the bias are the inputs named.
+pub(super) fn spread_layer(
+    g: &mut Builder,
+    node: &Node,
+    [data, bias]: [usize; 2],
+    order: &[usize],
+    image: &[Dim],
+) -> Result<ValueId> {
+    let x = node.input(data)?;
+    let window = window::read(node, &filter_sizes(g, node, x, order)?[2..])?;
+    let is_usable = |size: &Dim| (1..1 << 31).contains(&size.extent());
+    ensure!(image.iter().chain(&g[x].shape).all(is_usable), "its input or output is empty or too large");
+    let is_padded = window::is_padded(node)?;
+    let axis = |(mut window, len): (_, &Dim)| {
+        if is_padded {
+            pad_same(&len.extent().into(), &mut window, "SAME_UPPER");
+        }
+        Axis { window, len: len.extent() }
+    };
+    let axes = window.into_iter().zip(image).map(axis).collect();
     let layer = Layer {
-        operands: [2, 1],
-        bias: node.optional(3),
-        channel_axis: 0,
+        operands: [data, 1],
+        bias: node.optional(bias),
+        channel_axis: order[0],
         always_wide: true,
         rounds_u8_once: false,
-        asymmetric: None,
+        asymmetric: true,
+        sample_axis: 1,
     };
     layer.apply(g, node, x, |g, x, weights| {
-        let (x, weights) = (g.transpose(x, CHANNELS_FIRST)?, g.transpose(weights, CHANNELS_FIRST)?);
+        let (x, weights) = (channels_first(g, x)?, g.transpose(weights, order)?);
         let sums = spread(g, [x, weights], None, 1, axes)?;
-        Ok(g.transpose(sums, CHANNELS_LAST)?)
+        let shape = [&g[sums].shape[..2], image].concat();
+        ensure!(may_match(&g[sums].shape, &shape), "its output's size {image:?} does not follow its input's");
+        let sums = assume_shape(g, sums, &shape)?;
+        channels_last(g, sums)
     })
 }
 
 fn fully_connected(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     node.choice("weights_format", &["DEFAULT"])?;
     let (x, [units, depth]) = (node.input(0)?, dims_of_rank(g, node.input(1)?)?);
-    let rows = reshape(g, x, &[g[x].elements() / depth.max(1), depth])?;
+    let rows = g.reshape(x, vec![Dim::product(&g[x].shape).div_floor(depth.max(1)), depth.into()])?;
     let layer = Layer {
         operands: [0, 1],
         bias: node.optional(2),
         channel_axis: 0,
         always_wide: false,
         rounds_u8_once: true,
-        asymmetric: Some(node.flag("asymmetric_quantize_inputs", false)?),
+        asymmetric: node.flag("asymmetric_quantize_inputs", false)?,
+        sample_axis: 1,
     };
+    // Such weights come as floats, and LiteRT rounds the data for them as for any hybrid layer.
+    let is_blockwise = node.flag("blockwise_weights", false)?;
     let y = layer.apply(g, node, rows, |g, x, weights| {
         let weights = transposed(g, weights)?;
-        Ok(g.op(Op::MatMul, &[x, weights])?)
+        if !is_blockwise {
+            return Ok(g.op(Op::MatMul, &[x, weights])?);
+        }
+        let (steps, step) = quantize_samples(g, x, 1, true)?;
+        let sums = g.op(Op::MatMul, &[steps, weights])?;
+        Ok(g.map([sums, step], |[sum, step]| sum * step)?)
     })?;
-    match dims(g, x)?.split_last() {
-        Some((_, outer)) if node.flag("keep_num_dims", false)? => reshape(g, y, &[outer, &[units]].concat()),
+    match g[x].shape.split_last() {
+        Some((_, outer)) if node.flag("keep_num_dims", false)? => Ok(g.reshape(y, [outer, &[units.into()]].concat())?),
         _ => Ok(y),
     }
 }
 
 fn batch_matmul(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let (swaps_left, swaps_right) = (node.flag("adj_x", false)?, node.flag("adj_y", false)?);
+    let left = if swaps_left { transposed(g, node.input(0)?)? } else { node.input(0)? };
     let layer = Layer {
         operands: [0, 1],
         bias: None,
         channel_axis: g[node.input(1)?].rank().saturating_sub(1 + usize::from(swaps_right)),
         always_wide: true,
         rounds_u8_once: false,
-        asymmetric: None,
+        asymmetric: node.flag("asymmetric_quantize_inputs", false)?,
+        sample_axis: g[left].rank().saturating_sub(1),
     };
-    layer.apply(g, node, node.input(0)?, |g, left, right| {
-        let left = if swaps_left { transposed(g, left)? } else { left };
+    layer.apply(g, node, left, |g, left, right| {
         let right = if swaps_right { transposed(g, right)? } else { right };
         Ok(g.op(Op::MatMul, &[left, right])?)
     })
-}
-
-fn pool(g: &mut Builder, node: &Node, x: ValueId, reduction: Reduction) -> Result<ValueId> {
-    let [_, height, width, _] = dims_of_rank(g, x)?;
-    let window = window(node, [height, width], [node.required("filter_height")?, node.required("filter_width")?])?;
-    let x = g.transpose(x, CHANNELS_FIRST)?;
-    let y = g.op(Op::Pool { reduction, window }, &[x])?;
-    Ok(g.transpose(y, CHANNELS_LAST)?)
-}
-
-/// Pools do not rescale: integers are only held to the activation's bounds.
-fn bounded(g: &mut Builder, node: &Node, y: ValueId) -> Result<ValueId> {
-    let activation = Activation::fused(node)?;
-    if g[y].ty.is_float() {
-        return Ok(g.map([y], |[y]| activation.apply(y))?);
-    }
-    let output = Affine::output(node)?;
-    let (low, high) = output.bounds(activation);
-    Ok(g.map([y], |[y]| if activation == Activation::NONE { y } else { y.clamp(low, high) }.cast(output.ty))?)
-}
-
-/// Padding does not count, and integer ties round away from zero.
-fn average(g: &mut Builder, node: &Node, x: ValueId) -> Result<ValueId> {
-    let x = if g[x].ty.is_float() { x } else { g.cast(x, I32)? };
-    let [_, height, width, _] = dims_of_rank(g, x)?;
-    let ones = filled(g, Scalar::from_f64(g[x].ty, 1.0), shape_of(&[1, height, width, 1]))?;
-    let (sums, counts) = (pool(g, node, x, Reduction::Sum)?, pool(g, node, ones, Reduction::Sum)?);
-    Ok(g.map([sums, counts], |[sum, count]| match sum.ty() {
-        I32 => sum.greater(0).select(sum + (count >> 1), sum - (count >> 1)) / count,
-        _ => sum / count,
-    })?)
-}
-
-fn average_pool(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
-    let y = average(g, node, node.input(0)?)?;
-    bounded(g, node, y)
-}
-
-fn l2_pool(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
-    let squares = g.map([node.input(0)?], |[x]| x * x)?;
-    let mean = average(g, node, squares)?;
-    let y = g.map([mean], |[mean]| mean.sqrt())?;
-    bounded(g, node, y)
 }

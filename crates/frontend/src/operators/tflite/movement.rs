@@ -1,53 +1,54 @@
 //! Operators that reshape, join, pad and repeat tensors.
 
 use super::prelude::*;
-use modelc_ir::shape_of;
+use crate::operators::padding::{Ends, UNPADDED, extend, surround_with};
+use crate::operators::reshape::reshape_as;
 
 pub(crate) const OPERATORS: &[Operator] = &[
     builtin("BROADCAST_ARGS", Integers, broadcast_args),
     builtin("BROADCAST_TO", Any, |g, node| {
-        let shape = shape_of(&sizes_of(&node.constant_ints(g, 1)?)?);
-        Ok(g.broadcast(node.input(0)?, shape)?)
-    })
-    .limited(SHAPE),
-    builtin("CONCATENATION", Any, concatenation).limited("only u8 is rescaled"),
+        let (x, shape) = (like_output(g, node, 0)?, given_shape(g, node, 1)?);
+        Ok(g.broadcast(x, shape)?)
+    }),
+    builtin("CONCATENATION", Any, concatenation),
     builtin("EXPAND_DIMS", Any, |g, node| {
-        let x = node.input(0)?;
+        let x = like_output(g, node, 0)?;
         let axis = constant_axis(g, node, 1, g[x].rank() + 1)?;
         unsqueeze(g, x, axis)
     })
     .limited("the axis must be constant"),
     builtin("FILL", Integers, |g, node| {
-        let shape = shape_of(&sizes_of(&node.constant_ints(g, 0)?)?);
-        Ok(g.broadcast(node.input(1)?, shape)?)
-    })
-    .limited(SHAPE),
+        let (value, shape) = (like_output(g, node, 1)?, given_shape(g, node, 0)?);
+        Ok(g.broadcast(value, shape)?)
+    }),
     builtin("MIRROR_PAD", Any, mirror_pad).limited(PADDINGS),
     builtin("PACK", Any, pack),
     builtin("PAD", Any, pad).limited(PADDINGS),
     builtin("PADV2", Any, pad).limited(PADDINGS),
-    builtin("RESHAPE", Any, reshape_to).limited(SHAPE),
+    builtin("RANGE", Numbers, |g, node| Ok(as_onnx(g, node, "Range")?[0]))
+        .limited("a length that the data decides needs a bound"),
+    builtin("RANK", Any, |g, node| Ok(g.scalar(g[node.input(0)?].rank() as i32))),
+    builtin("RESHAPE", Any, |g, node| moving(g, node, reshape_to)).limited("the shape must follow from other sizes"),
     builtin("SHAPE", Any, |g, node| {
-        let sizes: Vec<_> = dims(g, node.input(0)?)?.into_iter().map(|size| size as i64).collect();
-        let sizes = g.constant(Tensor::new([sizes.len()], sizes));
-        Ok(g.cast(sizes, output_type(node)?)?)
+        let sizes = as_onnx(g, node, "Shape")?[0];
+        as_index_type(g, node, 0, sizes)
     }),
     builtin("SQUEEZE", Any, squeeze_dims),
-    builtin("TILE", Any, tile).limited("the multiples must be constant"),
+    builtin("TILE", Any, |g, node| moving(g, node, |g, node| Ok(as_onnx(g, node, "Tile")?[0])))
+        .limited("the multiples must follow from other sizes"),
     builtin("TRANSPOSE", Any, |g, node| {
-        let x = node.input(0)?;
+        let x = like_output(g, node, 0)?;
         let axes = axes_of(&node.constant_ints(g, 1)?, g[x].rank())?;
         Ok(g.transpose(x, &axes)?)
     })
     .limited("the permutation must be constant"),
-    builtin("ZEROS_LIKE", Numbers, |g, node| {
+    builtin("ZEROS_LIKE", Any, |g, node| {
         let x = node.input(0)?;
-        filled(g, Scalar::zero(g[x].ty), g[x].shape.clone())
+        filled(g, Scalar::from_f64(g[x].ty, zero_point(node)), g[x].shape.clone())
     }),
 ];
 
-const SHAPE: &str = "the shape must be constant";
-const PADDINGS: &str = "the paddings must be constant";
+const PADDINGS: &str = "the paddings must follow from other sizes";
 
 /// The shape to which two shapes broadcast.
 fn broadcast_args(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
@@ -55,62 +56,68 @@ fn broadcast_args(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let ([first], [second]) = (dims_of_rank(g, a)?, dims_of_rank(g, b)?);
     let a = pad_axis(g, a, 0, [second.saturating_sub(first), 0], 1.0)?;
     let b = pad_axis(g, b, 0, [first.saturating_sub(second), 0], 1.0)?;
-    Ok(g.map([a, b], |[a, b]| a.equals(1).select(b, a))?)
+    // The greater of two sizes can be followed through a range, and a choice between them cannot.
+    let has_no_zero = [a, b]
+        .map(|list| node.known_sizes(g, list))
+        .iter()
+        .all(|sizes| sizes.as_ref().is_some_and(|sizes| sizes.iter().all(|size| size.bounds().0 > 0)));
+    Ok(g.map([a, b], |[a, b]| if has_no_zero { a.max(b) } else { a.equals(1).select(b, a) })?)
 }
 
 fn reshape_to(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let (x, option) = (node.input(0)?, node.get::<Vec<i64>>("new_shape")?);
     let wanted = match (node.optional(1).map(|shape| g[shape].rank()), option) {
-        (Some(1), _) | (Some(_), None) => node.constant_ints(g, 1)?,
-        (_, Some(option)) => option,
+        (Some(1), _) | (Some(_), None) => node.sizes(g, 1)?,
+        (_, Some(option)) => option.into_iter().map(Dim::signed).collect(),
         (None, None) => refuse!("it has no new shape"),
     };
-    let known = sizes_of(&wanted.iter().copied().filter(|&size| size != -1).collect::<Vec<_>>())?;
-    let rest = g[x].elements() / known.iter().fold(1usize, |len, &size| len.saturating_mul(size)).max(1);
-    let sizes: Vec<_> = wanted.iter().map(|&size| usize::try_from(size).unwrap_or(rest)).collect();
-    let len = sizes.iter().try_fold(1usize, |len, &size| len.checked_mul(size));
-    ensure!(len == Some(g[x].elements()), "{:?} cannot be reshaped to {wanted:?}", g[x].shape);
-    reshape(g, x, &sizes)
+    reshape_as(g, node, x, &wanted, false)
 }
 
 fn squeeze_dims(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let x = node.input(0)?;
     let axes = match node.get::<Vec<i64>>("squeeze_dims")?.filter(|axes| !axes.is_empty()) {
         Some(axes) => axes_of(&axes, g[x].rank())?,
-        None => (0..g[x].rank()).filter(|&axis| g[x].shape[axis] == 1).collect(),
+        None => return moving(g, node, |g, node| Ok(as_onnx(g, node, "Squeeze")?[0])),
     };
-    squeeze(g, x, &axes)
+    let y = squeeze(g, x, &axes)?;
+    taken_from(g, node, 0, y)
 }
 
 fn concatenation(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     node.choice("fused_activation_function", &["NONE"])?;
     let (axis, mut parts) = (node.axis("axis", 0, g[node.input(0)?].rank())?, node.inputs_from(0)?);
-    if let Ok(output) = Affine::output(node) {
-        for (n, part) in parts.iter_mut().enumerate() {
-            let Some(input) = Affine::input(g, node, n).ok().filter(|&input| input != output) else { continue };
-            ensure!(input.ty == U8, "its inputs must have its output's scale and zero point");
-            let factor = input.scale * (1.0 / output.scale);
-            let offset = -input.zero as f32 * factor;
-            *part = tabulate(g, *part, |q| output.nearest(q.cast(F32) * f64::from(factor) + f64::from(offset)))?;
-        }
+    for (n, part) in parts.iter_mut().enumerate() {
+        *part = match Affine::given(g, node, n).zip(Affine::declared(node.declared_output(0))) {
+            // LiteRT has a kernel for these, which rounds in floats.
+            Some((input, output)) if input.ty == U8 && input != output => {
+                let factor = input.scale * (1.0 / output.scale);
+                let offset = -input.zero as f32 * factor;
+                tabulate(g, *part, |q| output.nearest(q.cast(F32) * f64::from(factor) + f64::from(offset)))?
+            }
+            _ => like_output(g, node, n)?,
+        };
     }
     concat(g, &parts, axis)
 }
 
 fn pack(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let axis = node.axis("axis", 0, g[node.input(0)?].rank() + 1)?;
-    let parts = node.inputs_from(0)?;
-    ensure!(parts.iter().all(|&part| g[part].shape == g[parts[0]].shape), "its inputs have different shapes");
+    let parts = (0..node.input_count()).map(|n| like_output(g, node, n)).collect::<Result<Vec<_>>>()?;
+    ensure!(
+        parts.iter().all(|&part| may_match(&g[part].shape, &g[parts[0]].shape)),
+        "its inputs have different shapes"
+    );
     let parts = parts.into_iter().map(|part| unsqueeze(g, part, axis)).collect::<Result<Vec<_>>>()?;
     concat(g, &parts, axis)
 }
 
 /// The widths before and after each axis.
-fn paddings(g: &Builder, node: &mut Node) -> Result<(Vec<usize>, Vec<usize>)> {
-    let (widths, rank) = (sizes_of(&node.constant_ints(g, 1)?)?, g[node.input(0)?].rank());
-    let fits = widths.len() == 2 * rank && widths.iter().all(|&width| width < 1 << 31);
+fn paddings(g: &mut Builder, node: &mut Node) -> Result<Vec<Ends>> {
+    let (widths, rank) = (shape_from(node.sizes(g, 1)?)?, g[node.input(0)?].rank());
+    let fits = widths.len() == 2 * rank && widths.iter().all(|width| width.extent() < 1 << 31);
     ensure!(fits, "its paddings {widths:?} do not fit rank {rank}");
-    Ok(widths.chunks(2).map(|pair| (pair[0], pair[1])).unzip())
+    Ok(widths.chunks(2).map(|pair| [pair[0].settled(), pair[1].settled()]).collect())
 }
 
 /// The stored value of a real zero.
@@ -119,33 +126,24 @@ pub(super) fn zero_point(node: &Node) -> f64 {
 }
 
 fn pad(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
-    let (x, (before, after)) = (node.input(0)?, paddings(g, node)?);
+    let (x, pads) = (like_output(g, node, 0)?, paddings(g, node)?);
     let value = match node.optional(2) {
-        Some(value) => reshape(g, value, &[])?,
+        Some(_) => like_output(g, node, 2).and_then(|value| reshape(g, value, &[]))?,
         None => g.scalar(Scalar::from_f64(g[x].ty, zero_point(node))),
     };
-    Ok(g.op(Op::Pad { before, after }, &[x, value])?)
+    surround_with(g, x, &pads, |_| value)
 }
 
 fn mirror_pad(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
-    let (mut x, (before, after)) = (node.input(0)?, paddings(g, node)?);
-    let edge = usize::from(node.choice("mode", &["REFLECT", "SYMMETRIC"])? == "REFLECT");
-    for (axis, len) in dims(g, x)?.into_iter().enumerate().filter(|&(axis, _)| before[axis] + after[axis] > 0) {
-        ensure!(before[axis].max(after[axis]) + edge <= len, "its paddings are wider than axis {axis}");
+    let (x, pads) = (like_output(g, node, 0)?, paddings(g, node)?);
+    let skips_edge = node.choice("mode", &["REFLECT", "SYMMETRIC"])? == "REFLECT";
+    pads.into_iter().enumerate().try_fold(x, |x, (axis, ends)| {
+        let (len, [before, after]) = (g[x].shape[axis].clone(), ends.clone());
+        if skips_edge || ends == UNPADDED {
+            return extend(g, x, axis, &ends, "reflect");
+        }
         let mirrored = reverse(g, x, axis)?;
-        let front = narrow(g, mirrored, axis, len - edge - before[axis], before[axis])?;
-        let back = narrow(g, mirrored, axis, edge, after[axis])?;
-        x = concat(g, &[front, x, back], axis)?;
-    }
-    Ok(x)
-}
-
-fn tile(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
-    let (x, times) = (node.input(0)?, sizes_of(&node.constant_ints(g, 1)?)?);
-    let sizes = dims(g, x)?;
-    ensure!(times.len() == sizes.len(), "its multiples {times:?} do not fit {sizes:?}");
-    let x = reshape(g, x, &sizes.iter().flat_map(|&size| [1, size]).collect::<Vec<_>>())?;
-    let spread: Vec<_> = times.iter().zip(&sizes).flat_map(|(&times, &size)| [times, size]).collect();
-    let x = g.broadcast(x, shape_of(&spread))?;
-    reshape(g, x, &spread.chunks(2).map(|pair| pair[0] * pair[1]).collect::<Vec<_>>())
+        let parts = [cut(g, mirrored, axis, len - &before, before)?, x, narrow(g, mirrored, axis, 0, after)?];
+        concat(g, &parts, axis)
+    })
 }

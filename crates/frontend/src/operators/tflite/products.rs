@@ -14,8 +14,22 @@ pub(super) struct Layer {
     pub always_wide: bool,
     /// Whether `U8` results are rounded once. Micro has no such kernels, so they are LiteRT's.
     pub rounds_u8_once: bool,
-    /// For float data and 8-bit weights: whether each sample is quantized with a zero point. None refuses them.
-    pub asymmetric: Option<bool>,
+    /// For float data and integer weights: whether each sample is quantized with a zero point.
+    pub asymmetric: bool,
+    /// The first axis of the data that belongs to a sample.
+    pub sample_axis: usize,
+}
+
+/// The weights of a layer with float data. Older converters stored signed ones as `U8`, with no zero point.
+pub(super) fn hybrid_weights(g: &mut Builder, node: &Node, input: usize) -> Result<ValueId> {
+    let weights = node.input(input)?;
+    if g[weights].ty != U8 || quantization(node.declared_input(input))?.zero_points.iter().any(|&zero| zero != 0) {
+        return Ok(weights);
+    }
+    let Some(stored) = g[weights].constant.clone() else { return Ok(g.map([weights], |[q]| q.bitcast(I8))?) };
+    let signed = g.constant(Tensor::from_bytes(I8, stored.dims(), stored.bytes().clone())?);
+    g[signed].name = g[weights].name.clone();
+    Ok(signed)
 }
 
 /// An input of the node less its zero points, as `ty`, and its scales.
@@ -25,7 +39,7 @@ pub(super) fn centred_weights(
     (input, channel_axis): (usize, usize),
     ty: ElementType,
 ) -> Result<(ValueId, Vec<f32>)> {
-    let weights = node.input(input)?;
+    let weights = if ty.is_float() { hybrid_weights(g, node, input)? } else { node.input(input)? };
     ensure!(is_quantized(g[weights].ty), "its weights are {}, which does not fit its input", g[weights].ty);
     let given = quantization(node.declared_input(input))?;
     ensure!(given.axis.is_none_or(|axis| axis == channel_axis), "its weights' scales must follow axis {channel_axis}");
@@ -64,7 +78,7 @@ pub(super) fn requantize(
     let mut list = |part: &dyn Fn(Multiplier) -> i64, ty| {
         g.constant(Tensor::from_fn(ty, [factors.len()], |n| Scalar::from_i128(ty, part(factors[n]).into())))
     };
-    let [up, mantissa, first, last] = [0, 1, 2, 3].map(|n| list(&|factor| Rescaling::numbers(factor)[n], I32));
+    let [up, most, mantissa, first, last] = [0, 1, 2, 3, 4].map(|n| list(&|factor| Rescaling::numbers(factor)[n], I32));
     let (short, exponents) = (list(&Multiplier::short_mantissa, I16), list(&|factor| factor.exponent, I8));
     if g[sums].ty == I64 {
         ensure!(factors.iter().all(|factor| factor.exponent < 15), "its output's scale is too small");
@@ -73,7 +87,7 @@ pub(super) fn requantize(
             output.store((sum * mantissa.cast(I64) + (sum.like(1) << (bits - 1))) >> bits, activation)
         })?);
     }
-    Ok(g.map([sums, up, mantissa, first, last], |[sum, numbers @ ..]| {
+    Ok(g.map([sums, up, most, mantissa, first, last], |[sum, numbers @ ..]| {
         output.store_rescaled(sum, &Rescaling::of(&factors), numbers, activation)
     })?)
 }
@@ -90,14 +104,13 @@ impl Layer {
         let (activation, weights) = (Activation::fused(node)?, node.input(self.operands[1])?);
         let place = (self.operands[1], self.channel_axis);
         if g[x].ty.is_float() {
-            let sums = match self.asymmetric.filter(|_| g[weights].ty == I8) {
-                None => product(g, x, weights)?,
-                Some(asymmetric) => {
-                    let (weights, scales) = centred_weights(g, node, place, F32)?;
-                    let (steps, step) = quantize_samples(g, x, asymmetric)?;
-                    let (sums, scales) = (product(g, steps, weights)?, g.constant(Tensor::new([scales.len()], scales)));
-                    g.map([sums, step, scales], |[sum, step, scale]| sum * scale * step)?
-                }
+            let sums = if g[weights].ty.is_float() {
+                product(g, x, weights)?
+            } else {
+                let (weights, scales) = centred_weights(g, node, place, F32)?;
+                let (steps, step) = quantize_samples(g, x, self.sample_axis, self.asymmetric)?;
+                let (sums, scales) = (product(g, steps, weights)?, g.constant(Tensor::new([scales.len()], scales)));
+                g.map([sums, step, scales], |[sum, step, scale]| sum * scale * step)?
             };
             let y = add_bias(g, sums, self.bias)?;
             return Ok(g.map([y], |[y]| activation.apply(y))?);
@@ -123,8 +136,13 @@ impl Layer {
 }
 
 /// Rounds each sample to 8 bits of its own range. Gives the steps from zero, as floats, and the size of a step.
-pub(super) fn quantize_samples(g: &mut Builder, x: ValueId, asymmetric: bool) -> Result<(ValueId, ValueId)> {
-    let axes: Vec<_> = (1..g[x].rank()).collect();
+pub(super) fn quantize_samples(
+    g: &mut Builder,
+    x: ValueId,
+    first_axis: usize,
+    asymmetric: bool,
+) -> Result<(ValueId, ValueId)> {
+    let axes: Vec<_> = (first_axis..g[x].rank()).collect();
     let (least, most) = (g.reduce(x, Reduction::Min, &axes)?, g.reduce(x, Reduction::Max, &axes)?);
     let step = g.map([least, most], |[least, most]| {
         let step = if asymmetric { (most.max(0.0) - least.min(0.0)) / 255.0 } else { most.max(-least) / 127.0 };

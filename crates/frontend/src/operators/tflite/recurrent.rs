@@ -1,27 +1,23 @@
-//! LSTM and SVDF. Their variables are inputs, whose next values follow the operator's own output.
+//! The LSTM in integers, and SVDF. Their variables are inputs, whose next values follow the operator's own output.
 
-use super::float_lstm::{self, float_product, real_weights};
+use super::float_lstm::{float_product, real_weights};
 use super::prelude::*;
 use super::products::{add_bias, centred, centred_weights, requantize};
+use super::rnn::Pass;
 use super::sigmoid::{self, Curve};
-use crate::operators::control::scan_rows;
 use crate::operators::products::transposed;
 
-pub(crate) const OPERATORS: &[Operator] = &[
-    builtin_many("SVDF", SIGNED_BYTES, svdf),
-    builtin_many("UNIDIRECTIONAL_SEQUENCE_LSTM", SIGNED, lstm)
-        .limited("for integers, four gates and tanh, with no peepholes, projection or layer normalization"),
-];
+pub(crate) const OPERATORS: &[Operator] = &[builtin_many("SVDF", SIGNED_BYTES, svdf)];
 
 /// The LSTM's inputs. Weights and biases come in fours: the input, forget, cell and output gate.
 pub(super) const INPUT_WEIGHTS: usize = 1;
 pub(super) const RECURRENT_WEIGHTS: usize = 5;
 pub(super) const BIASES: usize = 12;
 pub(super) const HIDDEN: usize = 18;
-pub(super) const CELL: usize = 19;
+const CELL: usize = 19;
 
 /// Gates are summed with 12 fractional bits, and have 15 after their curve.
-const GATE_SUM: Affine = Affine { ty: I16, scale: 1.0 / 4096.0, zero: 0 };
+const GATE_SUM: Affine = Affine { ty: I32, scale: 1.0 / 4096.0, zero: 0 };
 const GATE_SCALE: f64 = 1.0 / 32768.0;
 
 pub(super) fn times_transposed(g: &mut Builder, x: ValueId, weights: ValueId) -> Result<ValueId> {
@@ -61,13 +57,7 @@ impl Gates {
     }
 }
 
-fn lstm(g: &mut Builder, node: &mut Node) -> Result<Vec<ValueId>> {
-    ensure!(!node.flag("diagonal_recurrent_tensors", false)?, "diagonal recurrent weights are not supported");
-    let (x, time_axis) = (node.input(0)?, usize::from(!node.flag("time_major", false)?));
-    let batch = dims_of_rank::<3>(g, x)?[1 - time_axis];
-    if g[x].ty.is_float() {
-        return float_lstm::lstm(g, node, time_axis);
-    }
+pub(super) fn integer_lstm(g: &mut Builder, node: &Node, pass: &Pass) -> Result<Vec<ValueId>> {
     let is_basic =
         (0..node.input_count()).all(|n| node.optional(n).is_some() == matches!(n, 0..=8 | 12..=15 | 18 | 19));
     ensure!(is_basic, "coupled gates, peepholes, projection and layer normalization need float inputs");
@@ -78,24 +68,28 @@ fn lstm(g: &mut Builder, node: &mut Node) -> Result<Vec<ValueId>> {
     let bias = concat(g, &biases, 0)?;
     let sum_type = g[bias].ty;
     ensure!(matches!(sum_type, I32 | I64), "its biases are {sum_type}, which does not fit its input");
-    let from_input = Gates::read(g, node, 0, INPUT_WEIGHTS, sum_type)?.apply(g, x, Some(bias))?;
-    let from_input = move_axis(g, from_input, time_axis, 0)?;
+    let from_input = Gates::read(g, node, 0, INPUT_WEIGHTS, sum_type)?.apply(g, pass.main.x, Some(bias))?;
     let recurrent = Gates::read(g, node, HIDDEN, RECURRENT_WEIGHTS, sum_type)?;
     let scales = [Affine::input(g, node, HIDDEN)?, Affine::input(g, node, CELL)?];
-    let given = [node.input(HIDDEN)?, node.input(CELL)?];
-    let states = [reshape(g, given[0], &[batch, units])?, reshape(g, given[1], &[batch, units])?];
-    let results = scan_rows(g, &states, &[from_input], |g, state, row| {
+    let mut results = pass.scan(g, node, from_input, |g, state, from_input| {
         let from_hidden = recurrent.apply(g, state[0], None)?;
-        let sums = g.map([row[0], from_hidden], |[a, b]| saturate(a.cast(I32) + b.cast(I32), I16))?;
+        let sums = g.map([from_input, from_hidden], |[a, b]| gate_sum(a, b))?;
         let mut gates = [sums; 4];
         for (n, gate) in gates.iter_mut().enumerate() {
             *gate = narrow(g, sums, 1, n * units, units)?;
         }
-        let [hidden, cell] = integer_step(g, gates, state[1], clip, scales)?;
-        Ok(vec![hidden, cell, hidden])
+        integer_step(g, gates, state[1], clip, scales)
     })?;
-    let y = move_axis(g, results[2], 0, time_axis)?;
-    Ok(vec![y, g.reshape(results[0], g[given[0]].shape.clone())?, g.reshape(results[1], g[given[1]].shape.clone())?])
+    results[0] = taken_from(g, node, HIDDEN, results[0])?;
+    Ok(results)
+}
+
+/// Micro saturates each part, and so loses large ones that nearly cancel. Its sum stands where the curves are flat.
+fn gate_sum<'a>(a: Expr<'a>, b: Expr<'a>) -> Expr<'a> {
+    const FLAT_FROM: i64 = 6 << 12;
+    const MOST: i64 = (1 << 30) - 1;
+    let micro = saturate(a, I16) + saturate(b, I16);
+    saturate(micro.abs().less(FLAT_FROM).select(a.clamp(-MOST, MOST) + b.clamp(-MOST, MOST), micro), I16)
 }
 
 fn integer_step(
@@ -120,8 +114,9 @@ fn integer_step(
         let limit = i64::from((clip / kept.wide_scale()) as i16);
         if clip > 0.0 { sum.clamp(-limit, limit) } else { saturate(sum, I16) }.cast(I16)
     })?;
-    // Here the cell's scale counts as the nearest power of two.
-    let squashed = sigmoid::apply(g, Curve::Tanh, cell, kept.wide_scale().log2().round().exp2())?;
+    // Micro takes the cell's scale for the nearest power of two, however far that is.
+    let power = Affine { scale: kept.scale.log2().round().exp2(), ..kept };
+    let squashed = sigmoid::apply(g, Curve::Tanh, cell, if kept.is_near(power) { power } else { kept }.wide_scale())?;
     let factor = Multiplier::new(GATE_SCALE * GATE_SCALE / hidden.wide_scale())?;
     Ok([g.map([output, squashed], |[a, b]| hidden.store(product(a, b, factor), Activation::NONE))?, cell])
 }
@@ -155,18 +150,15 @@ fn svdf(g: &mut Builder, node: &mut Node) -> Result<Vec<ValueId>> {
         let affine = |input| Affine::input(g, node, input);
         let (input, features, time, kept) = (affine(0)?, affine(1)?, affine(2)?, affine(4)?);
         let output = Affine::output(node)?;
-        let (x, weights) = (centred(g, x, input.zero, I32)?, g.cast(node.input(1)?, I32)?);
+        let (x, weights) = (centred(g, x, input.zero, I32)?, centred(g, node.input(1)?, features.zero, I32)?);
         let sums = times_transposed(g, x, weights)?;
         let factor = input.wide_scale() * features.wide_scale() / kept.wide_scale();
-        // Micro saturates a response before it adds the zero point, so the sum may wrap around.
-        let responses = requantize(g, sums, &[factor], Affine { zero: 0, ..kept }, Activation::NONE)?;
-        let responses = g.map([responses], |[steps]| (steps.cast(I32) + kept.zero).cast(kept.ty))?;
+        let responses = requantize(g, sums, &[factor], kept, Activation::NONE)?;
         let history = remember(g, responses)?;
-        let (past, weights) = (centred(g, history, kept.zero, I32)?, g.cast(time_weights, I32)?);
+        let (past, weights) = (centred(g, history, kept.zero, I32)?, centred(g, time_weights, time.zero, I32)?);
         let sums = weigh(g, past, weights)?;
-        // TensorFlow Lite Micro leaves the activation to the output's range.
         let factor = kept.wide_scale() * time.wide_scale() / output.wide_scale();
-        (requantize(g, sums, &[factor], output, Activation::NONE)?, history)
+        (requantize(g, sums, &[factor], output, activation)?, history)
     };
     Ok(vec![y, g.reshape(history, g[state].shape.clone())?])
 }

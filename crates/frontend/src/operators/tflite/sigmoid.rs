@@ -8,6 +8,12 @@ pub(super) enum Curve {
     Tanh,
 }
 
+impl Curve {
+    pub fn exact(self, x: Expr<'_>) -> Expr<'_> {
+        if self == Self::Tanh { x.tanh() } else { x.sigmoid() }
+    }
+}
+
 /// The logistic function at multiples of 1/24, with 16 fractional bits. Each entry is raised by half of what a
 /// straight line would lose midway to the next, and the last is as near to 1 as it can be.
 fn table() -> Vec<i32> {

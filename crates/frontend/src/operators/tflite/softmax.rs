@@ -6,17 +6,28 @@ use crate::operators::reduction::log_softmax;
 use std::f64::consts::{FRAC_1_SQRT_2, LN_2};
 
 pub(crate) const OPERATORS: &[Operator] =
-    &[builtin("LOG_SOFTMAX", SIGNED_BYTES, logarithm), builtin("SOFTMAX", QUANTIZED, softmax)];
+    &[builtin("LOG_SOFTMAX", QUANTIZED, logarithm), builtin("SOFTMAX", QUANTIZED, softmax)];
 
 fn softmax(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let (x, beta) = (node.input(0)?, node.float("beta", 1.0)?);
     let axis = axis_of(-1, g[x].rank())?;
-    if g[x].ty.is_float() {
-        let x = if beta == 1.0 { x } else { g.map([x], |[x]| x * beta)? };
-        return Ok(g.op(Op::Softmax { axis }, &[x])?);
-    }
-    let (step, ty) = (Affine::input(g, node, 0)?.wide_scale() * beta, output_type(node)?);
-    ensure!(step > 0.0 && is_quantized(ty), "its beta must be positive, and its output quantized");
+    // Micro's kernels take the result to span its type.
+    let has_kernel = |(input, output): &(Affine, Affine)| {
+        let spanning = Affine { scale: 0.5f32.powi(output.ty.bits() as i32), zero: limits(output.ty).0, ..*output };
+        // For 16 bits, no power is less than e^-10. Many of those add up.
+        let has_floor = input.ty == I16 && input.wide_scale() * beta * 65535.0 > 10.0;
+        let is_close = !has_floor || g[x].shape[axis].extent() as f64 * (-10f64).exp() < 1.0 / 256.0;
+        beta > 0.0 && is_close && output.is_near(if input.ty == I16 { Affine::FRACTION } else { spanning })
+    };
+    let Some((input, output)) =
+        Affine::given(g, node, 0).zip(Affine::declared(node.declared_output(0))).filter(has_kernel)
+    else {
+        return on_real_numbers(g, node, 0, |g, _, x| {
+            let x = if beta == 1.0 { x } else { g.map([x], |[x]| x * beta)? };
+            Ok(g.op(Op::Softmax { axis }, &[x])?)
+        });
+    };
+    let (step, ty) = (input.wide_scale() * beta, output.ty);
     let below = below_greatest(g, x, axis)?;
     if g[x].ty == I16 { of_16_bits(g, below, axis, step) } else { of_8_bits(g, below, axis, step, ty) }
 }
@@ -45,24 +56,22 @@ fn powers_and_sum(g: &mut Builder, below: ValueId, axis: usize, step: f64) -> Re
     Ok((powers, g.reduce(terms, Reduction::Sum, &[axis])?))
 }
 
-/// Integer results have 4 fractional bits, and their greatest value stands for zero.
+/// The results of Micro's kernel have 4 fractional bits, and their greatest value stands for zero.
 fn logarithm(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let x = node.input(0)?;
     let axis = axis_of(-1, g[x].rank())?;
-    if g[x].ty.is_float() {
-        return log_softmax(g, x, axis);
-    }
-    let (step, output) = (Affine::input(g, node, 0)?.wide_scale(), Affine::output(node)?);
-    ensure!(
-        output == Affine { ty: I8, scale: 1.0 / 16.0, zero: 127 },
-        "its output needs scale 1/16 and zero point 127"
-    );
-    let (below, (factor, radius)) = (below_greatest(g, x, axis)?, to_exponents(step)?);
+    let output = Affine { ty: I8, scale: 1.0 / 16.0, zero: 127 };
+    let has_kernel = Affine::output(node).is_ok_and(|declared| declared.is_near(output));
+    let Some(input) = Affine::given(g, node, 0).filter(|input| has_kernel && input.ty == I8) else {
+        return on_real_numbers(g, node, 0, |g, _, x| log_softmax(g, x, axis));
+    };
+    let step = input.wide_scale();
+    let (below, (factor, _)) = (below_greatest(g, x, axis)?, to_exponents(step)?);
     let (_, sum) = powers_and_sum(g, below, axis, step)?;
     let log = g.map([sum], |[sum]| log_of_sum(sum))?;
     Ok(g.map([below, log], |[below, log]| {
         let steps = shift_rounding(factor.apply(-below).cast(I64) - log, 22);
-        output.store(below.less_or_equal(radius).select(steps, -255), Activation::NONE)
+        output.store(steps, Activation::NONE)
     })?)
 }
 
