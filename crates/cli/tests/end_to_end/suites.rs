@@ -81,7 +81,15 @@ fn exports(language: &str) {
     let cases: BTreeSet<_> = fs::read_dir(&folder).unwrap().map(|entry| entry.unwrap().path()).collect();
     assert_eq!(cases.len(), 13);
     let (scratch, mut failures) = (tempfile::tempdir().unwrap(), String::new());
-    for case in cases {
+    for mut case in cases {
+        // Its stored answer is ONNX Runtime's on AVX2, where sums of two products saturate at 16 bits. This one is
+        // ONNX Runtime's with `session.x64quantprecision`, which prevents that.
+        if case.ends_with("dynamic-quantize-lstm") {
+            let copy = scratch.path().join("without-saturation");
+            crate::workbench::copy_folder(&case, &copy);
+            fs::write(copy.join("test_data_set_0/output_0.npy"), include_bytes!("unsaturated_lstm.npy")).unwrap();
+            case = copy;
+        }
         let flags = fs::read_to_string(case.join("flags.txt")).unwrap_or_default();
         let model = ["model.onnx", "model.tflite"].into_iter().find(|name| case.join(name).exists()).unwrap();
         let mut build = Command::new(env!("CARGO_BIN_EXE_modelc"));

@@ -11,7 +11,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 /// The first is tried first. Twice that suits a mask that covers the past and the new tokens.
-const SIZES: [usize; 7] = [64, 224, 1, 128, 3, 256, 16000];
+const SIZES: [usize; 10] = [64, 224, 1, 128, 3, 256, 512, 32, 16, 16000];
 /// For an input whose rank is unknown too.
 const SHAPES: [&[usize]; 5] = [&[1, 3, 224, 224], &[1, 64], &[1, 64, 64], &[64], &[]];
 const MOST_TRIALS: usize = 48;
@@ -37,7 +37,9 @@ pub(super) fn all(network: &Network, options: &ImportOptions, first: Vec<Problem
         false => problem,
     }));
     let places: HashSet<_> = problems.iter().map(|problem| problem.place.clone()).collect();
-    problems.extend(first.into_iter().filter(|problem| !places.contains(&problem.place)));
+    // The rest of the first ones may only have followed from the open dimensions.
+    let stands = |problem: &Problem| places.is_empty() || holds_for_any_shape(problem);
+    problems.extend(first.into_iter().filter(|problem| stands(problem) && !places.contains(&problem.place)));
     problems
 }
 
@@ -168,7 +170,7 @@ impl Trial {
     }
 }
 
-/// Looks for the examples that get furthest: all sizes larger alike, and then one changed at a time.
+/// Looks for the examples that get furthest: all sizes alike, and then one changed at a time.
 struct Search<'a> {
     network: &'a Network,
     options: &'a ImportOptions,
@@ -195,8 +197,11 @@ impl<'a> Search<'a> {
     }
 
     fn best(mut self) -> Trial {
-        for place in (1..SIZES.len()).filter(|&place| SIZES[place] > SIZES[0]) {
-            self.consider(Examples::all_at(self.open, place));
+        for place in 1..SIZES.len() {
+            // With ones everywhere, tensors broadcast that do not belong together.
+            if SIZES[place] > 3 {
+                self.consider(Examples::all_at(self.open, place));
+            }
         }
         let unknowns = Vec::from_iter(self.best.examples.0.keys().take(self.trials_left).cloned());
         for unknown in unknowns {

@@ -37,6 +37,7 @@ mod refused;
 mod rescaling;
 mod reshape;
 mod resize;
+mod retired;
 mod rotary;
 mod sampling;
 mod selection;
@@ -85,6 +86,7 @@ const FAMILIES: &[&[Operator]] = &[
     rescaling::OPERATORS,
     reshape::OPERATORS,
     resize::OPERATORS,
+    retired::OPERATORS,
     rotary::OPERATORS,
     sampling::OPERATORS,
     selection::OPERATORS,

@@ -107,6 +107,10 @@ fn average_open(g: &mut Builder, x: ValueId, sum: ValueId, pooling: &Pooling, co
     Ok(g.map([sum, counts], |[sum, count]| sum / count.max(1.0))?)
 }
 
+pub(super) fn window_maxima(g: &mut Builder, node: &Node, x: ValueId) -> Result<ValueId> {
+    Pooling::read(g, node, x)?.apply(g, x, Reduction::Max)
+}
+
 fn max_pool(g: &mut Builder, node: &mut Node) -> Result<Vec<ValueId>> {
     let (x, pooling) = (node.input(0)?, Pooling::read(g, node, node.input(0)?)?);
     let column_major = node.flag("storage_order", false)?;

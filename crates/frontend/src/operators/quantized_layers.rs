@@ -1,7 +1,7 @@
 //! The QLinear operators of ONNX Runtime's quantizer. Each is a float operator between two conversions.
 
 use super::activation::leaky_relu;
-use super::pooling::average_windows;
+use super::pooling::{average_windows, window_maxima};
 use super::prelude::*;
 use super::quantization::Affine;
 use super::reduction::{mean, merged_from};
@@ -9,6 +9,10 @@ use super::window::spatial_extents;
 use modelc_ir::Binary;
 
 pub(super) const OPERATORS: &[Operator] = &[
+    Operator::new("NhwcMaxPool", 1, Integers, |g, node| {
+        channels_first(g, node.input(0)?, true, |g, x| window_maxima(g, node, x))
+    })
+    .in_domain(MICROSOFT),
     Operator::new("QLinearAdd", 1, Integers, |g, node| binary(g, node, Binary::Add)).in_domain(MICROSOFT),
     Operator::new("QLinearAveragePool", 1, Integers, |g, node| pool(g, node, |g, x| average_windows(g, node, x)))
         .in_domain(MICROSOFT),
@@ -58,13 +62,21 @@ fn binary(g: &mut Builder, node: &Node, op: Binary) -> Result<ValueId> {
 
 fn pool(g: &mut Builder, node: &Node, apply: impl FnOnce(&mut Builder, ValueId) -> Result<ValueId>) -> Result<ValueId> {
     let channels_last = node.flag("channels_last", false)?;
-    unary(g, node, |g, x| {
-        let last = spatial_extents(g, x)?.len() + 1;
-        let channels = if channels_last { last } else { 1 };
-        let x = move_axis(g, x, channels, 1)?;
-        let y = apply(g, x)?;
-        move_axis(g, y, 1, channels)
-    })
+    unary(g, node, |g, x| channels_first(g, x, channels_last, apply))
+}
+
+/// Applies an operator that wants the channels on axis 1, to a tensor that may have them last.
+pub(super) fn channels_first(
+    g: &mut Builder,
+    x: ValueId,
+    channels_last: bool,
+    apply: impl FnOnce(&mut Builder, ValueId) -> Result<ValueId>,
+) -> Result<ValueId> {
+    let last = spatial_extents(g, x)?.len() + 1;
+    let channels = if channels_last { last } else { 1 };
+    let x = move_axis(g, x, channels, 1)?;
+    let y = apply(g, x)?;
+    move_axis(g, y, 1, channels)
 }
 
 fn softmax(g: &mut Builder, node: &mut Node) -> Result<ValueId> {

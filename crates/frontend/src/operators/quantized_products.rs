@@ -3,6 +3,7 @@
 use super::prelude::*;
 use super::products::{matmul, transposed};
 use super::quantization::{Affine, centred, per_position, quantize_dynamically};
+use super::quantized_layers::channels_first;
 use super::window::convolve;
 use ElementType::{F32, I32};
 
@@ -13,7 +14,11 @@ pub(super) const OPERATORS: &[Operator] = &[
     Operator::new("MatMulInteger", 10, Integers, |g, node| {
         integer_matmul(g, [node.input(0)?, node.input(1)?], [node.optional(2), node.optional(3)])
     }),
-    Operator::new("QLinearConv", 10, Integers, linear_conv),
+    Operator::new("QLinearConv", 10, Integers, |g, node| linear_conv(g, node, node.input(0)?)),
+    Operator::new("QLinearConv", 1, Integers, |g, node| {
+        channels_first(g, node.input(0)?, node.flag("channels_last", false)?, |g, x| linear_conv(g, node, x))
+    })
+    .in_domain(MICROSOFT),
     Operator::new("QLinearMatMul", 10, Integers, linear_matmul),
     Operator::new("DynamicQuantizeMatMul", 1, Floats, dynamic_matmul).in_domain(MICROSOFT),
     Operator::new("MatMulIntegerToFloat", 1, Integers, |g, node| {
@@ -72,8 +77,8 @@ fn requantize(g: &mut Builder, node: &Node, sums: ValueId, scale: ValueId, first
     output.round(g, steps, g[node.input(0)?].ty)
 }
 
-fn linear_conv(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
-    let sums = integer_conv(g, node, [node.input(0)?, node.input(3)?], [node.optional(2), node.optional(5)])?;
+fn linear_conv(g: &mut Builder, node: &Node, x: ValueId) -> Result<ValueId> {
+    let sums = integer_conv(g, node, [x, node.input(3)?], [node.optional(2), node.optional(5)])?;
     let bias = node.optional(8).map(|bias| per_channel(g, bias, sums)).transpose()?;
     let sums = add_optional(g, sums, bias)?;
     let scales = [reshape(g, node.input(1)?, &[])?, per_position(g, node.input(4)?, sums, 1)?];

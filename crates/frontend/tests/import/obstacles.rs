@@ -37,6 +37,16 @@ fn blocks_are_searched_although_their_node_cannot_run() {
 }
 
 #[test]
+fn a_branch_that_only_reads_an_open_input_is_no_obstacle() {
+    let side = r#"{"nodes": [{"op": "Abs", "inputs": ["x"], "outputs": ["y"]}], "outputs": ["y"]}"#;
+    let model = format!(
+        r#""inputs": [{{"name": "c", "type": "bool", "shape": []}}, {{"name": "x", "shape": [1, "seq"]}}],
+           "nodes": [{{"op": "If", "attributes": {{"then_branch": {side}, "else_branch": {side}}}}}]"#
+    );
+    assert_eq!(places(&model), ["x"]);
+}
+
+#[test]
 fn a_guessed_shape_makes_no_obstacle() {
     let model = r#""inputs": [{"name": "x", "shape": [1, 2]}], "weights": {"w": [[1], [2], [3]]},
         "nodes": [{"op": "Warp", "name": "warp", "outputs": ["a", "form"]}, {"op": "MatMul", "inputs": ["a", "w"]},

@@ -277,6 +277,16 @@ def compressed() -> Iterator[Case]:
     yield contrib("QEmbedLayerNormalization", [ids, flags, *tables, flags, *affine], "ym")
     wide = [floats(1, 2, 16), np.array([[3, 1]]), floats(4, 4), floats(4, 4)]
     yield contrib("RotaryEmbedding", [*wide], num_heads=2, rotary_embedding_dim=4)
+    yield contrib("NhwcMaxPool", [u8(1, 3, 4, 2)], kernel_shape=[2, 2], strides=[1, 2], pads=[1, 0, 0, 0])
+    filters = [i8(3, 2, 2, 1), scale(3) / 9, np.zeros(3, np.int8)]
+    yield contrib("QLinearConv", [u8(1, 3, 2, 2), scale(), u8(), *filters, scale(), u8()], channels_last=1)
+
+
+def retired() -> Iterator[Case]:
+    yield case("Affine", [floats(3)], version=7, alpha=0.5, beta=-2.0)
+    yield case("ImageScaler", [floats(1, 2, 1, 2)], version=7, scale=0.25, bias=[1.0, -3.0])
+    yield case("Crop", [floats(1, 1, 4, 5)], version=7, border=[2, 1, 0, 2])
+    yield case("Crop", [floats(1, 1, 4, 5)], version=7, border=[1, 0, 0, 0], scale=[3, 2])
 
 
 def sequences() -> Iterator[Case]:
@@ -298,7 +308,9 @@ def sequences() -> Iterator[Case]:
         """Three trips, whose body makes `next` from `own` and the trip's number, `i`."""
         inputs = {"i": np.array(0), "go": np.array(True), "own": None}
         nodes = [*body, node("Identity", ["go"], ["more"])]
-        return node("Loop", ["three", "yes", first], ["t"], body=graph(inputs, nodes, {"more": np.array(True), "next": None}))
+        return node(
+            "Loop", ["three", "yes", first], ["t"], body=graph(inputs, nodes, {"more": np.array(True), "next": None})
+        )
 
     for sizes in ([], ["one"], ["two"], ["parts"]):
         for keep in (1,) if sizes == ["two"] else (0, 1):
@@ -330,6 +342,6 @@ def sequences() -> Iterator[Case]:
 
 if __name__ == "__main__":
     cases = [*standard(), *fused(), *transformer(), *quantized(), *blocks(), *decoder(), *boundaries()]
-    cases += [*recurrent(), *compressed(), *sequences()]
+    cases += [*recurrent(), *compressed(), *retired(), *sequences()]
     lines = [json.dumps(one, separators=(",", ":")) + "\n" for one in cases]
     Path(__file__).with_name("cases.jsonl").write_text("".join(lines))
