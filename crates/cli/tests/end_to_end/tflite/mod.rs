@@ -224,6 +224,21 @@ fn weights_in_blocks_keep_four_bits() {
 }
 
 #[test]
+fn what_cannot_be_compiled_is_refused_with_its_reason() {
+    let bench = crate::workbench::Workbench::new();
+    for (operator, reason) in
+        [("RANDOM_UNIFORM", "random numbers"), ("HASHTABLE_FIND", "hash table"), ("FlexErf", "TensorFlow itself")]
+    {
+        let node = format!(r#"{{"op": "{operator}", "domain": "tflite", "inputs": ["x"], "outputs": ["y"]}}"#);
+        bench.write(
+            "net.json",
+            format!(r#"{{"modelc": 1, "inputs": [{{"name": "x", "shape": [2]}}], "nodes": [{node}]}}"#),
+        );
+        bench.exits(1, "modelc build net.json -o net.c").says(reason);
+    }
+}
+
+#[test]
 fn a_custom_operator_is_refused_by_name_or_gets_its_option_bytes_and_scales() {
     let bench = crate::user_programs::workbench();
     bench.write("custom.tflite", include_bytes!("custom.tflite"));

@@ -38,7 +38,7 @@ fn plain(g: &mut Builder, node: &Node, write: impl for<'a> FnOnce(Expr<'a>) -> E
 
 /// The quantization of the input and the output, unless the input's numbers stand for themselves.
 fn scales(g: &Builder, node: &Node) -> Result<Option<(Affine, Affine)>> {
-    is_quantized(g[node.input(0)?].ty).then(|| Ok((Affine::input(g, node, 0)?, Affine::output(node)?))).transpose()
+    Affine::operand(g, node, 0)?.map(|input| Ok((input, Affine::output(node)?))).transpose()
 }
 
 /// A function whose table for 8 bits is worked out in floats.

@@ -71,6 +71,13 @@ impl Affine {
         Self::input(g, node, input).ok().filter(|affine| is_quantized(affine.ty))
     }
 
+    /// The same for arithmetic, which cannot pass over a scale that is missing or unusable.
+    pub fn operand(g: &Builder, node: &Node, input: usize) -> Result<Option<Self>> {
+        let tensors = [node.declared_input(input), node.declared_output(0)];
+        let has_scales = tensors.iter().flatten().any(|declared| declared.quantization.is_some());
+        (has_scales && is_quantized(g[node.input(input)?].ty)).then(|| Self::input(g, node, input)).transpose()
+    }
+
     pub fn declared(declared: Option<&Declared>) -> Option<Self> {
         Self::new(declared, declared?.ty.filter(|&ty| is_quantized(ty))?).ok()
     }

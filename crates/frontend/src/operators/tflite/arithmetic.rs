@@ -73,12 +73,9 @@ fn select(g: &mut Builder, node: &Node, by_rows: bool) -> Result<ValueId> {
     Ok(g.map([condition, yes, no], |[condition, yes, no]| condition.select(yes, no))?)
 }
 
-/// None for numbers that stand for themselves, as narrow integers do if none of the node's tensors has a scale.
+/// None for numbers that stand for themselves.
 fn operands(g: &Builder, node: &Node) -> Result<Option<[Affine; 2]>> {
-    let tensors = [node.declared_input(0), node.declared_input(1), node.declared_output(0)];
-    let has_scales = tensors.iter().flatten().any(|declared| declared.quantization.is_some());
-    let is_scaled = has_scales && is_quantized(g[node.input(0)?].ty);
-    is_scaled.then(|| Ok([Affine::input(g, node, 0)?, Affine::input(g, node, 1)?])).transpose()
+    Affine::operand(g, node, 0)?.map(|left| Ok([left, Affine::input(g, node, 1)?])).transpose()
 }
 
 fn angle<'a>(y: Expr<'a>, x: Expr<'a>) -> Expr<'a> {
@@ -158,7 +155,7 @@ fn add_all(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
         terms[1..].iter().try_fold(terms[0], |sum, &term| add_optional(g, sum, Some(term)))
     };
     let mut terms = [&[node.input(0)?], &node.inputs_from(1)?[..]].concat();
-    if Affine::given(g, node, 0).is_none() {
+    if Affine::operand(g, node, 0)?.is_none() {
         return sum(g, &terms);
     }
     let inputs = (0..terms.len()).map(|n| Affine::input(g, node, n)).collect::<Result<Vec<_>>>()?;

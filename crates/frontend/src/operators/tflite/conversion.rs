@@ -96,7 +96,7 @@ pub(super) fn on_real_numbers(
     input: usize,
     compute: impl FnOnce(&mut Builder, &mut Node, ValueId) -> Result<ValueId>,
 ) -> Result<ValueId> {
-    if Affine::given(g, node, input).is_none() {
+    if Affine::operand(g, node, input)?.is_none() {
         return compute(g, node, node.input(input)?);
     }
     let (x, output) = (real_values(g, node, input)?, Affine::output(node)?);

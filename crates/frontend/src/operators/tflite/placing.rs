@@ -139,7 +139,10 @@ fn sparse_lookup(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let (ids, weights, table, mut outer) = (node.input(0)?, node.input(3)?, node.input(4)?, given_shape(g, node, 2)?);
     let ([_, rank], combiner) =
         (shape_of_rank(g, node.input(1)?)?, node.choice("combiner", &["SUM", "MEAN", "SQRTN"])?);
-    ensure!(rank == outer.len() && outer.pop().is_some(), "its indices do not fit its dense shape");
+    ensure!(
+        g[ids].rank() == 1 && rank == outer.len() && outer.pop().is_some(),
+        "its indices do not fit its dense shape"
+    );
     let (tuples, rows) = (narrow(g, node.input(1)?, 1, 0, outer.len())?, look_up(g, table, ids)?);
     let weights = along_axis(g, weights, 0, g[rows].rank())?;
     let sum = |g: &mut Builder, terms: ValueId| {

@@ -58,7 +58,7 @@ fn extreme(g: &mut Builder, node: &mut Node, reduction: Reduction) -> Result<Val
 
 fn sum(g: &mut Builder, node: &mut Node, is_mean: bool) -> Result<ValueId> {
     let (x, axes) = (node.input(0)?, axes(g, node)?);
-    let Some(input) = Affine::given(g, node, 0) else {
+    let Some(input) = Affine::operand(g, node, 0)? else {
         if !is_mean {
             return reduce(g, node, x, Reduction::Sum);
         }
@@ -101,7 +101,7 @@ fn arg_extreme(g: &mut Builder, node: &mut Node, greatest: bool) -> Result<Value
 fn cumsum(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let mut x = node.input(0)?;
     let (axis, is_reversed) = (constant_axis(g, node, 1, g[x].rank())?, node.flag("reverse", false)?);
-    let input = Affine::given(g, node, 0);
+    let input = Affine::operand(g, node, 0)?;
     if let Some(input) = input {
         x = centred(g, x, input.zero, I32)?;
     }

@@ -1,7 +1,8 @@
 //! Why some of TFLite's operators are not in the table.
 
 const REASONS: &[(&str, &str)] = &[
-    ("HASHTABLE HASHTABLE_FIND HASHTABLE_IMPORT HASHTABLE_SIZE SKIP_GRAM", "it works on strings"),
+    ("HASHTABLE HASHTABLE_FIND HASHTABLE_IMPORT HASHTABLE_SIZE", "its hash table maps to or from strings"),
+    ("SKIP_GRAM", "it works on strings"),
     ("LSH_PROJECTION", "it hashes the bytes of strings"),
     ("MULTINOMIAL RANDOM_STANDARD_NORMAL RANDOM_UNIFORM STABLEHLO_RNG_BIT_GENERATOR", "it gives random numbers"),
     ("CALL CONCAT_EMBEDDINGS DELEGATE", "LiteRT does not run it either"),
