@@ -9,9 +9,8 @@ pub fn validate(options: &Options) -> Result<()> {
     if options.target != Target::Cuda {
         return match options.precision {
             Precision::F32 => Ok(()),
-            _ => {
-                Err(Error::new("--precision is for the libraries of a GPU").help("add --target cuda, or see --weights"))
-            }
+            _ => Err(Error::new("--precision is for the libraries of a GPU")
+                .help("build OUT.cu for a GPU, or use --weights f16 in its place")),
         };
     }
     let one_arena = "all tensors are in one arena on the GPU";

@@ -34,9 +34,8 @@ impl NarrowOptions {
             return Err(Error::new(format!("--weights-block must be at least {LEAST_BLOCK}")));
         }
         if !self.keep_float.is_empty() && !self.narrows() {
-            return Err(
-                Error::new("--keep-float has nothing to exempt a layer from").help("add --weights or --calibrate")
-            );
+            return Err(Error::new("--keep-float has nothing to exempt a layer from")
+                .help("add --weights int8, or calibrate the model"));
         }
         Ok(())
     }

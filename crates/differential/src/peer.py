@@ -25,6 +25,8 @@ def dtype(name: str) -> Any:
 
 
 def declared(tensor: Json) -> Any:
+    if "type" not in tensor:
+        return helper.make_empty_tensor_value_info(tensor["name"])
     ty = helper.np_dtype_to_tensor_dtype(dtype(tensor["type"]))
     return helper.make_tensor_value_info(tensor["name"], ty, tensor.get("shape"))
 

@@ -12,6 +12,7 @@ fn build(bench: &Workbench, status: i32, options: &str) -> String {
 fn ways(message: &str) -> Vec<Vec<String>> {
     let options = |way: &str| {
         let options = way[way.find("--").filter(|_| !way.contains("declare"))?..].trim_end_matches(',');
+        let options = options.trim_end_matches(" in its place");
         Some(options.replace("=VALUE", "=2").replace("=N", "=8"))
     };
     let helps = message.lines().filter_map(|line| line.trim().strip_prefix("help: "));
@@ -156,6 +157,9 @@ fn ranges_states_and_budgets_can_be_mended() {
     follow(&net, "--state x=y", "--state x=y");
     follow(&net, "--io arena --ram-budget 1", "--io arena");
     follow(&net, "--weights-block 32", "--weights-block 32");
+    follow(&net, "--precision tf32", "");
+    let product = model(json!([{"name": "x", "shape": [1]}]), json!([{"op": "MatMul", "name": "y", "weights": ["w"]}]));
+    follow(&with(product, "weights", json!({"w": [[1, 2]]})), "--keep-float y", "--keep-float y");
 
     let custom = model(json!([{"name": "x", "shape": ["len"]}]), json!([{"op": "Warp", "outputs": ["y"]}]));
     let custom = with(custom, "tensors", json!({"y": {"type": "f32", "shape": [2]}}));

@@ -90,7 +90,7 @@ fn options_that_make_no_sense_there_are_refused() {
     assert!(options.split(' ').filter(|word| word.starts_with("--")).all(|flag| refusal.contains(flag)), "{refusal}");
     bench.exits(1, "modelc build tiny/net.json -o net.c --target cuda").says("-o OUT.cu");
     bench.exits(1, "modelc build tiny/net.json -o net.cu --target avx2").says("is for the GPU");
-    bench.exits(1, "modelc build tiny/net.json -o net.c --precision tf32").says("add --target cuda");
+    bench.exits(1, "modelc build tiny/net.json -o net.c --precision tf32").says("build OUT.cu for a GPU");
     bench.exits(1, "modelc check tiny/net.json --target cuda --lang rust").says("leave out --lang");
     bench.exits(1, "modelc tune tiny/net.json --target cuda -o tuned.json").says("nothing to tune");
     Ran::with_status(1, bench.command("modelc check tiny/net.json --target cuda").env("NVCC", "absent"))

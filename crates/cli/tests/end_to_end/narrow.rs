@@ -253,7 +253,7 @@ fn faulty_options_and_samples_are_explained() {
     for (options, message) in [
         ("--weights int8 --keep-float conv3", "\"conv3\" names no layer"),
         ("--calibrate digits/samples --keep-float conv3", "\"conv3\" names no layer"),
-        ("--keep-float conv1", "add --weights or --calibrate"),
+        ("--keep-float conv1", "add --weights int8"),
         ("--weights f16 --weights-block 32", "is for integer weights"),
         ("--weights int4 --weights-block 0", "at least 8"),
         ("--calibrate missing", "cannot list missing"),

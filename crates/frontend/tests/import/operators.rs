@@ -90,6 +90,16 @@ fn a_reversed_sequence_starts_at_its_own_end() {
 }
 
 #[test]
+fn a_rotation_takes_the_first_angles_of_a_wider_cache() {
+    let imported = import(
+        r#""opset": 23, "inputs": [{"name": "x", "shape": [1, 1, 1, 4]}],
+           "weights": {"cos": [[9, 9], [0, 9]], "sin": [[9, 9], [1, 9]], "at": {"type": "i64", "values": [[1]]}},
+           "nodes": [{"op": "RotaryEmbedding", "weights": ["cos", "sin", "at"], "attributes": {"rotary_embedding_dim": 2}}]"#,
+    );
+    assert_eq!(run(&imported.unwrap().graph, &[&[1.0, 2.0, 3.0, 4.0]]), [[-2.0, 1.0, 3.0, 4.0]]);
+}
+
+#[test]
 fn no_operator_is_in_the_table_twice() {
     let names: Vec<_> = modelc_frontend::operators().iter().map(|operator| (operator.domain, operator.name)).collect();
     assert_eq!(names.windows(2).find(|pair| pair[0] == pair[1]), None);
