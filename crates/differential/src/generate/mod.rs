@@ -13,6 +13,7 @@ mod quantized;
 mod sequences;
 mod sizes;
 mod spelled;
+mod tflite;
 mod trials;
 mod values;
 mod windows;
