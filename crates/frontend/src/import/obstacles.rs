@@ -197,11 +197,9 @@ impl<'a> Search<'a> {
     }
 
     fn best(mut self) -> Trial {
-        for place in 1..SIZES.len() {
-            // With ones everywhere, tensors broadcast that do not belong together.
-            if SIZES[place] > 3 {
-                self.consider(Examples::all_at(self.open, place));
-            }
+        // With ones everywhere, tensors broadcast that do not belong together.
+        for (place, _) in SIZES.iter().enumerate().filter(|(_, size)| **size > 3) {
+            self.consider(Examples::all_at(self.open, place));
         }
         let unknowns = Vec::from_iter(self.best.examples.0.keys().take(self.trials_left).cloned());
         for unknown in unknowns {
