@@ -230,6 +230,9 @@ impl<'m> Pins<'m> {
             DeclaredDim::Unknown if !self.axes.contains_key(&(input.name.clone(), 0)) => {
                 Some(format!("the batch dimension of input {:?} is 1; change it with --shape", input.name))
             }
+            DeclaredDim::Fixed(0) if !self.axes.contains_key(&(input.name.clone(), 0)) => {
+                Some(format!("input {:?} has a batch of 0, and so is empty; change it with --shape", input.name))
+            }
             _ => None,
         }
     }

@@ -124,7 +124,8 @@ fn split(g: &mut Builder, node: &mut Node) -> Result<Vec<ValueId>> {
         None if node.opset < 18 => vec![len.div_floor(count); count],
         None => {
             let chunk = len.div_ceil(count);
-            (0..count).map(|part| g.lesser(&(&chunk * (part + 1)), &len) - g.lesser(&(&chunk * part), &len)).collect()
+            let start = |part: usize| g.lesser(&(&chunk * part), &len);
+            (0..count).map(|part| (start(part + 1) - start(part)).tidied()).collect()
         }
     };
     let total = sizes.iter().fold(Dim::ZERO, |total, size| total + size);

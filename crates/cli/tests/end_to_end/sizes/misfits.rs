@@ -111,3 +111,12 @@ fn a_loop_that_the_data_ends_stacks_rows_up_to_a_bound() {
     }
     run(1.0, 1).says("size");
 }
+
+#[test]
+fn a_batch_that_is_written_as_zero_is_named_and_takes_a_range() {
+    let bench = Workbench::new();
+    bench.write("net.json", r#"{"modelc": 1, "inputs": [{"name": "x", "shape": [0, 2]}], "nodes": [{"op": "Neg"}]}"#);
+    bench.succeeds("modelc build net.json -o net.c").says("has a batch of 0");
+    bench.succeeds("modelc build net.json -o net.c --shape x=1..4x2");
+    assert!(bench.text("net.h").contains("NET_OUTPUT_0_LEN 8"));
+}
