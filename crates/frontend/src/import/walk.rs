@@ -230,7 +230,9 @@ impl<'m> Importer<'m> {
     fn apply(&self, g: &mut Builder, value: ValueId, declared: &Declared) -> Result<()> {
         let actual = &mut g[value];
         let dims = declared.dims.as_ref().map(|dims| resolve(dims, &self.named_dims));
-        let differs = |(dim, size): (&DeclaredDim, usize)| matches!(dim, &DeclaredDim::Fixed(fixed) if fixed != size);
+        // A size of 0 may stand for an open one.
+        let differs =
+            |(dim, size): (&DeclaredDim, usize)| matches!(dim, &DeclaredDim::Fixed(fixed @ 1..) if fixed != size);
         let fits = |dims: &Vec<_>| dims.len() == actual.rank() && !dims.iter().zip(actual.extents()).any(differs);
         if let Some(ty) = declared.ty.filter(|&ty| ty != actual.ty || !dims.as_ref().is_none_or(fits)) {
             let dims = dims.map(|dims| format!("{dims:?}")).unwrap_or_default();
