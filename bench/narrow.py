@@ -133,13 +133,15 @@ def accuracy() -> str:
         known, unseen = seeded_feeds(case, 0), seeded_feeds(case, 1)
         want, whole = ort_answers(case.model, unseen), case.model.stat().st_size
         rows.append([f"`{name}`", "the model's file", megabytes(whole), "", ""])
-        options = {f"`--weights {form}`": ("--weights", form) for form in FORMS}
-        for label, flags in (options | {"`--calibrate`": ("--calibrate", str(saved(known, name)))}).items():
+        options: dict[str, tuple[str, ...]] = {f"`--weights {form}`": ("--weights", form) for form in FORMS}
+        calibrate = ("--calibrate", str(saved(known, name)))
+        calibrated = {"`--calibrate`": calibrate, "`--calibrate --max-error 100%`": (*calibrate, "--max-error", "100%")}
+        for label, flags in (options | calibrated).items():
             model = compiled(case, *flags)
             rows.append(["", label, megabytes(model.facts["data_bytes"]), *errors(answers(model, case, unseen), want)])
             if flags[1] == "int4" and any(node.op_type == "MatMul" for node in onnx.load(case.model).graph.node):
                 rival, title = ort_int4(case, False, [0])[0], "ONNX Runtime's `MatMulNBitsQuantizer`"
-            elif flags[0] == "--calibrate":
+            elif "--max-error" in flags:
                 rival, title = ort_int8(case, known), "ONNX Runtime's `quantize_static`"
             else:
                 continue

@@ -75,6 +75,7 @@ pub fn link(program: Program, options: &Options, macs: u64) -> Compiled {
         spilled: swapped.spilled,
         narrowed: program.narrowed,
         probed: Vec::new(),
+        accuracy: None,
         chosen,
     }
 }

@@ -1,7 +1,7 @@
 //! The passes in their order.
 
 use crate::program::Program;
-use crate::{Budget, Choices, Chosen, DataEntry, Memory, Narrowed, Narrowing, Optimize, narrow, probes};
+use crate::{Accuracy, Budget, Choices, Chosen, DataEntry, Memory, Narrowed, Narrowing, Optimize, narrow, probes};
 use crate::{
     assign_bags, choose_kernels, dead_bags, global_data, link, pack_weights, plan_memory, reuse_bags, schedule,
 };
@@ -61,6 +61,8 @@ pub struct Compiled {
     /// The name, policy and size of each bag that is spilled.
     pub spilled: Vec<(String, &'static str, usize)>,
     pub narrowed: Narrowed,
+    /// If calibration measured it, or the options have a trial.
+    pub accuracy: Option<Accuracy>,
     /// The layer of each output that is a probe.
     pub probed: Vec<Origin>,
     /// One for each of the module's kernels. None for those that no generator made.
@@ -76,12 +78,13 @@ const GRAPH_PASSES: [(&str, GraphPass); 10] = [
     ("fold-constants", |graph, _| fold_constants::run(graph)),
     ("simplify", |graph, _| simplify::run(graph)),
     ("recognize", |graph, _| recognize::run(graph)),
-    ("narrow-weights", narrow::run),
+    (NARROW_WEIGHTS, narrow::run),
     (FUSE, |graph, _| fuse::run(graph)),
     ("follow-sizes", |graph, _| sizes::follow::run(graph)),
     (SPLIT, |graph, options| split::run(graph, options.is_for_gpu())),
     ("choose-layouts", |graph, _| choose_layouts::run(graph)),
 ];
+const NARROW_WEIGHTS: &str = "narrow-weights";
 const FUSE: &str = "fuse";
 const SPLIT: &str = "split";
 /// Turns the graph into a program.
@@ -140,10 +143,16 @@ pub fn compile(mut graph: Graph, options: &Options, dump: &mut dyn FnMut(&str, &
     if !variants.is_empty() && !options.probes.is_empty() {
         return Err(Error("layers are followed at one size of a list\n    help: pin it with --dim".into()));
     }
+    let mut accuracy = options.narrowing.calibration.as_ref().map(|calibration| calibration.accuracy.clone());
     for mut graph in [graph].into_iter().chain(variants) {
         let sizes = std::mem::take(&mut graph.sizes);
         for (name, pass) in GRAPH_PASSES {
+            let trial = options.narrowing.trial.as_ref().filter(|_| name == NARROW_WEIGHTS && accuracy.is_none());
+            let float = trial.map(|_| graph.clone());
             graph = pass(graph, options)?;
+            if let Some((trial, float)) = trial.zip(float) {
+                accuracy = trial.measure([float, graph.clone()].map(|graph| Graph { sizes: sizes.clone(), ..graph }));
+            }
             if name == FUSE {
                 probed = probes::attach(&mut graph, &options.probes);
             }
@@ -182,7 +191,7 @@ pub fn compile(mut graph: Graph, options: &Options, dump: &mut dyn FnMut(&str, &
     }
     let ports = compiled.module.inputs.iter_mut().chain(&mut compiled.module.outputs);
     ports.zip(scales).for_each(|(port, scale)| port.quantization = scale);
-    Ok(Compiled { probed, ..compiled })
+    Ok(Compiled { probed, accuracy, ..compiled })
 }
 
 /// The scale and the zero point, if one usable pair holds for the whole tensor.

@@ -143,7 +143,7 @@ impl Builder {
         self
     }
 
-    /// Stores weights in fewer bits. `modelc check --weights` tells what that costs in accuracy.
+    /// Stores weights in fewer bits. A Cargo warning tells what that costs in accuracy.
     pub fn weights(mut self, weights: Weights) -> Self {
         self.options.narrow.weights = Some(weights);
         self
@@ -194,6 +194,13 @@ impl Builder {
     /// The rate that the samples' sound is resampled to. The default is what the model or its folder says.
     pub fn sample_rate(mut self, hertz: u32) -> Self {
         self.options.preparation.sample_rate = Some(hertz);
+        self
+    }
+
+    /// The rms error against the float model that [`calibrate`](Self::calibrate) may cause, as a share: the default,
+    /// 5%, is `0.05`. The worst layers stay float until it holds.
+    pub fn max_error(mut self, share: f64) -> Self {
+        self.options.narrow.max_error = Some(share);
         self
     }
 
@@ -248,6 +255,9 @@ impl Builder {
 
     /// Writes the Rust file to Cargo's `OUT_DIR`, and tells Cargo which files to watch.
     pub fn compile(self) -> Result<(), Error> {
+        if let Some(share) = self.options.narrow.max_error.filter(|share| !(0.0..=1.0).contains(share)) {
+            return Err(Error::new(format!("max_error({share}) is no share from 0 to 1")).help("5% is 0.05"));
+        }
         cargo::compile(&self.model, &self.options, self.precompile)
     }
 }

@@ -1,6 +1,7 @@
 //! A build under Cargo: what its variables say, and what the build script tells it.
 
 use crate::Target;
+use crate::accuracy::{self, Patience};
 use crate::error::{Error, Result};
 use crate::files::write_all_or_nothing;
 use crate::options::Options;
@@ -20,7 +21,7 @@ pub fn compile(model: &Path, options: &Options, precompile: bool) -> Result<()> 
     let platform = Platform::from_env();
     let (isas, no_std) = (platform.isas(options.target)?, options.no_std || variable("CARGO_CFG_TARGET_OS") == "none");
     let options = &Options { no_std, has_dsp: platform.may_have_dsp(), ..options.clone() };
-    let source = Source::read(model, options)?;
+    let mut source = Source::read(model, options)?;
     for file in &source.files {
         println!("cargo::rerun-if-changed={}", file.display());
     }
@@ -30,7 +31,11 @@ pub fn compile(model: &Path, options: &Options, precompile: bool) -> Result<()> 
         warn(&format!("{}: {note}", model.display()));
     }
     let run = options.self_test.then(|| StoredRun::new(&source, &imported.graph, &[], &[])).transpose()?;
+    source.measure_weights(&imported.graph, &[], Patience::BuildScript);
     let mut compiled = source.lower(imported.graph, isas, &mut std::io::stderr())?;
+    for (heading, line) in compiled.accuracy.iter().flat_map(accuracy::lines) {
+        warn(&format!("{}: {heading}: {line}", model.display()));
+    }
     run.iter().try_for_each(|run| run.attach(&mut compiled))?;
     source.tuning_warnings(&compiled).iter().for_each(|warning| warn(warning));
     let name = options.name.clone().unwrap_or_else(|| model.file_stem().unwrap_or_default().to_string_lossy().into());

@@ -9,6 +9,8 @@
 //! The crate then takes the result in with `pub mod net { include!(concat!(env!("OUT_DIR"), "/net.rs")); }`.
 //! [`Builder`] has the options of `modelc build`.
 
+mod accuracy;
+mod batches;
 mod budget;
 mod builder;
 mod cargo;
@@ -39,6 +41,7 @@ pub use modelc_inputs::Resize;
 /// What the `modelc` command is made of. It may change with any release.
 #[doc(hidden)]
 pub mod driver {
+    pub use crate::accuracy::{Patience, kept_layers, lines as accuracy_lines};
     pub use crate::cpu::this_cpu;
     pub use crate::files::{require_writable, write_all_or_nothing};
     pub use crate::gpu::{is_cuda_file, require_matching};

@@ -1,14 +1,14 @@
 //! The options that trade accuracy for size.
 
 use crate::Weights;
+use crate::batches::Batches;
 use crate::error::{Error, Result};
 use crate::samples::Sample;
 use modelc_frontend::{ImportOptions, Model};
-use modelc_ir::Tensor;
-use modelc_passes::{Calibration, Narrowing};
+use modelc_passes::{Narrowing, calibrate};
 use std::path::PathBuf;
-use std::sync::Arc;
 
+const USUAL_MAX_ERROR: f64 = 0.05;
 /// Shorter blocks would spend more on their scales than they save.
 const LEAST_BLOCK: usize = 8;
 
@@ -17,6 +17,8 @@ pub struct NarrowOptions {
     pub weights: Option<Weights>,
     pub weights_block: Option<usize>,
     pub calibrate: Option<PathBuf>,
+    /// As a share.
+    pub max_error: Option<f64>,
     pub keep_float: Vec<String>,
 }
 
@@ -26,7 +28,15 @@ impl NarrowOptions {
         self.weights.is_some() || self.calibrate.is_some()
     }
 
+    /// The rms error that `--calibrate` may cause, if it is given.
+    pub fn allowed_error(&self) -> Option<f64> {
+        self.calibrate.as_ref().map(|_| self.max_error.unwrap_or(USUAL_MAX_ERROR))
+    }
+
     pub(crate) fn validate(&self) -> Result<()> {
+        if self.max_error.is_some() && self.calibrate.is_none() {
+            return Err(Error::new("--max-error is measured on samples").help("add --calibrate with a folder of them"));
+        }
         if self.weights_block.is_some() && !matches!(self.weights, Some(Weights::Int8 | Weights::Int4)) {
             return Err(Error::new("--weights-block is for integer weights").help("add --weights int8 or int4"));
         }
@@ -40,15 +50,30 @@ impl NarrowOptions {
         Ok(())
     }
 
-    pub(crate) fn for_passes(&self, model: &Model, import: &ImportOptions, samples: &[Sample]) -> Result<Narrowing> {
-        let calibrated = |folder: &PathBuf| {
-            let calibration = calibrate(model, import, &self.keep_float, samples).map(Arc::new);
-            calibration.map_err(|error| Error::new(format!("cannot calibrate with {}: {error}", folder.display())))
-        };
-        let calibration = self.calibrate.as_ref().map(calibrated).transpose()?;
+    /// Calibrates, if that is asked for. `notes` gets what the user should know of it.
+    pub(crate) fn for_passes(
+        &self,
+        model: &Model,
+        import: &ImportOptions,
+        samples: &[Sample],
+        notes: &mut Vec<String>,
+    ) -> Result<Narrowing> {
         // What cannot be an integer product, such as an embedding, still has its weights narrowed.
-        let precision = self.weights.or(calibration.as_ref().map(|_| Weights::Int8)).map(Into::into);
-        Ok(Narrowing { precision, block: self.weights_block, exempt: self.keep_float.clone(), calibration })
+        let precision = self.weights.or(self.calibrate.as_ref().map(|_| Weights::Int8)).map(Into::into);
+        let narrowing =
+            Narrowing { precision, block: self.weights_block, exempt: self.keep_float.clone(), ..Narrowing::default() };
+        let Some((folder, allowed)) = self.calibrate.as_ref().zip(self.allowed_error()) else { return Ok(narrowing) };
+        let (batches, folder) = (Batches::new(model, import, samples), folder.display());
+        if batches.samples.len() == 1 {
+            let (fault, help) =
+                (format!("{folder} has only one distinct sample"), "give a few dozen that cover real inputs");
+            if self.max_error.is_some() {
+                return Err(Error::new(format!("{fault}, and --max-error needs others to be measured on")).help(help));
+            }
+            notes.push(format!("{fault}, so the error on any other input is unknown, and may be far greater; {help}"));
+        }
+        let calibrated = batches.list().and_then(|batches| calibrate(&batches, narrowing, allowed));
+        calibrated.map_err(|error| Error::new(format!("cannot calibrate with {folder}: {error}")))
     }
 
     /// As they would be typed.
@@ -57,35 +82,8 @@ impl NarrowOptions {
         words.extend(self.weights_block.map(|block| format!("--weights-block {block}")));
         let folder = self.calibrate.as_ref().map(|folder| folder.file_name().unwrap_or(".".as_ref()));
         words.extend(folder.map(|name| format!("--calibrate {}", name.display())));
+        words.extend(self.max_error.map(|share| format!("--max-error {}%", (share * 100.0) as f32)));
         words.extend(self.keep_float.iter().map(|layer| format!("--keep-float {layer}")));
         words
     }
-}
-
-fn is_constant(import: &ImportOptions, input: &str) -> bool {
-    import.constants.iter().any(|(constant, _)| constant == input)
-}
-
-/// Imports the model once for each run of samples that give the same graph.
-fn calibrate(model: &Model, import: &ImportOptions, exempt: &[String], mut samples: &[Sample]) -> Result<Calibration> {
-    let mut calibration = Calibration::default();
-    while let Some(first) = samples.first() {
-        // Samples keep their own shapes, whichever the model is built for. Only a state may still need those.
-        let is_given = |input: &String| is_constant(import, input) || first.iter().any(|(name, _)| name == input);
-        let mut options = ImportOptions { offered: first.clone(), ..import.clone() };
-        options.shapes.retain(|(input, _)| !is_given(input));
-        if model.inputs().iter().all(|input| is_given(&input.name)) {
-            (options.dims, options.states) = Default::default();
-        }
-        let imported = model.import(&options).map_err(Error::new)?;
-        let agree = |((name, a), (_, b)): (&(String, Tensor), &(String, Tensor))| match imported.taken.contains(name) {
-            true => a == b,
-            false => a.dims() == b.dims(),
-        };
-        let is_alike = |sample: &&Sample| sample.len() == first.len() && first.iter().zip(*sample).all(agree);
-        let (alike, later) = samples.split_at(samples.iter().take_while(is_alike).count());
-        calibration.observe(imported.graph, exempt, alike).map_err(Error::new)?;
-        samples = later;
-    }
-    Ok(calibration)
 }

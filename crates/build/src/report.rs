@@ -24,6 +24,8 @@ pub fn json(compiled: &Compiled) -> String {
         "data_bytes": module.data.len(),
         "narrow_weight_bytes": compiled.narrowed.bytes,
         "narrow_weight_bytes_as_f32": compiled.narrowed.float_bytes,
+        "errors": compiled.accuracy.as_ref().map_or(json!([]), crate::accuracy::json),
+        "kept_float": compiled.accuracy.as_ref().map_or(&[][..], |accuracy| &accuracy.kept),
         "swap_bytes": modelc_emit::swap_file_bytes(module).unwrap_or(0),
         "spill_bytes": module.swap.as_ref().map_or(0, |swap| swap.spill_bytes),
         "swapped": pages.chain(spilled).collect::<Value>(),

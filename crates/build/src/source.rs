@@ -1,5 +1,6 @@
 //! The driver: reads a model, imports it, runs the passes and writes the printed files.
 
+use crate::accuracy::{self, Patience};
 use crate::error::{Error, Result};
 use crate::options::Options;
 use crate::samples::{Samples, decode};
@@ -97,7 +98,7 @@ impl Source {
             read.unwrap_or_default();
         files.extend(sample_files);
         notes.extend(sample_notes);
-        let narrowing = options.narrow.for_passes(&model, &import, &samples)?;
+        let narrowing = options.narrow.for_passes(&model, &import, &samples, &mut notes)?;
         Ok(Self { model, files, samples, pixels, options, notes, are_prepared, constants, tuning, narrowing })
     }
 
@@ -173,6 +174,17 @@ impl Source {
         let mut compiled = modelc_passes::compile(graph, &options, &mut dump).map_err(|error| self.refusal(error))?;
         compiled.module.arithmetic = self.options.precision.into();
         failure.map_or(Ok(compiled), |error| Err(Error::new(format!("cannot write the dump: {error}"))))
+    }
+
+    /// Has lowering measure what `--weights` costs: on the samples, or on seeded inputs if they are not all there.
+    pub fn measure_weights(&mut self, graph: &Graph, samples: &[(String, Tensor)], patience: Patience) {
+        let is_wanted = self.options.narrow.weights.is_some() && self.narrowing.calibration.is_none();
+        self.narrowing.trial = is_wanted.then(|| accuracy::trial(graph, samples, patience).ok()).flatten();
+    }
+
+    /// The samples of `--calibrate` that its error was measured on. With state, they are one sequence.
+    pub fn measured_samples(&self) -> &[Vec<(String, Tensor)>] {
+        self.narrowing.calibration.as_ref().map_or(&[], |calibration| &calibration.measured_on)
     }
 
     /// The model as `--weights` and `--calibrate` change it, for the interpreter.

@@ -82,6 +82,9 @@ pub struct ModelOptions {
     /// Quantize weights and activations to int8, with ranges from the samples in DIR
     #[arg(long, value_name = "DIR")]
     calibrate: Option<PathBuf>,
+    /// The rms error that --calibrate may cause; the worst layers stay float until it holds [default: 5%]
+    #[arg(long, value_name = "PERCENT", value_parser = share)]
+    max_error: Option<f64>,
     /// Exempt a layer from --weights and --calibrate; * stands for any text
     #[arg(long, value_name = "LAYER")]
     keep_float: Vec<String>,
@@ -179,6 +182,7 @@ impl ModelOptions {
                 weights: self.weights,
                 weights_block: self.weights_block,
                 calibrate: self.calibrate,
+                max_error: self.max_error,
                 keep_float: self.keep_float,
             },
             preparation: self.preparation.into(),
@@ -247,6 +251,15 @@ pub fn one_size(text: &str) -> Result<(String, usize), String> {
         (name, Size::One(size)) => Ok((name, size)),
         _ => Err("it takes one size".into()),
     }
+}
+
+/// A bare number could be a share or a percentage.
+fn share(text: &str) -> Result<f64, &'static str> {
+    let percent = text.strip_suffix('%').and_then(|number| number.trim().parse::<f64>().ok());
+    Ok(percent
+        .filter(|percent| (0.0..f64::INFINITY).contains(percent))
+        .ok_or("write a percentage, such as 5% or 0.5%")?
+        / 100.0)
 }
 
 pub fn seconds(text: &str) -> Result<Duration, String> {

@@ -34,7 +34,8 @@ impl<'a> Subject<'a> {
 
     /// The options for pictures and sound may be meant for `--input`.
     pub fn open_for_inputs(path: &Path, options: &'a Options) -> Result<Self> {
-        let read = |model| working("reading", || Source::read(model, options));
+        let work = if options.narrow.calibrate.is_some() { "calibrating" } else { "reading" };
+        let read = |model| working(work, || Source::read(model, options));
         if !path.is_dir() {
             return Self::new(read(path)?, options, Vec::new());
         }

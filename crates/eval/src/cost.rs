@@ -1,6 +1,6 @@
 //! What evaluating a node takes, in time and memory, counted in elements.
 
-use modelc_ir::{Node, Op, Value, ValueId};
+use modelc_ir::{Block, Dim, Loop, Node, Op, Symbol, Trips, Value, ValueId};
 
 /// What any node takes, however small.
 const OVERHEAD: usize = 64;
@@ -9,7 +9,28 @@ const STEPS_PER_ELEMENT: usize = 16;
 
 /// Without the nodes of its blocks.
 pub fn cost(values: &[Value], node: &Node) -> usize {
-    let dims = |id: ValueId| values[id.index()].extents();
+    cost_at(&|id| values[id.index()].extents(), node)
+}
+
+/// Of a whole block, with the sizes that are `known` and the others at their bounds. A branch counts as its larger
+/// side, and a loop whose trips only a run tells as one trip.
+pub fn cost_of_run(values: &[Value], block: &Block, known: &dyn Fn(&Symbol) -> Option<Dim>) -> usize {
+    let dims = |id: ValueId| Vec::from_iter(values[id.index()].shape.iter().map(|dim| dim.substituted(known).extent()));
+    let whole = |node: &Node| {
+        let trips = match node.op {
+            Op::Loop(Loop { trips: Trips::Fixed(trips), conditional: false, .. }) => trips,
+            Op::Loop(Loop { trips: Trips::Input, carried, .. }) => {
+                node.inputs.get(1 + carried).map_or(1, |&scanned| dims(scanned)[0])
+            }
+            _ => 1,
+        };
+        let inner = node.blocks.iter().map(|block| cost_of_run(values, block, known)).max();
+        inner.unwrap_or(0).saturating_mul(trips).saturating_add(cost_at(&dims, node))
+    };
+    block.nodes.iter().map(whole).fold(0, usize::saturating_add)
+}
+
+fn cost_at(dims: &dyn Fn(ValueId) -> Vec<usize>, node: &Node) -> usize {
     // The other axes of an empty tensor are still gone through.
     let size = |&id: &ValueId| dims(id).iter().map(|&dim| dim.max(1)).product::<usize>();
     let elements = |ids: &[ValueId]| ids.iter().map(size).sum::<usize>();

@@ -22,6 +22,14 @@ pub fn run(graph: &Graph, arguments: &[Tensor]) -> Result<Vec<Tensor>> {
 }
 
 pub(crate) fn run_watched(graph: &Graph, arguments: &[Tensor], watcher: Watcher) -> Result<Vec<Tensor>> {
+    let (graph, sizes) = admit(graph, arguments)?;
+    let mut interpreter =
+        Interpreter { values: &graph.values, live: &mut HashMap::new(), sizes, watcher, allowance: None };
+    interpreter.block(&graph.body, arguments.to_vec())
+}
+
+/// The graph or the variant of it that takes these arguments, and the sizes that they give it.
+pub(crate) fn admit<'a>(graph: &'a Graph, arguments: &[Tensor]) -> Result<(&'a Graph, HashMap<Symbol, usize>)> {
     let params = &graph.body.params;
     if params.len() != arguments.len() {
         return Err(Error::Refused(format!("the model takes {} tensor(s), not {}", params.len(), arguments.len())));
@@ -41,7 +49,7 @@ pub(crate) fn run_watched(graph: &Graph, arguments: &[Tensor], watcher: Watcher)
     let is_chosen = |variant: &&Graph| variant.sizes.chosen.iter().all(|&(dimension, size)| sizes[dimension].1 == size);
     let graph = graph.variants.iter().find(is_chosen).unwrap_or(graph);
     let (live, sizes) = (&mut HashMap::new(), HashMap::from_iter(sizes));
-    let mut interpreter = Interpreter { values: &graph.values, live, sizes, watcher, allowance: None };
+    let interpreter = Interpreter { values: &graph.values, live, sizes, watcher: &mut |_, _, _| (), allowance: None };
     for ((&param, given), name) in graph.body.params.iter().zip(arguments).zip(names) {
         let (ty, dims) = (graph[param].ty, interpreter.dims(&graph[param].shape)?);
         if (ty, &dims[..]) != (given.ty(), given.dims()) {
@@ -49,7 +57,23 @@ pub(crate) fn run_watched(graph: &Graph, arguments: &[Tensor], watcher: Watcher)
         }
     }
     interpreter.check(&graph.sizes.conditions)?;
-    interpreter.block(&graph.body, arguments.to_vec())
+    Ok((graph, interpreter.sizes))
+}
+
+/// For each node and then for the results, the values of the block that nothing needs afterwards.
+pub(crate) fn last_uses(block: &Block) -> Vec<Vec<ValueId>> {
+    let mut last_use: HashMap<ValueId, usize> = block.params.iter().map(|&id| (id, 0)).collect();
+    for (place, node) in block.nodes.iter().enumerate() {
+        for id in node.reads() {
+            last_use.entry(id).and_modify(|last| *last = place);
+        }
+        last_use.extend(node.outputs.iter().map(|&id| (id, place)));
+    }
+    let mut dying = vec![Vec::new(); block.nodes.len() + 1];
+    for (id, place) in last_use {
+        dying[if block.results.contains(&id) { block.nodes.len() } else { place }].push(id);
+    }
+    dying
 }
 
 pub(crate) struct Interpreter<'a> {
@@ -88,18 +112,7 @@ impl Interpreter<'_> {
     }
 
     fn block(&mut self, block: &Block, arguments: Vec<Tensor>) -> Result<Vec<Tensor>> {
-        let mut last_use: HashMap<ValueId, usize> = block.params.iter().map(|&id| (id, 0)).collect();
-        for (place, node) in block.nodes.iter().enumerate() {
-            for id in node.reads() {
-                last_use.entry(id).and_modify(|last| *last = place);
-            }
-            last_use.extend(node.outputs.iter().map(|&id| (id, place)));
-        }
-        let mut dying = vec![Vec::new(); block.nodes.len() + 1];
-        for (id, place) in last_use {
-            dying[if block.results.contains(&id) { block.nodes.len() } else { place }].push(id);
-        }
-
+        let dying = last_uses(block);
         self.live.extend(block.params.iter().copied().zip(arguments));
         for (node, dying) in block.nodes.iter().zip(&dying) {
             self.node(node)?;
@@ -117,7 +130,7 @@ impl Interpreter<'_> {
         }
     }
 
-    fn free(&mut self, values: &[ValueId]) {
+    pub fn free(&mut self, values: &[ValueId]) {
         values.iter().for_each(|id| drop(self.live.remove(id)));
     }
 

@@ -5,6 +5,7 @@
 mod arithmetic;
 mod compare;
 mod cost;
+mod distance;
 mod error;
 mod folder;
 mod frames;
@@ -17,12 +18,18 @@ mod primitive;
 mod products;
 mod reductions;
 mod sizes;
+mod spread;
+mod stepper;
+mod tiles;
 
 pub use compare::{Mismatch, Tolerance, compare};
-pub use cost::cost;
+pub use cost::{cost, cost_of_run};
+pub use distance::{Distance, percent};
 pub use error::{Error, Result};
 pub use folder::{Folder, parameters};
 pub use frames::{initial_states, run_frames, run_frames_watched};
 pub use interpreter::{Watcher, run};
-pub use narrow::{follow_narrow, round_to_halves, round_to_levels};
+pub use narrow::{follow_narrow, round_filters, round_to_halves, round_to_levels};
 pub use primitive::apply;
+pub use spread::{Spread, add_to_spreads};
+pub use stepper::Stepper;

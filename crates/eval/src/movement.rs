@@ -4,6 +4,7 @@ use crate::Result;
 use crate::arithmetic::{binary, check_index};
 use crate::number::operator;
 use modelc_ir::{Reduction, Tensor};
+use std::ops::Range;
 
 /// Part of a walk over a tensor: how many elements, and how far apart they are in row-major order.
 type Axis = (usize, isize);
@@ -25,8 +26,49 @@ pub fn slice(x: &Tensor, starts: &[usize], steps: &[isize], dims: &[usize]) -> R
 }
 
 pub fn broadcast(x: &Tensor, dims: &[usize]) -> Result<Tensor> {
+    walk(x, 0, broadcast_axes(x, dims))
+}
+
+fn broadcast_axes(x: &Tensor, dims: &[usize]) -> Vec<Axis> {
     let axes = [vec![(1, 0); dims.len() - x.dims().len()], axes_of(x)].concat();
-    walk(x, 0, dims.iter().zip(axes).map(|(&to, (from, step))| (to, if from == 1 { 0 } else { step })).collect())
+    dims.iter().zip(axes).map(|(&to, (from, step))| (to, if from == 1 { 0 } else { step })).collect()
+}
+
+/// Those elements of `x` broadcast to `dims` that have these row-major positions, as a list.
+pub fn broadcast_part(x: &Tensor, dims: &[usize], part: Range<usize>) -> Result<Tensor> {
+    let (size, bytes) = (x.ty().bytes(), x.bytes());
+    let axes = merged(broadcast_axes(x, dims));
+    let (&(row, step), outer) = axes.split_last().unwrap_or((&(1, 1), &[]));
+    if outer.is_empty() && step == 1 {
+        return Ok(Tensor::from_bytes(x.ty(), [part.len()], bytes.slice(part.start * size..part.end * size))?);
+    }
+    let (mut out, mut at) = (Vec::with_capacity(part.len() * size), part.start);
+    while at < part.end {
+        let (mut from, mut rest) = (at % row * step as usize, at / row);
+        for &(count, step) in outer.iter().rev() {
+            (from, rest) = (from + rest % count * step as usize, rest / count);
+        }
+        let (len, start) = ((row - at % row).min(part.end - at), out.len());
+        out.extend_from_slice(&bytes[from * size..][..if step == 0 { size } else { len * size }]);
+        // One element is repeated by doubling.
+        while out.len() < start + len * size {
+            out.extend_from_within(start..out.len().min(2 * start + len * size - out.len()));
+        }
+        at += len;
+    }
+    Ok(Tensor::from_bytes(x.ty(), [part.len()], out)?)
+}
+
+/// The same walk in the fewest axes.
+fn merged(axes: Vec<Axis>) -> Vec<Axis> {
+    let mut merged: Vec<Axis> = Vec::new();
+    for (count, step) in axes.into_iter().filter(|axis| axis.0 != 1) {
+        match merged.last_mut() {
+            Some(outer) if outer.1 == step * count as isize => *outer = (outer.0 * count, step),
+            _ => merged.push((count, step)),
+        }
+    }
+    merged
 }
 
 fn walk(x: &Tensor, first: isize, axes: Vec<Axis>) -> Result<Tensor> {
@@ -35,13 +77,7 @@ fn walk(x: &Tensor, first: isize, axes: Vec<Axis>) -> Result<Tensor> {
     if len == 0 {
         return Ok(Tensor::zeros(x.ty(), dims));
     }
-    let mut merged: Vec<Axis> = Vec::new();
-    for (count, step) in axes.into_iter().filter(|axis| axis.0 != 1) {
-        match merged.last_mut() {
-            Some(outer) if outer.1 == step * count as isize => *outer = (outer.0 * count, step),
-            _ => merged.push((count, step)),
-        }
-    }
+    let merged = merged(axes);
     if let [] | [(_, 1)] = merged[..] {
         return Ok(Tensor::from_bytes(x.ty(), dims, x.bytes().slice(first as usize * size..).slice(..len * size))?);
     }
@@ -59,6 +95,7 @@ fn copy<const SIZE: usize>(from: &[[u8; SIZE]], mut at: isize, axes: &[Axis], ou
     match *axes {
         [] => out[0] = from[at as usize],
         [(count, 1)] => out.copy_from_slice(&from[at as usize..][..count]),
+        [(_, 0)] => out.fill(from[at as usize]),
         [(count, step)] => {
             let mut i = 0;
             while i < count {

@@ -10,8 +10,7 @@ pub trait Number: Copy + Default + PartialOrd {
     fn narrow(values: Vec<Self>, ty: ElementType, dims: &[usize]) -> Tensor;
     fn identity(reduction: Reduction, ty: ElementType) -> Self;
     fn combine(self, reduction: Reduction, other: Self) -> Self;
-    /// `sums[i] += factor * terms[i]`
-    fn add_scaled(sums: &mut [Self], factor: Self, terms: &[Self]);
+    fn plus_product(self, a: Self, b: Self) -> Self;
 }
 
 /// Calls a function that is generic over [`Number`] with the type that suits an element type.
@@ -23,7 +22,7 @@ macro_rules! widened {
 pub(crate) use widened;
 
 pub fn convert<A: Element, B: Copy + Default>(tensor: &Tensor, each: impl Fn(A) -> B) -> Vec<B> {
-    each_of(&tensor.to_vec::<A>(), each)
+    each_of(&tensor.elements(), each)
 }
 
 fn each_of<A: Copy, B: Copy + Default>(values: &[A], each: impl Fn(A) -> B) -> Vec<B> {
@@ -77,18 +76,18 @@ impl Number for f64 {
         float_binary(operator(reduction), self, other)
     }
 
-    fn add_scaled(sums: &mut [Self], factor: Self, terms: &[Self]) {
-        let (len, mut i) = (sums.len(), 0);
-        while i < len {
-            sums[i] += factor * terms[i];
-            i += 1;
-        }
+    #[inline(always)]
+    fn plus_product(self, a: Self, b: Self) -> Self {
+        self + a * b
     }
 }
 
 impl Number for i128 {
     fn widen(tensor: &Tensor) -> Vec<Self> {
-        tensor.iter().map(Scalar::to_i128).collect()
+        match tensor.ty() {
+            ElementType::I8 => convert(tensor, |x: i8| x as i128),
+            _ => tensor.iter().map(Scalar::to_i128).collect(),
+        }
     }
 
     fn narrow(values: Vec<Self>, ty: ElementType, dims: &[usize]) -> Tensor {
@@ -100,12 +99,14 @@ impl Number for i128 {
     }
 
     fn combine(self, reduction: Reduction, other: Self) -> Self {
-        integer_binary(operator(reduction), self, other, 64)
+        match reduction {
+            Reduction::Sum => self.wrapping_add(other),
+            _ => integer_binary(operator(reduction), self, other, 64),
+        }
     }
 
-    fn add_scaled(sums: &mut [Self], factor: Self, terms: &[Self]) {
-        for (i, sum) in sums.iter_mut().enumerate() {
-            *sum = sum.wrapping_add(factor.wrapping_mul(terms[i]));
-        }
+    #[inline(always)]
+    fn plus_product(self, a: Self, b: Self) -> Self {
+        self.wrapping_add(a.wrapping_mul(b))
     }
 }

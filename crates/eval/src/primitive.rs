@@ -5,6 +5,7 @@ use crate::movement::{broadcast, concat, gather, pad, scatter, slice, transpose}
 use crate::number::widened;
 use crate::products::{conv, mat_mul, pool};
 use crate::reductions::{arg_extreme, normalize, reduce, scan, softmax, top_k};
+use crate::tiles::multiplied;
 use crate::{Error, Result};
 use modelc_ir::{Builder, Op, Tensor, fixed_shape};
 
@@ -26,8 +27,8 @@ pub fn primitive(op: &Op, inputs: &[Tensor], dims: &[usize]) -> Result<Vec<Tenso
             widened!(x.ty(), arg_extreme(x, axis, greatest, last_of_ties))
         }
         (&Op::Scan { reduction, axis }, [x]) => widened!(x.ty(), scan(x, reduction, axis)),
-        (Op::MatMul, [a, b]) => widened!(a.ty(), mat_mul(a, b, dims))?,
-        (Op::Conv { window, groups }, [x, ..]) => widened!(x.ty(), conv(inputs, window, *groups, dims)),
+        (Op::MatMul, [a, b]) => multiplied!(a.ty(), mat_mul(a, b, dims))?,
+        (Op::Conv { window, groups }, [x, ..]) => multiplied!(x.ty(), conv(inputs, window, *groups, dims)),
         (Op::Pool { reduction, window }, [x]) => widened!(x.ty(), pool(x, *reduction, window, dims)),
         (&Op::Gather { axis }, [data, indices]) => gather(data, indices, axis, dims)?,
         (&Op::Scatter { reduction }, [data, indices, updates]) => scatter(data, indices, updates, reduction)?,

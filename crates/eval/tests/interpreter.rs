@@ -1,7 +1,9 @@
 //! The interpreter's corner cases, against values worked out from the primitives' definitions.
 
 use modelc_eval::{Error, Folder, Tolerance, apply, compare, parameters, run};
-use modelc_ir::{Binary, Builder, ElementType, Formula, Loop, Op, Reduction, Tensor, Trips, WindowAxis, shape_of};
+use modelc_ir::{
+    Binary, Builder, ElementType, Formula, Loop, Op, Reduction, Scalar, Tensor, Trips, WindowAxis, shape_of,
+};
 
 fn list<T: modelc_ir::Element>(values: &[T]) -> Tensor {
     Tensor::new([values.len()], values.to_vec())
@@ -56,6 +58,47 @@ fn windows_treat_padding_as_defined() {
     assert_eq!(conv, Ok(vec![Tensor::new([1, 2, 2], vec![-4, -2, 80, 60])]));
     let pool = apply(&Op::Pool { reduction: Reduction::Max, window }, &[x]);
     assert_eq!(pool, Ok(vec![Tensor::new([1, 2, 2], vec![-2, -2, 20, 20])]));
+}
+
+/// Small whole numbers, whose sums every type holds exactly.
+fn pattern(ty: ElementType, dims: &[usize]) -> Tensor {
+    Tensor::from_fn(ty, dims, |at| Scalar::from_i128(ty, (at * at % 23) as i128 - 11))
+}
+
+/// Past the edges of the tiles: 4 rows, 8 lanes and 64 columns.
+#[test]
+fn convolutions_are_their_definition_at_any_size() {
+    let padded = WindowAxis { size: 3, stride: 2, dilation: 1, before: 2, after: 1 };
+    for ty in [ElementType::F32, ElementType::F64, ElementType::I8, ElementType::I32] {
+        for (axis, groups, channels, filters) in [(WindowAxis::POINT, 1, 5, 7), (padded, 2, 3, 5), (padded, 11, 1, 1)] {
+            let (x, w) =
+                (pattern(ty, &[2, groups * channels, 139]), pattern(ty, &[groups * filters, channels, axis.size]));
+            let got = apply(&Op::Conv { window: vec![axis], groups }, &[x.clone(), w.clone()]).unwrap().remove(0);
+            let len = got.dims()[2];
+            for (at, got) in got.iter().enumerate() {
+                let (image, filter) = (at / len / (groups * filters), at / len % (groups * filters));
+                let term = |k: usize| {
+                    let pixel =
+                        (at % len * axis.stride + k % axis.size).checked_sub(axis.before).filter(|&p| p < 139)?;
+                    let channel = (image * groups + filter / filters) * channels + k / axis.size;
+                    Some(x.get(channel * 139 + pixel).to_f64() * w.get(filter * channels * axis.size + k).to_f64())
+                };
+                assert_eq!(got.to_f64(), (0..channels * axis.size).filter_map(term).sum::<f64>(), "{ty} at {at}");
+            }
+        }
+    }
+}
+
+#[test]
+fn operands_broadcast_across_the_runs_of_a_long_map() {
+    let dims = [3, 41, 101];
+    for own in [[1, 41, 1], [3, 1, 101], [1, 1, 1]] {
+        let (a, b) = (pattern(ElementType::F32, &dims), pattern(ElementType::F32, &own));
+        for (at, got) in binary(Binary::Sub, a.clone(), b.clone()).unwrap().iter().enumerate() {
+            let in_b = (at / 4141 % own[0] * own[1] + at / 101 % 41 % own[1]) * own[2] + at % 101 % own[2];
+            assert_eq!(got.to_f64(), a.get(at).to_f64() - b.get(in_b).to_f64(), "{own:?} at {at}");
+        }
+    }
 }
 
 #[test]

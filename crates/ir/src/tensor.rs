@@ -3,6 +3,7 @@
 use crate::error::ensure;
 use crate::{ElementType, Narrow, Result, Scalar};
 use bytes::Bytes;
+use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
@@ -142,6 +143,12 @@ impl Tensor {
     pub fn to_vec<T: Element>(&self) -> Vec<T> {
         assert_eq!(self.ty, T::TYPE);
         bytemuck::pod_collect_to_vec(&self.bytes)
+    }
+
+    /// Like `to_vec`, without a copy where the bytes are aligned.
+    pub fn elements<T: Element>(&self) -> Cow<'_, [T]> {
+        assert_eq!(self.ty, T::TYPE);
+        bytemuck::try_cast_slice(&self.bytes).map_or_else(|_| self.to_vec().into(), Cow::Borrowed)
     }
 
     /// The value that every element has, if there is one.

@@ -1,5 +1,6 @@
-//! The layers that the user wants left as they are.
+//! The layers that are left as they are.
 
+use super::Narrowing;
 use modelc_ir::{Error, Graph, Node, Op, Result, ValueId};
 
 /// The weights of a product or the table of a gather, if they are a constant.
@@ -18,8 +19,12 @@ fn names<'a>(graph: &'a Graph, node: &'a Node) -> impl Iterator<Item = &'a str> 
     names.into_iter().flatten().map(|name| &**name)
 }
 
-pub(super) fn is_exempt(patterns: &[String], graph: &Graph, node: &Node) -> bool {
-    names(graph, node).any(|name| patterns.iter().any(|pattern| matches(pattern, name)))
+impl Narrowing {
+    pub(super) fn leaves_float(&self, graph: &Graph, node: &Node) -> bool {
+        let weights = weights_of(graph, node).and_then(|id| graph[id].name.as_deref());
+        weights.is_some_and(|name| self.kept.contains(name))
+            || names(graph, node).any(|name| self.exempt.iter().any(|pattern| matches(pattern, name)))
+    }
 }
 
 /// A name that is mistyped would otherwise change nothing, without a word.

@@ -3,13 +3,16 @@
 //! The graph stays one of floats, so the interpreter can run it. Each such constant carries its narrow form, which
 //! kernels then store in its place.
 
+mod accuracy;
 pub mod calibrate;
 mod exempt;
 mod weights;
 
+pub use accuracy::{Accuracy, OutputError, Trial};
 pub(crate) use weights::run;
 
 use calibrate::Calibration;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 /// How weights are stored.
@@ -29,8 +32,12 @@ pub struct Narrowing {
     pub block: Option<usize>,
     /// Names of layers or of their weights, in which `*` stands for anything.
     pub exempt: Vec<String>,
+    /// The names of the weights that calibration found must stay float.
+    pub kept: BTreeSet<String>,
     /// With it, products work on bytes wherever the samples reached them.
     pub calibration: Option<Arc<Calibration>>,
+    /// With it, compiling measures the error that narrowing the weights causes.
+    pub trial: Option<Trial>,
 }
 
 /// The weights that are stored in fewer bits.

@@ -1,6 +1,6 @@
 //! The pass `narrow-weights`: a form for the weights of each product, and for each embedding table.
 
-use super::exempt::{is_exempt, require_matches, weights_of};
+use super::exempt::{require_matches, weights_of};
 use super::{Narrowing, Precision};
 use crate::rewrite::prune;
 use crate::{Optimize, Options};
@@ -37,16 +37,21 @@ struct Narrower<'a> {
     treated: HashMap<(ValueId, Treatment), ValueId>,
 }
 
-pub fn run(mut graph: Graph, options: &Options) -> Result<Graph> {
-    let (narrowing, mut all_weights) = (&options.narrowing, 0);
-    if narrowing.precision.is_some() {
-        require_matches(&narrowing.exempt, &graph)?;
+pub fn run(graph: Graph, options: &Options) -> Result<Graph> {
+    if options.narrowing.precision.is_some() {
+        require_matches(&options.narrowing.exempt, &graph)?;
     }
+    Ok(prune(narrow(graph, &options.narrowing, options.optimize)))
+}
+
+/// The values keep their ids, and the weights that were replaced are left in.
+pub(super) fn narrow(mut graph: Graph, narrowing: &Narrowing, optimize: Optimize) -> Graph {
+    let mut all_weights = 0;
     graph.body.walk(&mut |node| all_weights += weights_of(&graph, node).map_or(0, |id| graph[id].elements()));
-    let mut narrower = Narrower { narrowing, optimize: options.optimize, all_weights, treated: HashMap::new() };
+    let mut narrower = Narrower { narrowing, optimize, all_weights, treated: HashMap::new() };
     let mut body = std::mem::take(&mut graph.body);
     narrower.block(&mut graph, &mut body);
-    Ok(prune(Graph { body, ..graph }))
+    Graph { body, ..graph }
 }
 
 impl Narrower<'_> {
@@ -67,8 +72,7 @@ impl Narrower<'_> {
     fn treatment(&self, graph: &Graph, node: &Node, weights: ValueId) -> Option<Treatment> {
         let tensor = graph[weights].constant.as_ref().filter(|tensor| tensor.ty() == ElementType::F32)?;
         let (dims, stored_bits) = (tensor.dims(), tensor.narrow().map_or(32, Narrow::bits));
-        let Some(precision) = self.narrowing.precision.filter(|_| !is_exempt(&self.narrowing.exempt, graph, node))
-        else {
+        let Some(precision) = self.narrowing.precision.filter(|_| !self.narrowing.leaves_float(graph, node)) else {
             let is_faster_wide = self.optimize == Optimize::Speed && may_use_winograd(&node.op);
             return (stored_bits < 32 && is_faster_wide).then_some(Treatment::Widen);
         };

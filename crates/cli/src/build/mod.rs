@@ -10,7 +10,7 @@ use crate::terminal::{self, working};
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use indicatif::HumanCount;
-use modelc_build::driver::{Options, StoredRun, language_of, require_matching};
+use modelc_build::driver::{Options, Patience, StoredRun, accuracy_lines, language_of, require_matching};
 use modelc_ir::Graph;
 use modelc_passes::Compiled;
 use std::fs::{self, File};
@@ -47,10 +47,11 @@ fn source_file(text: &str) -> Result<PathBuf, modelc_build::Error> {
 pub fn main(arguments: Arguments) -> Result<ExitCode> {
     let options = Options { self_test: arguments.self_test, ..arguments.options.for_file(&arguments.out) };
     require_matching(options.target, &arguments.out)?;
-    let subject = Subject::open(&arguments.model, &options)?;
+    let mut subject = Subject::open(&arguments.model, &options)?;
     let samples = subject.first_samples()?;
     let graph = subject.import(&samples)?;
     let run = options.self_test.then(|| stored_run(&subject, &graph, &samples)).transpose()?;
+    subject.source.measure_weights(&graph, &samples, Patience::Command);
     let mut compiled = subject.lower(graph)?;
     run.iter().try_for_each(|run| run.attach(&mut compiled))?;
     let (report, sizes) = (subject.source.report(&compiled), sizes(&compiled, &options));
@@ -114,6 +115,9 @@ fn sizes(compiled: &Compiled, options: &Options) -> Vec<String> {
     if options.narrow.narrows() {
         lines.push(format!("weights    {}", savings(compiled.narrowed)));
     }
+    lines.extend(
+        compiled.accuracy.iter().flat_map(accuracy_lines).map(|(heading, line)| format!("{heading:10} {line}")),
+    );
     if let Some((swap, bytes)) = module.swap.as_ref().zip(modelc_emit::swap_file_bytes(module)) {
         lines.push(format!("swap file  {} bytes", count(bytes)));
         if swap.spill_bytes > 0 {

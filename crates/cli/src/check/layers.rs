@@ -1,14 +1,18 @@
 //! Follows the error through a model: a second program returns the result of every layer.
 
 use super::plan::Trial;
-use super::reference::{Distance, References};
+use super::reference::References;
 use crate::display;
 use crate::subject::{Subject, interpret};
 use anyhow::Result;
+use modelc_eval::{Distance, percent};
 use modelc_harness::Program;
-use modelc_ir::{ElementType, Graph, Origin, Quantization, Tensor, ValueId, fixed_shape};
+use modelc_ir::{ElementType, Graph, Origin, Quantization, Scalar, Tensor, ValueId, fixed_shape};
 use modelc_loops::Module;
 use std::collections::{BTreeSet, HashMap};
+
+/// Every layer of each is held three times over.
+const MOST_FRAMES: usize = 4;
 
 pub struct Layers {
     /// Its last outputs are those of the layers.
@@ -63,7 +67,8 @@ impl Layers {
             let mut inputs = trial.frames.iter().flat_map(|frame| frame.iter().zip(self.float.inputs()));
             inputs.all(|(x, &id)| fixed_shape(&self.float[id].shape).map_or(true, |dims| dims == x.dims()))
         };
-        for Trial { frames, .. } in trials.iter().filter(is_taken) {
+        for Trial { frames, .. } in trials.iter().filter(is_taken).take(MOST_FRAMES) {
+            let frames = &frames[..frames.len().min(MOST_FRAMES)];
             let float = interpret(&self.float, frames)?;
             let narrowed = self.narrowed.as_ref().map(|graph| interpret(graph, frames)).transpose()?;
             for (frame, outputs) in program.run_frames(frames)?.iter().enumerate() {
@@ -101,18 +106,15 @@ impl Layers {
         let value = self.narrowed.as_ref().map(|graph| &graph[graph.outputs()[layer]]);
         let was_float = self.float[self.float.outputs()[layer]].ty == ElementType::F32;
         match value.and_then(|value| value.quantization.as_deref()).filter(|_| was_float && tensor.ty().is_integer()) {
-            Some(Quantization { scales, zero_points, .. }) => {
-                let real = |q: f64| (q as f32 - zero_points[0] as f32) * scales[0];
-                Tensor::new(tensor.dims(), tensor.iter().map(|q| real(q.to_f64())).collect())
+            Some(Quantization { scales, zero_points, axis }) => {
+                let run: usize = axis.map_or(1, |axis| tensor.dims()[axis + 1..].iter().product());
+                let channel = |position: usize| position / run % scales.len();
+                let real = |(at, q): (usize, Scalar)| {
+                    (q.to_f64() as f32 - zero_points[channel(at)] as f32) * scales[channel(at)]
+                };
+                Tensor::new(tensor.dims(), tensor.iter().enumerate().map(real).collect())
             }
             None => tensor.clone(),
         }
-    }
-}
-
-pub fn percent(share: f64) -> String {
-    match share * 100.0 {
-        percent if percent >= 0.01 => format!("{percent:.2}%"),
-        percent => format!("{percent:.4}%"),
     }
 }

@@ -6,7 +6,7 @@ use crate::case::DataSet;
 use crate::inputs;
 use crate::subject::{Named, Subject, find, interpret, notes};
 use anyhow::{Context, Result};
-use modelc_build::driver::{Options, Run, seeded_inputs};
+use modelc_build::driver::{Options, Run, kept_layers, seeded_inputs};
 use modelc_eval::Tolerance;
 use modelc_harness::{Failure, contain_panic};
 use modelc_ir::{Dimension, Graph, Tensor};
@@ -18,8 +18,6 @@ use std::path::Path;
 const SMALL_MODEL_BYTES: u64 = 64 << 10;
 /// Enough to show that a state is carried, and carried again.
 const STATEFUL_FRAMES: u64 = 3;
-/// Each runs through the interpreter four times.
-const CALIBRATION_FRAMES: usize = 4;
 
 pub struct Plan {
     pub variants: Vec<Variant>,
@@ -28,6 +26,8 @@ pub struct Plan {
     /// Of the first variant.
     pub layers: Option<Layers>,
     pub notes: Vec<String>,
+    /// The layers that calibration kept float, in words.
+    pub kept: Option<String>,
 }
 
 /// The model compiled for some of its data sets: those that agree in shapes and in the inputs that decide one.
@@ -54,8 +54,10 @@ impl Plan {
             let references = References {
                 tolerance: tolerance.unwrap_or(usual),
                 rounds_activations: options.narrow.calibrate.is_some(),
+                max_error: options.narrow.allowed_error(),
             };
-            let mut plan = Self { variants: Vec::new(), references, by_layer, layers: None, notes: Vec::new() };
+            let mut plan =
+                Self { variants: Vec::new(), references, by_layer, layers: None, notes: Vec::new(), kept: None };
             if subject.data_sets.is_empty() { plan.add_seeded(&subject) } else { plan.add_data_sets(&subject) }?;
             anyhow::Ok(plan)
         });
@@ -81,6 +83,7 @@ impl Plan {
         subject.source.tuning_warnings(&compiled).into_iter().for_each(|warning| self.note(warning));
         if self.variants.is_empty() {
             subject.write_report(&compiled)?;
+            self.kept = compiled.accuracy.as_ref().and_then(kept_layers).map(|layers| format!("kept float: {layers}"));
         }
         let narrowed = narrowed.map(|graph| (graph, compiled.narrowed));
         self.variants.push(Variant { module: compiled.module, trials: vec![trial], narrowed });
@@ -90,9 +93,12 @@ impl Plan {
     fn add_seeded(&mut self, subject: &Subject) -> Result<()> {
         let imported = subject.source.import(&[])?;
         self.notes = notes(&imported);
-        if let Some(trial) = calibration_trial(subject, &imported.graph) {
-            self.note("the inputs are samples that it was calibrated with; a case with others is a harder test".into());
-            return self.add_variant(subject, imported.graph, trial);
+        if let Some(trials) = calibration_trials(subject, &imported.graph) {
+            self.note("the inputs are samples that chose the float layers; a case with others is a harder test".into());
+            return self.add_trials(subject, imported.graph, trials);
+        }
+        if self.references.max_error.take().is_some() {
+            self.note("the samples have other shapes, so the inputs are seeded; --max-error needs a case".into());
         }
         let (graph, mut trials) = (imported.graph, Vec::<Trial>::new());
         let odd = |one: &Dimension| ((2 * one.symbol.least + one.symbol.most) / 3) | 1;
@@ -112,6 +118,10 @@ impl Plan {
             let expected = interpret(&graph, &frames).context("the interpreter cannot run it on seeded inputs")?;
             trials.push(Trial { name, frames, expected });
         }
+        self.add_trials(subject, graph, trials)
+    }
+
+    fn add_trials(&mut self, subject: &Subject, graph: Graph, mut trials: Vec<Trial>) -> Result<()> {
         self.add_variant(subject, graph, trials.remove(0))?;
         self.variants[0].trials.extend(trials);
         Ok(())
@@ -164,9 +174,13 @@ impl Plan {
 }
 
 /// Seeded inputs would lie outside the ranges that were calibrated. None unless the model, as it is built, takes them.
-fn calibration_trial(subject: &Subject, graph: &Graph) -> Option<Trial> {
-    let samples = subject.source.samples.iter().take(CALIBRATION_FRAMES);
-    let frames: Vec<_> = samples.map(|sample| inputs::arguments(graph, sample).ok()).collect::<Option<_>>()?;
-    let expected = interpret(graph, &frames).ok().filter(|_| !frames.is_empty())?;
-    Some(Trial { name: "calibration samples".into(), frames, expected })
+fn calibration_trials(subject: &Subject, graph: &Graph) -> Option<Vec<Trial>> {
+    let samples = subject.source.measured_samples();
+    let trial = |samples: &[Named]| {
+        let frames: Vec<_> =
+            samples.iter().map(|sample| inputs::arguments(graph, sample).ok()).collect::<Option<_>>()?;
+        Some(Trial { name: "calibration samples".into(), expected: interpret(graph, &frames).ok()?, frames })
+    };
+    let sequences = samples.chunks(if graph.states.is_empty() { 1 } else { samples.len().max(1) });
+    sequences.map(trial).collect::<Option<Vec<_>>>().filter(|trials| !trials.is_empty())
 }

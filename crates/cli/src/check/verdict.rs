@@ -1,11 +1,11 @@
 //! Runs one model's programs, and says how it did.
 
-use super::layers::percent;
 use super::plan::{Plan, Trial, Variant};
-use super::reference::{Distance, References};
+use super::reference::References;
 use crate::display::savings;
 use crate::subject::interpret;
 use crate::terminal;
+use modelc_eval::{Distance, percent};
 use modelc_harness::{Failure, Program};
 use std::fmt;
 use std::path::Path;
@@ -108,10 +108,24 @@ pub fn judge(plan: Plan, mut programs: Vec<Result<Program, Failure>>) -> Outcome
         (outcome.verdict, &plan.variants[0])
     {
         outcome.findings.push(format!("weights: {}", savings(*narrowed)));
-        outcome.findings.extend(module.outputs.iter().zip(distances).map(|(port, distance)| {
+        outcome.findings.extend(plan.kept.iter().cloned());
+        outcome.findings.extend(module.outputs.iter().zip(&distances).map(|(port, distance)| {
             let (name, largest, rms) = (&port.name, percent(distance.largest()), percent(distance.rms()));
             format!("output {name:?} is off the float model's by up to {largest} of its largest value (rms {rms})")
         }));
+        let mut floats = module.outputs.iter().zip(&distances).filter(|(port, _)| port.ty.is_float());
+        if let Some(most) = plan.references.max_error
+            && let Some((port, distance)) = floats.find(|(_, distance)| distance.rms() > most)
+        {
+            outcome.verdict = Verdict::Wrong;
+            outcome.detail = format!(
+                "output {:?} is {} off the float model's, beyond --max-error {}%\n\
+                 help: add inputs like these to the samples of --calibrate",
+                port.name,
+                percent(distance.rms()),
+                (most * 100.0) as f32
+            );
+        }
     }
     Outcome { notes: plan.notes, warnings, ..outcome }
 }

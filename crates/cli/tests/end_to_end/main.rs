@@ -5,6 +5,7 @@ mod bad_input;
 mod boards;
 mod build_script;
 mod build_systems;
+mod calibrate;
 mod check;
 mod commands;
 mod convert;

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 const DIGITS: [(&str, &str); 3] = [("two", "two"), ("five", "five"), ("seven", "seven")];
 
 /// Floats within one of zero, or integers over all of their type.
-fn seeded(ty: ElementType, dims: &[usize], seed: u64) -> Tensor {
+pub fn seeded(ty: ElementType, dims: &[usize], seed: u64) -> Tensor {
     let mut random = fastrand::Rng::with_seed(seed);
     Tensor::from_fn(ty, dims, |_| match ty.is_float() {
         true => Scalar::from_f64(ty, random.f64() * 2.0 - 1.0),
@@ -17,7 +17,7 @@ fn seeded(ty: ElementType, dims: &[usize], seed: u64) -> Tensor {
 }
 
 /// Writes `model.json`, whose weights are seeded files. Each is its name, its type and its shape.
-fn write_model(bench: &Workbench, inputs: Value, weights: &[(&str, ElementType, &[usize])], nodes: Value) {
+pub fn write_model(bench: &Workbench, inputs: Value, weights: &[(&str, ElementType, &[usize])], nodes: Value) {
     let mut files = serde_json::Map::new();
     for (seed, &(name, ty, dims)) in (0..).zip(weights) {
         bench.write_tensor(&format!("{name}.npy"), seeded(ty, dims, seed));
@@ -26,7 +26,7 @@ fn write_model(bench: &Workbench, inputs: Value, weights: &[(&str, ElementType, 
     bench.write("model.json", json!({"modelc": 1, "inputs": inputs, "weights": files, "nodes": nodes}).to_string());
 }
 
-fn report(bench: &Workbench, options: &str) -> Value {
+pub fn report(bench: &Workbench, options: &str) -> Value {
     bench.succeeds(&format!("modelc build model.json -o net.c --target portable --report r.json {options}"));
     serde_json::from_slice(&bench.read("r.json")).unwrap()
 }

@@ -4,7 +4,7 @@ mod follow;
 mod round;
 
 pub use follow::follow_narrow;
-pub use round::{round_to_halves, round_to_levels};
+pub use round::{round_filters, round_to_halves, round_to_levels};
 
 use modelc_ir::{ElementType, Narrow, Tensor};
 

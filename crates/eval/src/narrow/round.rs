@@ -2,7 +2,7 @@
 
 use super::finite_halves;
 use crate::number::convert;
-use modelc_ir::{ElementType, Levels, Scalar, Tensor};
+use modelc_ir::{ElementType, Levels, Narrow, Scalar, Tensor};
 use std::ops::Range;
 
 /// How far inside a block's range, in steps, the search puts each outermost level. More starts gain under 1%.
@@ -129,4 +129,33 @@ impl Line {
         let code = (x * self.inverse + self.zero + 0.5) as u8;
         if code > self.highest { self.highest } else { code }
     }
+}
+
+/// Symmetric bytes with a scale for each filter of a convolution. Neighbouring pixels are alike, so the errors of a
+/// channel's taps are made to cancel: those that were nearest to a tie are rounded the other way.
+pub fn round_filters(weights: &Tensor) -> Option<Tensor> {
+    let dims = weights.dims();
+    let (rounded, taps) = (round_to_levels(weights, 8, 1..dims.len(), usize::MAX)?, dims[2..].iter().product());
+    let Some(Narrow::Levels(levels)) = rounded.narrow().filter(|narrow| taps > 2 && narrow.bits() == 8) else {
+        return Some(rounded);
+    };
+    let (given, scales, mut codes) =
+        (weights.elements::<f32>(), levels.scales().to_vec::<f32>(), levels.codes().to_vec::<u8>());
+    let mut errors = vec![0.0; taps];
+    for (number, (given, codes)) in given.chunks_exact(taps).zip(codes.chunks_exact_mut(taps)).enumerate() {
+        let (line, mut total, mut tap) = (Line::new(scales[number / dims[1]], 128.0, u8::MAX), 0.0, 0);
+        while tap < taps {
+            errors[tap] = given[tap] * line.inverse + line.zero - codes[tap] as f32;
+            (total, tap) = (total + errors[tap], tap + 1);
+        }
+        let way: f32 = if total > 0.0 { 1.0 } else { -1.0 };
+        for _ in 0..(total * way + 0.5) as usize {
+            let nearest = (0..taps).max_by(|&a, &b| (errors[a] * way).total_cmp(&(errors[b] * way)))?;
+            (codes[nearest], errors[nearest]) = ((codes[nearest] as f32 + way).max(1.0) as u8, -way);
+        }
+    }
+    Some(
+        Levels::new(&Tensor::new(dims, codes), levels.scales().clone(), levels.zero_points(), levels.block())
+            .into_floats(),
+    )
 }

@@ -1,24 +1,44 @@
 //! The pass `calibrate`: turns a float model into one of quantize and dequantize groups, as ONNX would hold them.
 //!
-//! Activations become `I8` over the range that samples gave them, and weights symmetric bytes by channel. The passes
+//! Activations become `I8` over ranges that samples gave them, and weights symmetric bytes by channel. The passes
 //! after this one make integer products of such groups, whoever wrote them.
 
-mod bias;
+mod blame;
 mod groups;
 mod observe;
+mod parallel;
+mod ranges;
+mod rounding;
+mod search;
 mod sites;
+mod stakes;
 
-pub use observe::Calibration;
+pub use observe::{Batch, Sample};
+pub use search::calibrate;
 
-use super::exempt::require_matches;
+use super::Accuracy;
+use crate::rewrite::prune;
 use crate::{Options, fold_constants, narrow_integers, recognize, simplify};
 use modelc_ir::{Graph, Result};
+use ranges::Steps;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+/// What samples told of a model's tensors, by the names that `Sites` gives them.
+#[derive(Clone, Debug, Default)]
+pub struct Calibration {
+    /// None for a tensor that was all zeros, or not finite.
+    steps: BTreeMap<String, Option<Arc<Steps>>>,
+    /// Of each channel, if it had enough values.
+    means: BTreeMap<String, Vec<f64>>,
+    /// The samples that the error was measured on. Those of a model with state are all, in their order.
+    pub measured_on: Vec<Sample>,
+    pub accuracy: Accuracy,
+}
 
 pub fn run(graph: Graph, options: &Options) -> Result<Graph> {
     let Some(calibration) = &options.narrowing.calibration else { return Ok(graph) };
-    let graph = prepared(graph)?;
-    require_matches(&options.narrowing.exempt, &graph)?;
-    groups::insert(graph, &options.narrowing.exempt, calibration)
+    Ok(prune(groups::insert(prepared(graph)?, &options.narrowing, calibration)?))
 }
 
 /// Batch norm and scales must be in the weights before those are rounded.
