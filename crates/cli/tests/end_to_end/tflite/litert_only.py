@@ -50,7 +50,9 @@ def elementwise() -> Iterator[Case]:
         yield lite("FAKE_QUANT", [data(F32, [24])], like(x), "FakeQuant", min=least, max=3.0, numBits=bits)
     yield lite("SELECT", [data("bool", [3]), x, like(x, x.shape)], like(x))
     fields = {"radius": 2, "bias": 1.5, "alpha": 0.3, "beta": 0.6}
-    yield lite("LOCAL_RESPONSE_NORMALIZATION", [data(F32, [1, 2, 2, 6])], like(x), "LocalResponseNormalization", **fields)
+    yield lite(
+        "LOCAL_RESPONSE_NORMALIZATION", [data(F32, [1, 2, 2, 6])], like(x), "LocalResponseNormalization", **fields
+    )
     yield lite("REDUCE_PROD", [x, constant([1])], like(x), "Reducer")
     yield lite("REDUCE_ANY", [data("bool", [9, 2]), constant([1])], data("bool", []), "Reducer")
     yield lite("RANK", [x], data(I32, []))
@@ -92,7 +94,9 @@ def indexing() -> Iterator[Case]:
         # An empty segment's float is so large that it would hide all others' errors.
         ids = [2, -1, 2, 0] if ty == I32 or kind in ("SUM", "PROD") else [2, 3, 1, 0]
         yield fed(case, values(data(ty, x.shape)), ids)
-    yield fed(lite("REVERSE_SEQUENCE", [x, data(I32, [3])], like(y), "ReverseSequence", batchDim=1), values(x), [4, 0, 2])
+    yield fed(
+        lite("REVERSE_SEQUENCE", [x, data(I32, [3])], like(y), "ReverseSequence", batchDim=1), values(x), [4, 0, 2]
+    )
     yield lite("TOPK_V2", [x, constant(2)], [like(y), like(count)])
     yield lite("WHERE", [data("bool", [3, 4])], Tensor(I64, [1, 2], open_axes=(0,)))
     outputs = [Tensor(I32, [1], open_axes=(0,)), data(I32, [7])]
@@ -102,7 +106,9 @@ def indexing() -> Iterator[Case]:
     for combiner in range(3):
         places = constant([[0, 0], [0, 1], [2, 0], [2, 3]])
         inputs = [constant([1, 3, 0, 1]), places, constant([3, 4]), data(F32, [4]), weights(F32, [4, 2])]
-        yield replace(lite("EMBEDDING_LOOKUP_SPARSE", inputs, like(y), "EmbeddingLookupSparse", combiner=combiner), least=1)
+        yield replace(
+            lite("EMBEDDING_LOOKUP_SPARSE", inputs, like(y), "EmbeddingLookupSparse", combiner=combiner), least=1
+        )
     inputs = [x, data(I32, [2]), data(I32, [2]), constant([1, 1])]
     case = lite("STRIDED_SLICE", inputs, data(F32, [3]), "StridedSlice", shrinkAxisMask=1, beginMask=2, endMask=2)
     yield fed(case, values(x), [2, 0], [3, 0])
@@ -113,7 +119,10 @@ def indexing() -> Iterator[Case]:
         if sigma is None:
             yield fed(lite("NON_MAX_SUPPRESSION_V4", inputs, [like(count), like(count)]), boxes)
         else:
-            yield fed(lite("NON_MAX_SUPPRESSION_V5", [*inputs, constant(sigma, F32)], [like(count), like(y), like(count)]), boxes)
+            yield fed(
+                lite("NON_MAX_SUPPRESSION_V5", [*inputs, constant(sigma, F32)], [like(count), like(y), like(count)]),
+                boxes,
+            )
 
 
 def layers() -> Iterator[Case]:
@@ -141,7 +150,13 @@ def layers() -> Iterator[Case]:
     yield lite("CONV_2D", inputs, like(y), "Conv2D", strideH=1, strideW=1)
     yield lite("EMBEDDING_LOOKUP", [ids, unsigned([4, 3])], like(y))
     yield lite("EMBEDDING_LOOKUP", [ids, weights(I8, [4, 2, 3], 0)], like(y))
-    inputs = [data(F32, [2, 3]), unsigned([6, 3]), unsigned([6, 5]), weights(F32, [3]), Tensor(F32, [2, 30], is_variable=True)]
+    inputs = [
+        data(F32, [2, 3]),
+        unsigned([6, 3]),
+        unsigned([6, 5]),
+        weights(F32, [3]),
+        Tensor(F32, [2, 30], is_variable=True),
+    ]
     yield lite("SVDF", inputs, data(F32, [2, 3]), "SVDF", rank=2)
 
     def packed(ty: str, rows: int, columns: int) -> Tensor:
@@ -218,12 +233,16 @@ def stablehlo() -> Iterator[Case]:
         yield with_graphs(case, body(f"STABLEHLO_{operator}"))
     table, starts = data(F32, [3, 4, 2]), data(I64, [2, 3, 2])
     fields = {"offsetDims": [2, 3], "collapsedSliceDims": [0], "startIndexMap": [1, 0], "indexVectorDim": 2}
-    case = lite("STABLEHLO_GATHER", [table, starts], data(F32, [2, 3, 2, 2]), "StablehloGather", sliceSizes=[1, 2, 2], **fields)
+    case = lite(
+        "STABLEHLO_GATHER", [table, starts], data(F32, [2, 3, 2, 2]), "StablehloGather", sliceSizes=[1, 2, 2], **fields
+    )
     yield fed(case, values(table), [[[0, 0], [1, 0], [2, 1]], [[0, 1], [1, 1], [9, 2]]])
     for operator in ("STABLEHLO_ADD", ""):
         fields = {"updateWindowDims": [2, 3], "insertedWindowDims": [0], "scatterDimsToOperandDims": [1, 0]}
         fields.update(indexVectorDim=2, updateComputationSubgraphIndex=1)
-        case = lite("STABLEHLO_SCATTER", [table, starts, data(F32, [2, 3, 2, 2])], like(y), "StablehloScatter", **fields)
+        case = lite(
+            "STABLEHLO_SCATTER", [table, starts, data(F32, [2, 3, 2, 2])], like(y), "StablehloScatter", **fields
+        )
         places = [[[0, 2], [1, 0], [2, 1]], [[0, 1], [1, 0], [0, 9]]]
         yield fed(with_graphs(case, body(operator)), values(table), places)
     a, b = data(F32, [3]), data(F32, [3])

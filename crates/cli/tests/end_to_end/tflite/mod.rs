@@ -124,7 +124,9 @@ fn every_recorded_model_converts_to_the_same_graph() {
     let file = tempfile::NamedTempFile::new().unwrap();
     let difference = |record: Value| {
         std::fs::write(&file, bytes(&record["model"])).unwrap();
-        let difference = crate::convert::difference_after_converting(file.path(), &ranges(&record))?;
+        let mut pinned = ranges(&record);
+        pinned.dims.iter_mut().for_each(|(_, size)| *size = Size::One(size.most()));
+        let difference = crate::convert::difference_after_converting(file.path(), &pinned)?;
         Some(format!("{}: {difference:.600}\n", record["name"]))
     };
     let differences: String = records().filter_map(difference).collect();

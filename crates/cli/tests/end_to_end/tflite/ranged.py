@@ -55,15 +55,21 @@ def open_sizes() -> Iterator[Case]:
         yield m.case("CONV_2D", (1, 5), (3, 8), (2, 11), (1, 6), outputs=[y, total])
 
     m = opened(F32, [1, 2, 4])
-    sizes = m.add("GATHER", m.add("SHAPE", m.x, options="Shape", like=data(I32, []), outType=2), [0, 1], options="Gather")
+    sizes = m.add(
+        "GATHER", m.add("SHAPE", m.x, options="Shape", like=data(I32, []), outType=2), [0, 1], options="Gather"
+    )
     rows = m.add("RESHAPE", m.x, m.pack(m.add("REDUCE_PROD", sizes, [0], options="Reducer"), 4))
     y = m.add("FULLY_CONNECTED", rows, weights(F32, [6, 4]), weights(F32, [6]), options="FullyConnected")
     y = m.add("RESHAPE", y, m.pack(m.size(m.x, 0), -1, 6))
     steps = m.add("CAST", m.add("RANGE", 0, m.size(y, 1), 1), like=y)
     y = m.add("ADD", y, m.add("EXPAND_DIMS", steps, 1), options="Add")
-    scores = m.add("SOFTMAX", m.add("BATCH_MATMUL", y, y, options="BatchMatMul", adjY=True), options="Softmax", beta=0.1)
+    scores = m.add(
+        "SOFTMAX", m.add("BATCH_MATMUL", y, y, options="BatchMatMul", adjY=True), options="Softmax", beta=0.1
+    )
     y = m.add("BATCH_MATMUL", scores, y, options="BatchMatMul")
-    last = m.add("STRIDED_SLICE", y, [0, -1], [0, 0], [1, 1], options="StridedSlice", beginMask=1, endMask=1, shrinkAxisMask=2)
+    last = m.add(
+        "STRIDED_SLICE", y, [0, -1], [0, 0], [1, 1], options="StridedSlice", beginMask=1, endMask=1, shrinkAxisMask=2
+    )
     half = m.add("SLICE", y, [0, 0, 1], m.pack(-1, m.add("FLOOR_DIV", m.size(y, 1), 2), 2))
     yield m.case("FULLY_CONNECTED", (1, 2), (3, 5), (2, 6), outputs=[last, m.add("CUMSUM", half, 1, options="Cumsum")])
 
@@ -73,7 +79,9 @@ def open_sizes() -> Iterator[Case]:
     grown = m.add("TRANSPOSE_CONV", shape, w, m.x, options="TransposeConv", like=m.x, strideH=2, strideW=2)
     smooth = m.add("RESIZE_BILINEAR", m.x, m.pack(doubled, 4), options="ResizeBilinear", halfPixelCenters=True)
     blocky = m.add("RESIZE_NEAREST_NEIGHBOR", m.x, m.pack(doubled, 4), options="ResizeNearestNeighbor")
-    y = m.add("MIRROR_PAD", m.add("ADD_N", grown, smooth, blocky), [[0, 0], [1, 1], [0, 0], [0, 0]], options="MirrorPad")
+    y = m.add(
+        "MIRROR_PAD", m.add("ADD_N", grown, smooth, blocky), [[0, 0], [1, 1], [0, 0], [0, 0]], options="MirrorPad"
+    )
     m.add("SPACE_TO_DEPTH", y, options="SpaceToDepth", blockSize=2)
     yield m.case("TRANSPOSE_CONV", (1, 2), (2, 5), (3, 3))
 

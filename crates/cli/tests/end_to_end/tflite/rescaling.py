@@ -23,7 +23,9 @@ def moving(ty: str) -> Iterator[Case]:
         return data(ty, [], 3)
 
     def moved(operator: str, *constants: Any, options: str = "", **fields: Any) -> Case:
-        return real(operator, [x, *(c if isinstance(c, Tensor) else constant(c) for c in constants)], out(), options, **fields)
+        return real(
+            operator, [x, *(c if isinstance(c, Tensor) else constant(c) for c in constants)], out(), options, **fields
+        )
 
     other, number = data(ty, x.shape, 6), data(ty, [1], 2)
     yield moved("RESHAPE", [4, -1])
@@ -112,8 +114,13 @@ def extremes() -> Iterator[Case]:
     yield replace(case, feed=lambda _: np.array([9000, 8000] + [-20000] * 298, I16))
     x, y = Tensor(I16, [1, 1], [2**-13]), data(I16, [1], 7)
     wide = like(x, [1, 70000])
-    nodes = [Node("BROADCAST_TO", [x, constant(wide.shape)], [wide]), Node("MEAN", [wide, constant([1])], [y], "Reducer")]
-    yield Case("MEAN of many int16", [Graph([x], nodes, [y])], is_real=True, feed=lambda _: np.full([1, 1], -32768, I16))
+    nodes = [
+        Node("BROADCAST_TO", [x, constant(wide.shape)], [wide]),
+        Node("MEAN", [wide, constant([1])], [y], "Reducer"),
+    ]
+    yield Case(
+        "MEAN of many int16", [Graph([x], nodes, [y])], is_real=True, feed=lambda _: np.full([1, 1], -32768, I16)
+    )
 
 
 def with_state() -> Iterator[Case]:
@@ -134,7 +141,9 @@ def with_state() -> Iterator[Case]:
     w, r = ([gate(np.zeros([2, depth]), 0.1) for _ in range(4)] for depth in (1, 2))
     w[2], r[2] = gate([[0], [10]], 0.1), gate([[0, 0], [-120, 0]], 0.1)
     step = float(np.float32(x.scale[0]) * np.float32(0.1))
-    biases = [replace(constant(np.array(pair) / step, I64), scale=[step]) for pair in ([7, 7], [7, -7], [7, 12], [7, 7])]
+    biases = [
+        replace(constant(np.array(pair) / step, I64), scale=[step]) for pair in ([7, 7], [7, -7], [7, 12], [7, 7])
+    ]
     cell = Tensor(I16, [1, 2], [3.3e-4], is_variable=True)
     inputs = [x, *w, *r, *[None] * 3, *biases, None, None, hidden, cell, *[None] * 4]
     y, fields = Tensor(I16, [1, 1, 2], [0.01]), {"fusedActivationFunction": 4, "cellClip": 6.0}

@@ -4,6 +4,7 @@ use super::prelude::*;
 use crate::network::{Declared, Subgraph};
 use crate::operators::control::{block, known_number, params_like, single};
 use modelc_ir::{Loop, Trips};
+use std::collections::HashMap;
 use std::sync::LazyLock;
 
 pub(crate) const OPERATORS: &[Operator] = &[
@@ -43,9 +44,13 @@ fn run<'m>(
     arguments: &[ValueId],
     [given, wanted]: [&Declarations; 2],
 ) -> Result<Vec<ValueId>> {
-    let arguments = redeclare_all(g, arguments, given, &graph.inputs.iter().map(Some).collect())?;
+    // In net.json a port may be a bare name, which is declared further on.
+    let all = graph.inputs.iter().chain(&graph.outputs).chain(&graph.inner);
+    let scaled: HashMap<_, _> = all.filter(|tensor| tensor.quantization.is_some()).map(|tensor| (&tensor.name, tensor)).collect();
+    let declared = |ports: &[Declared]| ports.iter().map(|port| scaled.get(&port.name).copied()).collect();
+    let arguments = redeclare_all(g, arguments, given, &declared(&graph.inputs))?;
     let slots = node.subgraph(g, graph, &arguments)?;
-    redeclare_all(g, &node.tensors(slots)?, &graph.outputs.iter().map(Some).collect(), wanted)
+    redeclare_all(g, &node.tensors(slots)?, &declared(&graph.outputs), wanted)
 }
 
 /// From the node's inputs, from the `first` on, to its outputs.
