@@ -54,6 +54,14 @@ def open_sizes() -> Iterator[Case]:
         total = m.add("MEAN", y, [1, 2], options="Reducer", like=data(ty, [], 3))
         yield m.case("CONV_2D", (1, 5), (3, 8), (2, 11), (1, 6), outputs=[y, total])
 
+    # With no zero point, the kernels sum the bytes as they are.
+    m = Model(Tensor(I8, [1, 2, 11], [0.03], open_axes=(0, 1)))
+    sums = [m.add("SUM", m.x, axes, options="Reducer", like=data(I8, [], 100)) for axes in ([1], [1, 2])]
+    extremes = [
+        m.add(name, m.x, axes, options="Reducer") for name, axes in (("REDUCE_MAX", [1]), ("REDUCE_MIN", [1, 2]))
+    ]
+    yield m.case("SUM", (1, 2), (2, 19), outputs=sums + extremes)
+
     m = opened(F32, [1, 2, 4])
     sizes = m.add(
         "GATHER", m.add("SHAPE", m.x, options="Shape", like=data(I32, []), outType=2), [0, 1], options="Gather"

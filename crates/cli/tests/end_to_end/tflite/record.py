@@ -71,7 +71,7 @@ def record(case: Case) -> dict[str, Any]:
         for tensor, value in zip(main.outputs, answer(replace(case, litert=True), calls)[0], strict=True):
             tensor.shape = list(value.shape)
     ports = {"inputs": list(zip(*calls, strict=True)), "outputs": list(zip(*answer(case, calls), strict=True))}
-    entry = {
+    entry: dict[str, Any] = {
         "name": case.name,
         "source": "real numbers" if case.is_real else "LiteRT" if case.litert else "Micro",
         "calls": case.calls,

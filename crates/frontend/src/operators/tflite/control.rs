@@ -46,7 +46,8 @@ fn run<'m>(
 ) -> Result<Vec<ValueId>> {
     // In net.json a port may be a bare name, which is declared further on.
     let all = graph.inputs.iter().chain(&graph.outputs).chain(&graph.inner);
-    let scaled: HashMap<_, _> = all.filter(|tensor| tensor.quantization.is_some()).map(|tensor| (&tensor.name, tensor)).collect();
+    let scaled: HashMap<_, _> =
+        all.filter(|tensor| tensor.quantization.is_some()).map(|tensor| (&tensor.name, tensor)).collect();
     let declared = |ports: &[Declared]| ports.iter().map(|port| scaled.get(&port.name).copied()).collect();
     let arguments = redeclare_all(g, arguments, given, &declared(&graph.inputs))?;
     let slots = node.subgraph(g, graph, &arguments)?;
