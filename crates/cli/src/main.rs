@@ -24,7 +24,7 @@ mod terminal;
 mod transfers;
 mod tune;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use std::process::ExitCode;
 
 /// Compiles a neural network to one self-contained Rust or C file.
@@ -85,11 +85,15 @@ fn return_freed_weights() {
 }
 
 fn main() -> ExitCode {
-    return_freed_weights();
+    let matches = Cli::command().get_matches();
+    // Calibration frees tensors and takes new ones all the time, and would spend a third of its time on page faults.
+    if !matches.subcommand().is_some_and(|(_, own)| own.ids().any(|id| id == "calibrate")) {
+        return_freed_weights();
+    }
     if let Err(error) = interrupt::watch() {
         terminal::warning(format_args!("Ctrl-C may leave temporary files: {error}"));
     }
-    let Cli { command, quiet } = Cli::parse();
+    let Cli { command, quiet } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     if quiet {
         terminal::be_quiet();
     }

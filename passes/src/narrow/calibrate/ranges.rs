@@ -24,6 +24,8 @@ const SHARES_BELOW_ZERO: [f64; 5] = [1.0 / 32.0, 1.0 / 16.0, 0.125, 0.25, 0.5];
 /// Scales by channel take constants and time, and zero points more, so they must divide the error by this much.
 const GAIN_FOR_SCALES: f64 = 1.2;
 const GAIN_FOR_ZEROS: f64 = 1.4;
+/// Before a matrix of so few columns, whose weights are little beside those constants, they must gain twice that.
+const FEW_COLUMNS: f64 = 16.0;
 /// A zero point is no further off, in steps, so that the sums keep their precision.
 const FURTHEST_ZERO: f64 = 32768.0;
 
@@ -115,8 +117,10 @@ pub(super) fn choose(graph: &Graph, halves: &[Half; 2], calibration: &mut Calibr
             calibration.means.insert(site.name.clone(), all.iter().map(|channel| channel.mean).collect());
         }
         let may_scale = site.channels > 1 && readers.iter().all(|layer| channel_axis(graph, layer) == site.axis);
-        *steps =
-            Contest::new(&halves, all, &stakes).winner(may_scale, !readers.iter().copied().any(pads)).map(Arc::new);
+        let matrices = readers.iter().filter(|layer| layer.op == Op::MatMul);
+        let columns = matrices.map(|layer| graph[layer.inputs[1]].extents()[1] as f64).reduce(|a, b| a + b);
+        let price = may_scale.then(|| 1.0 + FEW_COLUMNS / columns.unwrap_or(f64::INFINITY));
+        *steps = Contest::new(&halves, all, &stakes).winner(price, !readers.iter().copied().any(pads)).map(Arc::new);
         downstream.known.insert(value, stakes);
     }
 }
@@ -141,13 +145,14 @@ impl<'a> Contest<'a> {
         Self { rounds, all, stakes, has_floor: (a.0 - b.0).abs() <= -1e-3 * a.0, has_ceiling: a.1 == b.1 }
     }
 
-    /// None if the tensor was all zeros, or is beyond what floats can scale.
-    fn winner(&self, may_scale: bool, may_shift: bool) -> Option<Steps> {
+    /// `price` multiplies what scales by channel must gain, if the readers can take them. None if the tensor was all
+    /// zeros, or is beyond what floats can scale.
+    fn winner(&self, price: Option<f64>, may_shift: bool) -> Option<Steps> {
         let (least, most) = extremes(&self.all);
         (1e-28..1e32).contains(&(most - least)).then_some(())?;
         let plain = Rule { below_zero: Some(-least / (most - least)), widening: None, margin: 1.0 };
         let mut best = self.with_best_margin(plain);
-        if may_scale && !self.rounds.is_empty() {
+        if let Some(price) = price.filter(|_| !self.rounds.is_empty()) {
             let shares = SHARES_BELOW_ZERO.into_iter().filter(|_| least < 0.0 && most > 0.0).chain(plain.below_zero);
             let scaled = shares.map(|share| Rule { below_zero: Some(share), widening: Some(0.25), margin: 1.15 });
             let shared =
@@ -156,7 +161,7 @@ impl<'a> Contest<'a> {
             for (below_zero, gain) in ways.into_iter().take(1 + usize::from(may_shift)) {
                 let rules = WIDENINGS.map(|widening| Rule { below_zero, widening: Some(widening), margin: 1.0 });
                 let (cost, rule) = least_of(rules.into_iter().map(|rule| self.with_best_margin(rule)));
-                best = least_of([best, (cost * gain, rule)].into_iter());
+                best = least_of([best, (cost * gain * price, rule)].into_iter());
             }
         }
         let (rule, mut ranges) = (best.1, self.ranges(&self.all, best.1));
