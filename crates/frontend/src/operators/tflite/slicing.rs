@@ -164,7 +164,7 @@ fn strided_slice(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let named = (0..count).filter(|&n| !is_ellipsis(n) && !is_new(n)).count();
     let fits = named <= sizes.len() && (0..count).filter(|&n| is_ellipsis(n)).count() <= 1;
     ensure!(fits, "its ranges do not fit {sizes:?}");
-    for n in 0..count {
+    for (n, &step) in steps.iter().enumerate() {
         if is_ellipsis(n) {
             shape.extend_from_slice(&sizes[axis..][..sizes.len() - named]);
             axis += sizes.len() - named;
@@ -174,7 +174,7 @@ fn strided_slice(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
             shape.push(Dim::ONE);
             continue;
         }
-        let (size, step) = (&sizes[axis], steps[n]);
+        let size = &sizes[axis];
         ensure!((1..1 << 31).contains(&step.unsigned_abs()), "its stride {step} is out of range");
         let (low, high) = if step > 0 { (Dim::ZERO, size.clone()) } else { (Dim::signed(-1), size - 1) };
         let (first, beyond) = if step > 0 { (&low, &high) } else { (&high, &low) };

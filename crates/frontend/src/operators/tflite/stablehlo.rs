@@ -107,7 +107,7 @@ fn reduce_windows(g: &mut Builder, node: &Node, [x, first]: [ValueId; 2], settin
     ensure!(fits, "its window, strides and dilations {settings:?} do not fit its input");
     let mut y = as_number(g, x)?;
     for axis in 0..g[x].rank() {
-        let [size, stride, dilation] = [0, 1, 2].map(|n| settings[n][axis] as usize);
+        let [size, stride, dilation] = settings.each_ref().map(|list| list[axis] as usize);
         if size > 1 || stride > 1 {
             y = unfold(g, y, axis, WindowAxis { size, stride, dilation, before: 0, after: 0 })?;
             y = g.reduce(y, reduction, &[axis + 1])?;
