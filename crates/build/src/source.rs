@@ -244,7 +244,7 @@ impl Source {
             provenance: Provenance {
                 model_file: self.files[0].file_name().unwrap_or_default().to_string_lossy().into(),
                 model_hash: format!("sha256:{}", self.model.hash()),
-                metadata: self.model.metadata().to_vec(),
+                metadata: self.model.credits(),
                 version: env!("CARGO_PKG_VERSION").into(),
                 options: self.options.command_line(),
             },

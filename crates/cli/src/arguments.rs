@@ -49,7 +49,7 @@ pub struct ModelOptions {
     /// An operator that your program supplies
     #[arg(long = "extern", value_name = "OP")]
     externs: Vec<String>,
-    /// Where the weights go [default: inline for build, file otherwise]
+    /// Where the weights go [default: inline for a build of up to 256 MB, file otherwise]
     #[arg(long, value_parser = one_of::<Embed>(Embed::NAMES))]
     embed: Option<Embed>,
     /// Rust for `core` alone; C that calls no operating system
@@ -108,6 +108,10 @@ pub struct ModelOptions {
 }
 
 impl ModelOptions {
+    pub fn names_embed(&self) -> bool {
+        self.embed.is_some()
+    }
+
     pub fn for_build(self) -> Options {
         self.with_defaults(Target::Auto, Embed::Inline)
     }

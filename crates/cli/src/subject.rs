@@ -3,7 +3,7 @@
 use crate::case::{self, DataSet};
 use crate::terminal::{self, working};
 use anyhow::{Context, Result, bail};
-use modelc_build::driver::{Options, Source, this_cpu, write_all_or_nothing};
+use modelc_build::driver::{Options, Source, this_cpu};
 use modelc_eval::initial_states;
 use modelc_frontend::{Imported, PixelInput};
 use modelc_harness::{Cache, Harness, Program};
@@ -133,7 +133,7 @@ impl<'a> Subject<'a> {
 
     /// For the commands that write no source file.
     pub fn write_report(&self, compiled: &Compiled) -> Result<()> {
-        Ok(write_all_or_nothing(self.source.report(compiled).as_slice(), &self.protected)?)
+        crate::overwriting::write(self.source.report(compiled).as_slice(), &self.protected)
     }
 
     pub fn compile(&self, compiled: &Compiled, harness: &Harness) -> Result<Program> {

@@ -10,6 +10,7 @@ use crate::terminal::{self, working};
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use indicatif::HumanCount;
+use modelc_build::Embed;
 use modelc_build::driver::{Options, Patience, StoredRun, accuracy_lines, language_of, require_matching};
 use modelc_ir::Graph;
 use modelc_passes::Compiled;
@@ -17,6 +18,10 @@ use std::fs::{self, File};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::SystemTime;
+
+/// A literal has about three bytes for each of the weights', and gcc needs fourteen.
+const SLOW_INLINE_BYTES: usize = 16_000_000;
+const MOST_INLINE_BYTES: usize = 256_000_000;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -45,6 +50,7 @@ fn source_file(text: &str) -> Result<PathBuf, modelc_build::Error> {
 }
 
 pub fn main(arguments: Arguments) -> Result<ExitCode> {
+    let names_embed = arguments.options.names_embed();
     let options = Options { self_test: arguments.self_test, ..arguments.options.for_file(&arguments.out) };
     require_matching(options.target, &arguments.out)?;
     let mut subject = Subject::open(&arguments.model, &options)?;
@@ -54,6 +60,9 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
     subject.source.measure_weights(&graph, &samples, Patience::Command);
     let mut compiled = subject.lower(graph)?;
     run.iter().try_for_each(|run| run.attach(&mut compiled))?;
+    if !names_embed {
+        subject.source.options.embed = default_embed(compiled.module.data.len());
+    }
     let (report, sizes) = (subject.source.report(&compiled), sizes(&compiled, &options));
     let mut files = working("printing", || subject.source.print(compiled.module, &arguments.out))?;
     if arguments.check {
@@ -79,6 +88,22 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
         println!("{}", sizes.join("\n"));
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn default_embed(constant_bytes: usize) -> Embed {
+    let megabytes = constant_bytes / 1_000_000;
+    if constant_bytes > MOST_INLINE_BYTES {
+        terminal::note(format_args!(
+            "{megabytes} MB of constants are too many for a string literal, so they go to a file that must lie beside the source"
+        ));
+        return Embed::File;
+    }
+    if constant_bytes >= SLOW_INLINE_BYTES {
+        terminal::note(format_args!(
+            "{megabytes} MB of constants in the source take a compiler much time and memory\n  help: put them beside it with --embed file"
+        ));
+    }
+    Embed::Inline
 }
 
 fn stored_run(subject: &Subject, graph: &Graph, samples: &Named) -> Result<StoredRun> {

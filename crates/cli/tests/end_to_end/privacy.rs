@@ -107,6 +107,27 @@ fn a_link_cannot_lead_weights_out_of_the_folder() {
 }
 
 #[test]
+fn the_source_has_a_models_credits_and_not_its_notes() {
+    let bench = Workbench::new();
+    let entry = |key: &str, value: &str| field(14, &[&field(1, &[key.as_bytes()]), &field(2, &[value.as_bytes()])]);
+    let notes = [
+        field(2, &[b"exporter"]),
+        field(6, &[b"for secret customers"]),
+        entry("license", "MIT (https://example.org/mit)"),
+        entry("author", "C:\\Users\\secret"),
+        entry("data", "/home/secret/data.yaml"),
+    ];
+    bench.write("m.onnx", onnx("w", &notes.concat()));
+    bench.write("w", [0; 16]);
+    bench.succeeds("modelc convert m.onnx -o m.json");
+    for (model, source, shown) in [("m.onnx", "net.c", "net.h"), ("m.json", "net.rs", "net.rs")] {
+        bench.succeeds(&format!("modelc build {model} -o {source} --target portable"));
+        let text = bench.text(shown) + &bench.text(source);
+        assert!(text.contains("producer: exporter") && text.contains("license: MIT") && !text.contains("secret"));
+    }
+}
+
+#[test]
 fn cached_programs_are_private() {
     let bench = Workbench::new();
     let modes = || Vec::from_iter(bench.path("programs").read_dir().unwrap().map(|entry| mode(&entry.unwrap().path())));
@@ -145,4 +166,23 @@ fn a_signal_leaves_no_temporary_file() {
     let mut command = bench.command("modelc bench digits/net.json --seconds 0");
     let ended = command.env("TMPDIR", bench.path("tmp")).stdout(writer).output().unwrap();
     assert_eq!((ended.status.signal(), ended.stderr, left()), (Some(13), vec![], vec![]));
+}
+
+#[test]
+#[ignore = "writes 300 MB"]
+fn large_weights_go_beside_the_source() {
+    let bench = Workbench::new();
+    let model = r#"{"modelc": 1, "inputs": [{"name": "x", "type": "i64", "shape": [1]}], "outputs": ["y"],
+        "weights": {"w": {"file": "w.npy"}}, "nodes": [{"op": "Gather", "inputs": ["w", "x"], "outputs": ["y"]}]}"#;
+    bench.write("net.json", model);
+    for (megabytes, note, is_beside) in [(15, "", false), (17, "--embed file", false), (257, "beside the source", true)]
+    {
+        let mut bytes = vec![0u8; megabytes * 1_000_000];
+        bytes[0] = 1;
+        let table = modelc_ir::Tensor::from_bytes(modelc_ir::ElementType::I64, vec![bytes.len() / 8], bytes);
+        bench.write_tensor("w.npy", table.unwrap());
+        let ran = bench.succeeds("modelc build net.json -o net.c").says(note);
+        assert_eq!((ran.stderr.is_empty(), bench.path("net.c.bin").exists()), (note.is_empty(), is_beside));
+    }
+    bench.succeeds("cc -c net.c");
 }

@@ -44,14 +44,14 @@ impl Filters {
         let (row, half_done, width) = (&mut row[..], &mut points[..], across.len());
         for first in (0..dims[0]).filter(|filter| (filter % self.block).is_multiple_of(PANEL)) {
             let panel = first / self.block * self.points() * matrix_len + first % self.block * dims[1];
-            for channel in 0..dims[1] {
+            for (channel, squares) in squares.iter_mut().enumerate() {
                 for lane in 0..PANEL.min(self.block - first % self.block) {
                     let from = offset + (first + lane) as isize * strides[0] + channel as isize * strides[1];
                     for y in 0..dims[2] {
                         for (x, tap) in row.iter_mut().enumerate() {
                             *tap = source[(from + y as isize * strides[2] + x as isize * strides[3]) as usize].into();
                         }
-                        squares[channel] += dot(row, row, 1);
+                        *squares += dot(row, row, 1);
                         for (j, weights) in across.iter().enumerate() {
                             half_done[y * width + j] = dot(weights, row, 1);
                         }
