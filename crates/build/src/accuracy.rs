@@ -1,6 +1,7 @@
 //! What a build says of the error that `--weights` or `--calibrate` causes.
 
 use crate::error::Result;
+use crate::samples::all_of;
 use crate::seeded;
 use crate::sizes::Run;
 use modelc_eval::percent;
@@ -26,8 +27,7 @@ pub enum Patience {
 /// On `samples` if they have every input, or else on seeded inputs.
 pub(crate) fn trial(graph: &Graph, samples: &[(String, Tensor)], patience: Patience) -> Result<Trial> {
     let most_work = if let Patience::Command = patience { 1 << 31 } else { 1 << 25 };
-    let given = |name: &String| Some(samples.iter().find(|(other, _)| other == name)?.1.clone());
-    if let Some(inputs) = graph.input_names.iter().map(given).collect() {
+    if let Some(inputs) = all_of(samples, &graph.input_names) {
         return Ok(Trial { inputs: "the first data set".into(), frames: vec![inputs], most_work });
     }
     let run = Run::near(graph, &|_| SEEDED_SIZE)?;

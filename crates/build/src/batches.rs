@@ -1,7 +1,8 @@
 //! Sorts the samples of `--calibrate` by the graph that takes them. They keep their own shapes, whichever the model is
 //! built for.
 
-use crate::samples::Sample;
+use crate::samples::{Sample, all_of};
+use modelc_eval::{Tolerance, compare};
 use modelc_frontend::{DeclaredDim, ImportOptions, Model, Size};
 use modelc_ir::{Error, Result, Tensor};
 use modelc_passes::Batch;
@@ -33,7 +34,8 @@ impl<'a> Batches<'a> {
         }
         let parts = samples.iter().map(|sample| batches.parts(sample).filter(|_| samples.len() < FEW_SAMPLES));
         if let Some(parts) = parts.collect::<Option<Vec<_>>>().map(|parts| parts.concat())
-            && model.import(&batches.options_for(&parts[0])).is_ok()
+            && parts.len() > samples.len()
+            && batches.ends_alike(&samples[samples.len() - 1], &parts[parts.len() - 1]) == Some(true)
         {
             batches.samples = parts;
         }
@@ -53,7 +55,7 @@ impl<'a> Batches<'a> {
         let rows = *sample.first()?.1.dims().first().filter(|&&rows| rows > 0)?;
         let has_rows = |(name, tensor): &(String, Tensor)| {
             matches!(tensor.dims(), [own, _, ..] if *own == rows)
-                && !matches!(self.declared(name, 0), Some(DeclaredDim::Fixed(_)))
+                && !matches!(self.declared(name, 0), Some(DeclaredDim::Fixed(1..)))
         };
         let each = rows.div_ceil(PARTS);
         let part = |first: usize| {
@@ -65,6 +67,20 @@ impl<'a> Batches<'a> {
             sample.iter().map(cut).collect()
         };
         sample.iter().all(has_rows).then(|| (0..rows).step_by(each).map(part).collect())?
+    }
+
+    /// Whether the last rows give the same answers alone. They do not if the first axis is time.
+    fn ends_alike(&self, whole: &Sample, last: &Sample) -> Option<bool> {
+        let [whole, last] = [whole, last].map(|sample| {
+            let graph = self.model.import(&self.options_for(sample)).ok()?.graph;
+            modelc_eval::run(&graph, &all_of(sample, &graph.input_names)?).ok()
+        });
+        let is_end_of = |(last, whole): (&Tensor, Tensor)| {
+            let end = whole.bytes().slice(whole.bytes().len().saturating_sub(last.bytes().len())..);
+            Tensor::from_bytes(last.ty(), last.dims(), end)
+                .is_ok_and(|end| compare(last, &end, Tolerance::Model).is_ok())
+        };
+        Some(last?.iter().zip(whole?).all(is_end_of))
     }
 
     /// Only a state that the sample lacks may still need the sizes that the model is built for.

@@ -13,6 +13,11 @@ const DEEPEST_FOLDER: usize = 3;
 /// A tensor for each input, by name.
 pub type Sample = Vec<(String, Tensor)>;
 
+/// The tensors with these names, if they are all there.
+pub fn all_of(tensors: &[(String, Tensor)], names: &[String]) -> Option<Vec<Tensor>> {
+    names.iter().map(|name| Some(tensors.iter().find(|(other, _)| other == name)?.1.clone())).collect()
+}
+
 #[derive(Default)]
 pub struct Samples {
     /// Without inputs that are constants.
@@ -214,7 +219,8 @@ fn batch(mut tensor: Tensor, file: &Path, input: &Declared) -> Result<Vec<Tensor
     }
     let Some(declared) = &input.dims else { return Ok(vec![tensor]) };
     let fits = |dims: &[usize]| {
-        let differs = |(dim, size): (&DeclaredDim, &usize)| matches!(dim, DeclaredDim::Fixed(fixed) if fixed != size);
+        let differs =
+            |(dim, size): (&DeclaredDim, &usize)| matches!(dim, DeclaredDim::Fixed(fixed @ 1..) if fixed != size);
         dims.len() == declared.len() && !declared.iter().zip(dims).any(differs)
     };
     let ranked = |dims: &[usize]| [&vec![1; declared.len().saturating_sub(dims.len())], dims].concat();

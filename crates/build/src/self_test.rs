@@ -1,6 +1,7 @@
 //! `--self-test`: chooses a run, and stores its inputs and outputs with the module.
 
 use crate::error::{Error, Result};
+use crate::samples::all_of;
 use crate::sizes::Run;
 use crate::source::Source;
 use crate::{Io, seeded};
@@ -43,9 +44,6 @@ impl StoredRun {
         samples: &[(String, Tensor)],
         answers: &[(String, Tensor)],
     ) -> Result<Self> {
-        let all_of = |tensors: &[(String, Tensor)], names: &[String]| -> Option<Vec<Tensor>> {
-            names.iter().map(|name| Some(tensors.iter().find(|(other, _)| other == name)?.1.clone())).collect()
-        };
         // Seeded inputs would lie outside the ranges that were calibrated.
         let calibrated = source.samples.iter().filter_map(|sample| all_of(sample, &graph.input_names));
         let fits = |inputs: &Vec<Tensor>| {

@@ -80,6 +80,17 @@ fn a_channel_far_from_zero_costs_the_others_nothing() {
     assert!((0.001..0.02).contains(&error), "{error}");
 }
 
+#[test]
+fn steps_of_a_sequence_are_no_samples() {
+    let bench = Workbench::new();
+    let nodes = json!([{"op": "Softmax", "attributes": {"axis": 0}}, {"op": "MatMul", "weights": ["w"]}]);
+    write_model(&bench, json!([{"name": "x", "shape": ["time", 16]}]), &[("w", F32, &[16, 8])], nodes);
+    bench.write_tensor("samples/all.npy", seeded(F32, &[20, 16], 1));
+    bench
+        .succeeds("modelc build model.json -o net.c --dim time=20 --calibrate samples")
+        .says("only one distinct sample");
+}
+
 /// The layer `fragile` takes the small difference of two large inputs.
 fn three_layers(bench: &Workbench, last: Value) {
     let nodes = json!([
@@ -139,7 +150,7 @@ fn check_calls_a_case_beyond_the_error_wrong() {
     bench.succeeds("modelc check model.json --calibrate samples --target portable").prints("kept float: 1 of 3");
 }
 
-/// The output of a run depends on `kept` only through the state, so no single run shows its error.
+/// The output of a run depends on `recurrent` only through the state, so no single run shows its error.
 #[test]
 fn errors_that_add_up_in_a_state_count() {
     let bench = Workbench::new();
