@@ -4,6 +4,7 @@ mod control;
 mod flatbuffer;
 mod flexbuffer;
 mod forms;
+mod lists;
 mod metadata;
 mod private;
 mod schema;
@@ -136,13 +137,20 @@ impl<'f> Reader<'f> {
         );
         ensure!(pauses.len() <= MAX_NESTING, "more than {MAX_NESTING} of its CIRCULAR_BUFFERs end a call early");
         control::skip_after(pauses, table, &mut scope, &outputs)?;
-        for (number, Entry { mut declared, stored, is_variable, .. }) in (0..).zip(std::mem::take(&mut scope.tensors)) {
+        let computed = BTreeSet::from_iter(scope.graph.nodes.iter().flat_map(|node| &node.outputs).cloned());
+        for (number, Entry { mut declared, stored, is_variable, dims, .. }) in
+            (0..).zip(std::mem::take(&mut scope.tensors))
+        {
+            // A constant with no elements has no data to be known by.
+            let empty = declared.ty.filter(|_| dims.contains(&0) && !computed.contains(&declared.name));
+            let stored = stored.or(empty.map(|ty| Ok(Tensor::from_bytes(ty, dims, Bytes::new())?)));
             let weight = stored.filter(|_| !is_variable && !inputs.contains(&number));
             scope.graph.weights.extend(weight.map(|value| (declared.name.clone(), value)));
             // Older files cannot tell a scalar from a tensor whose shape they do not know.
             declared.dims.take_if(|dims| dims.is_empty() || declared.has_guessed_names);
             scope.graph.inner.push(declared);
         }
+        lists::find_updates(&mut scope.graph, &mut scope.names);
         Ok(scope)
     }
 

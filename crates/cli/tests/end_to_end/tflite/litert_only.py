@@ -206,6 +206,28 @@ def recurrent() -> Iterator[Case]:
         yield lite("BIDIRECTIONAL_SEQUENCE_LSTM", inputs, y(), "BidirectionalSequenceLSTM", **fields)
 
 
+def tensor_lists() -> Iterator[Case]:
+    """A loop that fills a list, as converters write it for Keras's recurrent layers."""
+    n, after, done, test = data(I32, []), data(I32, []), data(I32, []), data("bool", [])
+    x, rows, filled, y = (data(F32, [4, 3]) for _ in range(4))
+    first, second, sizes, starts = (data(I32, [size]) for size in (1, 1, 2, 2))
+    item, (front, back) = data(F32, [1, 3]), (Tensor(F32, [1, 3], open_axes=(0,)) for _ in range(2))
+    nodes = [
+        Node("ADD", [n, constant(1)], [after], "Add"),
+        Node("RESHAPE", [n, constant([1])], [first]),
+        Node("RESHAPE", [after, constant([1])], [second]),
+        Node("CONCATENATION", [first, constant([-1])], [sizes], "Concatenation"),
+        Node("CONCATENATION", [second, constant([0])], [starts], "Concatenation"),
+        Node("SLICE", [rows, constant([0, 0]), sizes], [front]),
+        Node("SLICE", [rows, starts, constant([-1, -1])], [back]),
+        Node("SUM", [rows, constant([0])], [item], "Reducer", {"keepDims": True}),
+        Node("CONCATENATION", [front, item, back], [filled], "Concatenation"),
+    ]
+    condition = Graph([n, rows], [Node("LESS", [n, constant(4)], [test])], [test])
+    repeat = Node("WHILE", [constant(0), x], [done, y], "While", {"condSubgraphIndex": 1, "bodySubgraphIndex": 2})
+    yield chain("WHILE over a list", [x], [repeat], condition, Graph([n, rows], nodes, [after, filled]))
+
+
 def stablehlo() -> Iterator[Case]:
     x, y, number = data(F32, [3, 4]), data(F32, []), data(F32, [])
 

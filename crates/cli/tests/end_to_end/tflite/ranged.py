@@ -95,8 +95,9 @@ def open_sizes() -> Iterator[Case]:
 
     # As tf.signal.stft cuts a sound into frames, and pads its end.
     m = Model(Tensor(F32, [1, 9], open_axes=(1,)))
-    rest = m.add("FLOOR_MOD", m.add("SUB", 0, m.size(m.x, 1), options="Sub"), 4)
+    negated = m.add("NEG", m.add("RESHAPE", m.pack(m.size(m.x, 1)), constant([])))
+    rest, count = m.add("FLOOR_MOD", negated, 4), m.add("NEG", m.add("FLOOR_DIV", negated, 4))
     padded = m.add("PAD", m.x, m.add("RESHAPE", m.pack(0, 0, 0, rest), [2, 2]))
-    frames = m.add("RESHAPE", padded, [-1, 1, 4])
+    frames = m.add("GATHER", m.add("RESHAPE", padded, [-1, 1, 4]), m.add("RANGE", 0, count, 1), options="Gather")
     m.add("COMPLEX_ABS", m.add("RFFT2D", frames, [1, 8], like=Tensor("complex64", [])), like=m.x)
     yield m.case("RFFT2D", (1, 9), (1, 16), (1, 3))

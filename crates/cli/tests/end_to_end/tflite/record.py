@@ -48,6 +48,7 @@ FAMILIES: list[Callable[[], Iterator[Case]]] = [
     litert_only.indexing,
     litert_only.layers,
     litert_only.recurrent,
+    litert_only.tensor_lists,
     litert_only.stablehlo,
     litert_only.mediapipe,
     ranged.open_sizes,

@@ -11,8 +11,8 @@ pub(crate) const OPERATORS: &[Operator] = &[
     builtin("BITWISE_XOR", Integers, |g, node| raw(g, node, |a, b| a ^ b)),
     builtin("DIV", Numbers, div),
     builtin("EQUAL", Any, |g, node| compare(g, node, |a, b| a.equals(b))),
-    builtin("FLOOR_DIV", Numbers, |g, node| floored(g, node, floor_div, |a, b| a / b)),
-    builtin("FLOOR_MOD", Numbers, |g, node| floored(g, node, floor_mod, |a, b| a % b)),
+    builtin("FLOOR_DIV", Numbers, |g, node| floored(g, node, true)),
+    builtin("FLOOR_MOD", Numbers, |g, node| floored(g, node, false)),
     builtin("GREATER", Numbers, |g, node| compare(g, node, |a, b| a.greater(b))),
     builtin("GREATER_EQUAL", Numbers, |g, node| compare(g, node, |a, b| a.greater_or_equal(b))),
     builtin("LESS", Numbers, |g, node| compare(g, node, |a, b| a.less(b))),
@@ -87,14 +87,20 @@ fn angle<'a>(y: Expr<'a>, x: Expr<'a>) -> Expr<'a> {
     is_negative(y).select(-size, size)
 }
 
-/// Sizes are never negative, and a plain division of them can be followed through a range.
-fn floored(g: &mut Builder, node: &mut Node, any: Binary, of_sizes: Binary) -> Result<ValueId> {
-    let mut are_sizes = g[node.input(0)?].ty.bytes() >= 4 && g[node.input(0)?].ty.is_integer();
-    for input in 0..2 {
-        let sizes = node.known_sizes(g, node.input(input)?);
-        are_sizes &= sizes.is_some_and(|sizes| sizes.iter().all(|size| size.bounds().0 >= 0));
-    }
-    real(g, node, if are_sizes { of_sizes } else { any })
+/// A plain division of sizes can be followed through a range. Whole divisors lift a negative one above zero for that.
+fn floored(g: &mut Builder, node: &mut Node, is_quotient: bool) -> Result<ValueId> {
+    let mut least = |input| {
+        let x = node.optional(input).filter(|&x| matches!(g[x].ty, I32 | I64))?;
+        node.known_sizes(g, x)?.iter().map(|size| size.bounds().0).min()
+    };
+    let (Some(dividend @ -0x7fff_ffff..), Some(divisor @ 1..=0x7fff_ffff)) = (least(0), least(1)) else {
+        return real(g, node, if is_quotient { floor_div } else { floor_mod });
+    };
+    let lift = ((-dividend).max(0) + divisor - 1) / divisor;
+    raw(g, node, |a, b| {
+        let (lifted, by) = (a.cast(I64) + b.cast(I64) * lift, b.cast(I64));
+        if is_quotient { lifted / by - lift } else { lifted % by }.cast(a.ty())
+    })
 }
 
 fn floor_mod<'a>(a: Expr<'a>, b: Expr<'a>) -> Expr<'a> {

@@ -28,6 +28,19 @@ pub(crate) const OPERATORS: &[Operator] = &[
 /// A start that would put part of the update outside is moved in.
 fn update_slice(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let (x, mut update, starts) = (like_output(g, node, 0)?, like_output(g, node, 1)?, node.input(2)?);
+    if let (Some((size, row)), Some((len, new_row))) = (g[x].shape.split_first(), g[update].shape.split_first())
+        && row == new_row
+        && g[starts].shape == [row.len() + 1]
+    {
+        // Whole rows are written in place.
+        let (len, last) = (len.clone(), size - len);
+        g.require(Condition::at_most(0, &last))?;
+        let start = narrow(g, starts, 0, 0, 1)?;
+        let rows = generate_with_sizes(g, vec![len], &[start], &[last], |scope, start, last| {
+            scope.position(0) + start[0].cast(I64).clamp(0, last[0])
+        })?;
+        return Ok(g.op(Op::Scatter { reduction: None }, &[x, rows, update])?);
+    }
     let (sizes, lens) = (dims(g, x)?, dims(g, update)?);
     let fits = lens.len() == sizes.len() && lens.iter().zip(&sizes).all(|(len, size)| (1..=*size).contains(len));
     ensure!(fits && dims(g, starts)? == [sizes.len()], "its update {lens:?} or its starts do not fit {sizes:?}");
