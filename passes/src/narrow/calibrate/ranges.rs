@@ -18,6 +18,8 @@ const LEAST_VALUES_FOR_A_MEAN: u64 = 16;
 /// The ranges of one half are passed about twice as often as those of all samples will be.
 const CLIPPING_COST: f64 = 0.5;
 const MARGINS: [f64; 9] = [1.0, 0.85, 0.7, 0.5, 0.35, 1.15, 1.35, 1.6, 2.0];
+/// For ranges that one sample gave, which no contest can try. It costs a bit of the eight.
+const UNTRIED_MARGIN: f64 = 2.0;
 const WIDENINGS: [f64; 6] = [1.0, 0.5, 0.25, 0.125, 1.0 / 16.0, 1.0 / 64.0];
 /// Shares of a range to have below zero, beside that of the whole tensor. SiLU and its like want small ones.
 const SHARES_BELOW_ZERO: [f64; 5] = [1.0 / 32.0, 1.0 / 16.0, 0.125, 0.25, 0.5];
@@ -151,7 +153,10 @@ impl<'a> Contest<'a> {
         let (least, most) = extremes(&self.all);
         (1e-28..1e32).contains(&(most - least)).then_some(())?;
         let plain = Rule { below_zero: Some(-least / (most - least)), widening: None, margin: 1.0 };
-        let mut best = self.with_best_margin(plain);
+        let mut best = match self.rounds[..] {
+            [] => (0.0, Rule { margin: UNTRIED_MARGIN, ..plain }),
+            _ => self.with_best_margin(plain),
+        };
         if let Some(price) = price.filter(|_| !self.rounds.is_empty()) {
             let shares = SHARES_BELOW_ZERO.into_iter().filter(|_| least < 0.0 && most > 0.0).chain(plain.below_zero);
             let scaled = shares.map(|share| Rule { below_zero: Some(share), widening: Some(0.25), margin: 1.15 });
