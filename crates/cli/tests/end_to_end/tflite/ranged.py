@@ -69,6 +69,10 @@ def open_sizes() -> Iterator[Case]:
     rows = m.add("RESHAPE", m.x, m.pack(m.add("REDUCE_PROD", sizes, [0], options="Reducer"), 4))
     y = m.add("FULLY_CONNECTED", rows, weights(F32, [6, 4]), weights(F32, [6]), options="FullyConnected")
     y = m.add("RESHAPE", y, m.pack(m.size(m.x, 0), -1, 6))
+    # The shape of an einsum's operand, with its last two axes merged.
+    heads = m.add("RESHAPE", y, m.pack(m.size(y, 0), -1, 2, 3))
+    shape = m.add("SHAPE", heads, options="Shape", like=data(I32, []), outType=2)
+    y = m.add("RESHAPE", heads, m.add("UNSORTED_SEGMENT_PROD", shape, [0, 1, 2, 2], 3))
     steps = m.add("CAST", m.add("RANGE", 0, m.size(y, 1), 1), like=y)
     y = m.add("ADD", y, m.add("EXPAND_DIMS", steps, 1), options="Add")
     scores = m.add(

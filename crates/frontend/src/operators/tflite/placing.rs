@@ -119,8 +119,34 @@ fn segments(g: &mut Builder, x: ValueId, ids: ValueId, count: Dim, reduction: Re
     narrow(g, y, 0, 0, count)
 }
 
+/// Converters merge the axes of an einsum's shape this way, and a range cannot be followed through a scatter. Gives
+/// the places in each segment, if the data is a list of sizes and the ids are constant and leave no segment empty.
+fn segments_of_sizes(g: &Builder, node: &mut Node, count: &Dim) -> Result<Option<Vec<Vec<i64>>>> {
+    let (x, ids) = (node.input(0)?, node.input(1)?);
+    let is_list = matches!(g[x].ty, I32 | I64) && g[x].rank() == 1 && g[ids].shape == g[x].shape;
+    let count = count.as_fixed().filter(|&count| is_list && (1..=g[x].elements()).contains(&count));
+    let Some(count) = count.filter(|_| node.known_sizes(g, x).is_some()) else { return Ok(None) };
+    let Some(ids) = node.known(g, ids)? else { return Ok(None) };
+    let mut members = vec![Vec::new(); count];
+    for (place, id) in (0..).zip(ids.iter()).filter(|(_, id)| id.to_i128() >= 0) {
+        let Some(segment) = members.get_mut(id.to_i128() as usize) else { refuse!("its id {id} is out of range") };
+        segment.push(place);
+    }
+    Ok(members.iter().all(|segment| !segment.is_empty()).then_some(members))
+}
+
 fn unsorted(g: &mut Builder, node: &mut Node, reduction: Reduction) -> Result<ValueId> {
     let count = node.measure(g, node.input(2)?, None)?;
+    if let Some(members) = segments_of_sizes(g, node, &count)? {
+        let sizes = node.input(0)?;
+        let merge = |places: Vec<i64>| {
+            let places = g.constant(Tensor::new([places.len()], places));
+            let own = look_up(g, sizes, places)?;
+            Ok(g.reduce(own, reduction, &[0])?)
+        };
+        let merged = members.into_iter().map(merge).collect::<Result<Vec<_>>>()?;
+        return concat(g, &merged, 0);
+    }
     on_real_numbers(g, node, 0, |g, node, x| segments(g, x, node.input(1)?, count, reduction))
 }
 
