@@ -19,6 +19,8 @@ const SUM_ERROR: f64 = 5e-7;
 const SHORT_SUM: f64 = 64.0;
 /// Of the largest such sum, since a Winograd convolution mixes its pixels.
 const WINOGRAD_ERROR: f64 = 1e-5;
+/// It does not mix in a sum that is more than so many times an output's own.
+const WINOGRAD_REACH: f64 = 32.0;
 /// Functions may give zero for less, and some processors flush subnormals.
 const NEGLIGIBLE: f64 = 1e-27;
 
@@ -189,13 +191,14 @@ impl Noise {
         if is_conv && !is_finite(&inputs[1]) {
             self.unspecified = Some("padding meets a weight that is not finite");
         }
-        let mixing = if is_conv && self.has_winograd { largest * WINOGRAD_ERROR } else { 0.0 };
+        let mixes = is_conv && self.has_winograd;
+        let mixing = |size: f64| if mixes { largest.min((size + 1.0) * WINOGRAD_REACH) * WINOGRAD_ERROR } else { 0.0 };
         let growth = match op {
             Op::Reduce { reduction: Reduction::Product, .. } | Op::Scan { .. } => 4.0,
             Op::Reduce { .. } => f64::sqrt((inputs[0].len() / y.len()) as f64 / SHORT_SUM).max(1.0),
             _ => 1.0,
         };
-        self.shifted(y, |i| sizes.get(i).to_f64() * SUM_ERROR * growth + mixing)
+        self.shifted(y, |i| sizes.get(i).to_f64() * SUM_ERROR * growth + mixing(sizes.get(i).to_f64()))
     }
 
     /// Term by term, so that an error in one reaches those after it.
