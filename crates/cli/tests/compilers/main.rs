@@ -105,21 +105,20 @@ fn the_forms_link_into_one_program_and_are_clean_under_sanitizers() {
 }
 
 #[test]
-#[ignore = "needs MinGW and wine, and runs only under MODELC_WINE=1"]
-fn the_forms_run_on_windows() {
-    if std::env::var_os("MODELC_WINE").is_some() {
-        let bench = with_forms("c", "file");
-        bench.write("main.c", include_str!("forms.c"));
-        bench.succeeds(&format!("x86_64-w64-mingw32-gcc -std=c99 {STRICT} -static main.c all.c -o forms.exe"));
-        bench.succeeds("wine forms.exe").prints("all agree");
-    }
+#[ignore = "needs MinGW and wine"]
+fn the_forms_run_under_wine() {
+    let bench = with_forms("c", "file");
+    bench.write("main.c", include_str!("forms.c"));
+    bench.succeeds(&format!("x86_64-w64-mingw32-gcc -std=c99 {STRICT} -static main.c all.c -o forms.exe"));
+    bench.succeeds("wine forms.exe").prints("all agree");
 }
 
 /// `MODELC_OLDEST_RUST` names the folder of its programs.
 #[test]
 #[ignore = "needs the oldest Rust that the docs name"]
 fn rust_builds_on_the_oldest_compiler() {
-    let folder = std::env::var_os("MODELC_OLDEST_RUST").expect("MODELC_OLDEST_RUST is set");
+    let folder =
+        std::env::var_os("MODELC_OLDEST_RUST").expect("MODELC_OLDEST_RUST should name a Rust; see docs/testing.md");
     let bench = with_forms("rs", "file");
     let run = |program: &str, arguments: &str| {
         let mut command = std::process::Command::new(Path::new(&folder).join(program));

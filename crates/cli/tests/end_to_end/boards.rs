@@ -1,6 +1,7 @@
-//! `--no-std`, `--section`, `--board` and the firmware examples. The ignored tests need cross compilers and qemu.
+//! `--no-std`, `--section`, `--board` and the firmware examples. The ignored tests need cross compilers, qemu
+//! and the public suites.
 
-use crate::suites::unpack;
+use crate::suites::public_suite;
 use crate::workbench::{LANGUAGES, Ran, Workbench, repository};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -27,7 +28,7 @@ fn cross_rust_first(command: &mut Command) -> &mut Command {
 /// Requires the right answers, and no warnings, for TFLite's cases under `modelc check OPTIONS`.
 #[track_caller]
 pub fn check_tflite(cases: &[&str], options: &str) {
-    let Some(folder) = unpack("tflite") else { return };
+    let folder = public_suite("tflite");
     let bench = Workbench::new();
     with_cross_rust(bench.command(&format!("modelc check {options}")).args(cases).current_dir(folder))
         .prints(&format!("{} right, 0 refused, 0 wrong, 0 crashed\n", cases.len()));
@@ -75,7 +76,7 @@ fn section_bytes(bench: &Workbench, tool: &str, name: &str) -> u64 {
 #[test]
 #[ignore = "needs arm-none-eabi-gcc"]
 fn c_needs_no_system_and_no_ram_and_its_api_is_small() {
-    let Some(folder) = unpack("tflite") else { return };
+    let folder = public_suite("tflite");
     let bench = Workbench::new();
     let compile = |case: &str, options: &str| {
         let mut build = bench.command(&format!("modelc build -o net.c --no-std --target portable {options}"));
@@ -162,7 +163,7 @@ fn bench_counts_instructions_and_stack() {
 #[test]
 #[ignore = "needs Rust for the microcontrollers"]
 fn rust_has_cortex_m_assembly_only_where_the_core_has_its_instructions() {
-    let Some((model, ..)) = keyword_case() else { return };
+    let (model, ..) = keyword_case();
     let bench = Workbench::new();
     bench.write("lib.rs", "#![no_std]\npub mod net;\npub fn start(arena: &mut [core::mem::MaybeUninit<u8>]) { net::Model::with_arena(arena); }");
     Ran::with_status(0, bench.command("modelc build --target cortex-m4 --no-std --embed file -o net.rs").arg(model));
@@ -182,20 +183,20 @@ fn rust_has_cortex_m_assembly_only_where_the_core_has_its_instructions() {
 }
 
 /// The keyword model, an input, and what the examples should say of it.
-fn keyword_case() -> Option<(PathBuf, PathBuf, String)> {
+fn keyword_case() -> (PathBuf, PathBuf, String) {
     let words = ["down", "go", "left", "no", "off", "on", "right", "stop", "up", "yes", "silence", "unknown"];
-    let case = unpack("tflite")?.join("kws");
+    let case = public_suite("tflite").join("kws");
     let scores = fs::read(case.join("test_data_set_0/output_0.npy")).unwrap();
     let scores = scores.last_chunk::<12>().unwrap().map(|score| i32::from(score.cast_signed()) + 128);
     let (word, score) = words.into_iter().zip(scores).max_by_key(|&(_, score)| score).unwrap();
     let said = format!("heard {word} ({:02}%)", score * 100 / 256);
-    Some((case.join("model.tflite"), case.join("test_data_set_0/input_0.npy"), said))
+    (case.join("model.tflite"), case.join("test_data_set_0/input_0.npy"), said)
 }
 
 #[test]
 #[ignore = "needs CMake, arm-none-eabi-gcc and qemu"]
 fn the_c_example_hears_its_keyword() {
-    let Some((model, features, said)) = keyword_case() else { return };
+    let (model, features, said) = keyword_case();
     let bench = Workbench::new();
     let paths = [("MODEL", &*model), ("FEATURES", &features), ("MODELC", Path::new(env!("CARGO_BIN_EXE_modelc")))];
     let mut configure = bench.command("cmake -B build -S");
@@ -207,7 +208,7 @@ fn the_c_example_hears_its_keyword() {
 #[test]
 #[ignore = "needs Rust for thumbv7em, and qemu"]
 fn the_rust_example_hears_its_keyword() {
-    let Some((model, features, said)) = keyword_case() else { return };
+    let (model, features, said) = keyword_case();
     let mut cargo = Command::new("cargo");
     cargo.arg("run").current_dir(repository().join("examples/keywords-rust")).env("MODEL", model);
     let ran = Ran::with_status(0, for_an_example(cargo.env("FEATURES", features))).prints(&said);

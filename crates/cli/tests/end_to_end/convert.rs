@@ -1,6 +1,6 @@
 //! `modelc convert`, and the schema of what it writes.
 
-use crate::suites::unpack;
+use crate::suites::{own_suite, public_suite};
 use crate::workbench::{Workbench, repository};
 use modelc_frontend::{ImportOptions, Model, read_tensor};
 use modelc_ir::Graph;
@@ -31,8 +31,7 @@ pub fn difference_after_converting(file: &Path, options: &ImportOptions) -> Opti
     }
 }
 
-fn convert_suite(suite: &str, sampling: usize) {
-    let Some(folder) = unpack(suite) else { return };
+fn convert_suite(folder: &Path) {
     let mut cases: Vec<_> = folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
     cases.sort();
     let difference = |case: &Path| {
@@ -45,20 +44,19 @@ fn convert_suite(suite: &str, sampling: usize) {
         let difference = difference_after_converting(&file, &ImportOptions { offered, ..Default::default() })?;
         Some(format!("{}: {difference:.600}\n", case.display()))
     };
-    let differences: String = cases.iter().step_by(sampling).filter_map(|case| difference(case)).collect();
+    let differences: String = cases.iter().filter_map(|case| difference(case)).collect();
     assert!(cases.len() > 10 && differences.is_empty(), "{differences}");
 }
 
 #[test]
-fn a_sample_of_the_suites_gives_the_same_graphs() {
-    convert_suite("onnx-node", 40);
-    convert_suite("tflite", 4);
+fn our_suite_gives_the_same_graphs() {
+    convert_suite(&own_suite("traps"));
 }
 
 #[test]
-#[ignore = "takes a while"]
-fn all_of_the_suites_give_the_same_graphs() {
-    ["onnx-node", "traps", "tflite", "tflite-int16"].into_iter().for_each(|suite| convert_suite(suite, 1));
+#[ignore = "needs the public suites"]
+fn the_public_suites_give_the_same_graphs() {
+    ["onnx-node", "tflite", "tflite-int16"].into_iter().for_each(|name| convert_suite(&public_suite(name)));
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! The examples that need more than a fixture, built and run as their README says.
 
 use crate::boards::for_an_example;
-use crate::suites::unpack;
+use crate::suites::public_suite;
 use crate::workbench::{Ran, Workbench, copy_folder, repository};
 use std::io::{BufRead, BufReader};
 use std::path::Path;
@@ -17,7 +17,7 @@ fn workbench(example: &str) -> Workbench {
 #[test]
 #[ignore = "downloads and builds the example's dependencies"]
 fn the_classifier_gives_the_scores_of_tensorflow_lite_micro() {
-    let Some(case) = unpack("tflite").map(|folder| folder.join("vww")) else { return };
+    let case = public_suite("tflite").join("vww");
     let bench = Workbench::new();
     let [input, output] = ["input_0.npy", "output_0.npy"]
         .map(|name| modelc_frontend::read_tensor(case.join("test_data_set_0").join(name)).unwrap().to_vec::<i8>());

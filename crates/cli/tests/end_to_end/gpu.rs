@@ -117,7 +117,10 @@ fn externs_lent_weights_precisions_and_profiles_work() {
 #[test]
 #[ignore = "needs nvcc, cuDNN and cuBLAS"]
 fn nvcc_compiles_it_and_the_real_libraries_take_its_descriptors() {
-    let (bench, root) = (user_programs::workbench(), std::env::var("MODELC_CUDA").expect("MODELC_CUDA is not set"));
+    let (bench, root) = (
+        user_programs::workbench(),
+        std::env::var("MODELC_CUDA").expect("MODELC_CUDA should name a CUDA toolkit; see docs/testing.md"),
+    );
     let flags =
         format!("-arch=sm_80 -Werror all-warnings -Xcompiler -Wall,-Wextra,-Werror -I{root}/include -L{root}/lib");
     let with_cuda = |status: i32, line: &str| {

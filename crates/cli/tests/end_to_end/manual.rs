@@ -1,6 +1,6 @@
 //! The manual's links, and the commands that it and `--help` show, which run on small stand-ins for a reader's files.
 
-use crate::suites::unpack;
+use crate::suites::public_suite;
 use crate::terminal::COMMANDS;
 use crate::workbench::{Ran, Workbench, copy_folder, quick_flags, repository};
 use serde_json::json;
@@ -40,10 +40,10 @@ fn every_link_leads_somewhere() {
     assert!(broken.is_empty(), "{broken:#?}");
 }
 
-fn stand_ins() -> Option<Workbench> {
+fn stand_ins() -> Workbench {
     let bench = Workbench::new();
     copy_folder(&repository().join("fixtures"), &bench.path("fixtures"));
-    bench.write("kws.tflite", fs::read(unpack("tflite")?.join("kws/model.tflite")).unwrap());
+    bench.write("kws.tflite", fs::read(public_suite("tflite").join("kws/model.tflite")).unwrap());
     let values: Vec<_> = (0..4 * 3 * 9).map(|n| (n as f32).sin()).collect();
     for (name, shape) in [("model.onnx", json!([1, 3, 16, 16])), ("ocr.onnx", json!([-1, 3, -1, -1]))] {
         let nodes = json!([{"op": "Conv", "weights": ["w"]}, {"op": "GlobalAveragePool"}, {"op": "Flatten"}]);
@@ -63,7 +63,7 @@ fn stand_ins() -> Option<Workbench> {
     for folder in [".local/share/bash-completion/completions", ".config/fish/completions"] {
         fs::create_dir_all(bench.path(folder)).unwrap();
     }
-    Some(bench)
+    bench
 }
 
 fn in_shell(bench: &Workbench, line: &str) -> Ran {
@@ -81,9 +81,9 @@ fn wording(text: &str) -> Vec<&str> {
 }
 
 #[test]
-#[ignore = "needs cross compilers, qemu and man"]
+#[ignore = "needs the public suites, cross compilers, qemu and man"]
 fn every_command_that_is_shown_works() {
-    let Some(bench) = stand_ins() else { return };
+    let bench = stand_ins();
     let mut shown = Vec::new();
     for block in pages().iter().flat_map(|page| parts(page).1) {
         let block = block.replace("\\\n", "").replace("cargo run -- run", "modelc run");

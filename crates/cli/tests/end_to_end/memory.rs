@@ -1,7 +1,7 @@
 //! `--io arena`, `--scratch separate` and `--ram-budget`.
 
 use crate::boards::check_tflite;
-use crate::suites::unpack;
+use crate::suites::public_suite;
 use crate::user_programs::workbench;
 use crate::workbench::{LANGUAGES, Workbench};
 use modelc_ir::Tensor;
@@ -125,8 +125,9 @@ fn ports_in_the_arena_can_have_sizes_left_to_run_time() {
 const MLPERF_BUDGETS: [(&str, u64); 3] = [("kws", 10_000), ("vww", 40_960), ("resnet8", 28_000)];
 
 #[test]
+#[ignore = "needs the public suites"]
 fn arenas_are_at_the_bound_and_below_micros() {
-    let Some(folder) = unpack("tflite") else { return };
+    let folder = public_suite("tflite");
     let bench = Workbench::new();
     for case in std::fs::read_dir(&folder).unwrap().map(|case| case.unwrap().path()).filter(|case| case.is_dir()) {
         let report = report(&bench, case.to_str().unwrap(), "--target avx2");
@@ -139,6 +140,7 @@ fn arenas_are_at_the_bound_and_below_micros() {
 }
 
 #[test]
+#[ignore = "needs the public suites"]
 fn keyword_spotting_is_exact_in_10000_bytes() {
     check_tflite(&["kws"], "--io arena --ram-budget 10000");
 }
@@ -146,7 +148,7 @@ fn keyword_spotting_is_exact_in_10000_bytes() {
 #[test]
 #[ignore = "slow, and needs cross compilers and qemu"]
 fn mlperf_models_are_exact_within_their_budgets() {
-    let Some(folder) = unpack("tflite") else { return };
+    let folder = public_suite("tflite");
     for (case, budget) in MLPERF_BUDGETS {
         let options = format!("--io arena --ram-budget {budget}");
         assert!(arena(&Workbench::new(), folder.join(case).to_str().unwrap(), &options) <= budget);

@@ -1,7 +1,7 @@
 //! `--input-format`, against pixels that the test converts itself.
 
 use crate::boards::with_cross_rust;
-use crate::suites::unpack;
+use crate::suites::public_suite;
 use crate::workbench::Workbench;
 use modelc_eval::{Tolerance, compare};
 use modelc_ir::Tensor;
@@ -119,7 +119,7 @@ fn a_format_that_does_not_suit_is_refused() {
 #[test]
 #[ignore = "needs cross compilers and qemu"]
 fn a_quantized_model_gives_the_same_bits_from_pixels() {
-    let Some(folder) = unpack("tflite") else { return };
+    let folder = public_suite("tflite");
     let bench = Workbench::new();
     let read = |name: &str| std::fs::read(folder.join("vww").join(name)).unwrap();
     bench.write("case/model.tflite", read("model.tflite"));

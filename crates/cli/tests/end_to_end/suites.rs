@@ -1,13 +1,9 @@
-//! The public suites in `../shared/data`. Without that folder they are skipped, unless `MODELC_REQUIRE_ALL=1`.
-//!
-//! The ignored tests are too slow for every run, or need a cross compiler; `.ci/run` runs them.
+//! The suites of cases: ours in `suites/`, and the public ones that `suites/fetch.py` puts into a cache.
 
 use crate::workbench::{LANGUAGES, Ran, is_sweep, quick_flags, repository};
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::OnceLock;
 use std::{env, fs};
 
 /// Every run takes one in this many of ONNX's cases.
@@ -16,28 +12,17 @@ const SAMPLING: usize = 36;
 const RUST_SAMPLING: usize = 6;
 const LEAST_CORE_CASES_RIGHT: usize = 1510;
 
-fn shared_data() -> PathBuf {
-    repository().join("../shared/data")
+pub fn own_suite(name: &str) -> PathBuf {
+    repository().join("suites").join(name)
 }
 
-pub fn unpack(suite: &str) -> Option<PathBuf> {
-    let archive = shared_data().join(format!("{suite}.tar.xz"));
-    if !archive.exists() {
-        assert!(env::var("MODELC_REQUIRE_ALL").as_deref() != Ok("1"), "{} is missing", archive.display());
-        // Unlike `eprintln!`, this is not hidden when the test passes.
-        let note = format!("skipped the {suite} suite: ../shared/data/{suite}.tar.xz is missing\n");
-        std::io::stderr().write_all(note.as_bytes()).unwrap();
-        return None;
-    }
-    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{suite}-{}", archive.metadata().unwrap().len()));
-    if !folder.exists() {
-        let partial = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-        Ran::with_status(0, Command::new("tar").arg("xf").arg(&archive).current_dir(&partial));
-        let cases = Some(partial.path().join(suite)).filter(|inner| inner.exists()).unwrap_or(partial.path().into());
-        // Another test process may have got there first.
-        assert!(fs::rename(cases, &folder).is_ok() || folder.exists());
-    }
-    Some(folder)
+/// A test that calls this is `#[ignore]`d, since a clone does not have these.
+#[track_caller]
+pub fn public_suite(name: &str) -> PathBuf {
+    let in_home = || env::home_dir().unwrap().join(".cache/modelc-suites");
+    let folder = env::var_os("MODELC_SUITES").map_or_else(in_home, |cache| repository().join(cache)).join(name);
+    assert!(folder.is_dir(), "{} is missing\n  help: `python3 suites/fetch.py` downloads it", folder.display());
+    folder
 }
 
 fn check(folder: &Path, language: &str) -> Command {
@@ -47,8 +32,7 @@ fn check(folder: &Path, language: &str) -> Command {
 }
 
 fn traps(language: &str, arguments: &[&str], variables: &[(&str, &str)]) {
-    static FOLDER: OnceLock<Option<PathBuf>> = OnceLock::new();
-    let Some(folder) = FOLDER.get_or_init(|| unpack("traps")) else { return };
+    let folder = &own_suite("traps");
     Ran::with_status(0, check(folder, language).arg(".").args(arguments).envs(variables.iter().copied()))
         .prints("22 right, 0 refused, 0 wrong, 0 crashed\n");
 }
@@ -77,19 +61,11 @@ fn traps_on_neon() {
 
 /// Each is built from its bare model first, because `check` makes a constant of an input that decides a shape.
 fn exports(language: &str) {
-    let Some(folder) = unpack("exports") else { return };
+    let folder = own_suite("exports");
     let cases: BTreeSet<_> = fs::read_dir(&folder).unwrap().map(|entry| entry.unwrap().path()).collect();
     assert_eq!(cases.len(), 13);
     let (scratch, mut failures) = (tempfile::tempdir().unwrap(), String::new());
-    for mut case in cases {
-        // Its stored answer is ONNX Runtime's on AVX2, where sums of two products saturate at 16 bits. This one is
-        // ONNX Runtime's with `session.x64quantprecision`, which prevents that.
-        if case.ends_with("dynamic-quantize-lstm") {
-            let copy = scratch.path().join("without-saturation");
-            crate::workbench::copy_folder(&case, &copy);
-            fs::write(copy.join("test_data_set_0/output_0.npy"), include_bytes!("unsaturated_lstm.npy")).unwrap();
-            case = copy;
-        }
+    for case in cases {
         let flags = fs::read_to_string(case.join("flags.txt")).unwrap_or_default();
         let model = ["model.onnx", "model.tflite"].into_iter().find(|name| case.join(name).exists()).unwrap();
         let mut build = Command::new(env!("CARGO_BIN_EXE_modelc"));
@@ -121,9 +97,8 @@ fn exports_in_rust() {
 
 /// A case is right unless `known_refusals.txt` lists it. Of the disputed ones, only a crash counts.
 fn node_cases(language: &str, first: usize, step: usize) {
-    static FOLDER: OnceLock<Option<PathBuf>> = OnceLock::new();
-    let Some(folder) = FOLDER.get_or_init(|| unpack("onnx-node")) else { return };
-    let table = fs::read_to_string(shared_data().join("onnx-node.tsv")).unwrap();
+    let folder = &public_suite("onnx-node");
+    let table = fs::read_to_string(own_suite("onnx-node.tsv")).unwrap();
     let rows = table.lines().skip(1).map(|line| line.split('\t').collect::<Vec<_>>());
     let kinds: BTreeMap<_, _> = rows.clone().map(|row| (row[0], row[1])).collect();
     let operators: BTreeMap<_, _> = rows.map(|row| (row[0], row[2])).collect();
@@ -162,37 +137,38 @@ fn node_cases(language: &str, first: usize, step: usize) {
 }
 
 #[test]
+#[ignore = "needs the public suites"]
 fn some_node_cases_in_c() {
     node_cases("c", 0, SAMPLING);
 }
 
 #[test]
-#[ignore = "takes half a minute"]
+#[ignore = "needs the public suites"]
 fn some_node_cases_in_rust() {
     node_cases("rust", SAMPLING / 2, SAMPLING);
 }
 
 #[test]
-#[ignore = "compiles the stand-in several times"]
+#[ignore = "needs the public suites"]
 fn some_node_cases_on_cudas_stand_in() {
     node_cases("cuda", 1, SAMPLING / 2);
 }
 
 #[test]
-#[ignore = "takes minutes"]
+#[ignore = "needs the public suites, and takes minutes"]
 fn all_node_cases_in_c() {
     node_cases("c", 0, 1);
 }
 
 #[test]
-#[ignore = "takes minutes"]
+#[ignore = "needs the public suites, and takes minutes"]
 fn every_operators_node_cases_in_rust() {
     node_cases("rust", 0, 1);
 }
 
 /// Checks one in `step` of a TFLite suite's cases. Integers must be equal.
 fn tflite_cases(suite: &str, total: usize, language: &str, first: usize, step: usize) {
-    let Some(folder) = unpack(suite) else { return };
+    let folder = public_suite(suite);
     let all: BTreeSet<_> = fs::read_dir(&folder).unwrap().map(|entry| entry.unwrap().file_name()).collect();
     assert_eq!(all.len(), total);
     let cases: Vec<_> = all.into_iter().skip(first).step_by(step).collect();
@@ -204,19 +180,21 @@ fn tflite_cases(suite: &str, total: usize, language: &str, first: usize, step: u
 }
 
 #[test]
+#[ignore = "needs the public suites"]
 fn some_tflite_cases_in_c() {
     tflite_cases("tflite", 14, "c", 1, 5);
     tflite_cases("tflite-int16", 127, "c", 0, 14);
 }
 
 #[test]
+#[ignore = "needs the public suites"]
 fn some_tflite_cases_in_rust() {
     tflite_cases("tflite", 14, "rust", 3, 9);
     tflite_cases("tflite-int16", 127, "rust", 7, 14);
 }
 
 #[test]
-#[ignore = "takes minutes"]
+#[ignore = "needs the public suites, and takes minutes"]
 fn all_tflite_cases() {
     for language in LANGUAGES {
         tflite_cases("tflite", 14, language, 0, 1);

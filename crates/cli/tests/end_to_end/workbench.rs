@@ -126,7 +126,9 @@ pub struct Ran {
 impl Ran {
     #[track_caller]
     pub fn with_status(status: i32, command: &mut Command) -> Self {
-        let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+        let output = command
+            .output()
+            .unwrap_or_else(|error| panic!("{command:?}: {error}\n  help: see docs/testing.md for the tools"));
         let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
         assert_eq!(output.status.code(), Some(status), "{command:?}\n{stdout}\n{stderr}");
         Self { stdout, stderr }

@@ -1,6 +1,6 @@
 //! The generated API, through programs that use it.
 
-use crate::tools::{C_FLAGS, Folder, have, options};
+use crate::tools::{C_FLAGS, Folder, options};
 use crate::{modules, sample};
 use modelc_emit::{Embed, Language, Options, emit};
 use modelc_loops::Isa;
@@ -30,17 +30,15 @@ fn c_api() {
 }
 
 #[test]
+#[ignore = "needs clang-19"]
 fn c_api_as_cpp() {
-    if have("clang++-19") {
-        check_c("clang++-19 -x c++ -O1", "");
-    }
+    check_c("clang++-19 -x c++ -O1", "");
 }
 
 #[test]
+#[ignore = "needs aarch64-linux-gnu-gcc and qemu-aarch64"]
 fn c_api_on_aarch64() {
-    if have("aarch64-linux-gnu-gcc") && have("qemu-aarch64") {
-        check_c("aarch64-linux-gnu-gcc -static -Os", "qemu-aarch64");
-    }
+    check_c("aarch64-linux-gnu-gcc -static -Os", "qemu-aarch64");
 }
 
 #[test]
@@ -49,9 +47,7 @@ fn rust_api() {
     folder.write("api.rs", include_str!("programs/api.rs"));
     folder.run("rustc --edition 2021 -D warnings api.rs");
     folder.run("./api");
-    if have("clippy-driver") {
-        folder.run("clippy-driver --edition 2024 -D warnings --emit metadata api.rs");
-    }
+    folder.run("clippy-driver --edition 2024 -D warnings --emit metadata api.rs");
 }
 
 fn portable(language: Language, threads: usize, embed: Embed) -> Folder {
@@ -69,17 +65,15 @@ fn c_threads_sleep_end_and_may_fail_to_start() {
 }
 
 #[test]
+#[ignore = "needs clang-19"]
 fn c_builds_without_threads_or_a_library() {
-    if have("clang-19") {
-        let folder = portable(Language::C, 3, Embed::File);
-        folder.run(&format!("clang-19 --target=wasm32 {C_FLAGS} -c models/net.c"));
-        folder.run(&format!("clang-19 --target=thumbv7em-none-eabi -ffreestanding {C_FLAGS} -c models/net.c"));
-        folder.run(&format!(
-            "clang-19 --target=arm64-apple-macos -ffreestanding -DNET_NO_THREADS {C_FLAGS} -c models/net.c"
-        ));
-        let errors = folder.try_run("clang-19 --target=s390x -ffreestanding -fsyntax-only models/net.c").unwrap_err();
-        assert!(errors.contains("little-endian"), "{errors}");
-    }
+    let folder = portable(Language::C, 3, Embed::File);
+    folder.run(&format!("clang-19 --target=wasm32 {C_FLAGS} -c models/net.c"));
+    folder.run(&format!("clang-19 --target=thumbv7em-none-eabi -ffreestanding {C_FLAGS} -c models/net.c"));
+    folder
+        .run(&format!("clang-19 --target=arm64-apple-macos -ffreestanding -DNET_NO_THREADS {C_FLAGS} -c models/net.c"));
+    let errors = folder.try_run("clang-19 --target=s390x -ffreestanding -fsyntax-only models/net.c").unwrap_err();
+    assert!(errors.contains("little-endian"), "{errors}");
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Rust for `core` alone: its float functions, and a pool of the user's.
 
 use crate::sample;
-use crate::tools::{Folder, have, options};
+use crate::tools::{Folder, options};
 use modelc_emit::{Embed, Language, Options};
 use modelc_loops::Isa;
 
@@ -12,9 +12,7 @@ fn float_functions_agree_with_those_of_std() {
     folder.write("math.rs", module.collect::<Vec<_>>().join("\n") + "\n" + include_str!("programs/math.rs"));
     folder.run("rustc --edition 2024 -D warnings math.rs");
     folder.run("./math");
-    if have("clippy-driver") {
-        folder.run("clippy-driver --edition 2021 -D warnings --emit metadata math.rs");
-    }
+    folder.run("clippy-driver --edition 2021 -D warnings --emit metadata math.rs");
 }
 
 #[test]
@@ -27,6 +25,5 @@ fn every_form_builds_in_a_crate_without_std() {
     print("solo", sample::module(&Isa::ALL, 1, false), Embed::Inline);
     print("team", sample::module(&[Isa::Portable], 3, true), Embed::File);
     folder.write("models/lib.rs", "#![no_std]\npub mod solo;\npub mod team;\npub struct Holder(pub solo::Model);");
-    let compiler = if have("clippy-driver") { "clippy-driver" } else { "rustc" };
-    folder.run(&format!("{compiler} --edition 2021 -D warnings --crate-type lib --emit metadata models/lib.rs"));
+    folder.run("clippy-driver --edition 2021 -D warnings --crate-type lib --emit metadata models/lib.rs");
 }

@@ -2,7 +2,7 @@
 
 use crate::cases;
 use crate::suite::Suite;
-use crate::tools::{C_FLAGS, Folder, have, options, require};
+use crate::tools::{C_FLAGS, Folder, options};
 use modelc_emit::{Embed, Language};
 use modelc_loops::Isa;
 
@@ -38,23 +38,17 @@ fn check_here(isa: Isa, suite: &Suite, folder: &Folder) {
     }
 }
 
-fn check_c(isa: Isa, flags: &str) -> (Suite, Folder) {
+fn check_c(isa: Isa, flags: &str) {
     let (suite, folder) = printed(isa, Language::C);
     folder.run(&format!("cc -std=c99 {flags} {C_FLAGS} results.c -o results -lm"));
     check_here(isa, &suite, &folder);
-    if have("clang++-19") {
-        folder.run(&format!("clang++-19 -x c++ -fsyntax-only {C_FLAGS} results.c"));
-    }
-    (suite, folder)
 }
 
 fn check_rust(isa: Isa) {
     let (suite, folder) = printed(isa, Language::Rust);
     folder.run("rustc --edition 2021 -D warnings results.rs");
     check_here(isa, &suite, &folder);
-    if have("clippy-driver") {
-        folder.run("clippy-driver --edition 2024 -D warnings --emit metadata results.rs");
-    }
+    folder.run("clippy-driver --edition 2024 -D warnings --emit metadata results.rs");
 }
 
 #[test]
@@ -68,23 +62,33 @@ fn portable_rust() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs AVX2")]
 fn avx2_c() {
+    assert!(machine_has(Isa::Avx2), "this needs a processor with AVX2");
     check_c(Isa::Avx2, "-O2");
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs AVX2")]
 fn avx2_rust() {
+    assert!(machine_has(Isa::Avx2), "this needs a processor with AVX2");
     check_rust(Isa::Avx2);
 }
 
 #[test]
-fn avx512_c() {
-    let (suite, folder) = check_c(Isa::Avx512, "-O2");
+fn avx512_c_is_right_or_declines_this_processor() {
+    check_c(Isa::Avx512, "-O2");
+}
+
+#[test]
+#[ignore = "needs AVX2 and SIMDe"]
+fn avx512_c_through_simde() {
+    let (suite, folder) = printed(Isa::Avx512, Language::C);
     folder.write("probe.c", "#include <simde/simde-common.h>");
-    if machine_has(Isa::Avx512) || !machine_has(Isa::Avx2) || !require("SIMDe", folder.try_run("cc -E probe.c").is_ok())
-    {
-        return;
-    }
+    assert!(
+        machine_has(Isa::Avx2) && folder.try_run("cc -E probe.c").is_ok(),
+        "this needs AVX2 and Debian's libsimde-dev"
+    );
     // The same source, for a machine that passes the test for AVX2 and has SIMDe's intrinsics.
     let source = std::fs::read_to_string(folder.path().join("models/net.c")).unwrap();
     let source = source.replace("avx512f,avx512bw,", "").replace("(net_cpu_has_avx512() ?", "(net_cpu_has_avx2() ?");
@@ -96,27 +100,33 @@ fn avx512_c() {
 }
 
 #[test]
-fn avx512_rust() {
+fn avx512_rust_is_right_or_declines_this_processor() {
     check_rust(Isa::Avx512);
 }
 
 #[test]
-fn neon_c() {
-    if have("aarch64-linux-gnu-gcc") && have("qemu-aarch64") {
-        let (suite, folder) = printed(Isa::Neon, Language::C);
-        folder.run(&format!("aarch64-linux-gnu-gcc -std=c99 -O2 -static {C_FLAGS} results.c -o results -lm"));
-        suite.check(&folder.run("qemu-aarch64 ./results"));
+#[ignore = "needs clang-19"]
+fn c_is_also_cpp() {
+    for isa in [Isa::Portable, Isa::Avx2, Isa::Avx512] {
+        printed(isa, Language::C).1.run(&format!("clang++-19 -x c++ -fsyntax-only {C_FLAGS} results.c"));
     }
 }
 
 #[test]
+#[ignore = "needs aarch64-linux-gnu-gcc and qemu-aarch64"]
+fn neon_c() {
+    let (suite, folder) = printed(Isa::Neon, Language::C);
+    folder.run(&format!("aarch64-linux-gnu-gcc -std=c99 -O2 -static {C_FLAGS} results.c -o results -lm"));
+    suite.check(&folder.run("qemu-aarch64 ./results"));
+}
+
+#[test]
+#[ignore = "needs clang-19, lld-19 and node"]
 fn wasm_c() {
-    if have("clang-19") && have("wasm-ld-19") && have("node") {
-        let (suite, folder) = printed(Isa::WasmSimd, Language::C);
-        let link = "-nostdlib -Wl,--no-entry,--export=results";
-        folder.run(&format!("clang-19 --target=wasm32 -msimd128 -O2 {link} {C_FLAGS} results.c -o results.wasm"));
-        suite.check(&folder.run("node results.js"));
-    }
+    let (suite, folder) = printed(Isa::WasmSimd, Language::C);
+    let link = "-nostdlib -Wl,--no-entry,--export=results";
+    folder.run(&format!("clang-19 --target=wasm32 -msimd128 -O2 {link} {C_FLAGS} results.c -o results.wasm"));
+    suite.check(&folder.run("node results.js"));
 }
 
 /// `MODELC_CROSS_RUST` may name the folder of another Rust's programs.
@@ -124,29 +134,21 @@ fn cross_rustc() -> String {
     std::env::var("MODELC_CROSS_RUST").map_or("rustc".into(), |folder| format!("{folder}/rustc"))
 }
 
-fn rust_has(target: &str) -> bool {
-    let folder = Folder::new().run(&format!("{} --print target-libdir --target {target}", cross_rustc()));
-    let is_present = std::path::Path::new(String::from_utf8(folder).unwrap().trim()).exists();
-    require(&format!("Rust's library for {target}"), is_present)
-}
-
 #[test]
+#[ignore = "needs Rust and gcc for aarch64, and qemu-aarch64"]
 fn neon_rust() {
     let target = "aarch64-unknown-linux-gnu";
-    if rust_has(target) && have("aarch64-linux-gnu-gcc") && have("qemu-aarch64") {
-        let (suite, folder) = printed(Isa::Neon, Language::Rust);
-        let link = "-C linker=aarch64-linux-gnu-gcc -C target-feature=+crt-static";
-        folder.run(&format!("{} --edition 2024 -D warnings --target {target} {link} results.rs", cross_rustc()));
-        suite.check(&folder.run("qemu-aarch64 ./results"));
-    }
+    let (suite, folder) = printed(Isa::Neon, Language::Rust);
+    let link = "-C linker=aarch64-linux-gnu-gcc -C target-feature=+crt-static";
+    folder.run(&format!("{} --edition 2024 -D warnings --target {target} {link} results.rs", cross_rustc()));
+    suite.check(&folder.run("qemu-aarch64 ./results"));
 }
 
 #[test]
+#[ignore = "needs Rust for WebAssembly, and node"]
 fn wasm_rust() {
     let target = "wasm32-unknown-unknown";
-    if rust_has(target) && have("node") {
-        let (suite, folder) = printed(Isa::WasmSimd, Language::Rust);
-        folder.run(&format!("{} --edition 2024 -D warnings --target {target} results.rs", cross_rustc()));
-        suite.check(&folder.run("node results.js"));
-    }
+    let (suite, folder) = printed(Isa::WasmSimd, Language::Rust);
+    folder.run(&format!("{} --edition 2024 -D warnings --target {target} results.rs", cross_rustc()));
+    suite.check(&folder.run("node results.js"));
 }

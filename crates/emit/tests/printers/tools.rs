@@ -2,9 +2,8 @@
 
 use modelc_emit::{Embed, Language, Options, Provenance, emit};
 use modelc_loops::Module;
-use std::io::Write;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 pub const C_FLAGS: &str = "-Wall -Wextra -pedantic -Werror";
 
@@ -28,25 +27,6 @@ pub fn options(language: Language, name: &str, embed: Embed) -> Options {
         provenance,
         profile: false,
     }
-}
-
-/// Whether the tool is installed.
-pub fn have(tool: &str) -> bool {
-    require(tool, Command::new(tool).arg("--version").stdout(Stdio::null()).stderr(Stdio::null()).status().is_ok())
-}
-
-/// Says so if something is missing, or fails under `MODELC_REQUIRE_ALL=1`.
-pub fn require(what: &str, is_present: bool) -> bool {
-    if !is_present {
-        assert!(std::env::var_os("MODELC_REQUIRE_ALL").is_none_or(|value| value != "1"), "{what} is missing");
-        skip(what);
-    }
-    is_present
-}
-
-/// Goes past the test harness, which would hide the note.
-fn skip(what: &str) {
-    std::io::stderr().write_all(format!("skipped: a test of the printers needs {what}\n").as_bytes()).unwrap();
 }
 
 pub struct Folder(tempfile::TempDir);
@@ -78,7 +58,9 @@ impl Folder {
         let mut words = command.split_whitespace();
         let program = words.next().unwrap();
         let program = program.strip_prefix("./").map_or(program.into(), |local| self.path().join(local));
-        let output = Command::new(program).args(words).current_dir(self.path()).output().unwrap();
+        let output = Command::new(program).args(words).current_dir(self.path()).output();
+        let output =
+            output.unwrap_or_else(|error| panic!("{command}: {error}\n  help: see docs/testing.md for the tools"));
         match output.status.success() {
             true => Ok(output.stdout),
             false => Err(format!("{command}: {}\n{}", output.status, String::from_utf8_lossy(&output.stderr))),

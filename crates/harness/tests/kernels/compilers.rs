@@ -52,7 +52,7 @@ fn make_finite(case: &mut Case, _: usize) {
 }
 
 fn check(compiler: &'static str, trials: Vec<Trial>) {
-    suite::check(&trials, Machine::with_compiler(compiler, "", ISAS).as_slice());
+    suite::check(&trials, &[Machine::with_compiler(compiler, "", ISAS)]);
 }
 
 #[test]
@@ -75,7 +75,7 @@ fn thread_sanitizer() {
     let trials: Vec<_> = families.enumerate().flat_map(|(turn, family)| family.in_turn(turn, with_threads)).collect();
     // Without random addresses, which older sanitizers cannot place their shadow beside on newer kernels.
     let machine = Machine::with_compiler("gcc -O0 -fsanitize=thread", "setarch -R", &[Isa::Avx2, Isa::Neon]);
-    suite::check(&trials, machine.as_slice());
+    suite::check(&trials, &[machine]);
 }
 
 #[test]
@@ -110,28 +110,26 @@ fn optimized_sums_of_bytes() {
         [&[442][..], &[448], &[110, 4], &[220, 2]].map(sum).into()
     };
     let trials = Family { name: "sums_of_bytes", count: 1, build }.trials();
-    suite::check(&trials, Machine::with_compiler("cc -O2", "", &[Isa::Portable]).as_slice());
+    suite::check(&trials, &[Machine::with_compiler("cc -O2", "", &[Isa::Portable])]);
 }
 
 /// It has no GNU extensions, and so no `.incbin`.
 #[test]
 #[ignore = "needs tcc"]
 fn tcc() {
-    let Some(mut machine) = Machine::with_compiler("tcc", "", &[Isa::Portable]) else { return };
+    let mut machine = Machine::with_compiler("tcc", "", &[Isa::Portable]);
     machine.harness.embed = Embed::Array;
     let vary = |case: &mut Case, number| vary_memory(case, [0, 2, 4][number % 3]);
     suite::check(&trials(5, 1, vary), &[machine]);
 }
 
 #[test]
-#[ignore = "needs MinGW and wine, and runs only under MODELC_WINE=1"]
-fn windows() {
-    if std::env::var_os("MODELC_WINE").is_some() {
-        let mut machine = Machine::with_compiler("x86_64-w64-mingw32-gcc -static", "wine", ISAS).unwrap();
-        // MinGW adds the extension to the name that it is given.
-        machine.harness.toolchain.runner = ["sh", "-c", "exec wine \"$0.exe\" \"$@\""].map(String::from).into();
-        suite::check(&trials(0, 1, vary_memory), &[machine]);
-    }
+#[ignore = "needs MinGW and wine"]
+fn windows_under_wine() {
+    let mut machine = Machine::with_compiler("x86_64-w64-mingw32-gcc -static", "wine", ISAS);
+    // MinGW adds the extension to the name that it is given.
+    machine.harness.toolchain.runner = ["sh", "-c", "exec wine \"$0.exe\" \"$@\""].map(String::from).into();
+    suite::check(&trials(0, 1, vary_memory), &[machine]);
 }
 
 /// Loads that need a vector's alignment must fail, or the tests could not see one.

@@ -3,7 +3,6 @@
 use crate::suite::sweep;
 use modelc_harness::{Board, Harness, Language};
 use modelc_loops::Isa;
-use std::io::Write;
 use std::process::Command;
 
 pub struct Machine {
@@ -17,14 +16,13 @@ impl Machine {
         Self { name, harness: Harness::new(language).unwrap(), isas }
     }
 
-    /// The words of `compiler` override the harness's flags. None if it or the runner is not installed.
-    pub fn with_compiler(compiler: &'static str, runner: &str, isas: &[Isa]) -> Option<Self> {
+    /// The words of `compiler` override the harness's flags.
+    pub fn with_compiler(compiler: &'static str, runner: &str, isas: &[Isa]) -> Self {
         let mut machine = Self::new(compiler, Language::C, isas.iter().copied().filter(|&isa| has(isa)).collect());
         let (toolchain, mut flags) = (&mut machine.harness.toolchain, words(compiler));
         (toolchain.compiler, toolchain.runner) = (vec![flags.remove(0)], words(runner));
         toolchain.flags = flags;
-        let is_installed = |tool: &String| require(tool, Command::new(tool).arg("--version").output().is_ok());
-        toolchain.compiler.iter().chain(toolchain.runner.first()).all(is_installed).then_some(machine)
+        machine.installed()
     }
 
     /// Only a sweep waits for `-O2`.
@@ -36,14 +34,12 @@ impl Machine {
         machine
     }
 
-    /// A debug build checks every access and every sum of indices. Clippy compiles it, if it is there.
+    /// A debug build checks every access and every sum of indices. Clippy compiles it.
     pub fn rust() -> Self {
         let mut machine = Self::new("Rust", Language::Rust, native_isas());
         machine.harness.toolchain.flags.extend(words("-Copt-level=0 -Cdebug-assertions=on"));
-        if require("clippy", succeeds("clippy-driver --version")) {
-            machine.harness.toolchain.compiler = words("clippy-driver");
-        }
-        machine
+        machine.harness.toolchain.compiler = words("clippy-driver");
+        machine.installed()
     }
 
     pub fn optimized_rust() -> Self {
@@ -51,24 +47,26 @@ impl Machine {
         Self::new("optimized Rust", Language::Rust, vec![best])
     }
 
-    pub fn avx512() -> Option<Self> {
+    pub fn avx512() -> Self {
         let mut machine = Self::new("AVX-512", Language::C, vec![Isa::Avx512]);
         if has(Isa::Avx512) {
-            return Some(machine);
+            return machine;
         }
         let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/kernels/emulate_avx512.sh");
         machine.harness.toolchain.compiler = vec!["sh".into(), script.into()];
         let simde = succeeds("cc -E -x c -include simde/simde-common.h /dev/null");
-        require("AVX-512, or AVX2 and SIMDe", has(Isa::Avx2) && simde).then_some(machine)
+        assert!(has(Isa::Avx2) && simde, "this needs AVX-512, or AVX2 and Debian's libsimde-dev");
+        machine
     }
 
     /// The processor's own VNNI is in use wherever it has one.
-    pub fn emulated_vnni() -> Option<Self> {
+    pub fn emulated_vnni() -> Self {
         let isas: Vec<_> = [Isa::Avx512, Isa::Avx2].into_iter().filter(|&isa| has(isa)).collect();
         let mut machine = Self::new("VNNI", Language::C, isas);
         let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/kernels/emulate_vnni.sh");
         machine.harness.toolchain.compiler = vec!["sh".into(), script.into()];
-        require("AVX2", has(Isa::Avx2)).then_some(machine)
+        assert!(has(Isa::Avx2), "this needs a processor with AVX2");
+        machine
     }
 
     /// The stand-in for CUDA, which may favour `kernels` or `libraries` in races.
@@ -84,21 +82,32 @@ impl Machine {
         Self { name: board.name, harness: Harness::on_board(Language::C, board).unwrap(), isas: vec![isa] }
     }
 
-    pub fn older_neon() -> Option<Self> {
-        let mut machine = Self::neon().filter(|_| !has(Isa::Neon))?;
-        machine.harness.toolchain.runner.extend(words("-cpu cortex-a53"));
-        Some(machine)
+    pub fn older_neon() -> Self {
+        Self::emulated_neon("qemu-aarch64 -cpu cortex-a53")
     }
 
-    pub fn neon() -> Option<Self> {
-        let mut machine = Self::new("NEON", Language::C, vec![Isa::Neon]);
+    pub fn neon() -> Self {
         if has(Isa::Neon) {
-            return Some(machine);
+            Self::new("NEON", Language::C, vec![Isa::Neon])
+        } else {
+            Self::emulated_neon("qemu-aarch64")
         }
+    }
+
+    fn emulated_neon(runner: &str) -> Self {
+        let mut machine = Self::new("NEON", Language::C, vec![Isa::Neon]);
         let toolchain = &mut machine.harness.toolchain;
-        (toolchain.compiler, toolchain.runner) = (words("aarch64-linux-gnu-gcc -static"), words("qemu-aarch64"));
-        let tools = succeeds("aarch64-linux-gnu-gcc --version") && succeeds("qemu-aarch64 --version");
-        require("aarch64-linux-gnu-gcc and qemu-aarch64", tools).then_some(machine)
+        (toolchain.compiler, toolchain.runner) = (words("aarch64-linux-gnu-gcc -static"), words(runner));
+        machine.installed()
+    }
+
+    fn installed(self) -> Self {
+        let toolchain = &self.harness.toolchain;
+        for tool in toolchain.compiler.first().into_iter().chain(toolchain.runner.first()) {
+            let starts = Command::new(tool).arg("--version").output().is_ok();
+            assert!(starts, "{tool} is missing\n  help: see docs/testing.md for the tools");
+        }
+        self
     }
 }
 
@@ -124,13 +133,4 @@ fn words(text: &str) -> Vec<String> {
 fn succeeds(command: &str) -> bool {
     let words = words(command);
     Command::new(&words[0]).args(&words[1..]).output().is_ok_and(|output| output.status.success())
-}
-
-/// Says so if something is missing, past the test harness's capture, or fails under `MODELC_REQUIRE_ALL=1`.
-fn require(what: &str, is_present: bool) -> bool {
-    if !is_present {
-        assert!(std::env::var_os("MODELC_REQUIRE_ALL").is_none_or(|value| value != "1"), "missing: {what}");
-        std::io::stderr().write_all(format!("skipped: a test of the kernels needs {what}\n").as_bytes()).unwrap();
-    }
-    is_present
 }

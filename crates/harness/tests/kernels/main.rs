@@ -60,30 +60,30 @@ groups!(
     memory: [indexing::gathers_and_scatters 8, indexing::joins 2, control::branches_and_loops 3, networks::tangled 2],
 );
 
-fn check_a_share(machine: Option<Machine>) {
-    if let Some(machine) = machine {
-        let step = if suite::sweep().is_some() { 1 } else { 2 };
-        let trials: Vec<_> = FAMILIES.iter().step_by(step).flat_map(Family::share).collect();
-        suite::check(&trials, &[machine]);
-    }
+fn check_a_share(machine: Machine) {
+    let step = if suite::sweep().is_some() { 1 } else { 2 };
+    let trials: Vec<_> = FAMILIES.iter().step_by(step).flat_map(Family::share).collect();
+    suite::check(&trials, &[machine]);
 }
 
 /// Integer products are another kernel for each kind of dot product.
-fn check_quantized(machines: impl IntoIterator<Item = Option<Machine>>) {
+fn check_quantized(machine: Machine) {
     let families = FAMILIES.iter().filter(|family| family.name.starts_with("integer_"));
     let trials: Vec<_> =
         families.flat_map(if suite::sweep().is_some() { Family::trials } else { Family::share }).collect();
-    suite::check(&trials, &Vec::from_iter(machines.into_iter().flatten()));
+    suite::check(&trials, &[machine]);
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs AVX2")]
 fn vnni() {
-    check_quantized([Machine::emulated_vnni()]);
+    check_quantized(Machine::emulated_vnni());
 }
 
 #[test]
+#[ignore = "needs aarch64-linux-gnu-gcc and qemu-aarch64"]
 fn neon_without_dot_products() {
-    check_quantized([Machine::older_neon()]);
+    check_quantized(Machine::older_neon());
 }
 
 #[test]
@@ -104,16 +104,18 @@ fn cortex_m() {
 }
 
 #[test]
+#[ignore = "needs AVX-512, or AVX2 and SIMDe"]
 fn avx512() {
     check_a_share(Machine::avx512());
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "aarch64"), ignore = "needs aarch64-linux-gnu-gcc and qemu-aarch64")]
 fn neon() {
     check_a_share(Machine::neon());
 }
 
 #[test]
 fn optimized_rust() {
-    check_a_share(Some(Machine::optimized_rust()));
+    check_a_share(Machine::optimized_rust());
 }

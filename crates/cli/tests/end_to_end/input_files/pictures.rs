@@ -1,7 +1,7 @@
 //! PNG and JPEG files.
 
 use super::{assert_near, read_as, refused_as, with_recorded};
-use crate::suites::unpack;
+use crate::suites::public_suite;
 use crate::workbench::Workbench;
 use modelc_ir::Tensor;
 use png::{BitDepth, ColorType};
@@ -157,8 +157,9 @@ fn a_quantized_input_gets_the_range_that_it_stands_for() {
 }
 
 #[test]
+#[ignore = "needs the public suites"]
 fn real_models_get_pixels_as_they_were_trained() {
-    let (bench, Some(models)) = (Workbench::new(), unpack("tflite")) else { return };
+    let (bench, models) = (Workbench::new(), public_suite("tflite"));
     write_png(&bench, "p.png", [1, 1], &[51]);
     let imagenet = [-81, -75, -63];
     for (name, want) in
