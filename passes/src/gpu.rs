@@ -5,7 +5,7 @@ use crate::program::{Bag, Compute, Home, Program, View};
 use crate::{Options, plan_memory, sizes};
 use modelc_ir::{Error, Op, Result, Strided, Tensor};
 use modelc_kernels::{Choice, Generated, Problem, gpu};
-use modelc_loops::{Grid, Isa, KernelId};
+use modelc_loops::{Grid, KernelId};
 use std::collections::HashMap;
 
 /// Bags start at multiples of this many bytes: a line of the GPU's cache.
@@ -76,9 +76,9 @@ fn is_aligned(view: &View) -> bool {
 }
 
 /// Equal problems share their functions and, in the generated code, their descriptors and their algorithm.
-pub fn choose_kernels(program: &mut Program, _: &Options) -> Result<()> {
+pub fn choose_kernels(program: &mut Program, options: &Options) -> Result<()> {
     let (mut reset, mut run) = (std::mem::take(&mut program.reset), std::mem::take(&mut program.run));
-    let (mut known, mut refusal) = (HashMap::<_, KernelId>::new(), None);
+    let (mut known, mut refusal, isa) = (HashMap::<_, KernelId>::new(), None, options.isas[0]);
     for steps in [&mut run, &mut reset] {
         give_workspaces(program, steps, &mut |program, compute| {
             let problem = problem(compute, program);
@@ -89,11 +89,11 @@ pub fn choose_kernels(program: &mut Program, _: &Options) -> Result<()> {
             let matters = compute.is_product() || matches!(compute.op, Op::Attention(_));
             let aligned: Vec<_> = compute.tensors().map(|view| matters && is_aligned(view)).collect();
             let id = *known.entry((problem, aligned)).or_insert_with_key(|(problem, aligned)| {
-                let gpu::Ways { functions, routines, workspace_bytes } = gpu::generate(problem, aligned);
+                let gpu::Ways { functions, routines, workspace_bytes } = gpu::generate(problem, isa, aligned);
                 if functions.iter().flat_map(|function| &function.grid).any(|grid| grid.blocks > i32::MAX as usize) {
                     refusal = Some(Error(format!("node \"{}\" is too large for one launch on a GPU", compute.origin)));
                 }
-                let variants = functions.into_iter().map(|function| (Isa::Cuda, function)).collect();
+                let variants = functions.into_iter().map(|function| (isa, function)).collect();
                 program.kernels.add(problem, Choice::default(), Generated { variants, workspace_bytes }, routines)
             });
             compute.kernel = Some(id);

@@ -80,10 +80,10 @@ pub fn link(program: Program, options: &Options, macs: u64) -> Compiled {
     }
 }
 
-/// Puts before each instruction set its extension, if a kernel uses that.
+/// Puts before each instruction set those of its extensions that a kernel uses.
 fn with_extensions(isas: &[Isa], kernels: &[Kernel]) -> Vec<Isa> {
     let is_used = |isa: &Isa| kernels.iter().flat_map(|kernel| &kernel.variants).any(|(own, _)| own == isa);
-    isas.iter().flat_map(|&isa| isa.extension().filter(is_used).into_iter().chain([isa])).collect()
+    isas.iter().flat_map(|&isa| isa.extensions().filter(is_used).chain([isa])).collect()
 }
 
 /// A module with only what the size of its memory depends on. A budget's search judges its candidates by it.

@@ -27,7 +27,7 @@ pub struct Options {
 impl Default for Options {
     fn default() -> Self {
         Self {
-            isas: Isa::ALL.to_vec(),
+            isas: Isa::auto(),
             optimize: Optimize::Speed,
             threads: 1,
             choices: Choices::new(),
@@ -40,7 +40,7 @@ impl Default for Options {
 
 impl Options {
     pub fn is_for_gpu(&self) -> bool {
-        self.isas == [Isa::Cuda]
+        Isa::are_for_gpu(&self.isas)
     }
 }
 

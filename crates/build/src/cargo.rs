@@ -9,6 +9,7 @@ use crate::precompile::Precompiled;
 use crate::self_test::StoredRun;
 use crate::source::Source;
 use modelc_loops::Isa;
+use modelc_loops::isa::Class;
 use std::env;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, Once, PoisonError};
@@ -113,16 +114,13 @@ impl Platform {
     }
 
     fn can_use(&self, isa: Isa) -> bool {
-        // The features tell apart the soft-float targets of kernels, which may touch no vector register.
-        let (architecture, feature) = match isa.base() {
-            Isa::Avx512 | Isa::Avx2 => ("x86_64", "sse2"),
-            Isa::Neon => ("aarch64", "neon"),
-            Isa::WasmSimd => ("wasm32", "simd128"),
-            // Stable Rust does not tell of these features, but the triple does.
-            Isa::Helium | Isa::HeliumLoops | Isa::Dsp => return self.is_host || self.may_have_dsp(),
-            _ => return true,
-        };
-        self.architecture == architecture && self.features.split(',').any(|enabled| enabled == feature)
+        // Stable Rust does not tell of a microcontroller's features, but the triple does.
+        if isa.class == Class::Microcontroller {
+            return self.is_host || self.may_have_dsp();
+        }
+        isa.architecture.cargo.is_none_or(|(architecture, feature)| {
+            self.architecture == architecture && self.features.split(',').any(|enabled| enabled == feature)
+        })
     }
 
     fn has_dsp(&self) -> bool {

@@ -169,32 +169,7 @@ impl Target {
     /// Best first.
     #[doc(hidden)]
     pub fn isas(self) -> Vec<Isa> {
-        match self {
-            Self::Auto => Isa::ALL.into(),
-            Self::Portable => vec![Isa::Portable],
-            Self::Avx2 => vec![Isa::Avx2],
-            Self::Avx512 => vec![Isa::Avx512],
-            Self::Neon => vec![Isa::Neon],
-            Self::WasmSimd => vec![Isa::WasmSimd],
-            // What follows the first reads the same weights, where the compiler's target lacks that one.
-            Self::CortexM4 => vec![Isa::Dsp, Isa::Portable],
-            Self::CortexM55 => vec![Isa::Helium, Isa::HeliumLoops, Isa::Portable],
-            Self::Cuda => vec![Isa::Cuda],
-            Self::Native => Isa::ALL.into_iter().filter(|&isa| runs_here(isa)).take(1).collect(),
-        }
-    }
-}
-
-fn runs_here(isa: Isa) -> bool {
-    #[cfg(target_arch = "x86_64")]
-    use std::arch::is_x86_feature_detected as has;
-    match isa {
-        #[cfg(target_arch = "x86_64")]
-        Isa::Avx512 => has!("avx512f") && has!("avx512bw"),
-        #[cfg(target_arch = "x86_64")]
-        Isa::Avx2 => has!("avx2") && has!("fma") && has!("f16c"),
-        Isa::Neon => cfg!(target_arch = "aarch64"),
-        _ => isa == Isa::Portable,
+        Isa::of_target(&self.to_string())
     }
 }
 

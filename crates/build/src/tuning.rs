@@ -73,7 +73,7 @@ impl Tuning {
         }
         let isa = field(&file, "isa", |name| {
             let name = name.as_str()?;
-            Isa::ALL.into_iter().find(|isa| name.eq_ignore_ascii_case(isa.name()))
+            Isa::auto().into_iter().find(|isa| name.eq_ignore_ascii_case(isa.name()))
         })?;
         let mut kernels = BTreeMap::new();
         for (number, kernel) in (1..).zip(field(&file, "kernels", Value::as_array)?) {

@@ -2,11 +2,12 @@
 
 use crate::place::Place;
 use modelc_ir::ElementType::{I8, I32, U8};
+use modelc_loops::isa::Class;
 use modelc_loops::{Builder, Expr, Index, Isa};
 
 /// How many elements of the place a register holds, if they are bytes that the instruction set moves together.
 pub(crate) fn per_register(isa: Isa, place: &Place) -> Option<usize> {
-    (isa != Isa::Portable && matches!(place.ty, I8 | U8)).then(|| 4 * isa.lanes())
+    (isa.class != Class::Any && matches!(place.ty, I8 | U8)).then(|| 4 * isa.lanes())
 }
 
 /// A loop that has its body `by` times in each trip, and then what is left.

@@ -8,6 +8,7 @@ use crate::tiling::{Extent, Tiling};
 use crate::{Algorithm, Choice, Operand, Optimize, Problem, Tile};
 use crate::{attention, bands, conv, indexing, map, matmul, narrow, normalize, ordering, reduce, sliding, winograd};
 use modelc_ir::{ElementType, Op};
+use modelc_loops::isa::Class;
 use modelc_loops::{BufferId, Builder, Expr, Function, Index, Isa};
 use std::cell::{Cell, RefCell};
 use std::ops::Range;
@@ -87,9 +88,9 @@ pub struct Generated {
 pub fn generate(problem: &Problem, choice: &Choice, isas: &[Isa], optimize: Optimize) -> Generated {
     let for_isa = |isa| (isa, variant(problem, choice, (isa, isas), optimize).0);
     let has_dot_products = problem.integer_sums() == Some(ElementType::I32) && !problem.is_depthwise();
-    let extensions = isas.iter().filter_map(|isa| isa.extension()).filter(|_| has_dot_products);
+    let extensions = isas.iter().flat_map(|isa| isa.extensions()).filter(|_| has_dot_products);
     let mut variants: Vec<_> = isas.iter().copied().chain(extensions).map(for_isa).collect();
-    if !variants.iter().any(|(isa, function)| function.uses_vectors() || isa.is_cortex_m()) {
+    if !variants.iter().any(|(isa, function)| function.uses_vectors() || isa.class == Class::Microcontroller) {
         variants = vec![for_isa(Isa::Portable)];
     }
     let workspaces = variants.iter().map(|(_, function)| &function.buffers[function.buffer_params - 1]);
@@ -139,8 +140,8 @@ pub(crate) fn variant(
 }
 
 /// A function for the GPU with the problem's parameters, the workspace among them.
-pub(crate) fn with_parameters(problem: &Problem, body: impl FnOnce(&mut Builder, &Context)) -> Function {
-    declared(problem, &Choice::default(), (Isa::Cuda, &[Isa::Cuda]), Optimize::Speed, body).0
+pub(crate) fn with_parameters(problem: &Problem, isa: Isa, body: impl FnOnce(&mut Builder, &Context)) -> Function {
+    declared(problem, &Choice::default(), (isa, &[isa]), Optimize::Speed, body).0
 }
 
 fn declared(

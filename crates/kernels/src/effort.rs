@@ -14,8 +14,8 @@ const LEAST_TRIP_OPERATIONS: f64 = 9.0;
 
 /// For the whole operator. One with bands is taken to be called for each block of rows.
 pub fn cycles(problem: &Problem, choice: &Choice, isas: &[Isa], optimize: Optimize) -> f64 {
-    // One schedule serves all instruction sets, and this one is the most typical.
-    let isa = if isas.contains(&Isa::Avx2) { Isa::Avx2 } else { isas[0] };
+    // One schedule serves all instruction sets.
+    let isa = if isas.contains(&Isa::TYPICAL) { Isa::TYPICAL } else { isas[0] };
     let (function, _) = variant(problem, choice, (isa, isas), optimize);
     let mut count = Count { values: vec![0; function.vars.len()], has_assembly: false };
     let mut calls = 1.0;

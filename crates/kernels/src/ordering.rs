@@ -4,15 +4,16 @@ use crate::context::Context;
 use crate::formula::{combine, identity};
 use crate::place::{At, Span, nest};
 use modelc_ir::Reduction;
-use modelc_loops::{Builder, Expr, Index, Isa, LoopKind};
+use modelc_loops::isa::Class;
+use modelc_loops::{Builder, Expr, Index, LoopKind};
 
 /// Gives the body the start of each line along the axis, and the line's length.
 fn each_line(b: &mut Builder, cx: &Context, axis: usize, body: &mut dyn FnMut(&mut Builder, &At, Index)) {
     let dims = cx.problem.inputs[0].dims();
     let others: Vec<_> = (0..dims.len()).filter(|&other| other != axis).collect();
     let mut line = |b: &mut Builder, at: &At| body(b, at, cx.len(&cx.problem.inputs[0], axis));
-    match cx.isa {
-        Isa::Cuda => crate::gpu::each_position(b, &cx.lens(&cx.problem.inputs[0]), &others, &mut line),
+    match cx.isa.class {
+        Class::Gpu => crate::gpu::each_position(b, &cx.lens(&cx.problem.inputs[0]), &others, &mut line),
         _ => nest(b, LoopKind::Parallel, dims, &others, &At::ORIGIN, &mut line),
     }
 }

@@ -8,8 +8,7 @@ use crate::{Algorithm, NarrowForm, Problem, narrow, winograd};
 use modelc_ir::{Element, Op, Strided, Tensor};
 use modelc_loops::{Builder, Index, Isa};
 
-/// Sixteen suits vectors of 4, 8 and 16 lanes alike, so all instruction sets share one copy of the weights.
-pub(crate) const PANEL: usize = 16;
+pub(crate) use modelc_loops::PANEL;
 
 /// Matrices `[batch.., depth.., columns]`, to be stored as `[batch][panel][depth][16]` with zeros past the last column.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -54,7 +54,7 @@ impl<'a> Sliding<'a> {
         let lanes = if cx.problem.dims()[CHANNEL_AXIS] > 1 { cx.lanes(Self::accumulator(cx, reduction)) } else { 1 };
         let most = match lanes == 1 || cx.sink.is_heavy(CHANNEL_AXIS, lanes) {
             true => 4,
-            false => cx.isa.registers().saturating_sub(axis.size + 2).clamp(7, 8),
+            false => cx.isa.registers.saturating_sub(axis.size + 2).clamp(7, 8),
         };
         let width = output.div_ceil(output.div_ceil(most));
         let borders = output.div_ceil(width) - interior(axis, input, output, width).len();

@@ -32,12 +32,12 @@ pub(crate) struct Tiling {
 /// Whether the registers hold the tile, and so many more values.
 fn fits(tile: &Tile, isa: Isa, more: usize) -> bool {
     let operands = match tile.rows {
-        _ if isa.loads_early() => tile.rows + tile.vectors,
+        _ if isa.loads_early => tile.rows + tile.vectors,
         1 => 2,
         _ => tile.rows.min(tile.vectors) + 1,
     };
     // One register stays free: LLVM spills a tile that needs them all.
-    tile.rows * tile.vectors + operands + more + usize::from(!isa.has_fused_multiply_add()) < isa.registers()
+    tile.rows * tile.vectors + operands + more + usize::from(!isa.has_fused_multiply_add()) < isa.registers
 }
 
 impl Tiling {

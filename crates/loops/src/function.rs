@@ -62,8 +62,6 @@ pub enum Statement {
     Assembly {
         windows: Vec<BufferId>,
         lines: Vec<String>,
-        /// Whether they use Helium.
-        has_vectors: bool,
     },
     For {
         counter: VarId,

@@ -1,6 +1,6 @@
 //! The loop IR: what kernel generators build and printers print.
 //!
-//! It knows no operator and no language. An instruction set is a table from vector operations to intrinsics.
+//! It knows no operator and no language. An instruction set is a record, with a table of its intrinsics.
 
 mod builder;
 mod expr;
@@ -29,3 +29,6 @@ pub use operation::{LibraryFunction, Operation};
 pub use self_test::{Expectation, SelfTest};
 pub use sizes::{Comparison, OutputSize, RunTimeDim, SizeAction, Sizes};
 pub use swap::{Swap, Transfer, TransferKind};
+
+/// The columns in a panel of packed weights. It suits 4, 8 and 16 lanes, so one copy serves every instruction set.
+pub const PANEL: usize = 16;

@@ -47,7 +47,7 @@ impl Module {
     pub const ALIGNMENT: usize = 64;
 
     pub fn is_for_gpu(&self) -> bool {
-        self.isas == [Isa::Cuda]
+        Isa::are_for_gpu(&self.isas)
     }
 }
 

@@ -34,7 +34,7 @@ pub enum Operation {
     Div,
     /// Scalars. It has the dividend's sign.
     Rem,
-    /// `a * b + c` for floats, fused where that is quicker. `F32` vectors. On Cortex-M, `I32` too.
+    /// `a * b + c` for floats, fused where that is quicker. `F32` vectors. On microcontrollers, `I32` too.
     MulAdd,
     /// Floats. `F32` vectors, like the six after it.
     Neg,
@@ -62,14 +62,14 @@ pub enum Operation {
     ShrLanes,
     /// `(a * b + 2^30) >> 31` without overflow, where they are not both the lowest value. `I32` and its vectors.
     MulFraction,
-    /// An `I32` shifted right by a number, and clamped to the range of `I8`. On Cortex-M.
+    /// An `I32` shifted right by a number, and clamped to the range of `I8`. On microcontrollers.
     Saturate,
     /// Bytes 0 and 2 of each `I32`, as its two signed halves. Where the dot product is of pairs.
     EvenBytes,
     /// The same for bytes 1 and 3.
     OddBytes,
-    /// `c` plus the products of the parts of `a` and `b`, all `I32` vectors, as [`Isa::dot`](crate::Isa::dot) says.
-    /// Cortex-M has its own in assembly.
+    /// `c` plus the products of the parts of `a` and `b`, all `I32` vectors, as the instruction set's
+    /// [`Multiply`](crate::isa::Multiply) says.
     Dot,
     /// Gives `Bool`, like `Lt`. `F32` and `I32` vectors.
     Eq,

@@ -4,14 +4,13 @@
 use crate::program::{Compute, Program, View};
 use crate::sizes::blocks::part;
 use modelc_ir::{Op, shape_of};
+use modelc_loops::PANEL;
 use std::ops::Range;
 
 /// A part with less work would lose more in starting and in moving data between cores than it gains.
 const LEAST_MACS: u64 = 200_000;
 /// Moving an element takes about as long as this many multiply-adds.
 const MACS_PER_ELEMENT: u64 = 6;
-/// Columns are divided at the borders of weight panels.
-const PANEL: usize = 16;
 
 /// At most `count` ranges of nearly equal size that cover `len` and start at multiples of `unit`.
 pub fn shares(len: usize, count: usize, unit: usize) -> Vec<Range<usize>> {

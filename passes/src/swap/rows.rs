@@ -8,10 +8,9 @@ use crate::program::{Compute, Program, Step, Transfer, View};
 use crate::schedule::threads::narrowed;
 use modelc_ir::{ElementType, Formula, Op, Result, Role, Scalar, Strided, shape_of};
 use modelc_kernels::{Algorithm, Packing};
+use modelc_loops::PANEL;
 use modelc_loops::TransferKind;
 
-/// A packed table has its rows in panels of this many.
-const PANEL: usize = 16;
 const INDEX_BYTES: usize = size_of::<i64>();
 
 pub struct Lookup<'a> {

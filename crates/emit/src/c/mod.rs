@@ -69,12 +69,7 @@ pub fn files(module: &Module, options: &Options, constants: &Constants) -> Resul
     template.flag("no_std", options.no_std);
     template.flag("profile", options.profile);
     template.flag("externs", !module.externs.is_empty());
-    template.flag("avx512", module.isas.contains(&Isa::Avx512));
-    let x86_count = module.isas.iter().filter(|isa| isa.is_x86()).count();
-    template.flag("vnni", module.isas.iter().any(|isa| matches!(isa, Isa::Avx512Vnni | Isa::AvxVnni)));
-    template.flag("neon_dot", module.isas.contains(&Isa::NeonDot));
-    template.flag("x86", x86_count > 0);
-    template.set("x86_count", x86_count);
+    targets::describe(&mut template, &module.isas, &names, options.no_std);
     template.set(
         "embedded_file",
         format!("\"{}.{}.bin\"", options.file_stem, if module.is_for_gpu() { "cu" } else { "c" }),
@@ -95,7 +90,6 @@ pub fn files(module: &Module, options: &Options, constants: &Constants) -> Resul
     if module.is_for_gpu() {
         return cuda::files(template, module, &names, options, constants);
     }
-    template.set("targets", targets::selection(&module.isas, &names));
     template.set("steps", steps::functions(module, &names, options.profile));
     describe_kernels(&mut template, module, &names)?;
 

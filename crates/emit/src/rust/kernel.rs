@@ -16,7 +16,7 @@ const SHORT_LOOP: isize = 16;
 
 /// The attribute under which the instruction set's intrinsics are safe to call, as a line.
 pub fn target_feature(isa: Isa) -> String {
-    isa.features().map_or(String::new(), |features| format!("#[target_feature(enable = \"{}\")]\n", features.rust))
+    isa.features.map_or(String::new(), |features| format!("#[target_feature(enable = \"{}\")]\n", features.rust))
 }
 
 pub fn helper(table: &Table, used: &UsedHelper) -> Result<String> {
@@ -128,8 +128,8 @@ impl Printer<'_> {
                 let effect = tokens(&self.0.effect(*operation, arguments)?);
                 quote!(#effect;)
             }
-            Statement::Assembly { windows, lines, has_vectors } => {
-                let extension = has_vectors.then_some(".cpu cortex-m55").into_iter();
+            Statement::Assembly { windows, lines } => {
+                let extension = self.0.table.isa.assembly.iter().filter_map(|assembly| assembly.rust_directive);
                 let lines = extension.chain(lines.iter().map(String::as_str));
                 let operands = windows.iter().enumerate().map(|(n, window)| {
                     let (register, name) = (format!("r{n}"), tokens(&self.0.buffers[window.0]));

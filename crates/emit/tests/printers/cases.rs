@@ -104,9 +104,9 @@ pub fn vectors(isa: Isa) -> Vec<Case> {
     cases.extend([ShrLanes, MulFraction].map(|operation| case(operation, integers, &[integers; 2], None)));
     cases.push(case(MulFraction, Type::scalar(I32), &[Type::scalar(I32); 2], None));
     // Only the oracle reads the number of parts.
-    let has_pairs = isa.dot() == Some(modelc_loops::isa::Dot::Pairs);
-    cases.push(case(Dot, integers, &[integers; 3], Some(if has_pairs { 2 } else { 4 })));
-    if has_pairs {
+    let dot = isa.multiply(I32).unwrap();
+    cases.push(case(Dot, integers, &[integers; 3], Some(dot.k)));
+    if dot.takes_pairs() {
         cases.extend([EvenBytes, OddBytes].map(|operation| case(operation, integers, &[integers], None)));
     }
     for amount in [0, 5, 31] {

@@ -46,7 +46,7 @@ impl Suite {
             [F32, I32, I8, U8].into_iter().for_each(|element| suite.add_moves(element, isa.lanes()));
             (1..isa.lanes()).for_each(|count| suite.add_moves(F32, count));
         }
-        if isa.has_masks() {
+        if isa.has_masks {
             [(I32, 3), (I8, 2), (U8, isa.lanes() - 1)]
                 .into_iter()
                 .for_each(|(element, count)| suite.add_moves(element, count));

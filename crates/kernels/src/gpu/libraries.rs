@@ -8,12 +8,12 @@ use crate::context::with_parameters;
 use crate::place::Span;
 use crate::{Operand, Problem};
 use modelc_ir::{Binary, ElementType, Formula, Layout, Op, Strided, Term, TermId, WindowAxis};
-use modelc_loops::{Images, Matrices, Matrix, Product, Routine};
+use modelc_loops::{Images, Isa, Matrices, Matrix, Product, Routine};
 
 /// Libraries count in 32 bits.
 const MOST_ELEMENTS: usize = i32::MAX as usize;
 
-pub(super) fn routines(problem: &Problem, aligned: &[bool]) -> Vec<Routine> {
+pub(super) fn routines(problem: &Problem, isa: Isa, aligned: &[bool]) -> Vec<Routine> {
     let operands: Vec<_> = problem.inputs.iter().chain(&problem.extras).chain(&problem.outputs).collect();
     let is_plain = |number: usize| {
         let operand: &Operand = operands[number];
@@ -28,7 +28,7 @@ pub(super) fn routines(problem: &Problem, aligned: &[bool]) -> Vec<Routine> {
     let fused = Fused::of(problem, column_axis)
         .filter(|fused| [fused.bias, fused.residual, Some(output)].into_iter().flatten().all(is_plain));
     let finish = || {
-        with_parameters(problem, |b, cx| {
+        with_parameters(problem, isa, |b, cx| {
             let sums = cx.scratch(sums.len(), sums.strides.clone());
             each_output(b, cx, [&sums], &mut |b, at| {
                 let sum = sums.load(b, at, Span::ONE);

@@ -18,7 +18,7 @@ pub(crate) use threads::each_position;
 use crate::context::{Context, with_parameters};
 use crate::{Problem, ordering};
 use modelc_ir::{ElementType, Op};
-use modelc_loops::{Builder, Function, Routine};
+use modelc_loops::{Builder, Function, Isa, Routine};
 
 /// Ways to compute one problem. All have the same parameters, and the generated code times them against each other.
 pub struct Ways {
@@ -35,7 +35,7 @@ const TILINGS_TO_TIME: usize = 4;
 const LEAST_MACS_TO_TIME: u64 = 1 << 18;
 
 /// For each input, extra and output, `aligned` tells whether its address is a multiple of `Grid::ALIGNMENT`.
-pub fn generate(problem: &Problem, aligned: &[bool]) -> Ways {
+pub fn generate(problem: &Problem, isa: Isa, aligned: &[bool]) -> Ways {
     let is_timed = problem.macs() >= LEAST_MACS_TO_TIME
         && !problem.is_open()
         && [&problem.inputs[0], &problem.outputs[0]].iter().all(|operand| operand.ty == ElementType::F32);
@@ -44,13 +44,13 @@ pub fn generate(problem: &Problem, aligned: &[bool]) -> Ways {
         Some(shape) => {
             let tilings = tiles::likeliest(&shape).into_iter().take(if is_timed { TILINGS_TO_TIME } else { 1 });
             functions.extend(
-                tilings.map(|tiling| with_parameters(problem, |b, cx| product::generate(b, cx, &shape, &tiling))),
+                tilings.map(|tiling| with_parameters(problem, isa, |b, cx| product::generate(b, cx, &shape, &tiling))),
             );
             if is_timed {
-                routines = libraries::routines(problem, aligned);
+                routines = libraries::routines(problem, isa, aligned);
             }
         }
-        None => functions.push(with_parameters(problem, |b, cx| dispatch(b, cx, aligned))),
+        None => functions.push(with_parameters(problem, isa, |b, cx| dispatch(b, cx, aligned))),
     }
     let mut all: Vec<_> =
         functions.iter_mut().chain(routines.iter_mut().flat_map(|routine| &mut routine.then)).collect();

@@ -40,7 +40,7 @@ impl Blocking {
     pub fn choose(cx: &Context, plane: &Plane, weights: &Words) -> Self {
         let (width, budget) = (plane.across.output, super::budget_bytes(cx));
         // A host that is not short of memory loses little by going on to its second-level cache.
-        let is_roomy = cx.order.is_for_hosts() && cx.optimize == Optimize::Speed && cx.problem.lean.is_none();
+        let is_roomy = cx.order.is_for_hosts && cx.optimize == Optimize::Speed && cx.problem.lean.is_none();
         let leeway = if is_roomy { 12.0 } else { 1.0 };
         let mut tiles = Tile::all(cx, weights, width);
         let work = |tile: &Tile| {
@@ -119,5 +119,5 @@ impl Blocking {
 /// What it costs a block, in instructions, to wait for the weights.
 fn fetching(cx: &Context, weights: &Words) -> f64 {
     let bytes = weights.panels() * weights.panel_bytes();
-    if cx.order.is_for_hosts() && bytes > NEAR_BYTES { bytes as f64 / 6.0 } else { 0.0 }
+    if cx.order.is_for_hosts && bytes > NEAR_BYTES { bytes as f64 / 6.0 } else { 0.0 }
 }

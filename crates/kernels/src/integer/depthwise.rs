@@ -3,13 +3,12 @@
 use super::lines::Lines;
 use super::parked::Parked;
 use super::plane::Plane;
-use super::thumb::helium;
 use super::weights::Words;
 use crate::Optimize;
 use crate::context::Context;
 use crate::place::{At, Place, groups, vectors};
 use modelc_ir::ElementType::{self, I32};
-use modelc_loops::isa::Dot;
+use modelc_loops::isa::{Class, DepthwiseLoop};
 use modelc_loops::{BufferId, Builder, Expr, Index, Type, Variable};
 use std::collections::BTreeMap;
 
@@ -40,7 +39,7 @@ pub(super) fn generate(b: &mut Builder, cx: &Context) {
     let block = choose_block(cx, plane, channels);
     let depthwise = Depthwise { cx, plane, weights: Words::of(cx.problem, cx.order), sum, lanes, block };
     let lines = Lines::new(b, cx, plane, plane.lines(block.rows), across.reach(block.pixels), block.channels);
-    let parked = is_in_assembly(cx, plane).then(|| Parked::new(b, cx, plane, block.pixels, cx.order.panel));
+    let parked = assembly(cx, plane).map(|own| (own, Parked::new(b, cx, plane, block.pixels, cx.order.panel)));
     plane.images(b, &mut |b, image| {
         plane.row_blocks(b, cx, block.rows, |b, row, rows| {
             b.parallel("across", across.output / block.pixels, |b, column| {
@@ -58,8 +57,10 @@ pub(super) fn generate(b: &mut Builder, cx: &Context) {
     });
 }
 
-fn is_in_assembly(cx: &Context, plane: &Plane) -> bool {
-    super::tile::dot(cx) == Some(Dot::Whole) && 4 * plane.down.window.size * plane.across.window.size <= helium::REACH
+fn assembly(cx: &Context, plane: &Plane) -> Option<DepthwiseLoop> {
+    super::tile::assembly(cx)?
+        .depthwise
+        .filter(|own| 4 * plane.down.window.size * plane.across.window.size <= own.reach)
 }
 
 /// The block that fits the budget and copies least, or else the smallest that is still worth a tile.
@@ -81,7 +82,7 @@ fn choose_block(cx: &Context, plane: &Plane, channels: usize) -> Block {
             (reach as f64 * per_pixel + 16.0) / block.channels as f64 + reach as f64 * 0.6 / cx.isa.lanes() as f64;
         let staging =
             (line * lines as f64 + 20.0 / cx.isa.lanes() as f64) * plane.down.output.div_ceil(block.rows) as f64;
-        let is_far = is_in_assembly(cx, plane) && block.channels * plane.across.window.stride > helium::REACH;
+        let is_far = assembly(cx, plane).is_some_and(|own| block.channels * plane.across.window.stride > own.reach);
         let sums = (if is_far { 33 } else { 25 } * block.pixels + 10) as f64 * plane.down.output as f64
             / cx.isa.lanes() as f64;
         (staging + sums) / block.pixels as f64 * excess * excess
@@ -96,15 +97,15 @@ impl Depthwise<'_> {
 
     /// Whether the weights of a vector of channels stay in registers for a whole block.
     fn holds_weights(&self) -> bool {
-        self.lanes > 1 && self.taps().iter().product::<usize>() + 7 <= self.cx.isa.registers().min(MOST_TAPS + 7)
+        self.lanes > 1 && self.taps().iter().product::<usize>() + 7 <= self.cx.isa.registers.min(MOST_TAPS + 7)
     }
 
     /// How many neighbouring outputs share their loads.
     fn tile_width(&self) -> usize {
-        let most: usize = match self.cx.isa.registers() {
+        let most: usize = match self.cx.isa.registers {
             _ if self.cx.optimize == Optimize::Size || !self.cx.sink.is_short() => 2,
-            8 => 2,
-            32 => 8,
+            ..=8 => 2,
+            24.. => 8,
             _ => 5,
         };
         let pixels = self.block.pixels;
@@ -139,7 +140,14 @@ impl Depthwise<'_> {
         });
     }
 
-    fn block_in_assembly(&self, b: &mut Builder, image: &Place, parked: &Parked, at: &At, rows: &Index) {
+    fn block_in_assembly(
+        &self,
+        b: &mut Builder,
+        image: &Place,
+        (own, parked): &(DepthwiseLoop, Parked),
+        at: &At,
+        rows: &Index,
+    ) {
         let (cx, Plane { down, across, channel_axis, .. }, Block { pixels, channels, .. }) =
             (self.cx, self.plane, self.block);
         let ([height, width], panel) = (self.taps(), cx.order.panel);
@@ -147,8 +155,8 @@ impl Depthwise<'_> {
             tap / width * image.stride(down.axis).unsigned_abs() + tap % width * across.window.dilation * channels
         };
         let (taps, apart): (Vec<_>, _) = ((0..height * width).map(offset).collect(), across.window.stride * channels);
-        let most = super::unrolling(cx, helium::MOST_DEPTHWISE_PIXELS).max(2);
-        let lines = helium::depthwise(&taps, apart, pixels, pixels.div_ceil(pixels.div_ceil(most)));
+        let most = super::unrolling(cx, own.most_pixels).max(2);
+        let lines = (own.lines)(&taps, apart, pixels, pixels.div_ceil(pixels.div_ceil(most)));
         b.parallel("channels", channels.div_ceil(panel), |b, number| {
             let filters = (at.get(*channel_axis) / panel + &number) * self.weights.panel_bytes();
             let filters = b.window("w_at", cx.inputs[1].buffer, filters);
@@ -160,15 +168,15 @@ impl Depthwise<'_> {
                     b.window("parked", parked.buffer, &parked.start),
                 );
                 let reach = taps[taps.len() - 1] + (pixels - 1) * apart + panel;
-                b.assembly(&[(source, reach), (filters, taps.len() * panel), (sums, pixels * panel)], lines, true);
+                b.assembly(&[(source, reach), (filters, taps.len() * panel), (sums, pixels * panel)], lines);
                 parked.finish(b, &at.plus(down.axis, r), (&Index::ZERO, pixels), &number, channels);
             });
         });
     }
 
-    /// A dot product of pairs is quicker than a product of whole lanes, and gives the same if one half is zero.
+    /// A short dot product of pairs is quicker than a product of whole lanes, and gives the same if one half is zero.
     fn multiplies_pairs(&self) -> bool {
-        self.lanes > 1 && self.cx.isa.dot() == Some(Dot::Pairs)
+        self.lanes > 1 && self.cx.isa.multiply(I32).is_some_and(|dot| dot.takes_pairs() && dot.instructions <= 2)
     }
 
     fn load(&self, b: &mut Builder, buffer: BufferId, at: Index) -> Expr {
@@ -200,7 +208,7 @@ impl Depthwise<'_> {
                 Some(weight) => weight.clone(),
                 None => self.weight(b, filters, tap),
             };
-            if self.cx.isa.is_cortex_m() {
+            if self.cx.isa.class == Class::Microcontroller {
                 // Or gcc loads all rows first, and spills them.
                 b.reload(source.buffer);
             }

@@ -11,7 +11,6 @@ mod parked;
 mod patches;
 mod plane;
 mod product;
-mod thumb;
 mod tile;
 mod weights;
 
@@ -22,7 +21,8 @@ use crate::context::Context;
 use crate::place::Place;
 use crate::{Optimize, Problem};
 use modelc_ir::{ElementType, Op};
-use modelc_loops::{Builder, Isa};
+use modelc_loops::Builder;
+use modelc_loops::isa::Class;
 
 impl Problem {
     /// The type of the sums, if it is an integer product.
@@ -39,7 +39,7 @@ pub(crate) fn generate(b: &mut Builder, cx: &Context) {
 
 /// The workspace that a kernel aims to stay within. Hosts fill about half of their first-level cache.
 fn budget_bytes(cx: &Context) -> usize {
-    let usual = match cx.order.is_for_hosts() {
+    let usual = match cx.order.is_for_hosts {
         _ if cx.optimize == Optimize::Size => 2 << 10,
         true => 20 << 10,
         false => 6 << 10,
@@ -49,7 +49,7 @@ fn budget_bytes(cx: &Context) -> usize {
 
 /// How many times a short loop body is written out. Small cores pay for each trip, and hide nothing.
 fn unrolling(cx: &Context, wanted: usize) -> usize {
-    if cx.optimize == Optimize::Speed && cx.isa != Isa::Portable { wanted } else { 1 }
+    if cx.optimize == Optimize::Speed && cx.isa.class != Class::Any { wanted } else { 1 }
 }
 
 /// Reserves bytes of the workspace, at an offset that suits a whole register.

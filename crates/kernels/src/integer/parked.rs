@@ -5,6 +5,7 @@ use crate::bytes::repeat;
 use crate::context::Context;
 use crate::place::{At, Span};
 use modelc_ir::ElementType::I32;
+use modelc_loops::isa::Class;
 use modelc_loops::{BufferId, Builder, Index, LoopKind};
 
 /// A row of pixels, with `width` channels each.
@@ -39,7 +40,7 @@ impl<'a> Parked<'a> {
                 let sum = b.load_lanes(parked, &pixel * width, 1, lanes, lanes);
                 sink.put(b, &At::ORIGIN.plus(across.axis, pixel), span, sum);
             };
-            match *first == Index::ZERO && cx.isa.is_cortex_m() && lanes == 1 && cx.sink.is_short() {
+            match *first == Index::ZERO && cx.isa.class == Class::Microcontroller && lanes == 1 && cx.sink.is_short() {
                 true => repeat(b, "pixel", end, super::unrolling(cx, if end % 5 == 0 { 5 } else { 4 }), &mut finish),
                 false => b.range(LoopKind::Parallel, "pixel", first, end, finish),
             }

@@ -9,13 +9,13 @@ use crate::bytes::{cover, repeat};
 use crate::context::Context;
 use crate::place::{At, Place};
 use modelc_ir::ElementType::I32;
-use modelc_loops::isa::Dot;
+use modelc_loops::isa::Multiply;
 use modelc_loops::{BufferId, Builder, Expr, Index};
 
 /// All distances are in words of four input elements.
 #[derive(Clone, Copy)]
 pub(super) struct Shape {
-    dot: Option<Dot>,
+    dot: Option<&'static Multiply>,
     lanes: usize,
     /// From a pixel to the one beside it, and from an input row to the next.
     pub across: usize,
@@ -33,19 +33,19 @@ impl Shape {
     }
 
     pub fn bytes(&self, cx: &Context) -> usize {
-        4 * self.words * if self.dot == Some(Dot::Pairs) { 2 } else { cx.inputs[0].ty.bytes() }
+        4 * self.words * if self.dot.is_some_and(Multiply::takes_pairs) { 2 } else { cx.inputs[0].ty.bytes() }
     }
 
     /// Buffer elements to a word.
     pub fn spread(&self) -> usize {
         match self.dot {
             None => 4,
-            Some(Dot::Pairs) if self.lanes == 1 => 2,
+            Some(dot) if dot.takes_pairs() && self.lanes == 1 => 2,
             Some(_) => 1,
         }
     }
 
-    /// How far a word's odd bytes are from its even ones. A Cortex-M loads neighbours in one instruction.
+    /// How far a word's odd bytes are from its even ones. Without vectors, one instruction loads neighbours.
     pub fn odd_offset(&self) -> usize {
         if self.lanes == 1 { 1 } else { self.words }
     }
@@ -148,16 +148,14 @@ impl<'a> Patches<'a> {
                 return b.store(to, along + first, element);
             };
             let (words, at) = (b.load_words(from, &start + &along, shape.lanes), along / 4 * shape.spread() + first);
-            match dot {
-                Dot::Pairs => {
-                    let words = b.bind("words", words);
-                    b.store(to, &at, words.even_bytes());
-                    b.store(to, at + shape.odd_offset(), words.odd_bytes());
-                }
-                Dot::Quads { unsigned_first: true } => {
-                    b.store(to, at, words ^ Expr::constant(0x8080_8080u32).convert(I32))
-                }
-                _ => b.store(to, at, words),
+            if dot.takes_pairs() {
+                let words = b.bind("words", words);
+                b.store(to, &at, words.even_bytes());
+                b.store(to, at + shape.odd_offset(), words.odd_bytes());
+            } else if dot.takes_unsigned() {
+                b.store(to, at, words ^ Expr::constant(0x8080_8080u32).convert(I32));
+            } else {
+                b.store(to, at, words);
             }
         });
     }

@@ -5,13 +5,13 @@ use super::lines::Lines;
 use super::parked::Parked;
 use super::patches::Patches;
 use super::plane::Plane;
-use super::thumb::{Tiles, dsp, helium};
 use super::tile::{self, Microkernel};
 use super::weights::{Order, Words};
 use crate::context::Context;
 use crate::place::At;
 use modelc_ir::ElementType::{I8, I32};
-use modelc_loops::{BufferId, Builder, Index, Isa};
+use modelc_loops::isa::{Assembly, Tiles};
+use modelc_loops::{BufferId, Builder, Index};
 
 struct Product<'a> {
     cx: &'a Context<'a>,
@@ -109,9 +109,9 @@ impl Product<'_> {
                     b.window("parked", self.parked.buffer, first),
                 )
             };
-            if tile::is_in_assembly(cx) {
+            if let Some(assembly) = tile::assembly(cx) {
                 let (left, parked) = open(b, Index::ZERO);
-                return self.assembly(b, [left, right, parked], count);
+                return self.assembly(b, assembly, [left, right, parked], count);
             }
             b.parallel("tile", count, |b, number| {
                 let (left, parked) = open(b, number);
@@ -124,11 +124,12 @@ impl Product<'_> {
         });
     }
 
-    fn assembly(&self, b: &mut Builder, [left, right, parked]: [BufferId; 3], count: usize) {
+    fn assembly(&self, b: &mut Builder, assembly: &Assembly, [left, right, parked]: [BufferId; 3], count: usize) {
         let (cx, Blocking { tile, patches, .. }) = (self.cx, self.blocking);
         let (Order { panel, chunk, .. }, depth, width) = (cx.order, self.weights.depth(), self.blocking.group(cx));
         let tiles = Tiles {
-            tile,
+            pixels: tile.pixels,
+            columns: tile.columns,
             count,
             steps: depth / chunk,
             most_unrolled: super::unrolling(cx, if tile.pixels == 1 { 8 } else { 16 }),
@@ -141,7 +142,6 @@ impl Product<'_> {
             (right, depth * panel - (panel - tile.columns) * chunk),
             (parked, last_pixel * width + tile.columns),
         ];
-        let has_vectors = cx.isa != Isa::Dsp;
-        b.assembly(&reaches, if has_vectors { helium::product(&tiles) } else { dsp::product(&tiles) }, has_vectors);
+        b.assembly(&reaches, (assembly.product)(&tiles));
     }
 }

@@ -5,16 +5,16 @@ use super::weights::Words;
 use crate::Optimize;
 use crate::context::Context;
 use modelc_ir::ElementType::{I8, I32};
-use modelc_loops::isa::Dot;
-use modelc_loops::{BufferId, Builder, Expr, Index, Isa, Type, Variable};
+use modelc_loops::isa::{Assembly, Multiply};
+use modelc_loops::{BufferId, Builder, Expr, Index, Type, Variable};
 
 /// None where elements are multiplied one by one.
-pub(super) fn dot(cx: &Context) -> Option<Dot> {
-    cx.isa.dot().filter(|_| cx.inputs[0].ty == I8)
+pub(super) fn dot(cx: &Context) -> Option<&'static Multiply> {
+    cx.isa.multiply(I32).filter(|_| cx.inputs[0].ty == I8)
 }
 
-pub(super) fn is_in_assembly(cx: &Context) -> bool {
-    cx.isa.is_cortex_m() && dot(cx).is_some()
+pub(super) fn assembly<'a>(cx: &'a Context) -> Option<&'a Assembly> {
+    dot(cx).and(cx.isa.assembly.as_ref())
 }
 
 /// `pixels` by `columns` accumulators, each for `lanes` output channels.
@@ -33,15 +33,14 @@ impl Tile {
 
     /// Every tile that fits the registers, and whose columns stay within the padded weights.
     pub fn all(cx: &Context, weights: &Words, most_pixels: usize) -> Vec<Self> {
-        let lanes = if matches!(dot(cx), None | Some(Dot::Whole)) { 1 } else { cx.isa.lanes() };
-        let fits = |&Tile { pixels, columns, .. }: &Tile| match dot(cx) {
+        let lanes = dot(cx).map_or(1, |dot| dot.n);
+        let fits = |&Tile { pixels, columns, .. }: &Tile| match (dot(cx), assembly(cx)) {
             _ if cx.optimize == Optimize::Size && pixels * columns > 4 => false,
-            None => pixels <= 2 && pixels * columns <= 4,
-            Some(Dot::Whole) => matches!((pixels, columns), (1, 4) | (2 | 3, 2)),
-            Some(_) if lanes == 1 => matches!((pixels, columns), (1, 4) | (2, 2)),
-            Some(Dot::Pairs) => pixels * columns + 2 * columns + 4 <= cx.isa.registers(),
-            Some(_) if cx.isa.loads_early() => pixels * columns + columns + pixels + 4 <= cx.isa.registers(),
-            Some(_) => pixels * columns + columns + 2 <= cx.isa.registers(),
+            (None, _) => pixels <= 2 && pixels * columns <= 4,
+            (_, Some(assembly)) => assembly.tiles.contains(&(pixels, columns)),
+            (Some(dot), _) if dot.takes_pairs() => pixels * columns + 2 * columns + 4 <= cx.isa.registers,
+            _ if cx.isa.loads_early => pixels * columns + columns + pixels + 4 <= cx.isa.registers,
+            _ => pixels * columns + columns + 2 <= cx.isa.registers,
         };
         let panel = cx.order.panel;
         let divides = |tile: &Tile| {
@@ -57,14 +56,14 @@ impl Tile {
     pub fn cost(&self, cx: &Context) -> f64 {
         let (pixels, columns) = (self.pixels as f64, self.columns as f64);
         let sums = pixels * columns;
-        match dot(cx) {
-            None => 4.0 * (sums + pixels + columns),
-            Some(Dot::Whole) => (sums + pixels + columns) / 4.0,
-            Some(Dot::Pairs) if self.lanes == 1 => 2.0 * sums + pixels + 2.0 * columns + 1.0,
-            Some(Dot::Pairs) => 4.0 * sums + 0.6 * pixels + 3.0 * columns + 1.0,
-            Some(_) if cx.isa == Isa::Neon => 6.0 * sums + pixels + columns,
+        let Some(dot) = dot(cx) else { return 4.0 * (sums + pixels + columns) };
+        let products = dot.instructions as f64 * sums;
+        match dot.k {
+            2 if self.lanes == 1 => 2.0 * products + pixels + 2.0 * columns + 1.0,
+            2 => 2.0 * products + 0.6 * pixels + 3.0 * columns + 1.0,
             // Each accumulator waits five cycles for its last sum.
-            Some(_) => sums.max(pixels + columns).max(10.0) + 0.2 * (pixels + columns) + 0.5,
+            4 if dot.instructions == 1 => sums.max(pixels + columns).max(10.0) + 0.2 * (pixels + columns) + 0.5,
+            k => (products + pixels + columns) / (k / 4) as f64,
         }
     }
 }
@@ -82,7 +81,7 @@ impl Microkernel<'_> {
         let (cx, Tile { pixels, columns, lanes }) = (self.cx, self.tile);
         let sum = Type { element: cx.problem.integer_sums().expect("an integer product"), lanes };
         let first = |column: usize| match dot(cx) {
-            Some(Dot::Quads { unsigned_first: true }) => {
+            Some(dot) if dot.takes_unsigned() => {
                 let correction = b.load_lanes(right, self.column(column), 1, lanes, lanes);
                 b.bind("correction", correction)
             }
@@ -140,7 +139,7 @@ impl Microkernel<'_> {
                     }
                 }
             }
-            Some(Dot::Pairs) => {
+            Some(dot) if dot.takes_pairs() => {
                 let words: Vec<_> = (0..columns).map(|column| weight(b, column)).collect();
                 for (half, apart) in
                     [(Expr::even_bytes as fn(&Expr) -> Expr, 0), (Expr::odd_bytes, self.patches.odd_offset())]

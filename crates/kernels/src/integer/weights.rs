@@ -5,8 +5,8 @@
 
 use crate::Problem;
 use modelc_ir::{ElementType, Op, Strided, Tensor, WindowAxis};
-use modelc_loops::Isa;
-use modelc_loops::isa::Dot;
+use modelc_loops::isa::Class;
+use modelc_loops::{Isa, PANEL};
 
 /// All instruction sets of a target share it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -14,22 +14,23 @@ pub(crate) struct Order {
     pub panel: usize,
     /// In words of four weights.
     pub chunk: usize,
-    /// A panel starts with a word for each channel that undoes adding 128 to the activations, as VNNI must.
+    /// A panel starts with a word for each channel that undoes adding 128 to the activations, where a multiply
+    /// needs that.
     pub has_corrections: bool,
+    pub is_for_hosts: bool,
 }
 
 impl Order {
     pub fn of(isas: &[Isa]) -> Self {
-        let is_for_hosts = isas.iter().any(|isa| isa.lanes() > 1 && !isa.is_cortex_m());
+        let is_for_hosts = isas.iter().any(|isa| matches!(isa.class, Class::Host | Class::Gpu));
+        let all = isas.iter().flat_map(|&isa| isa.extensions().chain([isa]));
+        let dots: Vec<_> = all.filter_map(|isa| isa.multiply(ElementType::I32)).collect();
         Self {
-            panel: if is_for_hosts { 16 } else { 4 },
-            chunk: if isas.iter().any(|isa| isa.dot() == Some(Dot::Whole)) { 4 } else { 1 },
-            has_corrections: isas.iter().any(|isa| isa.is_x86()),
+            panel: if is_for_hosts { PANEL } else { 4 },
+            chunk: dots.iter().map(|dot| dot.k.div_ceil(4)).max().unwrap_or(1),
+            has_corrections: dots.iter().any(|dot| dot.takes_unsigned()),
+            is_for_hosts,
         }
-    }
-
-    pub fn is_for_hosts(&self) -> bool {
-        self.panel == 16
     }
 }
 

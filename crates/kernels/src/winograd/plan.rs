@@ -70,7 +70,7 @@ fn overlapped(arithmetic: f64, weights: usize) -> f64 {
 
 fn product_cycles(rows: usize, columns: usize, depth: usize) -> f64 {
     let extent = Extent { rows, run: rows, columns, depth };
-    Tiling::choose(&extent, Isa::Avx2, LANES, None).cycles(&extent, LANES)
+    Tiling::choose(&extent, Isa::TYPICAL, LANES, None).cycles(&extent, LANES)
 }
 
 /// Zero for what is no convolution, which has no rival.

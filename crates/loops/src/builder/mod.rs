@@ -1,7 +1,7 @@
 //! Builds a function so that the generator reads like the loops it emits.
 
-mod cortex_m;
 mod gpu;
+mod microcontroller;
 
 use crate::tidy::tidy;
 use crate::{
@@ -40,7 +40,7 @@ impl Builder {
     }
 
     fn has_masks(&self) -> bool {
-        self.isa.is_some_and(Isa::has_masks)
+        self.isa.is_some_and(|isa| isa.has_masks)
     }
 
     pub fn finish(mut self) -> Function {

@@ -199,15 +199,6 @@ impl Entry {
         }
     }
 
-    /// The empty assembly keeps compilers from regrouping a tile's sums, which makes them spill.
-    pub(super) fn x86_dot(signature: &Signature, prefix: &str, register: &str) -> Self {
-        let sum = format!("{prefix}_add_epi32(total, {prefix}_madd_epi16(a, b))");
-        let c = format!("total = {sum};\n__asm__(\"\" : \"+v\"(total));\nreturn total;");
-        let operands = format!("inout({register}_reg) total, options(pure, nomem, nostack, preserves_flags)");
-        let rust = format!("let mut total = {sum};\nunsafe {{ core::arch::asm!(\"/* {{}} */\", {operands}) }};\ntotal");
-        Self::helpers(signature, "dot", DOT, c, rust)
-    }
-
     /// A helper that names some values and returns an expression, all written as in [`Entry::intrinsics`].
     pub(super) fn stepwise(
         signature: &Signature,

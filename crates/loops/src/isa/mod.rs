@@ -1,155 +1,97 @@
-//! Instruction sets: what generators need to know of each, and the tables that printers read.
+//! Instruction sets. Each is a [`Record`] in its architecture's folder, and a line of the registry below.
 
-mod avx2;
-mod avx512;
+mod cortex_m;
 mod cuda;
-mod dsp;
 mod entry;
-mod helium;
 mod neon;
-mod scalar;
+mod portable;
+mod record;
 mod wasm;
 mod widening;
+mod x86;
 
 pub use entry::{Entry, Form, Helper, Precedence, Signature, Spelling};
+pub use record::{Architecture, Assembly, Build, Class, DepthwiseLoop, Multiply, Record, Tiles};
 
 use crate::{Operation, Type};
-use modelc_ir::ElementType;
+use modelc_ir::ElementType::{Bool, F32, I32};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Isa {
-    Avx512,
-    Avx2,
-    Neon,
-    WasmSimd,
-    /// Scalar code, for any machine.
-    Portable,
-    /// The vectors of a Cortex-M55 or M85.
-    Helium,
-    /// Helium in the assembly of integer products, and `Dsp` around that: for Rust, and for cores without floats.
-    HeliumLoops,
-    /// The two halves of a register on a Cortex-M4, M7 or M33.
-    Dsp,
-    /// A thread of an NVIDIA GPU. A module that has it has no other.
-    Cuda,
-    // These add a dot product of bytes to their base, and have only the kernels that use it.
-    Avx512Vnni,
-    AvxVnni,
-    NeonDot,
+macro_rules! registry {
+    ($($isa:ident = $record:path,)*) => {
+        /// An instruction set. It dereferences to its [`Record`].
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        pub enum Isa { $($isa,)* }
+
+        impl Isa {
+            pub const REGISTRY: &[Isa] = &[$(Isa::$isa,)*];
+        }
+
+        impl std::ops::Deref for Isa {
+            type Target = Record;
+
+            fn deref(&self) -> &Record {
+                match self { $(Isa::$isa => &$record,)* }
+            }
+        }
+    };
 }
 
-/// What an instruction set's dot product multiplies.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Dot {
-    /// The two signed halves of each lane.
-    Pairs,
-    /// The four bytes of each lane. They are signed, except perhaps those of the first operand.
-    Quads { unsigned_first: bool },
-    /// All the signed bytes of two vectors, to give a scalar.
-    Whole,
+// Of those that one machine may have, the best comes first.
+registry! {
+    Avx512Vnni = x86::AVX512_VNNI,
+    Avx512 = x86::AVX512,
+    AvxVnni = x86::AVX_VNNI,
+    Avx2 = x86::AVX2,
+    NeonDot = neon::NEON_DOT,
+    Neon = neon::NEON,
+    WasmSimd = wasm::SIMD,
+    Helium = cortex_m::HELIUM,
+    HeliumLoops = cortex_m::HELIUM_LOOPS,
+    Dsp = cortex_m::DSP,
+    Cuda = cuda::CUDA,
+    Portable = portable::PORTABLE,
 }
 
 impl Isa {
-    /// What `--target auto` is made of, best first.
     pub const ALL: [Isa; 5] = [Isa::Avx512, Isa::Avx2, Isa::Neon, Isa::WasmSimd, Isa::Portable];
+    /// The one by which to estimate a choice that several must share.
+    pub const TYPICAL: Isa = Isa::Avx2;
 
-    /// Lanes of 32 bits in a vector.
-    pub fn lanes(self) -> usize {
-        match self.base() {
-            Isa::Avx512 => 16,
-            Isa::Avx2 => 8,
-            Isa::Neon | Isa::WasmSimd | Isa::Helium | Isa::Cuda => 4,
-            _ => 1,
+    fn bases() -> impl Iterator<Item = Isa> {
+        Self::REGISTRY.iter().copied().filter(|isa| isa.extends.is_none())
+    }
+
+    /// What `--target auto` is made of, best first.
+    pub fn auto() -> Vec<Isa> {
+        Self::bases().filter(|isa| matches!(isa.class, Class::Host | Class::Any)).collect()
+    }
+
+    /// What a value of `--target` is made of, best first.
+    pub fn of_target(name: &str) -> Vec<Isa> {
+        match name {
+            "auto" => Self::auto(),
+            "native" => Self::auto().into_iter().filter(|isa| (isa.runs_here)()).take(1).collect(),
+            _ => {
+                let own: Vec<_> = Self::bases().filter(|isa| isa.target == name).collect();
+                let fallback = own.iter().any(|isa| isa.falls_back).then_some(Isa::Portable);
+                own.into_iter().chain(fallback).collect()
+            }
         }
     }
 
-    /// What some processors have on top of it.
-    pub fn extension(self) -> Option<Isa> {
-        match self {
-            Isa::Avx512 => Some(Isa::Avx512Vnni),
-            Isa::Avx2 => Some(Isa::AvxVnni),
-            Isa::Neon => Some(Isa::NeonDot),
-            _ => None,
-        }
+    /// What some processors have on top of it, best first.
+    pub fn extensions(self) -> impl Iterator<Item = Isa> {
+        Self::REGISTRY.iter().copied().filter(move |isa| isa.extends == Some(self))
     }
 
     /// The instruction set that this one extends, or else itself.
     pub fn base(self) -> Isa {
-        Self::ALL.into_iter().find(|base| base.extension() == Some(self)).unwrap_or(self)
+        self.extends.unwrap_or(self)
     }
 
-    pub fn is_x86(self) -> bool {
-        matches!(self.base(), Isa::Avx512 | Isa::Avx2)
-    }
-
-    pub fn is_cortex_m(self) -> bool {
-        matches!(self, Isa::Helium | Isa::HeliumLoops | Isa::Dsp)
-    }
-
-    pub fn dot(self) -> Option<Dot> {
-        match self {
-            Isa::Avx512 | Isa::Avx2 | Isa::WasmSimd | Isa::Dsp => Some(Dot::Pairs),
-            Isa::Avx512Vnni | Isa::AvxVnni => Some(Dot::Quads { unsigned_first: true }),
-            Isa::Neon | Isa::NeonDot => Some(Dot::Quads { unsigned_first: false }),
-            Isa::Helium | Isa::HeliumLoops => Some(Dot::Whole),
-            Isa::Portable | Isa::Cuda => None,
-        }
-    }
-
-    /// Whether its table loads and stores part of a vector of any type.
-    pub fn has_masks(self) -> bool {
-        matches!(self.base(), Isa::Avx512 | Isa::Helium)
-    }
-
-    /// How many registers a tile may count on. WebAssembly and portable code must suit x86-64's sixteen.
-    pub fn registers(self) -> usize {
-        match self.base() {
-            Isa::Avx512 | Isa::Neon => 32,
-            Isa::Helium => 8,
-            _ => 16,
-        }
-    }
-
-    /// Whether compilers move all the loads of a step to its start, so that each needs a register of its own.
-    pub fn loads_early(self) -> bool {
-        self.base() == Isa::Neon
-    }
-
-    /// Without it, each product needs a register of its own before it is added.
-    pub fn has_fused_multiply_add(self) -> bool {
-        matches!(self.base(), Isa::Avx512 | Isa::Avx2 | Isa::Neon | Isa::Helium | Isa::Cuda)
-    }
-
-    /// As it appears in identifiers.
-    pub fn name(self) -> &'static str {
-        match self {
-            Isa::Avx512 => "avx512",
-            Isa::Avx2 => "avx2",
-            Isa::Neon => "neon",
-            Isa::WasmSimd => "wasm_simd",
-            Isa::Portable => "portable",
-            Isa::Helium => "helium",
-            Isa::HeliumLoops => "helium_loops",
-            Isa::Dsp => "dsp",
-            Isa::Cuda => "cuda",
-            Isa::Avx512Vnni => "avx512_vnni",
-            Isa::AvxVnni => "avx_vnni",
-            Isa::NeonDot => "neon_dot",
-        }
-    }
-
-    /// What compilers must enable for its intrinsics, separated by commas.
-    pub fn features(self) -> Option<Spelling> {
-        match self {
-            Isa::Avx512 => Some(Spelling::same("avx512f,avx512bw,avx2,fma")),
-            Isa::Avx2 => Some(Spelling::same("avx2,fma,f16c")),
-            Isa::Neon => Some(Spelling { c: "", rust: "neon" }),
-            Isa::WasmSimd => Some(Spelling::same("simd128")),
-            Isa::Avx512Vnni => Some(Spelling::same("avx512vnni,avx512f,avx512bw,avx2,fma")),
-            Isa::AvxVnni => Some(Spelling::same("avxvnni,avx2,fma,f16c")),
-            Isa::NeonDot => Some(Spelling { c: "", rust: "neon,dotprod" }),
-            Isa::Portable | Isa::Helium | Isa::HeliumLoops | Isa::Dsp | Isa::Cuda => None,
-        }
+    /// Whether a module of these is for a GPU. It then has no other.
+    pub fn are_for_gpu(isas: &[Isa]) -> bool {
+        isas.iter().any(|isa| isa.class == Class::Gpu)
     }
 
     /// None if the instruction set has no such type.
@@ -157,48 +99,17 @@ impl Isa {
         if !ty.is_vector() {
             return Some(Spelling::of_element(ty.element));
         }
-        let [floats, integers, masks] = match self.base() {
-            Isa::Avx512 => avx512::TYPES,
-            Isa::Avx2 => avx2::TYPES,
-            Isa::Neon => neon::TYPES,
-            Isa::WasmSimd => wasm::TYPES,
-            Isa::Helium => helium::TYPES,
-            Isa::Cuda => cuda::TYPES,
-            _ => return None,
-        };
-        match ty.element {
-            _ if ty.lanes != self.lanes() => None,
-            ElementType::F32 => Some(floats),
-            ElementType::I32 => Some(integers),
-            ElementType::Bool => Some(masks),
-            _ => None,
-        }
+        let position = [F32, I32, Bool].iter().position(|&element| element == ty.element)?;
+        self.types.get(position).copied().filter(|_| ty.lanes == self.lanes)
     }
 
     /// How to write an operation. None if the instruction set does not have it for these types.
     pub fn entry(self, signature: &Signature) -> Option<Entry> {
         self.type_name(signature.operand).and(self.type_name(signature.result))?;
-        if !signature.is_vector() {
-            let own = match self {
-                Isa::Cuda => cuda::entry(signature),
-                _ => self.is_cortex_m().then(|| dsp::entry(signature)).flatten(),
-            };
-            return own.or_else(|| scalar::entry(self, signature));
-        }
-        match self {
-            Isa::Avx512Vnni | Isa::AvxVnni | Isa::NeonDot if signature.operation != Operation::Dot => {
-                self.base().entry(signature)
-            }
-            Isa::Avx512Vnni => Some(Entry::intrinsics("_mm512_dpbusd_epi32($2, $0, $1)")),
-            Isa::AvxVnni => Some(Entry::intrinsics("_mm256_dpbusd_avx_epi32($2, $0, $1)")),
-            Isa::NeonDot => Some(neon::dot_product(signature)),
-            Isa::Avx512 => avx512::entry(signature),
-            Isa::Avx2 => avx2::entry(signature),
-            Isa::Neon => neon::entry(signature),
-            Isa::WasmSimd => wasm::entry(signature),
-            Isa::Helium => helium::entry(signature),
-            Isa::Cuda => cuda::entry(signature),
-            Isa::Portable | Isa::HeliumLoops | Isa::Dsp => None,
+        match (signature.operation, signature.result.element) {
+            _ if !signature.is_vector() => (self.scalars)(signature).or_else(|| portable::entry(&self, signature)),
+            (Operation::MulAdd, sum @ F32) | (Operation::Dot, sum @ I32) => Some(self.multiply(sum)?.entry?(signature)),
+            _ => (self.vectors)(signature),
         }
     }
 }

@@ -1,12 +1,23 @@
 //! A thread of a GPU computes with scalars. Its one vector is four floats that one instruction loads.
 
-use super::{Entry, Form, Signature, Spelling};
+use super::portable::HOST;
+use super::{Class, Entry, Form, Multiply, Record, Signature, Spelling};
 use crate::Operation;
 use modelc_ir::ElementType;
 
-pub(super) const TYPES: [Spelling; 3] = [Spelling::same("float4"), Spelling::same("int4"), Spelling::same("int4")];
+pub(super) const CUDA: Record = Record {
+    name: "cuda",
+    target: "cuda",
+    class: Class::Gpu,
+    lanes: 4,
+    multiplies: &[Multiply::fused(1, None)],
+    types: &[Spelling::same("float4"), Spelling::same("int4"), Spelling::same("int4")],
+    vectors: entry,
+    scalars: entry,
+    ..HOST
+};
 
-pub(super) fn entry(signature: &Signature) -> Option<Entry> {
+fn entry(signature: &Signature) -> Option<Entry> {
     Some(Entry::same(match signature.operation {
         Operation::Barrier => Form::call("__syncthreads()"),
         _ if !signature.is_vector() || signature.stored != ElementType::F32 => return None,

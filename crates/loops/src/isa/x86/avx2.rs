@@ -1,11 +1,9 @@
 //! AVX2 with FMA: eight lanes, and masks in float registers.
 
-use super::entry::{LOAD, MUL_FRACTION, STORE, placeholders};
-use super::{Entry, Form, Signature, Spelling};
 use crate::Operation::*;
+use crate::isa::entry::{LOAD, MUL_FRACTION, STORE, placeholders};
+use crate::isa::{Entry, Form, Signature};
 use modelc_ir::ElementType::*;
-
-pub(super) const TYPES: [Spelling; 3] = [Spelling::same("__m256"), Spelling::same("__m256i"), Spelling::same("__m256")];
 
 pub(super) fn entry(signature: &Signature) -> Option<Entry> {
     let Signature { operation, stored, number, .. } = *signature;
@@ -17,7 +15,6 @@ pub(super) fn entry(signature: &Signature) -> Option<Entry> {
         (Sub, F32) => call("_mm256_sub_ps($0, $1)"),
         (Mul, F32) => call("_mm256_mul_ps($0, $1)"),
         (Div, F32) => call("_mm256_div_ps($0, $1)"),
-        (MulAdd, F32) => call("_mm256_fmadd_ps($0, $1, $2)"),
         (Neg, F32) => unary("neg", "_mm256_xor_ps(a, _mm256_castsi256_ps(_mm256_set1_epi32(-0x7fffffff - 1)))"),
         (Abs, F32) => unary("abs", "_mm256_and_ps(a, _mm256_castsi256_ps(_mm256_set1_epi32(0x7fffffff)))"),
         (Sqrt, F32) => call("_mm256_sqrt_ps($0)"),
@@ -57,7 +54,6 @@ pub(super) fn entry(signature: &Signature) -> Option<Entry> {
         (MulFraction, I32) => mul_fraction(signature),
         (EvenBytes, I32) => unary("even_bytes", "_mm256_srai_epi16::<8>(_mm256_slli_epi16::<8>(a))"),
         (OddBytes, I32) => call("_mm256_srai_epi16::<8>($0)"),
-        (Dot, I32) => Entry::x86_dot(signature, "_mm256", "ymm"),
         (Eq, I32) => call("_mm256_castsi256_ps(_mm256_cmpeq_epi32($0, $1))"),
         (Lt, I32) => call("_mm256_castsi256_ps(_mm256_cmpgt_epi32($1, $0))"),
         (Select, I32) => {
@@ -85,7 +81,7 @@ pub(super) fn entry(signature: &Signature) -> Option<Entry> {
         }
         (Load, I32) if matches!(stored, I8 | U8) => load_bytes(signature),
         (Store, I32) if matches!(stored, I8 | U8) => store_bytes(signature),
-        (LoadAs(_) | LoadNibbles, F32) => return super::widening::x86(signature, "_mm256", 256),
+        (LoadAs(_) | LoadNibbles, F32) => return super::load_narrow(signature, "_mm256", 256),
         (LoadWords, I32) => Entry::words(signature, "return _mm256_loadu_si256((const __m256i *)&from[at]);"),
         (StoreWords, I32) => Entry::words(signature, "_mm256_storeu_si256((__m256i *)&to[at], v);"),
         (LoadFirst, F32) => load_first(signature),

@@ -1,20 +1,21 @@
 //! Operations on scalars, which every instruction set has.
 
-use super::entry::{LOAD, MUL_FRACTION, placeholders};
-use super::{Entry, Form, Isa, Precedence, Signature, Spelling};
+use crate::isa::entry::{LOAD, MUL_FRACTION, placeholders};
+use crate::isa::widening::{self, F16_BITS, F16_REBIAS, READ};
+use crate::isa::{Class, Entry, Form, Precedence, Record, Signature, Spelling};
 use crate::{LibraryFunction, Operation};
 use Operation::*;
 use modelc_ir::ElementType::{self, *};
 
-pub(super) fn entry(isa: Isa, signature: &Signature) -> Option<Entry> {
+pub(in crate::isa) fn entry(isa: &Record, signature: &Signature) -> Option<Entry> {
     let (element, result) = (signature.operand.element, signature.result.element);
     let infix = |operator| Entry::same(Form::infix(operator));
     let is_number = element.is_arithmetic();
     Some(match signature.operation {
         Load => Entry { c: Form::call("$0[$1]"), rust: Form::call("$0.get($1)") },
-        LoadAs(_) => return super::widening::scalar(signature),
+        LoadAs(_) => return load_narrow(signature),
         Store => Entry { c: Form::call("$0[$1] = $2"), rust: Form::call("$0.set($1, $2)") },
-        LoadWords | StoreWords if isa != Isa::Portable => Entry::copied_words(signature, "int32_t"),
+        LoadWords | StoreWords if isa.class != Class::Any => Entry::copied_words(signature, "int32_t"),
         MulFraction if element == I32 => {
             let c = "return (int32_t)(((int64_t)a * b + (INT32_C(1) << 30)) >> 31);";
             let rust = "((i64::from(a) * i64::from(b) + (1 << 30)) >> 31) as i32";
@@ -93,7 +94,7 @@ fn integer(signature: &Signature) -> Option<Entry> {
     })
 }
 
-fn float(isa: Isa, signature: &Signature) -> Option<Entry> {
+fn float(isa: &Record, signature: &Signature) -> Option<Entry> {
     let suffix = if signature.result.element == F32 { "f" } else { "" };
     let libm = |name: &str, operands| {
         let name = format!("{name}{suffix}");
@@ -145,19 +146,39 @@ fn bitcast(signature: &Signature) -> Entry {
 }
 
 /// The address may lie outside the buffer, so it is computed as a number.
-fn prefetch(isa: Isa, signature: &Signature) -> Entry {
+fn prefetch(isa: &Record, signature: &Signature) -> Entry {
     let c = "#ifdef __GNUC__\n\
              __builtin_prefetch((const void *)((uintptr_t)from + (uintptr_t)at * sizeof *from));\n\
              #else\n\
              (void)from, (void)at;\n\
              #endif";
-    let rust = match isa.base() {
-        Isa::Avx512 | Isa::Avx2 => "unsafe { _mm_prefetch::<_MM_HINT_T0>(from.address(at)) }",
-        Isa::Neon => {
-            "let address = from.address(at);\n\
-             unsafe { core::arch::asm!(\"prfm pldl1keep, [{}]\", in(reg) address, options(nostack, readonly)) }"
-        }
-        _ => "let _ = (from, at);",
+    Entry::helpers(signature, "prefetch", LOAD, c, isa.architecture.rust_prefetch)
+}
+
+/// A program that is linked with `-ffast-math` takes a subnormal factor for zero.
+const F16_WITHOUT_SUBNORMALS: &str = "#ifdef @FAST_MATH\n\
+    if (!(both.bits & 0xf800000u)) return (float)(both.bits & 0x7fe000u) * (both.bits >> 31 ? -1 : 1) / 137438953472.0f;\n\
+    #endif";
+
+fn load_narrow(signature: &Signature) -> Option<Entry> {
+    let c = |bits: &str, value: &str| {
+        format!("union {{ uint32_t bits; float value; }} both;\nboth.bits = {bits};\n{value}")
     };
-    Entry::helpers(signature, "prefetch", LOAD, c, rust)
+    match signature.operation {
+        LoadAs(F32) => widening::helper(signature, "*(const @f32 *)&from[at]", READ),
+        LoadAs(BF16) => widening::helper(
+            signature,
+            &c("(uint32_t)*(const @u16 *)&from[at] << 16", "both.value"),
+            &format!("let bits: u16 = {READ};\nf32::from_bits(u32::from(bits) << 16)"),
+        ),
+        LoadAs(F16) => widening::helper(
+            signature,
+            &c(
+                &format!("((uint32_t)*(const @i16 *)&from[at] << 13) & {F16_BITS}u"),
+                &format!("{F16_WITHOUT_SUBNORMALS}\nboth.value * {F16_REBIAS}f"),
+            ),
+            &format!("let bits: i16 = {READ};\nf32::from_bits(((bits as u32) << 13) & {F16_BITS}) * {F16_REBIAS}"),
+        ),
+        _ => None,
+    }
 }

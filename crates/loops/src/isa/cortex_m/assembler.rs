@@ -1,37 +1,22 @@
-//! The inner loops of integer products on Cortex-M, in assembly.
+//! What writes the inner loops of integer products on Cortex-M, in assembly.
 //!
 //! They need every register. Given C, gcc 12 spills so much that they take twice the instructions on a Cortex-M4 and
 //! three times on an M55, and Rust has no other way to Helium. Each gets its left operand in `r0`, its weights in
 //! `r1`, and the place for its sums in `r2`.
 
-pub(super) mod dsp;
-pub(super) mod helium;
-
-use super::tile::Tile;
-
-/// A row of tiles.
-pub(super) struct Tiles {
-    pub tile: Tile,
-    pub count: usize,
-    /// The dot products to each sum, and how many of them are written out.
-    pub steps: usize,
-    pub most_unrolled: usize,
-    /// In bytes: from a pixel's patch to the next one's, and from its sums to the next one's.
-    pub patch_pitch: usize,
-    pub sums_pitch: usize,
-}
+use crate::isa::Tiles;
 
 #[derive(Default)]
-struct Assembler {
-    lines: Vec<String>,
+pub(super) struct Assembler {
+    pub lines: Vec<String>,
 }
 
 impl Assembler {
-    fn line(&mut self, line: impl Into<String>) {
+    pub fn line(&mut self, line: impl Into<String>) {
         self.lines.push(line.into());
     }
 
-    fn set(&mut self, register: &str, value: usize) {
+    pub fn set(&mut self, register: &str, value: usize) {
         self.line(format!("movw {register}, #{}", value & 0xffff));
         if value > 0xffff {
             self.line(format!("movt {register}, #{}", value >> 16));
@@ -39,7 +24,7 @@ impl Assembler {
     }
 
     /// Leaves the flags alone. A long way takes `r12`.
-    fn add(&mut self, to: &str, from: &str, by: isize) {
+    pub fn add(&mut self, to: &str, from: &str, by: isize) {
         let (verb, size) = (if by < 0 { "sub" } else { "add" }, by.unsigned_abs());
         match size {
             0 if to == from => {}
@@ -56,7 +41,7 @@ impl Assembler {
 impl Tiles {
     /// The steps that come before the loop, of which the first starts the sums if there is one; then the loop's trips, and the steps
     /// of each.
-    fn unrolling(&self) -> (usize, usize, usize) {
+    pub(super) fn unrolling(&self) -> (usize, usize, usize) {
         if self.steps <= self.most_unrolled {
             return (self.steps, 0, 0);
         }

@@ -1,11 +1,10 @@
-//! WebAssembly's 128-bit SIMD: four lanes, one type for all vectors, and no fused multiply-add.
+//! WebAssembly's operations on vectors.
 
-use super::entry::{DOT, LOAD, MUL_FRACTION, STORE, immediates_last};
-use super::{Entry, Form, Signature, Spelling};
 use crate::Operation::*;
+use crate::isa::entry::{DOT, LOAD, MUL_FRACTION, STORE, immediates_last};
+use crate::isa::widening::{self, F16_BITS, F16_REBIAS, READ, nibble_masks};
+use crate::isa::{Entry, Form, Signature};
 use modelc_ir::ElementType::*;
-
-pub(super) const TYPES: [Spelling; 3] = [Spelling { c: "v128_t", rust: "v128" }; 3];
 
 /// One intrinsic, as Rust writes it. Its name in C has a prefix.
 fn call(rust: &str) -> Entry {
@@ -66,10 +65,6 @@ pub(super) fn entry(signature: &Signature) -> Option<Entry> {
         (MulFraction, I32) => mul_fraction(signature),
         (EvenBytes, I32) => nested("i16x8_shr(i16x8_shl($0, 8), 8)"),
         (OddBytes, I32) => call("i16x8_shr($0, 8)"),
-        (Dot, I32) => {
-            let Entry { c, rust } = nested("i32x4_add(total, i32x4_dot_i16x8(a, b))");
-            Entry::helpers(signature, "dot", DOT, format!("return {};", c.text), rust.text)
-        }
         (Convert, I32) => call("f32x4_convert_i32x4($0)"),
         (And, I32 | Bool) => call("v128_and($0, $1)"),
         (Or, I32 | Bool) => call("v128_or($0, $1)"),
@@ -80,13 +75,18 @@ pub(super) fn entry(signature: &Signature) -> Option<Entry> {
         (Store, F32 | I32) if stored == element => Entry::store(signature, Form::call("wasm_v128_store(&$0[$1], $2)")),
         (Load, I32) if matches!(stored, I8 | U8) => load_bytes(signature),
         (Store, I32) if matches!(stored, I8 | U8) => store_bytes(signature),
-        (LoadAs(_) | LoadNibbles, F32) => return super::widening::wasm(signature),
+        (LoadAs(_) | LoadNibbles, F32) => return load_narrow(signature),
         (LoadWords, I32) => Entry::words(signature, "return wasm_v128_load(&from[at]);"),
         (StoreWords, I32) => Entry::words(signature, "wasm_v128_store(&to[at], v);"),
         (LoadFirst, F32) => load_first(signature),
         (StoreFirst, F32) => store_first(signature),
         _ => return None,
     })
+}
+
+pub(super) fn dot(signature: &Signature) -> Entry {
+    let Entry { c, rust } = nested("i32x4_add(total, i32x4_dot_i16x8(a, b))");
+    Entry::helpers(signature, "dot", DOT, format!("return {};", c.text), rust.text)
 }
 
 /// No instruction shifts lanes by different amounts.
@@ -139,4 +139,37 @@ fn store_first(signature: &Signature) -> Entry {
         rust += &format!("\nto.set({lane}, f32x4_extract_lane::<{lane}>(v));");
     }
     Entry::helpers(signature, &format!("store_first{count}"), STORE, c, rust)
+}
+
+fn load_narrow(signature: &Signature) -> Option<Entry> {
+    match signature.operation {
+        LoadAs(F32) => widening::helper(signature, "wasm_v128_load(&from[at])", READ),
+        LoadAs(F16) => widening::helper(
+            signature,
+            &format!(
+                "v128_t bits = wasm_i32x4_shl(wasm_i32x4_load16x4(&from[at]), 13);\n\
+                 wasm_f32x4_mul(wasm_v128_and(bits, wasm_u32x4_splat({F16_BITS}u)), wasm_f32x4_splat({F16_REBIAS}f))"
+            ),
+            &format!(
+                "let bits = i32x4_shl(i32x4_extend_low_i16x8(u64x2_splat({READ})), 13);\n\
+                 f32x4_mul(v128_and(bits, u32x4_splat({F16_BITS})), f32x4_splat({F16_REBIAS}))"
+            ),
+        ),
+        LoadAs(BF16) => widening::helper(
+            signature,
+            "wasm_i32x4_shl(wasm_u32x4_load16x4(&from[at]), 16)",
+            &format!("i32x4_shl(u32x4_extend_low_u16x8(u64x2_splat({READ})), 16)"),
+        ),
+        LoadNibbles => {
+            let masks = nibble_masks(4);
+            widening::helper(
+                signature,
+                &format!(
+                    "wasm_f32x4_convert_i32x4(wasm_v128_and(wasm_v128_load64_splat(&from[at]), wasm_i32x4_make({masks})))"
+                ),
+                &format!("f32x4_convert_i32x4(v128_and(u64x2_splat({READ}), i32x4({masks})))"),
+            )
+        }
+        _ => None,
+    }
 }

@@ -1,13 +1,14 @@
 //! Tiles of two pixels by two channels, or one by four, with `smlad`. The sums are in `r4` to `r7`.
 
-use super::{Assembler, Tiles};
+use super::assembler::Assembler;
+use crate::isa::Tiles;
 
 /// The bytes of a patch, and of a panel, that a step reads.
 const PATCH_STEP: usize = 8;
 const PANEL_STEP: usize = 16;
 
-pub(in crate::integer) fn product(tiles: &Tiles) -> Vec<String> {
-    let (mut a, pixels) = (Assembler::default(), tiles.tile.pixels);
+pub(super) fn product(tiles: &Tiles) -> Vec<String> {
+    let (mut a, pixels) = (Assembler::default(), tiles.pixels);
     let (first, trips, by) = tiles.unrolling();
     let step = if pixels == 2 { two_by_two } else { one_by_four };
     a.line("push {r4-r11, lr}");

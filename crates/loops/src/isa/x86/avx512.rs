@@ -1,12 +1,9 @@
 //! AVX-512F and BW: sixteen lanes, and masks in registers of their own.
 
-use super::entry::{LOAD, MUL_FRACTION, STORE, placeholders};
-use super::{Entry, Form, Signature, Spelling};
 use crate::Operation::*;
+use crate::isa::entry::{LOAD, MUL_FRACTION, STORE, placeholders};
+use crate::isa::{Entry, Form, Signature};
 use modelc_ir::ElementType::*;
-
-pub(super) const TYPES: [Spelling; 3] =
-    [Spelling::same("__m512"), Spelling::same("__m512i"), Spelling::same("__mmask16")];
 
 pub(super) fn entry(signature: &Signature) -> Option<Entry> {
     let Signature { operation, stored, number, .. } = *signature;
@@ -18,7 +15,6 @@ pub(super) fn entry(signature: &Signature) -> Option<Entry> {
         (Sub, F32) => call("_mm512_sub_ps($0, $1)"),
         (Mul, F32) => call("_mm512_mul_ps($0, $1)"),
         (Div, F32) => call("_mm512_div_ps($0, $1)"),
-        (MulAdd, F32) => call("_mm512_fmadd_ps($0, $1, $2)"),
         (Neg, F32) => unary(
             "neg",
             "_mm512_castsi512_ps(_mm512_xor_si512(_mm512_castps_si512(a), _mm512_set1_epi32(-0x7fffffff - 1)))",
@@ -66,7 +62,6 @@ pub(super) fn entry(signature: &Signature) -> Option<Entry> {
         (MulFraction, I32) => mul_fraction(signature),
         (EvenBytes, I32) => unary("even_bytes", "_mm512_srai_epi16::<8>(_mm512_slli_epi16::<8>(a))"),
         (OddBytes, I32) => call("_mm512_srai_epi16::<8>($0)"),
-        (Dot, I32) => Entry::x86_dot(signature, "_mm512", "zmm"),
         (Eq, I32) => call("_mm512_cmpeq_epi32_mask($0, $1)"),
         (Lt, I32) => call("_mm512_cmpgt_epi32_mask($1, $0)"),
         (Select, I32) => call("_mm512_mask_blend_epi32($0, $2, $1)"),
@@ -99,7 +94,7 @@ pub(super) fn entry(signature: &Signature) -> Option<Entry> {
             "_mm_storeu_si128((__m128i *)&to[at], _mm512_cvtepi32_epi8(v));",
             "unsafe { to.write(at, _mm512_cvtepi32_epi8(v)) }",
         ),
-        (LoadAs(_) | LoadNibbles, F32) => return super::widening::x86(signature, "_mm512", 512),
+        (LoadAs(_) | LoadNibbles, F32) => return super::load_narrow(signature, "_mm512", 512),
         (LoadFirst, F32) => {
             let mask = (1u32 << number) - 1;
             let body = format!("unsafe {{ _mm512_maskz_loadu_ps({mask:#x}, from.span(at, {number})) }}");

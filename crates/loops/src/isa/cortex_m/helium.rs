@@ -2,13 +2,11 @@
 //!
 //! Rust has neither its intrinsics nor its registers, so this table is for C alone.
 
-use super::entry::{LOAD, STORE};
-use super::{Entry, Form, Precedence, Signature, Spelling};
 use crate::Operation::*;
+use crate::isa::entry::{LOAD, STORE};
+use crate::isa::widening::{self, nibble_masks};
+use crate::isa::{Entry, Form, Precedence, Signature};
 use modelc_ir::ElementType::*;
-
-pub(super) const TYPES: [Spelling; 3] =
-    [Spelling::same("float32x4_t"), Spelling::same("int32x4_t"), Spelling::same("mve_pred16_t")];
 
 pub(super) fn entry(signature: &Signature) -> Option<Entry> {
     let Signature { operation, stored, number, .. } = *signature;
@@ -43,7 +41,6 @@ pub(super) fn entry(signature: &Signature) -> Option<Entry> {
             let root = |n| format!("__asm__(\"vsqrt.f32 %0, %1\" : \"=t\"(root) : \"t\"(a[{n}]));\na[{n}] = root;\n");
             helper("sqrt", &["a"], format!("float root;\n{}return a;", [0, 1, 2, 3].map(root).concat()))
         }
-        (MulAdd, F32) => call("vfmaq_f32($2, $0, $1)"),
         (Abs, F32) => call("vabsq_f32($0)"),
         (Floor, F32) => call("vrndmq_f32($0)"),
         (Ceil, F32) => call("vrndpq_f32($0)"),
@@ -86,7 +83,7 @@ pub(super) fn entry(signature: &Signature) -> Option<Entry> {
             let store = |n| format!("to[at + {n}] = (@{stored})vgetq_lane_{lane}(v, {n});\n");
             helper(&format!("store_first{number}_{stored}_from"), STORE, (0..number).map(store).collect())
         }
-        (LoadAs(_) | LoadNibbles, F32) => return super::widening::helium(signature),
+        (LoadAs(_) | LoadNibbles, F32) => return load_narrow(signature),
         (LoadWords, I32) => {
             let body = "return vreinterpretq_s32_s8(vldrbq_s8((const int8_t *)&from[at]));";
             helper(&format!("load_{stored}_into"), LOAD, body.into())
@@ -98,4 +95,24 @@ pub(super) fn entry(signature: &Signature) -> Option<Entry> {
         ),
         _ => return None,
     })
+}
+
+fn load_narrow(signature: &Signature) -> Option<Entry> {
+    let halves = "vldrhq_u32((const uint16_t *)&from[at])";
+    let c = match signature.operation {
+        LoadAs(F32) => "vldrwq_f32((const float *)&from[at])".into(),
+        // GNU's assembler 2.40 encodes this wrongly for the upper four registers.
+        LoadAs(F16) => format!(
+            "register float32x4_t v __asm__(\"q0\") = vreinterpretq_f32_u32({halves});\n\
+             __asm__(\"vcvtb.f32.f16 q0, q0\" : \"+w\"(v));\nv"
+        ),
+        LoadAs(BF16) => format!("vreinterpretq_f32_u32(vshlq_n_u32({halves}, 16))"),
+        LoadNibbles => format!(
+            "const uint32x4_t masks = {{{}}};\nuint64_t words;\n__builtin_memcpy(&words, &from[at], sizeof words);\n\
+             vcvtq_f32_u32(vandq_u32(vcreateq_u32(words, words), masks))",
+            nibble_masks(4)
+        ),
+        _ => return None,
+    };
+    widening::helper(signature, &c, "")
 }

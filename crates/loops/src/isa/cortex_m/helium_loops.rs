@@ -1,16 +1,16 @@
 //! Products with `vmladav`, which sums sixteen bytes into an even core register, and depthwise sums in vectors.
 
-use super::{Assembler, Tiles};
+use super::assembler::Assembler;
+use crate::isa::{DepthwiseLoop, Tiles};
 
 const CHUNK: usize = 16;
 const PANEL_STEP: usize = 4 * CHUNK;
-/// How far from its base register a load of bytes reaches.
-pub(in crate::integer) const REACH: usize = 127;
+const REACH: usize = 127;
 /// Two of the eight registers hold the operands.
-pub(in crate::integer) const MOST_DEPTHWISE_PIXELS: usize = 6;
+pub(super) const DEPTHWISE: DepthwiseLoop = DepthwiseLoop { reach: REACH, most_pixels: 6, lines: depthwise };
 
-pub(in crate::integer) fn product(tiles: &Tiles) -> Vec<String> {
-    let (mut a, pixels, columns) = (Assembler::default(), tiles.tile.pixels, tiles.tile.columns);
+pub(super) fn product(tiles: &Tiles) -> Vec<String> {
+    let (mut a, pixels, columns) = (Assembler::default(), tiles.pixels, tiles.columns);
     let (first, trips, by) = tiles.unrolling();
     let patches = &["r3", "r5", "r7"][..pixels];
     let sum = |pixel: usize, column: usize| format!("r{}", 2 * (pixel * columns + column));
@@ -74,9 +74,7 @@ pub(in crate::integer) fn product(tiles: &Tiles) -> Vec<String> {
     a.lines
 }
 
-/// Four channels of a row of `pixels`, `width` at a time. `taps` are the offsets that the first pixel reads, and the
-/// next pixel's are `apart` further on.
-pub(in crate::integer) fn depthwise(taps: &[usize], apart: usize, pixels: usize, width: usize) -> Vec<String> {
+fn depthwise(taps: &[usize], apart: usize, pixels: usize, width: usize) -> Vec<String> {
     let mut a = Assembler::default();
     // `r0` follows the loads, which go back and forth over a tile so that each is within reach of the last.
     let tile = |a: &mut Assembler, width: usize| {

@@ -1,14 +1,12 @@
-//! NEON on AArch64: four lanes.
+//! NEON's operations on vectors.
 //!
 //! C moves vectors with `memcpy`, because GCC applies the aliasing rules of their lanes to `vld1q` and `vst1q`.
 
-use super::entry::{DOT, LOAD, STORE, immediates_last};
-use super::{Entry, Form, Signature, Spelling};
 use crate::Operation::*;
+use crate::isa::entry::{DOT, LOAD, STORE, immediates_last};
+use crate::isa::widening::{self, READ};
+use crate::isa::{Entry, Form, Signature};
 use modelc_ir::ElementType::*;
-
-pub(super) const TYPES: [Spelling; 3] =
-    [Spelling::same("float32x4_t"), Spelling::same("int32x4_t"), Spelling::same("uint32x4_t")];
 
 pub(super) fn entry(signature: &Signature) -> Option<Entry> {
     let Signature { operation, stored, number, .. } = *signature;
@@ -46,7 +44,6 @@ pub(super) fn entry(signature: &Signature) -> Option<Entry> {
         }
 
         (Div, F32) => call("vdivq_f32($0, $1)"),
-        (MulAdd, F32) => call("vfmaq_f32($2, $0, $1)"),
         (Abs, F32) => call("vabsq_f32($0)"),
         (Sqrt, F32) => call("vsqrtq_f32($0)"),
         (Floor, F32) => call("vrndmq_f32($0)"),
@@ -68,7 +65,6 @@ pub(super) fn entry(signature: &Signature) -> Option<Entry> {
         (Shr, I32) => call(&format!("vshrq_n_s32::<{number}>($0)")),
         (ShrLanes, I32) => call("vshlq_s32($0, vnegq_s32($1))"),
         (MulFraction, I32) => call("vqrdmulhq_s32($0, $1)"),
-        (Dot, I32) => dot_without_extension(signature),
         (Convert, I32) => call("vcvtq_f32_s32($0)"),
         (Bitcast, I32) => call("vreinterpretq_f32_s32($0)"),
 
@@ -81,7 +77,7 @@ pub(super) fn entry(signature: &Signature) -> Option<Entry> {
         }
         (Load, I32) if matches!(stored, I8 | U8) => load_bytes(signature),
         (Store, I32) if matches!(stored, I8 | U8) => store_bytes(signature),
-        (LoadAs(_) | LoadNibbles, F32) => return super::widening::neon(signature),
+        (LoadAs(_) | LoadNibbles, F32) => return load_narrow(signature),
         (LoadWords | StoreWords, I32) => Entry::copied_words(signature, vector),
         (LoadFirst, F32) => load_first(signature),
         (StoreFirst, F32) => store_first(signature),
@@ -97,7 +93,7 @@ fn wrapping(signature: &Signature, verb: &str) -> Entry {
 }
 
 /// Products are widened before any two are added, because twice -128 times -128 does not fit 16 bits.
-fn dot_without_extension(signature: &Signature) -> Entry {
+pub(super) fn dot_without_extension(signature: &Signature) -> Entry {
     let values = [("left", "vreinterpretq_s8_s32(a)"), ("right", "vreinterpretq_s8_s32(b)")];
     let low = "vpaddlq_s16(vmull_s8(vget_low_s8(left), vget_low_s8(right)))";
     let sums = format!("vreinterpretq_u32_s32(vpaddq_s32({low}, vpaddlq_s16(vmull_high_s8(left, right))))");
@@ -166,4 +162,32 @@ fn store_first(signature: &Signature) -> Entry {
         rust += &format!("\nto.set({lane}, vgetq_lane_f32::<{lane}>(v));");
     }
     Entry::helpers(signature, &format!("store_first{count}"), STORE, c, rust)
+}
+
+fn load_narrow(signature: &Signature) -> Option<Entry> {
+    let c = |ty: &str, value: &str| format!("{ty} bits;\n__builtin_memcpy(&bits, &from[at], sizeof bits);\n{value}");
+    match signature.operation {
+        LoadAs(F32) => widening::helper(signature, &c("float32x4_t", "bits"), READ),
+        // Rust's intrinsic for it is newer than the oldest compiler that the code must suit.
+        LoadAs(F16) => widening::helper(
+            signature,
+            &c("float16x4_t", "vcvt_f32_f16(bits)"),
+            &format!(
+                "let (bits, wide): (uint16x4_t, float32x4_t);\nbits = {READ};\n\
+                 unsafe {{ core::arch::asm!(\"fcvtl {{:v}}.4s, {{:v}}.4h\", lateout(vreg) wide, in(vreg) bits, options(pure, nomem, nostack)) }};\n\
+                 wide"
+            ),
+        ),
+        LoadAs(BF16) => widening::helper(
+            signature,
+            &c("uint16x4_t", "vreinterpretq_f32_u32(vshll_n_u16(bits, 16))"),
+            &format!("vreinterpretq_f32_u32(vshll_n_u16::<16>({READ}))"),
+        ),
+        LoadNibbles => {
+            let masks = "vcombine_u32(vdup_n_u32(0xf), vdup_n_u32(0xf0))";
+            let value = format!("vcvtq_f32_u32(vandq_u32(vreinterpretq_u32_u64(vdupq_n_u64(bits)), {masks}))");
+            widening::helper(signature, &c("uint64_t", &value), &format!("let bits = {READ};\n{value}"))
+        }
+        _ => None,
+    }
 }

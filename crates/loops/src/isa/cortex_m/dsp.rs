@@ -2,9 +2,9 @@
 //!
 //! It is written in assembly: compilers differ in their intrinsics, and Rust's are not stable.
 
-use super::entry::DOT;
-use super::{Entry, Signature};
 use crate::Operation::*;
+use crate::isa::entry::DOT;
+use crate::isa::{Entry, Signature};
 use modelc_ir::ElementType::I32;
 
 pub(super) fn entry(signature: &Signature) -> Option<Entry> {

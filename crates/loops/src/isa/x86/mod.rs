@@ -1,0 +1,141 @@
+//! x86-64: AVX2 and AVX-512, and VNNI on top of each. A run asks the processor which it has.
+
+mod avx2;
+mod avx512;
+
+use super::entry::DOT;
+use super::portable::HOST;
+use super::widening::{self, READ, nibble_masks};
+use super::{Architecture, Entry, Isa, Multiply, Record, Signature, Spelling};
+use crate::Operation::{LoadAs, LoadNibbles};
+use modelc_ir::ElementType::{BF16, F16, F32, I8, I16, U8};
+
+macro_rules! has {
+    ($($feature:tt),*) => {
+        || {
+            #[cfg(target_arch = "x86_64")]
+            return $(std::arch::is_x86_feature_detected!($feature))&&*;
+            #[cfg(not(target_arch = "x86_64"))]
+            false
+        }
+    };
+}
+
+const X86_64: Architecture = Architecture {
+    c_condition: |_| "defined(__x86_64__) && defined(__SSE2__)",
+    headers: &["cpuid.h", "immintrin.h"],
+    c_detection: include_str!("detection.c.in"),
+    c_after_run: "#if defined({{NET_}}HAS_AVX2) || defined({{NET_}}HAS_AVX512)\n    \
+                  if (frame.isa <= {{count}}) {{net_}}leave_avx();\n#endif",
+    // The soft-float targets of kernels may touch no vector register.
+    rust_condition: Some(|build| match build.no_std {
+        true => r#"all(target_arch = "x86_64", target_feature = "sse2")"#,
+        false => r#"target_arch = "x86_64""#,
+    }),
+    rust_intrinsics: Some("x86_64"),
+    rust_detection: "std::is_x86_feature_detected",
+    rust_prefetch: "unsafe { _mm_prefetch::<_MM_HINT_T0>(from.address(at)) }",
+    cargo: Some(("x86_64", "sse2")),
+};
+
+const FMA_256: Multiply = Multiply::fused(8, Some(|_| Entry::intrinsics("_mm256_fmadd_ps($0, $1, $2)")));
+const FMA_512: Multiply = Multiply::fused(16, Some(|_| Entry::intrinsics("_mm512_fmadd_ps($0, $1, $2)")));
+const VNNI_COMPILERS: Option<&str> = Some("__GNUC__ >= 12 || defined(__clang__) && __clang_major__ >= 13");
+
+pub(super) const AVX2: Record = Record {
+    name: "avx2",
+    target: "avx2",
+    lanes: 8,
+    multiplies: &[FMA_256, pairs(8, |signature| dot_of_pairs(signature, "_mm256", "ymm"))],
+    types: &[Spelling::same("__m256"), Spelling::same("__m256i"), Spelling::same("__m256")],
+    vectors: avx2::entry,
+    architecture: &X86_64,
+    features: Some(Spelling::same("avx2,fma,f16c")),
+    is_detected: true,
+    runs_here: has!("avx2", "fma", "f16c"),
+    ..HOST
+};
+
+pub(super) const AVX_VNNI: Record = Record {
+    name: "avx_vnni",
+    extends: Some(Isa::Avx2),
+    multiplies: &[FMA_256, quads(8, |_| Entry::intrinsics("_mm256_dpbusd_avx_epi32($2, $0, $1)"))],
+    features: Some(Spelling::same("avxvnni,avx2,fma,f16c")),
+    compilers: VNNI_COMPILERS,
+    ..AVX2
+};
+
+pub(super) const AVX512: Record = Record {
+    name: "avx512",
+    target: "avx512",
+    lanes: 16,
+    registers: 32,
+    multiplies: &[FMA_512, pairs(16, |signature| dot_of_pairs(signature, "_mm512", "zmm"))],
+    has_masks: true,
+    types: &[Spelling::same("__m512"), Spelling::same("__m512i"), Spelling::same("__mmask16")],
+    vectors: avx512::entry,
+    features: Some(Spelling::same("avx512f,avx512bw,avx2,fma")),
+    pragmas: "#if defined(__cplusplus) && !defined(__clang__) /* which warns of its own AVX-512 intrinsics */\n\
+              #pragma GCC diagnostic ignored \"-Wmaybe-uninitialized\"\n\
+              #pragma GCC diagnostic ignored \"-Wuninitialized\"\n#endif\n",
+    runs_here: has!("avx512f", "avx512bw"),
+    ..AVX2
+};
+
+pub(super) const AVX512_VNNI: Record = Record {
+    name: "avx512_vnni",
+    extends: Some(Isa::Avx512),
+    multiplies: &[FMA_512, quads(16, |_| Entry::intrinsics("_mm512_dpbusd_epi32($2, $0, $1)"))],
+    features: Some(Spelling::same("avx512vnni,avx512f,avx512bw,avx2,fma")),
+    compilers: VNNI_COMPILERS,
+    pragmas: "",
+    ..AVX512
+};
+
+const fn pairs(lanes: usize, entry: fn(&Signature) -> Entry) -> Multiply {
+    Multiply { instructions: 2, ..Multiply::dot([I16, I16], lanes, Some(entry)) }
+}
+
+const fn quads(lanes: usize, entry: fn(&Signature) -> Entry) -> Multiply {
+    Multiply::dot([U8, I8], lanes, Some(entry))
+}
+
+/// The empty assembly keeps compilers from regrouping a tile's sums, which makes them spill.
+fn dot_of_pairs(signature: &Signature, prefix: &str, register: &str) -> Entry {
+    let sum = format!("{prefix}_add_epi32(total, {prefix}_madd_epi16(a, b))");
+    let c = format!("total = {sum};\n__asm__(\"\" : \"+v\"(total));\nreturn total;");
+    let operands = format!("inout({register}_reg) total, options(pure, nomem, nostack, preserves_flags)");
+    let rust = format!("let mut total = {sum};\nunsafe {{ core::arch::asm!(\"/* {{}} */\", {operands}) }};\ntotal");
+    Entry::helpers(signature, "dot", DOT, c, rust)
+}
+
+/// `prefix` starts the names of intrinsics for `bits` bits.
+fn load_narrow(signature: &Signature, prefix: &str, bits: usize) -> Option<Entry> {
+    let halves = match bits {
+        256 => "_mm_loadu_si128((const __m128i *)&from[at])",
+        _ => "_mm256_loadu_si256((const __m256i *)&from[at])",
+    };
+    match signature.operation {
+        LoadAs(F32) => widening::helper(signature, &format!("{prefix}_loadu_ps((const float *)&from[at])"), READ),
+        LoadAs(F16) => {
+            widening::helper(signature, &format!("{prefix}_cvtph_ps({halves})"), &format!("{prefix}_cvtph_ps({READ})"))
+        }
+        LoadAs(BF16) => widening::helper(
+            signature,
+            &format!("{prefix}_castsi{bits}_ps({prefix}_slli_epi32({prefix}_cvtepu16_epi32({halves}), 16))"),
+            &format!("{prefix}_castsi{bits}_ps({prefix}_slli_epi32::<16>({prefix}_cvtepu16_epi32({READ})))"),
+        ),
+        LoadNibbles => {
+            // Only sixteen lanes reach the sign bit.
+            let (convert, splat) =
+                if bits == 256 { ("cvtepi32_ps", "set1_epi64x") } else { ("cvtepu32_ps", "set1_epi64") };
+            let masks = format!("{prefix}_setr_epi32({})", nibble_masks(bits / 32));
+            let value = format!("{prefix}_{convert}({prefix}_and_si{bits}({prefix}_{splat}(words), masks))");
+            let c = format!(
+                "const __m{bits}i masks = {masks};\nint64_t words;\n__builtin_memcpy(&words, &from[at], sizeof words);\n{value}"
+            );
+            widening::helper(signature, &c, &format!("let masks = {masks};\nlet words = {READ};\n{value}"))
+        }
+        _ => None,
+    }
+}
