@@ -21,10 +21,11 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 import contestants
+import peers
 import report
+from corpus import ZOO
 from report import Race, Result
 
-ZOO = Path(os.environ.get("MODELC_ZOO", "~/.cache/modelc-zoo")).expanduser()
 TOLERANCE = 1e-3
 TURN_SECONDS = 0.05
 IDLE_SECONDS = 0.15  # lets a contestant's threads stop spinning before the next one's turn
@@ -35,7 +36,7 @@ def serve(pipe: Connection, name: str, folder: Path, threads: int) -> None:
     sys.stdout.flush()
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # several runtimes chatter
     try:
-        case = contestants.peers().Case(folder)
+        case = peers.Case(folder)
         contestant = contestants.prepare(name, case, threads)
         contestant.outputs()
         error = case.error(contestant.outputs())  # the second call also shows what the first spoiled

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import ctypes
 import hashlib
-import importlib
 import json
 import os
 import re
@@ -21,6 +20,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import peers
 
 ROOT = Path(__file__).resolve().parents[1]
 WORK = ROOT / "target" / "bench"
@@ -41,12 +41,6 @@ class Contestant:
     seconds: Callable[[int], float]  # for that many inferences
     outputs: Callable[[], Sequence[Any]]  # of one more inference
     facts: dict[str, float] = field(default_factory=dict)
-
-
-def peers() -> Any:
-    """The adapters for other runtimes, which come with the zoo."""
-    sys.path.insert(0, str(ROOT.parent / "shared" / "scripts"))
-    return importlib.import_module("peers")
 
 
 def run(*command: object, cwd: Path = ROOT) -> str:
@@ -283,7 +277,7 @@ def emx(case: Any) -> Contestant:
     return from_function(library.model, [*case.inputs.values(), *outputs], outputs)
 
 
-def from_callable(infer: Callable[[], object], outputs: Callable[[], list[np.ndarray]]) -> Contestant:
+def from_callable(infer: Callable[[], object], outputs: Callable[[], Sequence[Any]]) -> Contestant:
     def seconds(calls: int) -> float:
         start = time.perf_counter()
         for _ in range(calls):
@@ -294,7 +288,7 @@ def from_callable(infer: Callable[[], object], outputs: Callable[[], list[np.nda
 
 
 def runtime(case: Any, threads: int, name: str) -> Contestant:
-    infer = peers().PEERS[name](case, threads)
+    infer = peers.PEERS[name](case, threads)
     return from_callable(infer, infer)
 
 

@@ -12,23 +12,23 @@ from __future__ import annotations
 import argparse
 import importlib
 import json
-import re
 import statistics
 import sys
-import tarfile
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import contestants
+import cortex_m
 import numpy as np
 import pages
-from compare import TURN_SECONDS, ZOO
+import peers
+from compare import TURN_SECONDS
 from contestants import MODELC, ROOT, WORK, Contestant, run
+from corpus import ZOO, baselines, tflite_suite
 from report import table
 
-SHARED = ROOT.parent / "shared"
 TINY = ["kws", "vww", "resnet8", "anomaly"]
 DOCS = ROOT / "docs"
 
@@ -42,10 +42,7 @@ class TfliteCase:
 
 
 def tflite_case(name: str) -> TfliteCase:
-    folder = WORK / "tflite" / name
-    if not folder.exists():
-        with tarfile.open(SHARED / "data" / "tflite.tar.xz") as archive:
-            archive.extractall(WORK, filter="data")
+    folder = tflite_suite() / name
     model = folder / "model.tflite"
     details = litert_interpreter(model)
     inputs, outputs = (
@@ -92,7 +89,7 @@ def host_entrants(name: str, names: list[str]) -> dict[str, Contestant]:
             if any(distance(*pair) for pair in zip(entrant.outputs(), tflite.outputs.values(), strict=True)):
                 sys.exit(f"{own} is wrong on {name}")
         return {**ours, "LiteRT": litert(tflite)}
-    case, floats = (contestants.peers().Case(ZOO / model) for model in (name, "minilm"))
+    case, floats = (peers.Case(ZOO / model) for model in (name, "minilm"))
     ours, rival = {own: contestants.prepare(own, case, 1) for own in names}, contestants.ort(case, 1)
     exact = next(iter(floats.outputs.values()))
     # Quantizing at run time amplifies rounding, so the measure is the distance from the float model.
@@ -125,22 +122,11 @@ def host(models: list[str], names: list[str], rounds: int) -> str:
     return f"{setting}\n\n{table(head, [*rows, ['geometric mean over LiteRT', '', *means]])}"
 
 
-def baselines() -> dict[str, dict[str, int]]:
-    """CMSIS-NN's figures, from the table that comes with the models."""
-    text = (SHARED / "data" / "README.md").read_text()
-    rows = re.findall(r"^\| (\w+) \| [\d.]+ M \| ([\d,]+) \| ([\d,]+) \| ([\d,]+) \|", text, re.MULTILINE)
-    return {
-        name: dict(zip(("m4", "m55", "code"), (int(number.replace(",", "")) for number in numbers), strict=True))
-        for name, *numbers in rows
-    }
-
-
 def on_board(case: TfliteCase, cpu: str, optimize: str) -> dict[str, int]:
     """Built and counted as the baselines were; the stack comes from `modelc bench`."""
-    sys.path.insert(0, str(SHARED / "scripts"))
     source, options = WORK / f"{case.folder.name}-{cpu}-{optimize}" / "net.c", ["--optimize", optimize]
     contestants.build(case, source, "--no-std", "--target", f"cortex-{cpu}", *options)
-    figures: dict[str, int] = importlib.import_module("cortex_m").measure(cpu, source, case.folder)
+    figures: dict[str, int] = cortex_m.measure(cpu, source, case.folder)
     if not figures["exact"]:
         sys.exit(f"{source} is wrong")
     bench = run(MODELC, "bench", case.model, "--board", f"cortex-{cpu}", "--lang", "c", "--json", *options)
@@ -153,10 +139,13 @@ def boards() -> str:
         rows, leads = [], []
         for case in cases:
             ours, cmsis = on_board(case, cpu, optimize), theirs[case.folder.name]
-            leads.append(cmsis[cpu] / ours["instructions"])
-            code = f"{ours['code_bytes']:,}" + (f" (CMSIS-NN {cmsis['code']:,})" if optimize == "size" else "")
+            count = cmsis[f"cmsis_{cpu}_instructions"]
+            leads.append(count / ours["instructions"])
+            code = f"{ours['code_bytes']:,}" + (
+                f" (CMSIS-NN {cmsis['cmsis_m4_code_bytes']:,})" if optimize == "size" else ""
+            )
             constants = f"{ours['constant_bytes']:,} ({ours['constant_bytes'] / case.model.stat().st_size:.2f})"
-            counts = [f"{cmsis[cpu]:,}", f"{ours['instructions']:,}", f"**{leads[-1]:.2f}x**"]
+            counts = [f"{count:,}", f"{ours['instructions']:,}", f"**{leads[-1]:.2f}x**"]
             rows.append([f"`{case.folder.name}`", *counts, code, constants, f"{ours['stack_bytes']:,}"])
             print(cpu, optimize, *rows[-1], flush=True)
         rows.append(["geometric mean", "", "", f"**{statistics.geometric_mean(leads):.2f}x**", "", "", ""])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-import shutil
+import os
 from pathlib import Path
 
 import gguf
@@ -40,14 +40,14 @@ def write_gguf(path: Path, form: gguf.GGMLQuantizationType) -> None:
 
 
 def tokens_per_second(folder: Path, prompt: int, generated: int) -> dict[str, dict[str, float]]:
-    """For each form of the weights, a title and the speed on one thread. Empty without llama-bench."""
-    if not shutil.which("llama-bench"):
+    """For each form of the weights, a title and the speed on one thread. Empty without $LLAMA_BENCH."""
+    if not (program := os.environ.get("LLAMA_BENCH")):
         return {}
     speeds = {}
     for weights, form in FORMS.items():
         path = folder / f"{form.name}.gguf"
         write_gguf(path, form)
         options = ["-t", 1, "-p", 0, "-d", prompt, "-n", generated, "-r", 3, "-o", "json"]
-        result = json.loads(run("llama-bench", "-m", path, *options))[0]
+        result = json.loads(run(program, "-m", path, *options))[0]
         speeds[weights] = {f"llama.cpp {result['build_commit']}, {form.name}": max(result["samples_ts"])}
     return speeds

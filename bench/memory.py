@@ -10,7 +10,6 @@ from __future__ import annotations
 import json
 import os
 import statistics
-import tarfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
@@ -19,23 +18,21 @@ from typing import Any
 import contestants
 import numpy as np
 import pages
-from compare import ZOO
 from contestants import MODELC, ROOT, Contestant
+from corpus import ZOO, baselines, tflite_suite
 from report import table
 
 WORK = contestants.WORK / "memory"
 PAGE = ROOT / "docs" / "memory.md"
-TFLITE = WORK / "tflite"
 BUDGETS = {"kws": "10000", "vww": "40960", "resnet8": "28000", "mobilenetv2": "1.5MiB"}
-# From the notes that come with the TFLite cases.
-MICRO_ARENAS = {"kws": 24_272, "vww": 103_680, "resnet8": 55_984, "anomaly": 3_984}
+MICRO_ARENAS = {name: figures["micro_arena_bytes"] for name, figures in baselines().items()}
 TYPES = {"f32": np.float32, "i8": np.int8}
 ROUNDS = 15
 TURN_SECONDS = 0.03
 
 
 def folder_of(name: str) -> Path:
-    return TFLITE / name if (TFLITE / name).is_dir() else ZOO / name
+    return tflite_suite() / name if (tflite_suite() / name).is_dir() else ZOO / name
 
 
 def report(name: str, *flags: str) -> dict[str, Any]:
@@ -51,7 +48,7 @@ def arena(name: str, *flags: str) -> str:
 
 
 def planner() -> str:
-    names = sorted(folder.name for parent in (TFLITE, ZOO) for folder in parent.iterdir() if folder.is_dir())
+    names = sorted(folder.name for parent in (tflite_suite(), ZOO) for folder in parent.iterdir() if folder.is_dir())
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         reports = dict(zip(names, pool.map(report, names), strict=True))
     over = {name: r["arena_bytes"] - r["arena_lower_bound_bytes"] for name, r in reports.items()}
@@ -138,8 +135,6 @@ def speed() -> str:
 
 
 def main() -> None:
-    with tarfile.open(ROOT.parent / "shared" / "data" / "tflite.tar.xz") as archive:
-        archive.extractall(WORK)
     pages.measure(PAGE, {"planner": planner, "boards": boards, "speed": speed})
 
 

@@ -21,8 +21,9 @@ import numpy as np
 import onnx
 import onnxruntime
 import pages
-from compare import ZOO
+import peers
 from contestants import ROOT, Contestant
+from corpus import ZOO
 from onnxruntime import quantization
 from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 from report import table
@@ -41,7 +42,7 @@ ACCURACY_LEVELS = [0, 4]
 
 
 def zoo_case(name: str) -> Any:
-    return contestants.peers().Case(ZOO / name)
+    return peers.Case(ZOO / name)
 
 
 def compiled(case: Any, *flags: object, language: str = "c") -> Contestant:

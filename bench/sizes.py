@@ -1,10 +1,11 @@
 #!/usr/bin/env python3
-"""Measures models whose sizes are left to run time, and writes the tables of docs/run-time-sizes.md.
+"""Measures models with dynamic shapes, and writes the tables of docs/run-time-sizes.md.
 
 sizes.py                    # every table
 sizes.py lengths images     # only these
 
-Every answer is checked against ONNX Runtime's. llama.cpp is timed if llama-bench is on the PATH.
+Every answer is checked against ONNX Runtime's. llama.cpp is timed if $LLAMA_BENCH names a llama-bench, which must
+be built for this processor: packaged ones may use no AVX.
 """
 
 from __future__ import annotations
@@ -28,8 +29,9 @@ import narrow
 import numpy as np
 import onnxruntime
 import pages
-from compare import TOLERANCE, ZOO
+from compare import TOLERANCE
 from contestants import MODELC, ROOT, run, words
+from corpus import ZOO
 from report import table
 
 WORK = contestants.WORK / "sizes"
@@ -74,6 +76,8 @@ def nets(model: Path, builds: dict[Any, list[str]]) -> dict[Any, Net]:
 def session(model: Path) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
+    # modelc drops subnormal weights, which would slow only its rival, severalfold on Intel's processors.
+    options.add_session_config_entry("session.set_denormal_as_zero", "1")
     return onnxruntime.InferenceSession(model, options)
 
 

@@ -12,8 +12,9 @@ from typing import Any
 import contestants
 import numpy as np
 import pages
-from compare import ZOO
+import peers
 from contestants import ROOT, run
+from corpus import ZOO
 from report import table
 
 WORK = contestants.WORK / "swap"
@@ -66,7 +67,7 @@ def compiled(case: Any, language: str, budget: str | None) -> Program:
 
 
 def row(name: str, language: str) -> list[str]:
-    case = contestants.peers().Case(ZOO / name)
+    case = peers.Case(ZOO / name)
     plain, swapped = compiled(case, language, None), compiled(case, language, BUDGETS[name])
     for _ in range(ROUNDS):
         plain.measure("cached", 6)
