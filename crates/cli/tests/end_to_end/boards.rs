@@ -127,6 +127,7 @@ fn cortex_m_kernels_give_the_same_bits() {
 
 /// The portable kernels then read weights that are in the order for another instruction set.
 #[test]
+#[ignore = "needs the public suites"]
 fn code_for_a_cortex_m_is_right_on_the_host_too() {
     check_tflite(&["kws"], "--target cortex-m55 --lang c");
 }
