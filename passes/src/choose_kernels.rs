@@ -75,6 +75,10 @@ pub fn choice(problem: &Problem, options: &Options) -> Choice {
 }
 
 pub fn run(program: &mut Program, options: &Options) -> Result<()> {
+    // A swapped table is loaded row by row, and panels would take sixteen times the room.
+    if options.memory.swap.is_none() {
+        program.tied = crate::tied::pairs(program);
+    }
     let (mut reset, mut run) = (std::mem::take(&mut program.reset), std::mem::take(&mut program.run));
     for (steps, isas) in [(&mut run, &options.isas[..]), (&mut reset, &[Isa::Portable])] {
         give_workspaces(program, steps, &mut |program, compute| {

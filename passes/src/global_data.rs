@@ -2,7 +2,7 @@
 
 use crate::Options;
 use crate::program::{BagId, Home, Program, Step};
-use modelc_ir::{Attribute, Error, Result};
+use modelc_ir::{Attribute, Error, Result, Tensor};
 use modelc_loops::{DataRange, Module};
 use std::collections::{BTreeMap, HashMap};
 
@@ -39,11 +39,8 @@ fn dims_bytes(dims: &[usize]) -> Vec<u8> {
 }
 
 /// Enough for any element that the contents can hold, and a cache line for what fills one.
-fn alignment(contents: &[u8], options: &Options) -> usize {
-    contents
-        .len()
-        .next_power_of_two()
-        .clamp(8, if options.is_for_gpu() { crate::gpu::LINE_BYTES } else { Module::ALIGNMENT })
+fn alignment(bytes: usize, options: &Options) -> usize {
+    bytes.next_power_of_two().clamp(8, if options.is_for_gpu() { crate::gpu::LINE_BYTES } else { Module::ALIGNMENT })
 }
 
 impl GlobalData {
@@ -53,15 +50,31 @@ impl GlobalData {
     }
 
     pub(crate) fn add(&mut self, name: &str, kind: &'static str, contents: &[u8], alignment: usize) -> usize {
-        let offset = self.find(contents, alignment).unwrap_or_else(|| {
-            let offset = self.bytes.len().next_multiple_of(alignment);
-            self.bytes.resize(offset, 0);
-            self.bytes.extend_from_slice(contents);
-            self.stored.entry(sample(contents)).or_default().push(offset);
-            offset
-        });
-        self.entries.push(DataEntry { name: name.into(), kind, offset, bytes: contents.len() });
-        offset
+        self.append(name, kind, alignment, |bytes| bytes.extend_from_slice(contents))
+    }
+
+    /// Weights are computed straight into the array, which is then their only copy. A repeat is taken back.
+    fn append(&mut self, name: &str, kind: &'static str, alignment: usize, write: impl FnOnce(&mut Vec<u8>)) -> usize {
+        let (before, start) = (self.bytes.len(), self.bytes.len().next_multiple_of(alignment));
+        self.bytes.resize(start, 0);
+        write(&mut self.bytes);
+        let (bytes, known) = (self.bytes.len() - start, self.find(&self.bytes[start..], alignment));
+        match known {
+            Some(_) => self.bytes.truncate(before),
+            None => self.stored.entry(sample(&self.bytes[start..])).or_default().push(start),
+        }
+        self.entries.push(DataEntry { name: name.into(), kind, offset: known.unwrap_or(start), bytes });
+        known.unwrap_or(start)
+    }
+
+    fn add_weight(&mut self, name: &str, weight: &Tensor, options: &Options) -> usize {
+        let alignment = alignment(weight.len() * weight.ty().bytes(), options);
+        // The first axis of packed weights is the only one that can be cut cheaply.
+        let pieces = |bytes: &mut Vec<u8>| match weight.dims() {
+            [] => bytes.extend_from_slice(weight.bytes()),
+            _ => weight.cuts(0, 1).for_each(|rows| bytes.extend_from_slice(weight.along(0, rows).bytes())),
+        };
+        self.append(name, "weight", alignment, pieces)
     }
 
     fn add_name(&mut self, name: &str) {
@@ -135,8 +148,7 @@ pub fn run(program: &mut Program, options: &Options) -> Result<()> {
     for id in in_order_of_use(program) {
         if let (Home::Constant(tensor), false) = (&program.bags[&id].home, data.offsets.contains_key(&id)) {
             assert!(!tensor.is_empty() || program.bags[&id].bytes == 0, "{id} was forgotten, and is still read");
-            let offset =
-                data.add(&program.bags[&id].name, "weight", tensor.bytes(), alignment(tensor.bytes(), options));
+            let offset = data.add_weight(&program.bags[&id].name, tensor, options);
             data.offsets.insert(id, offset);
             program.forget_contents(id);
         }

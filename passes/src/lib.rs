@@ -26,6 +26,7 @@ pub mod simplify;
 mod sizes;
 mod split;
 mod swap;
+mod tied;
 mod tuning;
 
 pub use anatomy::{Anatomy, StepFacts, Tenant};

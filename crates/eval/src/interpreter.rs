@@ -25,7 +25,7 @@ pub(crate) fn run_watched(graph: &Graph, arguments: &[Tensor], watcher: Watcher)
     let (graph, sizes) = admit(graph, arguments)?;
     let mut interpreter =
         Interpreter { values: &graph.values, live: &mut HashMap::new(), sizes, watcher, allowance: None };
-    interpreter.block(&graph.body, arguments.to_vec())
+    Ok(interpreter.block(&graph.body, arguments.to_vec())?.iter().map(Tensor::plain).collect())
 }
 
 /// The graph or the variant of it that takes these arguments, and the sizes that they give it.

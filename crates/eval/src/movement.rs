@@ -136,7 +136,7 @@ pub fn pad(x: &Tensor, value: &Tensor, before: &[usize], after: &[usize]) -> Res
     })
 }
 
-fn positions(indices: &Tensor, size: usize) -> Result<Vec<usize>> {
+pub fn positions(indices: &Tensor, size: usize) -> Result<Vec<usize>> {
     indices.iter().map(|index| check_index(index.to_i128() as i64, size as i64)).collect()
 }
 

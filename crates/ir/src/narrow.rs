@@ -1,8 +1,14 @@
-//! The narrow form of an `F32` constant: the same numbers in fewer bits, which a kernel may store in their place.
+//! The narrow forms of an `F32` constant: its numbers in fewer bits, which are widened only a piece at a time.
+//!
+//! The loops are plain, since build scripts run them unoptimised.
 
-use crate::{ElementType, Strided, Tensor};
+use crate::ElementType::{self, BF16, F32, I8, U8};
+use crate::storage::runs;
+use crate::{Piece, Strided, Tensor, piece_dims};
+use bytes::Bytes;
+use std::ops::Range;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Narrow {
     /// The tensor in `F16` or `BF16`. Every element is finite.
     Half(Tensor),
@@ -10,17 +16,17 @@ pub enum Narrow {
 }
 
 /// An element is `(code - zero_point) * scale`, with one scale and one zero point for each block of elements.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Levels {
-    /// `U8`.
-    codes: Tensor,
-    /// `F32` like the zero points, with an element for each block.
+    dims: Vec<usize>,
+    /// Unsigned, in row-major order. Two nibbles share a byte, with the first in its low half.
+    codes: Bytes,
+    /// With an element for each block, as `scaling` has them.
     scales: Tensor,
-    zero_points: Tensor,
+    zero_points: Option<Tensor>,
     /// A block's size along each axis. The last one of an axis may be cut short.
     block: Vec<usize>,
     bits: usize,
-    scaling: Scaling,
 }
 
 /// What must be stored for each block.
@@ -42,13 +48,17 @@ impl Scaling {
 }
 
 impl Narrow {
-    /// What it takes to store, without padding.
-    pub fn bytes(&self) -> usize {
+    pub fn dims(&self) -> &[usize] {
         match self {
-            Narrow::Half(halves) => halves.bytes().len(),
-            Narrow::Levels(levels) => {
-                (levels.codes.len() * levels.bits).div_ceil(8) + levels.scales.len() * levels.scaling.bytes()
-            }
+            Narrow::Half(halves) => halves.dims(),
+            Narrow::Levels(levels) => &levels.dims,
+        }
+    }
+
+    pub(crate) fn widened(&self, piece: &Piece) -> Tensor {
+        match self {
+            Narrow::Half(halves) => widened_halves(&halves.piece(piece)),
+            Narrow::Levels(levels) => levels.widened(piece),
         }
     }
 
@@ -60,46 +70,109 @@ impl Narrow {
     }
 }
 
+fn widened_halves(halves: &Tensor) -> Tensor {
+    let (mut floats, is_brain) = (vec![0f32; halves.len()], halves.ty() == BF16);
+    let (from, to, mut n): (&[u8], _, _) = (halves.bytes(), &mut floats[..], 0);
+    while n < to.len() {
+        let bits = from[2 * n] as u16 | (from[2 * n + 1] as u16) << 8;
+        to[n] = if is_brain { f32::from_bits((bits as u32) << 16) } else { half::f16::from_bits(bits).to_f32_const() };
+        n += 1;
+    }
+    Tensor::new(halves.dims(), floats)
+}
+
+/// None unless `BF16` holds every number exactly.
+fn as_bf16(numbers: &Tensor) -> Option<Tensor> {
+    let upper = |number: &f32| (number.to_bits() as u16 == 0).then_some((number.to_bits() >> 16) as u16);
+    let halves = Tensor::new(numbers.dims(), numbers.elements().iter().map(upper).collect::<Option<_>>()?);
+    Tensor::from_bytes(BF16, numbers.dims(), halves.bytes().clone()).ok()
+}
+
+fn as_floats(numbers: &Tensor) -> Tensor {
+    if numbers.ty() == F32 { numbers.clone() } else { Narrow::Half(numbers.clone()).into() }
+}
+
+/// Each byte plus `shift` in half a byte. None unless they all fit.
+fn nibbles(from: &[u8], shift: u8) -> Option<Vec<u8>> {
+    let mut pairs = vec![0; from.len().div_ceil(2)];
+    let (to, mut n) = (&mut pairs[..], 0);
+    while n < from.len() {
+        let code = (from[n] as u16 + shift as u16) as u8;
+        if code > 15 {
+            return None;
+        }
+        to[n >> 1] |= code << ((n & 1) << 2);
+        n += 1;
+    }
+    Some(pairs)
+}
+
 impl Levels {
     /// The codes are `I8` or `U8`. They take four bits if they all fit a signed or an unsigned nibble.
     pub fn new(codes: &Tensor, scales: Tensor, zero_points: &Tensor, block: &[usize]) -> Self {
-        let block: Vec<_> = block.iter().zip(codes.dims()).map(|(&len, &dim)| len.min(dim).max(1)).collect();
-        let grid: Vec<_> = codes.dims().iter().zip(&block).map(|(dim, &len)| dim.div_ceil(len)).collect();
-        assert!(scales.dims() == grid && zero_points.dims() == grid, "one scale and zero point for each block");
-        let bytes: &[u8] = codes.bytes();
-        let fit_nibbles = |shift: u8| bytes.iter().all(|code| code.wrapping_add(shift) < 16);
-        let (bits, shift) = match codes.ty() {
-            ElementType::I8 if fit_nibbles(8) => (4, 8),
-            _ if fit_nibbles(0) => (4, 0),
-            ElementType::I8 => (8, 128),
-            _ => (8, 0),
+        let (plain, is_signed) = (codes.plain(), codes.ty() == I8);
+        let in_nibbles = |shift: u8| Some((4, shift, nibbles(plain.bytes(), shift)?.into()));
+        let in_bytes = || match is_signed {
+            true => (8, 128, plain.bytes().iter().map(|code| code ^ 128).collect()),
+            false => (8, 0, plain.bytes().clone()),
         };
-        let codes = match (codes.ty(), shift) {
-            (ElementType::U8, 0) => codes.clone(),
-            _ => Tensor::new(codes.dims(), bytes.iter().map(|code| code.wrapping_add(shift)).collect()),
-        };
-        let zeros: Vec<f32> = zero_points.to_vec::<f32>().into_iter().map(|zero| zero + f32::from(shift)).collect();
-        let fit_bf16 = |numbers: &[f32]| numbers.iter().all(|number| number.to_bits() as u16 == 0);
-        let scaling = if zeros.iter().all(|&zero| zero == f32::from(1u8 << (bits - 1))) {
-            Scaling::Centred
-        } else if fit_bf16(&zeros) && fit_bf16(&scales.to_vec()) {
-            Scaling::Shifted(ElementType::BF16)
+        let (bits, shift, codes) =
+            is_signed.then(|| in_nibbles(8)).flatten().or_else(|| in_nibbles(0)).unwrap_or_else(in_bytes);
+        let zeros = zero_points.elements::<f32>().iter().map(|zero| zero + f32::from(shift)).collect();
+        Self::scaled(plain.dims(), (codes, bits), scales, Tensor::new(zero_points.dims(), zeros), block)
+    }
+
+    /// The same codes under other scales and zero points.
+    pub fn rescaled(&self, scales: Tensor, zero_points: Tensor, block: &[usize]) -> Self {
+        Self::scaled(&self.dims, (self.codes.clone(), self.bits), scales, zero_points, block)
+    }
+
+    fn scaled(dims: &[usize], (codes, bits): (Bytes, usize), scales: Tensor, zeros: Tensor, block: &[usize]) -> Self {
+        let block: Vec<_> = block.iter().zip(dims).map(|(&len, &dim)| len.min(dim).max(1)).collect();
+        let grid: Vec<_> = dims.iter().zip(&block).map(|(dim, &len)| dim.div_ceil(len)).collect();
+        assert!(scales.dims() == grid && zeros.dims() == grid, "one scale and zero point for each block");
+        let (scales, zero_points) = if zeros.uniform() == Some(f32::from(1u8 << (bits - 1)).into()) {
+            (scales.plain(), None)
+        } else if let Some((scales, zeros)) = as_bf16(&scales).zip(as_bf16(&zeros)) {
+            (scales, Some(zeros))
         } else {
-            Scaling::Shifted(ElementType::F32)
+            (scales.plain(), Some(zeros.plain()))
         };
-        Self { codes, scales, zero_points: Tensor::new(grid, zeros), block, bits, scaling }
+        Self { dims: dims.to_vec(), codes, scales, zero_points, block, bits }
     }
 
-    pub fn codes(&self) -> &Tensor {
-        &self.codes
+    pub fn dims(&self) -> &[usize] {
+        &self.dims
     }
 
-    pub fn scales(&self) -> &Tensor {
-        &self.scales
+    /// As `U8`.
+    pub fn codes(&self) -> Tensor {
+        match self.bits {
+            4 => Tensor::from_nibbles(U8, false, &self.dims, self.codes.clone()),
+            _ => Tensor::from_bytes(U8, &self.dims[..], self.codes.clone()).expect("a byte for each element"),
+        }
     }
 
-    pub fn zero_points(&self) -> &Tensor {
-        &self.zero_points
+    /// As `F32`, like the zero points.
+    pub fn scales(&self) -> Tensor {
+        as_floats(&self.scales)
+    }
+
+    pub fn zero_points(&self) -> Tensor {
+        let middle = f32::from(1u8 << (self.bits - 1));
+        let centred =
+            move |piece: &Piece| Tensor::new(piece_dims(piece), vec![middle; piece_dims(piece).iter().product()]);
+        self.zero_points.as_ref().map_or_else(|| Tensor::deferred(F32, self.grid(), &[], centred), as_floats)
+    }
+
+    /// The bytes of the codes, and then the scales and any zero points, as they are stored.
+    pub fn stored(&self) -> (&Bytes, impl Iterator<Item = &Tensor>) {
+        (&self.codes, [&self.scales].into_iter().chain(&self.zero_points))
+    }
+
+    /// How many blocks there are along each axis.
+    pub fn grid(&self) -> &[usize] {
+        self.scales.dims()
     }
 
     pub fn block(&self) -> &[usize] {
@@ -111,40 +184,50 @@ impl Levels {
     }
 
     pub fn scaling(&self) -> Scaling {
-        self.scaling
+        self.zero_points.as_ref().map_or(Scaling::Centred, |zeros| Scaling::Shifted(zeros.ty()))
     }
 
     /// The position among the scales of the block that holds the element at a row-major position.
-    pub fn block_of(&self, mut position: usize) -> usize {
-        let (dims, grid, mut found, mut step) = (self.codes.dims(), self.scales.dims(), 0, 1);
-        for axis in (0..dims.len()).rev() {
-            found += position % dims[axis] / self.block[axis] * step;
-            (position, step) = (position / dims[axis], step * grid[axis]);
-        }
-        found
+    pub fn block_of(&self, position: usize) -> usize {
+        block_of(position, &self.dims, &self.block, self.grid())
     }
 
-    /// The numbers that it stands for, with itself as their narrow form unless a scale is not finite.
+    /// The numbers that it stands for. They are stored as itself unless a scale is not finite.
     pub fn into_floats(self) -> Tensor {
-        let (scales, zeros) = (self.scales.to_vec::<f32>(), self.zero_points.to_vec::<f32>());
-        let (dims, codes): (_, &[u8]) = (self.codes.dims(), self.codes.bytes());
-        let (row, run) = (dims.last().map_or(1, |&dim| dim.max(1)), self.block.last().copied().unwrap_or(1));
+        let are_finite = |numbers: Tensor| numbers.elements::<f32>().iter().all(|number| number.is_finite());
+        let is_finite = self.stored().1.map(as_floats).all(are_finite);
+        let floats = Tensor::from(Narrow::Levels(self));
+        if is_finite { floats } else { floats.plain() }
+    }
+
+    fn widened(&self, piece: &Piece) -> Tensor {
+        let covering = |(range, &len): (&Range<usize>, &usize)| range.start / len..range.end.div_ceil(len);
+        let blocks: Vec<_> = piece.iter().zip(&self.block).map(covering).collect();
+        let [scales, zeros] = [self.scales(), self.zero_points()].map(|numbers| numbers.piece(&blocks).to_vec::<f32>());
+        // Positions are counted from the first of those blocks.
+        let within = |(range, &len): (&Range<usize>, &usize)| range.start % len..range.start % len + range.len();
+        let inside: Vec<_> = piece.iter().zip(&self.block).map(within).collect();
+        let (dims, grid) = (Vec::from_iter(inside.iter().map(|range| range.end)), piece_dims(&blocks));
+        let (row, run) = piece.last().zip(self.block.last()).map_or((1, 1), |(range, &len)| (range.len(), len));
+        let (codes, in_first) = (self.codes().piece(piece), run - inside.last().map_or(0, |range| range.start));
         let mut floats = vec![0f32; codes.len()];
-        for (number, (floats, codes)) in floats.chunks_mut(row).zip(codes.chunks(row)).enumerate() {
-            let (mut block, mut left, mut at) = (self.block_of(number * row), run, 0);
-            while at < row {
-                floats[at] = (codes[at] as f32 - zeros[block]) * scales[block];
-                (block, left) = if left == 1 { (block + 1, run) } else { (block, left - 1) };
-                at += 1;
+        let (from, to, scales, zeros, mut n) = (&codes.bytes()[..], &mut floats[..], &scales[..], &zeros[..], 0);
+        runs(&dims, &inside, &mut |positions| {
+            for first in positions.step_by(row) {
+                let (mut block, mut left, end) = (block_of(first, &dims, &self.block, &grid), in_first, n + row);
+                while n < end {
+                    to[n] = (from[n] as f32 - zeros[block]) * scales[block];
+                    (block, left) = if left == 1 { (block + 1, run) } else { (block, left - 1) };
+                    n += 1;
+                }
             }
-        }
-        let is_finite = scales.iter().chain(&zeros).all(|number| number.is_finite());
-        Tensor::new(dims, floats).with_narrow(is_finite.then_some(Narrow::Levels(self)))
+        });
+        Tensor::new(codes.dims(), floats)
     }
 
     /// The same under other dims, if the blocks are still boxes there.
     pub fn reshaped(&self, to: &[usize]) -> Option<Self> {
-        let from = self.codes.dims();
+        let from = self.dims();
         let long = |dims: &[usize]| dims.iter().copied().filter(|&dim| dim != 1).collect::<Vec<_>>();
         let block: Vec<_> = if long(from) == long(to) {
             let mut kept = self.block.iter().zip(from).filter(|(_, dim)| **dim != 1).map(|(&len, _)| len);
@@ -156,7 +239,17 @@ impl Levels {
             return None;
         };
         let grid: Vec<_> = to.iter().zip(&block).map(|(dim, &len)| dim.div_ceil(len.max(1))).collect();
-        let (scales, zero_points) = (self.scales.reshaped(&grid[..]).ok()?, self.zero_points.reshaped(grid).ok()?);
-        Some(Self { codes: self.codes.reshaped(to).ok()?, scales, zero_points, block, ..*self })
+        let regridded = |numbers: &Tensor| numbers.reshaped(&grid[..]);
+        let (scales, zero_points) = (regridded(&self.scales), self.zero_points.as_ref().map(regridded).transpose());
+        Some(Self { dims: to.to_vec(), scales: scales.ok()?, zero_points: zero_points.ok()?, block, ..self.clone() })
     }
+}
+
+fn block_of(mut position: usize, dims: &[usize], block: &[usize], grid: &[usize]) -> usize {
+    let (mut found, mut step) = (0, 1);
+    for axis in (0..dims.len()).rev() {
+        found += position % dims[axis] / block[axis] * step;
+        (position, step) = (position / dims[axis], step * grid[axis]);
+    }
+    found
 }

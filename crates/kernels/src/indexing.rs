@@ -3,6 +3,7 @@
 use crate::context::Context;
 use crate::formula::{checked_index, combine};
 use crate::map::memory_order;
+use crate::pack::{PANEL, column_offset};
 use crate::place::{At, Place, Span, coalesce, nest, vectors};
 use crate::vectorize::has_lanes;
 use modelc_ir::{ElementType, Reduction};
@@ -21,7 +22,11 @@ pub(crate) fn read_index(b: &mut Builder, indices: &Place, at: &At, count: &Inde
 
 pub(crate) fn gather(b: &mut Builder, cx: &Context, axis: usize) {
     let (data, count) = (&cx.inputs[0], cx.len(&cx.problem.inputs[0], axis));
-    let (before, after, picks) = (&data.strides[..axis], &data.strides[axis + 1..], &cx.inputs[1].strides);
+    // The rows of a tied table are the columns of a product's panels.
+    let table = &cx.problem.inputs[0];
+    let (is_packed, picks) = (table.constant, &cx.inputs[1].strides);
+    let (before, after) =
+        (&data.strides[..axis], if is_packed { &[PANEL as isize] } else { &data.strides[axis + 1..] });
     // Both inputs, as they move along the axes of the output.
     let rows = data.with_strides([before, &vec![0; picks.len()], after].concat());
     let indices = cx.inputs[1].with_strides([&vec![0; axis], &picks[..], &vec![0; after.len()]].concat());
@@ -30,7 +35,8 @@ pub(crate) fn gather(b: &mut Builder, cx: &Context, axis: usize) {
     let mut axes = coalesce(&mut dims, &order, cx.sink.places().chain([&rows, &indices]));
     let inner = axes.pop_if(|axis| indices.stride(*axis) == 0);
     nest(b, LoopKind::Parallel, &dims, &axes, &At::ORIGIN, &mut |b, at| {
-        let picked = read_index(b, &indices, at, &count) * data.stride(axis);
+        let picked = read_index(b, &indices, at, &count);
+        let picked = if is_packed { column_offset(&picked, table.dims()[1]) } else { picked * data.stride(axis) };
         if count == Index::ZERO {
             return;
         }

@@ -5,7 +5,7 @@ use crate::integer::{Order, Words};
 use crate::map::{clear, copy};
 use crate::place::{At, Place, groups};
 use crate::{Algorithm, NarrowForm, Problem, narrow, winograd};
-use modelc_ir::{Element, Op, Strided, Tensor};
+use modelc_ir::{Op, Piece, Strided, Tensor};
 use modelc_loops::{Builder, Index, Isa};
 
 pub(crate) use modelc_loops::PANEL;
@@ -66,22 +66,16 @@ impl Packing {
         }
     }
 
-    /// `start` is the position in `source` of the operand's lowest element.
+    /// `start` is the position in `source` of the operand's lowest element. Plain panels are the rows of the result,
+    /// and are arranged only when they are read.
     pub fn apply(&self, source: &Tensor, start: usize) -> Tensor {
-        fn words<T: Element>(source: &Tensor) -> Vec<T> {
-            let words = Tensor::from_bytes(T::TYPE, source.dims(), source.bytes().clone());
-            words.expect("the word has the element's size").to_vec()
-        }
-        if let Packing::Panels(panels @ Panels { narrow: Some(form), .. }) = self {
-            return panels.arrange_narrow(form, source, start);
-        }
-        let packed = match (self, source.ty().bytes()) {
-            (Packing::Words(words), _) => words.arrange(&source.bytes()[start..]),
-            (Packing::Winograd(filters), _) => filters.transform(&words(source)[start..]),
-            (Packing::Panels(panels), 1) => panels.arrange::<u8>(&words(source)[start..]),
-            (Packing::Panels(panels), 2) => panels.arrange::<u16>(&words(source)[start..]),
-            (Packing::Panels(panels), 4) => panels.arrange::<u32>(&words(source)[start..]),
-            (Packing::Panels(panels), _) => panels.arrange::<u64>(&words(source)[start..]),
+        let packed = match self {
+            Packing::Panels(panels @ Panels { narrow: Some(form), .. }) => {
+                return panels.arrange_narrow(form, source, start);
+            }
+            Packing::Panels(panels) => return panels.deferred(source.clone(), start),
+            Packing::Words(words) => words.arrange(&source.plain().bytes()[start..]),
+            Packing::Winograd(filters) => filters.transform(&source.elements()[start..]),
         };
         Tensor::from_bytes(source.ty(), packed.dims(), packed.bytes().clone()).expect("only the order changed")
     }
@@ -124,18 +118,60 @@ impl Panels {
         batch.strides.iter().map(|stride| stride * self.matrix_len() as isize).collect()
     }
 
+    fn deferred(&self, source: Tensor, start: usize) -> Tensor {
+        let (view, panel_len) =
+            (Strided { offset: self.view.offset + start as isize, ..self.view.clone() }, PANEL * self.depth());
+        let (whole, count) = (Self { view, ..self.clone() }, self.batches() * self.columns().div_ceil(PANEL));
+        let Some((corner, along)) = whole.box_in(source.dims()) else {
+            let (ty, dims) = (source.ty(), [1, count * panel_len]);
+            // Only a matrix is cut into pieces. Anything else is one row, which must be arranged whole.
+            return Tensor::deferred(ty, &dims, &[], move |piece: &Piece| whole.arrange(&source, dims).piece(piece));
+        };
+        Tensor::deferred(source.ty(), &[count, panel_len], &[], move |piece: &Piece| {
+            let mut part = corner.map(|first| first..first + whole.depth());
+            let [first, end] = [piece[0].start, piece[0].end].map(|panel| whole.columns().min(panel * PANEL));
+            part[along] = corner[along] + first..corner[along] + end;
+            let part = source.piece(&part);
+            let matrix = Self::of_matrices(&Strided::row_major(part.dims()).transposed(&[1 - along, along]));
+            matrix.arrange(&part, [piece[0].len(), panel_len]).along(1, piece[1].clone())
+        })
+    }
+
+    /// If it is one rectangle of a matrix with these dims: its first element, and the axis of its columns.
+    fn box_in(&self, dims: &[usize]) -> Option<([usize; 2], usize)> {
+        let (&[_, width], &[down, across]) = (dims, &self.view.strides[self.batch_axes..]) else { return None };
+        let along = [(1, width as isize), (width as isize, 1)].iter().position(|&steps| steps == (down, across))?;
+        let corner = [(self.view.offset as usize).checked_div(width)?, self.view.offset as usize % width];
+        (self.batches() == 1 && corner[1] + [self.depth(), self.columns()][along] <= width).then_some((corner, along))
+    }
+
+    fn arrange(&self, source: &Tensor, dims: [usize; 2]) -> Tensor {
+        let source = source.plain();
+        let packed = match source.ty().bytes() {
+            1 => self.arrange_words::<1>(source.bytes().as_chunks().0),
+            2 => self.arrange_words::<2>(source.bytes().as_chunks().0),
+            4 => self.arrange_words::<4>(source.bytes().as_chunks().0),
+            _ => self.arrange_words::<8>(source.bytes().as_chunks().0),
+        };
+        Tensor::from_bytes(source.ty(), dims, packed).expect("only the order changed")
+    }
+
     /// Plain loops over slices: build scripts run this unoptimised.
-    fn arrange<T: Element + Default>(&self, source: &[T]) -> Tensor {
+    fn arrange_words<const SIZE: usize>(&self, source: &[[u8; SIZE]]) -> Vec<u8> {
         let (Strided { dims, strides, offset }, last) = (&self.view, self.view.rank() - 1);
         let rows = offsets(&dims[self.batch_axes..last], &strides[self.batch_axes..last]);
         let (columns, column_stride) = (dims[last], strides[last]);
-        let mut packed = vec![T::default(); self.batches() * self.matrix_len()];
-        let mut packed_rows = packed.chunks_exact_mut(PANEL);
+        let mut packed = vec![0; self.batches() * self.matrix_len() * SIZE];
+        let mut packed_rows = packed.as_chunks_mut().0.chunks_exact_mut(PANEL);
         for batch in offsets(&dims[..self.batch_axes], strides) {
             for first in (0..columns).step_by(PANEL) {
                 let width = PANEL.min(columns - first);
                 for (row, to) in rows.iter().zip(&mut packed_rows) {
                     let (mut from, mut lane) = (offset + batch + row + first as isize * column_stride, 0);
+                    if column_stride == 1 {
+                        to[..width].copy_from_slice(&source[from as usize..][..width]);
+                        continue;
+                    }
                     while lane < width {
                         to[lane] = source[from as usize];
                         (from, lane) = (from + column_stride, lane + 1);
@@ -143,7 +179,7 @@ impl Panels {
                 }
             }
         }
-        Tensor::new([packed.len()], packed)
+        packed
     }
 
     fn arrange_narrow(&self, form: &NarrowForm, source: &Tensor, start: usize) -> Tensor {

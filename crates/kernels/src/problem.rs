@@ -15,7 +15,7 @@ pub struct Operand {
     pub view: Strided,
     /// The buffer holds only this many rows of an image: row `r` lies where row `r % ring` would.
     pub ring: Option<usize>,
-    /// Known at compile time, and so free to be packed. Set for the weights of a product and a narrow table only.
+    /// Known at compile time, and so free to be packed. Set for the weights of a product and a narrow or tied table only.
     pub constant: bool,
     /// A constant of `F32` is packed in fewer bits.
     pub narrow: Option<NarrowForm>,

@@ -79,7 +79,7 @@ pub(super) fn map_the_table(g: &mut Rewriter, node: &Node) -> Option<ValueId> {
     let (rank, index_rank) = (result.rank(), g[indices].rank());
     let is_own = g[table].constant.as_ref().is_some_and(|table| table.narrow().is_none()) && g.uses(table) == 1;
     // A table of narrow numbers stays narrow.
-    if !is_own || g[rows].shape != result.shape || result.ty.bytes() > g[table].ty.bytes() {
+    if !is_own || g[rows].shape != result.shape || result.ty.bytes() > g[table].ty.bytes() || g.is_tied(table) {
         return None;
     }
     let mut work = map.clone();

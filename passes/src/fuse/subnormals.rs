@@ -1,7 +1,7 @@
 //! Zeroes the subnormal weights and biases that training leaves in dead channels. Intel's processors take over a hundred
 //! cycles to multiply by one, and generated code never changes the floating-point mode.
 
-use modelc_ir::{Binary, ElementType, Epilogue, Graph, Op, Tensor, Term, ValueId};
+use modelc_ir::{Binary, ElementType, Epilogue, Graph, Op, Piece, Tensor, Term, ValueId};
 
 /// Beside a value of this size, a subnormal one is far below rounding.
 const ORDINARY: f32 = 1e-10;
@@ -36,17 +36,25 @@ fn addends(epilogue: &Epilogue) -> impl Iterator<Item = ValueId> {
     (1..).zip(&epilogue.inputs).filter(move |(input, _)| is_added(*input)).map(|(_, value)| *value)
 }
 
-/// None if nothing changes. The search is a plain loop: build scripts run this unoptimised.
+/// None if nothing changes.
 fn flushed(tensor: &Tensor) -> Option<Tensor> {
-    if tensor.ty() != ElementType::F32 || tensor.narrow().is_some() {
+    if tensor.ty() != ElementType::F32 || tensor.narrow().is_some() || !tensor.pieces().any(has_subnormal) {
         return None;
     }
-    let (words, _): (&[[u8; 4]], _) = tensor.bytes().as_chunks();
+    tensor.pieces().find(|piece| piece.elements::<f32>().iter().any(|value| value.abs() >= ORDINARY))?;
+    let (given, flush) = (tensor.clone(), |&value: &f32| if value.is_subnormal() { 0.0 } else { value });
+    Some(Tensor::deferred(ElementType::F32, tensor.dims(), std::slice::from_ref(tensor), move |piece: &Piece| {
+        let piece = given.piece(piece);
+        Tensor::new(piece.dims(), piece.elements().iter().map(flush).collect())
+    }))
+}
+
+/// A plain loop: build scripts run this unoptimised.
+fn has_subnormal(piece: Tensor) -> bool {
+    let (words, _): (&[[u8; 4]], _) = piece.bytes().as_chunks();
     let (len, mut n) = (words.len(), 0);
     while n < len && !(words[n][3] & 0x7f == 0 && f32::from_le_bytes(words[n]).is_subnormal()) {
         n += 1;
     }
-    let values: Vec<f32> = (n < len).then(|| tensor.to_vec())?;
-    let flushed = values.iter().map(|&value| if value.is_subnormal() { 0.0 } else { value });
-    values.iter().any(|value| value.abs() >= ORDINARY).then(|| Tensor::new(tensor.dims(), flushed.collect()))
+    n < len
 }

@@ -144,7 +144,8 @@ fn error_of_weights(float: &Graph, narrowed: &Graph) -> f64 {
         graph.body.walk(&mut |node| {
             starts.extend(weights_of(graph, node).and_then(|id| {
                 let (tensor, len) = (graph[id].constant.as_ref()?, graph[id].elements().min(COMPARED));
-                Tensor::from_bytes(tensor.ty(), [len], tensor.bytes().slice(..len * tensor.ty().bytes())).ok()
+                let start = tensor.pieces().next()?;
+                Some(start.reshaped([start.len()]).ok()?.along(0, 0..len.min(start.len())))
             }));
         });
         starts

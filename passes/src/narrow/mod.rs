@@ -1,7 +1,7 @@
 //! Decides which weights are stored in fewer bits, and rounds them to what those bits can hold.
 //!
-//! The graph stays one of floats, so the interpreter can run it. Each such constant carries its narrow form, which
-//! kernels then store in its place.
+//! The graph stays one of floats, so the interpreter can run it. Each such constant holds only its narrow form, which
+//! kernels then store.
 
 mod accuracy;
 pub mod calibrate;

@@ -114,6 +114,8 @@ pub struct Program {
     pub overlays: Vec<Overlay>,
     pub sizes: sizes::Sizes,
     pub kernels: KernelCache,
+    /// For the weights of a product, the table whose panels they are.
+    pub tied: BTreeMap<BagId, BagId>,
     pub narrowed: crate::Narrowed,
     pub swapped: Swapped,
     pub plan: Plan,

@@ -165,6 +165,9 @@ impl Compute {
         if matches!(self.op, Op::Conv { .. } | Op::MatMul) {
             inputs[1].constant = program.constant(&self.inputs[1]).is_some();
         }
+        if crate::tied::table_of(program, self).is_some_and(|table| program.tied.values().any(|&tied| tied == table)) {
+            inputs[0].constant = true;
+        }
         let weights = usize::from(!matches!(self.op, Op::Gather { .. }));
         if let Some(view) = self.inputs.get(weights)
             && let Some(form) = program.constant(view).and_then(|tensor| NarrowForm::of(&self.op, &view.at, tensor))

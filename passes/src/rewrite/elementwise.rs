@@ -81,9 +81,8 @@ impl Rewriter<'_> {
     /// Whether the value is an `F32` constant without infinities and NaNs.
     pub fn is_finite(&self, value: ValueId) -> bool {
         let tensor = self[value].constant.as_ref().filter(|tensor| tensor.ty() == ElementType::F32);
-        tensor.is_some_and(|tensor| {
-            tensor.bytes().as_chunks().0.iter().all(|&bytes| f32::from_le_bytes(bytes).is_finite())
-        })
+        let are_finite = |bytes: &[u8]| bytes.as_chunks().0.iter().all(|&bytes| f32::from_le_bytes(bytes).is_finite());
+        tensor.is_some_and(|tensor| tensor.pieces().all(|piece| are_finite(piece.bytes())))
     }
 
     /// The work with another in the place of one of its operands.

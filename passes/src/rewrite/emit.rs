@@ -3,20 +3,10 @@
 
 use super::Rewriter;
 use modelc_ir::{Dim, Epilogue, Node, Op, Result, Role, Scalar, Shape, Strided, Tensor, Value, ValueId, shape_of};
-use std::hash::{DefaultHasher, Hash, Hasher};
 
 /// The sizes with ones before them, as broadcasting to this rank sees them.
 pub(crate) fn aligned(dims: &[usize], rank: usize) -> Vec<usize> {
     std::iter::repeat_n(1, rank.saturating_sub(dims.len())).chain(dims.iter().copied()).collect()
-}
-
-/// Tells most unequal tensors apart without reading all of a large one.
-fn fingerprint(tensor: &Tensor) -> u64 {
-    const SAMPLE_BYTES: usize = 256;
-    let (bytes, mut hasher) = (tensor.bytes(), DefaultHasher::new());
-    let sample = SAMPLE_BYTES.min(bytes.len());
-    (tensor.ty(), tensor.dims(), &bytes[..sample], &bytes[bytes.len() - sample..]).hash(&mut hasher);
-    hasher.finish()
 }
 
 impl Rewriter<'_> {
@@ -33,8 +23,8 @@ impl Rewriter<'_> {
 
     pub(super) fn described_constant(&mut self, value: Value) -> ValueId {
         let tensor = value.constant.clone().expect("a value that no node or block defines is a constant");
-        let similar = self.constants.entry(fingerprint(&tensor)).or_default();
-        let same = |other: &Value| other.quantization == value.quantization && other.constant == value.constant;
+        let similar = self.constants.entry(tensor.clone()).or_default();
+        let same = |other: &Value| other.quantization == value.quantization;
         if let Some(&known) = similar.iter().find(|&&id| same(&self.builder[id])) {
             return known;
         }

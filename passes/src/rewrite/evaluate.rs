@@ -10,6 +10,8 @@ const MAX_GROWTH: usize = 1 << 16;
 /// How many nodes that were left unfolded are computed on the way to one constant, and how large each may be.
 const MAX_PASSING_NODES: usize = 16;
 const MAX_PASSING_ELEMENTS: usize = 1 << 24;
+/// Up to so many, a few copies of a model's weights cost less than computing them again.
+const MAX_COPIED_WEIGHTS: usize = 12_000_000;
 
 impl Rewriter<'_> {
     /// The outputs of the value's node, if they are constant and worth storing. A node that fails stays, and
@@ -55,7 +57,6 @@ impl Rewriter<'_> {
             })
         });
         let inputs = inputs.collect::<Option<Vec<_>>>()?;
-        let outputs = modelc_eval::apply(&node.op, &inputs).ok()?;
-        Some(outputs.into_iter().map(|output| modelc_eval::follow_narrow(&node.op, &inputs, output)).collect())
+        modelc_eval::fold(&node.op, &inputs, self.source.weight_elements > MAX_COPIED_WEIGHTS).ok()
     }
 }

@@ -18,6 +18,7 @@ pub(crate) use prune::prune;
 
 use modelc_ir::limits::Allowance;
 use modelc_ir::{Block, Builder, Epilogue, Graph, Node, Op, Origin, Result, Tensor, Value, ValueId, fixed_shape};
+use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::ops::Index;
 
@@ -65,8 +66,8 @@ pub(crate) struct Rewriter<'a> {
     /// By output, for nodes that absorbed others.
     origins: HashMap<ValueId, Origin>,
     computed: HashMap<(Op, Vec<ValueId>), Vec<ValueId>>,
-    /// By a sample of their bytes.
-    constants: HashMap<u64, Vec<ValueId>>,
+    constants: HashMap<Tensor, Vec<ValueId>>,
+    pub(crate) tables_and_matrices: OnceCell<[Vec<Tensor>; 2]>,
     stand_ins: nominal::StandIns,
     changed: bool,
     keeps_bytes: bool,
@@ -99,6 +100,7 @@ impl<'a> Rewriter<'a> {
             origins: HashMap::new(),
             computed: HashMap::new(),
             constants: HashMap::new(),
+            tables_and_matrices: OnceCell::new(),
             stand_ins: nominal::StandIns::of(source),
             changed: false,
             keeps_bytes: false,

@@ -59,7 +59,7 @@ fn scaled_weights(g: &mut Rewriter, product: &Node, scale: ValueId) -> Option<Va
     let is_one = factors.uniform() == Some(1f32.into());
     // Scaled halves would need all 32 bits.
     let are_halves = matches!(g[weights].constant.as_ref()?.narrow(), Some(Narrow::Half(_)));
-    if !by_channel || is_one || are_halves || g.uses(weights) > 1 {
+    if !by_channel || is_one || are_halves || g.uses(weights) > 1 || g.is_tied(weights) {
         return None;
     }
     let mut dims = vec![1; g[weights].rank()];

@@ -33,6 +33,7 @@ mod suites;
 mod swap;
 mod terminal;
 mod tflite;
+mod tied;
 mod tuning;
 mod user_programs;
 mod workbench;

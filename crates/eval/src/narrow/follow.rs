@@ -2,27 +2,27 @@
 //! through the views, joins and scalings that come after it.
 
 use super::finite_halves;
-use crate::apply;
 use crate::movement::broadcast;
+use crate::{apply, fold};
 use modelc_ir::ElementType::{F32, I8, I32, U8};
 use modelc_ir::{Binary, Formula, Levels, Narrow, Op, Scalar, Tensor, Term, TermId, shape_of};
+use std::cell::Cell;
 
 /// With fewer elements to a block, the narrow form would be of no use.
 const LEAST_BLOCK: usize = 4;
 
-/// The result of a primitive, with the narrow form that follows from its inputs if there is one.
-pub fn follow_narrow(op: &Op, inputs: &[Tensor], result: Tensor) -> Tensor {
-    if result.ty() != F32 || result.dims().len() < 2 || result.is_empty() {
-        return result;
-    }
+/// The narrow form of an `F32` result that follows from the inputs, and whether it has the result's very numbers.
+pub fn follow(op: &Op, inputs: &[Tensor], dims: &[usize]) -> Option<(Narrow, bool)> {
+    let is_exact = Cell::new(inputs.iter().all(|input| input.narrow().is_none() || input.is_only_narrow()));
     let narrow = match op {
-        Op::Map { formula, .. } => mapped(formula, inputs, result.dims()),
+        _ if dims.len() < 2 || dims.contains(&0) => None,
+        Op::Map { formula, .. } => mapped(Dequantization { formula, inputs, dims, is_exact: &is_exact }),
         Op::Reshape { .. } | Op::Transpose { .. } | Op::Slice { .. } | Op::Concat { .. } => {
-            moved_halves(op, inputs).or_else(|| moved_levels(op, inputs, result.dims()).map(Narrow::Levels))
+            moved_halves(op, inputs).or_else(|| moved_levels(op, inputs, dims).map(Narrow::Levels))
         }
         _ => None,
     };
-    result.with_narrow(narrow)
+    Some((narrow?, is_exact.get()))
 }
 
 fn applied(op: &Op, inputs: impl IntoIterator<Item = Tensor>) -> Option<Tensor> {
@@ -35,7 +35,7 @@ fn levels_of(x: &Tensor) -> Option<&Levels> {
 
 fn moved_halves(op: &Op, inputs: &[Tensor]) -> Option<Narrow> {
     let halves = |x: &Tensor| if let Narrow::Half(halves) = x.narrow()? { Some(halves.clone()) } else { None };
-    applied(op, inputs.iter().map(halves).collect::<Option<Vec<_>>>()?).map(Narrow::Half)
+    fold(op, &inputs.iter().map(halves).collect::<Option<Vec<_>>>()?, true).ok()?.pop().map(Narrow::Half)
 }
 
 fn moved_levels(op: &Op, inputs: &[Tensor], dims: &[usize]) -> Option<Levels> {
@@ -44,7 +44,7 @@ fn moved_levels(op: &Op, inputs: &[Tensor], dims: &[usize]) -> Option<Levels> {
     let (grid_op, block, parts) = match op {
         Op::Transpose { axes } => (op.clone(), axes.iter().map(|&axis| block[axis]).collect(), vec![parts[0].clone()]),
         Op::Slice { starts, steps, .. } => {
-            let (mut starts, mut steps, mut grid) = (starts.clone(), steps.clone(), parts[0].scales().dims().to_vec());
+            let (mut starts, mut steps, mut grid) = (starts.clone(), steps.clone(), parts[0].grid().to_vec());
             for axis in 0..dims.len() {
                 match block[axis] {
                     1 => grid[axis] = dims[axis],
@@ -64,27 +64,28 @@ fn moved_levels(op: &Op, inputs: &[Tensor], dims: &[usize]) -> Option<Levels> {
         }
         _ => return parts[0].reshaped(dims),
     };
-    let each = |op: &Op, field: fn(&Levels) -> &Tensor| applied(op, parts.iter().map(field).cloned());
+    let each = |op: &Op, field: fn(&Levels) -> Tensor| applied(op, parts.iter().map(field));
     let (scales, zero_points) = (each(&grid_op, Levels::scales)?, each(&grid_op, Levels::zero_points)?);
     Some(Levels::new(&each(op, Levels::codes)?, scales, &zero_points, &block))
 }
 
 /// With smaller blocks along axes that had only one.
 fn refined(levels: &Levels, block: &[usize]) -> Option<Levels> {
-    let grid: Vec<_> = levels.codes().dims().iter().zip(block).map(|(dim, &len)| dim.div_ceil(len)).collect();
-    let fits = (0..block.len()).all(|axis| block[axis] == levels.block()[axis] || levels.scales().dims()[axis] == 1);
-    let spread = |numbers| broadcast(numbers, &grid).ok();
+    let grid: Vec<_> = levels.dims().iter().zip(block).map(|(dim, &len)| dim.div_ceil(len)).collect();
+    let fits = (0..block.len()).all(|axis| block[axis] == levels.block()[axis] || levels.grid()[axis] == 1);
+    let spread = |numbers| broadcast(&numbers, &grid).ok();
     (fits && block.iter().product::<usize>() >= LEAST_BLOCK).then_some(())?;
-    Some(Levels::new(levels.codes(), spread(levels.scales())?, &spread(levels.zero_points())?, block))
+    Some(levels.rescaled(spread(levels.scales())?, spread(levels.zero_points())?, block))
 }
 
-fn mapped(formula: &Formula, inputs: &[Tensor], dims: &[usize]) -> Option<Narrow> {
+fn mapped(map: Dequantization) -> Option<Narrow> {
+    let Dequantization { formula, inputs, dims, .. } = map;
     if let [(Term::Input(n), ty), (Term::Cast(_), _)] = formula.terms()
         && ty.is_half()
     {
         return Some(inputs[*n].clone()).filter(|halves| halves.dims() == dims).and_then(finite_halves);
     }
-    Dequantization { formula, inputs, dims }.levels(formula.result()).map(Narrow::Levels)
+    map.levels(formula.result()).map(Narrow::Levels)
 }
 
 /// A formula that may be `(codes - zero_point) * scale`, or a part of that.
@@ -92,6 +93,8 @@ struct Dequantization<'a> {
     formula: &'a Formula,
     inputs: &'a [Tensor],
     dims: &'a [usize],
+    /// Cleared where the formula rounds otherwise than the levels would.
+    is_exact: &'a Cell<bool>,
 }
 
 impl Dequantization<'_> {
@@ -119,7 +122,7 @@ impl Dequantization<'_> {
     fn coefficients(&self, term: TermId) -> Option<Tensor> {
         let given = match self.formula.terms()[term] {
             (Term::Input(n), _) if self.inputs[n].len() * LEAST_BLOCK <= self.dims.iter().product() => {
-                self.inputs[n].clone()
+                self.inputs[n].plain()
             }
             (Term::Constant(value), _) => Tensor::scalar(value),
             (Term::Cast(a), ty) if ty == F32 || ty == I32 && self.formula.terms()[a].1.bytes() == 1 => {
@@ -136,11 +139,14 @@ impl Dequantization<'_> {
         let block: Vec<_> =
             levels.block().iter().zip(by.dims()).map(|(&len, &dim)| if dim > 1 { 1 } else { len }).collect();
         let levels = refined(&levels, &block)?;
-        let (grid, mut scales, mut zeros) =
-            (levels.scales().dims(), levels.scales().to_vec(), levels.zero_points().to_vec());
+        let (grid, mut scales, mut zeros) = (levels.grid(), levels.scales().to_vec(), levels.zero_points().to_vec());
         let by: Vec<f32> = broadcast(&by, grid).ok()?.to_vec();
+        let is_unscaled = levels.scales().uniform() == Some(Scalar::from(1f32));
+        let are_whole = |numbers: &[f32]| numbers.iter().all(|number| number.fract() == 0.0 && number.abs() <= 512.0);
+        let is_exact = is_unscaled && (op == Binary::Mul || op == Binary::Sub && are_whole(&by) && are_whole(&zeros));
+        self.is_exact.set(self.is_exact.get() && is_exact);
         let (numbers, change): (_, fn(f32, f32) -> f32) = match op {
-            Binary::Sub if levels.scales().uniform() == Some(Scalar::from(1f32)) => (&mut zeros, |zero, by| zero + by),
+            Binary::Sub if is_unscaled => (&mut zeros, |zero, by| zero + by),
             Binary::Mul => (&mut scales, |scale, by| scale * by),
             Binary::Div => (&mut scales, |scale, by| scale / by),
             _ => return None,
@@ -148,6 +154,6 @@ impl Dequantization<'_> {
         numbers.iter_mut().zip(by).for_each(|(number, by)| *number = change(*number, by));
         // Kernels sum the codes before they take the zero point away, which a far one would swamp.
         let is_usable = scales.iter().all(|scale| scale.is_finite()) && zeros.iter().all(|zero| zero.abs() <= 512.0);
-        is_usable.then(|| Levels::new(levels.codes(), Tensor::new(grid, scales), &Tensor::new(grid, zeros), &block))
+        is_usable.then(|| levels.rescaled(Tensor::new(grid, scales), Tensor::new(grid, zeros), &block))
     }
 }

@@ -10,16 +10,18 @@ const INSETS: [f32; 2] = [-0.1, 0.4];
 
 /// None if a weight is not finite, or too large for the type.
 pub fn round_to_halves(weights: &Tensor, ty: ElementType) -> Option<Tensor> {
-    let bits = Tensor::new(weights.dims(), convert(weights, |x: f32| Scalar::from_f64(ty, x.into()).bits() as u16));
-    let rounded = convert(&bits, |bits: u16| Scalar::from_bits(ty, bits.into()).to_f64() as f32);
-    let halves = Tensor::from_bytes(ty, weights.dims(), bits.bytes().clone()).ok()?;
-    Some(Tensor::new(weights.dims(), rounded).with_narrow(Some(finite_halves(halves)?)))
+    let mut bytes = Vec::with_capacity(weights.len() * ty.bytes());
+    for piece in weights.pieces() {
+        let bits = convert(&piece, |x: f32| Scalar::from_f64(ty, x.into()).bits() as u16);
+        bytes.extend_from_slice(Tensor::new(piece.dims(), bits).bytes());
+    }
+    finite_halves(Tensor::from_bytes(ty, weights.dims(), bytes).ok()?).map(Tensor::from)
 }
 
 /// To 4 or 8 bits, in blocks of `len` along the first of `axes`, or in one block over all of them if `len` is as
 /// large as that. Eight bits are symmetric. None if a weight is not finite.
 pub fn round_to_levels(weights: &Tensor, bits: usize, axes: Range<usize>, len: usize) -> Option<Tensor> {
-    let (dims, values) = (weights.dims(), weights.to_vec::<f32>());
+    let dims = weights.dims();
     let count = |dims: &[usize]| dims.iter().product::<usize>();
     let mut block = vec![1; dims.len()];
     let axes = if len >= count(&dims[axes.clone()]) {
@@ -30,10 +32,13 @@ pub fn round_to_levels(weights: &Tensor, bits: usize, axes: Range<usize>, len: u
         axes.start..axes.start + 1
     };
     let (depth, inner) = (count(&dims[axes.clone()]), count(&dims[axes.end..]));
-    let (len, mut codes, mut scales, mut zero_points) = (len.min(depth), vec![0u8; values.len()], vec![], vec![]);
+    let (len, mut codes, mut scales, mut zero_points) = (len.min(depth), vec![0u8; weights.len()], vec![], vec![]);
     let mut gathered = vec![0.0; len];
-    for outer in 0..count(&dims[..axes.start]) {
-        for first in (0..depth).step_by(len) {
+    for rows in weights.cuts(0, block[0]) {
+        let (codes, piece) = (&mut codes[rows.start * count(&dims[1..])..], weights.along(0, rows));
+        let (values, depth) = (piece.elements::<f32>(), count(&piece.dims()[axes.clone()]));
+        let outers = 0..count(&piece.dims()[..axes.start]);
+        for (outer, first) in outers.flat_map(|outer| (0..depth).step_by(len).map(move |first| (outer, first))) {
             let numbers = &mut gathered[..len.min(depth - first)];
             for start in (0..inner).map(|lane| (outer * depth + first) * inner + lane) {
                 let (least, most) = gather(&values[start..], inner, numbers)?;
@@ -154,8 +159,5 @@ pub fn round_filters(weights: &Tensor) -> Option<Tensor> {
             (codes[nearest], errors[nearest]) = ((codes[nearest] as f32 + way).max(1.0) as u8, -way);
         }
     }
-    Some(
-        Levels::new(&Tensor::new(dims, codes), levels.scales().clone(), levels.zero_points(), levels.block())
-            .into_floats(),
-    )
+    Some(Levels::new(&Tensor::new(dims, codes), levels.scales(), &levels.zero_points(), levels.block()).into_floats())
 }

@@ -25,19 +25,13 @@ pub(super) fn only_widened(graph: &proto::Graph) -> HashSet<String> {
     names
 }
 
-/// Two elements share a byte, with the first in its low half.
+/// They stay where they are, two to a byte.
 pub(super) fn as_bytes(proto: proto::Tensor, folder: &mut Folder) -> Result<Tensor> {
-    let (dims, sign) = (tensor::sizes(&proto.dims)?, if proto.data_type == INT4 { 8 } else { 0 });
+    let (dims, is_signed) = (tensor::sizes(&proto.dims)?, proto.data_type == INT4);
     let len = proto.dims.iter().try_fold(1i64, |len, &dim| len.checked_mul(dim));
     let len = len.ok_or_else(|| Refusal::new(format!("its shape {dims:?} is too large")))?;
     let pairs = proto::Tensor { data_type: ElementType::U8.code(), dims: vec![len / 2 + len % 2], ..proto };
     let pairs = tensor::dense(pairs, folder)?;
-    // A plain loop: build scripts run this unoptimised.
-    let (from, mut numbers, mut n): (&[u8], _, _) = (pairs.bytes(), vec![0; len as usize], 0);
-    let to = &mut numbers[..];
-    while n < to.len() {
-        to[n] = ((from[n >> 1] >> ((n & 1) << 2) & 15) as i8 ^ sign) - sign;
-        n += 1;
-    }
-    Ok(Tensor::new(dims, numbers))
+    modelc_ir::limits::check_extents(ElementType::I8, &dims)?;
+    Ok(Tensor::from_nibbles(ElementType::I8, is_signed, &dims, pairs.bytes().clone()))
 }

@@ -135,7 +135,7 @@ impl NarrowForm {
 
 /// How many steps of the reduction share a scale. A convolution takes its channels innermost.
 fn block_along(levels: &Levels, view: &Strided, depth_axes: std::ops::Range<usize>) -> Option<usize> {
-    let whole = Strided::row_major(levels.codes().dims());
+    let whole = Strided::row_major(levels.dims());
     let is_a_box = view.rank() == whole.rank()
         && view.strides.iter().zip(&whole.strides).all(|(own, stride)| *own == 0 || own == stride)
         && depth_axes

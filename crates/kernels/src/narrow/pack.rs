@@ -2,7 +2,7 @@
 
 use super::NarrowForm;
 use crate::pack::PANEL;
-use modelc_ir::{ElementType, Levels, Narrow, Scaling, Tensor};
+use modelc_ir::{ElementType, Narrow, Tensor};
 
 /// Each panel is the position in `source` of its first element, and its width. `rows` are counted from there, and
 /// columns lie `apart`.
@@ -14,49 +14,40 @@ pub(crate) fn pack(
     apart: isize,
 ) -> Tensor {
     let narrow = source.narrow().expect("a form comes from narrow weights");
+    let (codes, factors) = match narrow {
+        Narrow::Half(halves) => (halves.plain().bytes().clone(), Vec::new()),
+        Narrow::Levels(levels) => (levels.stored().0.clone(), levels.stored().1.map(|all| &all.bytes()[..]).collect()),
+    };
+    let (codes, size) = (&codes[..], form.scale_type().bytes());
     let mut packed = vec![0; panels.len() * form.panel_bytes()];
     let block_bytes = form.block * form.row_bytes() + form.scaling_bytes();
     for (&(first, width), panel) in panels.iter().zip(packed.chunks_mut(form.panel_bytes())) {
         for (rows, block) in rows.chunks(form.block).zip(panel.chunks_mut(block_bytes)) {
             let (numbers, scaling) = block.split_at_mut(rows.len() * form.row_bytes());
             for (row, to) in rows.iter().zip(numbers.chunks_mut(form.row_bytes())) {
-                write_row(form, narrow, first + row, apart, width, to);
+                write_row(form, codes, first + row, apart, width, to);
             }
-            if let Narrow::Levels(levels) = narrow {
-                (0..width)
-                    .for_each(|lane| write_scaling(levels, first + rows[0] + lane as isize * apart, lane, scaling));
+            let Narrow::Levels(levels) = narrow else { continue };
+            for lane in 0..width {
+                let block = levels.block_of((first + rows[0] + lane as isize * apart) as usize);
+                for (number, from) in factors.iter().enumerate() {
+                    scaling[(number * PANEL + lane) * size..][..size].copy_from_slice(&from[block * size..][..size]);
+                }
             }
         }
     }
     Tensor::from_bytes(form.element(), [packed.len()], packed).expect("bytes are elements")
 }
 
-fn write_row(form: &NarrowForm, narrow: &Narrow, mut from: isize, apart: isize, width: usize, to: &mut [u8]) {
-    let source: &[u8] = match narrow {
-        Narrow::Half(halves) => halves.bytes(),
-        Narrow::Levels(levels) => levels.codes().bytes(),
-    };
+fn write_row(form: &NarrowForm, source: &[u8], mut from: isize, apart: isize, width: usize, to: &mut [u8]) {
     let (bits, sign, mut lane) = (form.bits(), if form.element() == ElementType::I8 { 0x80 } else { 0 }, 0);
     while lane < width {
         let at = from as usize;
         match bits {
             16 => (to[2 * lane], to[2 * lane + 1]) = (source[2 * at], source[2 * at + 1]),
             8 => to[lane] = source[at] ^ sign,
-            _ => to[(lane & 1) << 2 | lane >> 2] |= source[at] << ((lane & 2) << 1),
+            _ => to[(lane & 1) << 2 | lane >> 2] |= (source[at >> 1] >> ((at & 1) << 2) & 15) << ((lane & 2) << 1),
         }
         (from, lane) = (from + apart, lane + 1);
-    }
-}
-
-fn write_scaling(levels: &Levels, position: isize, lane: usize, to: &mut [u8]) {
-    let block = levels.block_of(position as usize);
-    let (numbers, size) = match levels.scaling() {
-        Scaling::Centred => (&[levels.scales()][..], size_of::<f32>()),
-        Scaling::Shifted(ty) => (&[levels.scales(), levels.zero_points()][..], ty.bytes()),
-    };
-    for (number, tensor) in numbers.iter().enumerate() {
-        // A `BF16` is the upper bytes of its `F32`.
-        let end = (block + 1) * size_of::<f32>();
-        to[(number * PANEL + lane) * size..][..size].copy_from_slice(&tensor.bytes()[end - size..end]);
     }
 }

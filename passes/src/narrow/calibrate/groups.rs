@@ -279,7 +279,7 @@ impl Writer<'_> {
             *bias = Some((*bias / step).round() * step).filter(|whole| whole.is_finite()).unwrap_or(*bias);
         }
         let zero = weights.zero_points().get(0).to_f64();
-        let codes = self.constant(weights.codes().clone(), Role::Weight, name.clone());
+        let codes = self.constant(weights.codes().plain(), Role::Weight, name.clone());
         let scales = self.constant(Tensor::new(weights.scales().dims(), scales), Role::Scale, None);
         let (w, floats, product) =
             (self.shaped_like(codes, F32), self.shaped_like(x, F32), self.shaped_like(result, F32));
