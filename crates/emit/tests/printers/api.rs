@@ -8,7 +8,7 @@ use modelc_loops::Isa;
 fn models(language: Language) -> Folder {
     let folder = Folder::new();
     let print = |name, module, embed| folder.print(&module, &options(language, name, embed));
-    print("solo", sample::module(&Isa::ALL, 1, false), Embed::Inline);
+    print("solo", sample::module(&Isa::auto(), 1, false), Embed::Inline);
     print("team", sample::module(&[Isa::Portable], 3, true), Embed::File);
     print("bare", modules::empty(&[Isa::Portable]), Embed::File);
     print("foreign", sample::module(&[Isa::WasmSimd], 2, false), Embed::Inline);

@@ -22,7 +22,7 @@ fn every_form_builds_in_a_crate_without_std() {
         let section = Some(".weights".into());
         folder.print(&module, &Options { no_std: true, section, ..options(Language::Rust, name, embed) })
     };
-    print("solo", sample::module(&Isa::ALL, 1, false), Embed::Inline);
+    print("solo", sample::module(&Isa::auto(), 1, false), Embed::Inline);
     print("team", sample::module(&[Isa::Portable], 3, true), Embed::File);
     folder.write("models/lib.rs", "#![no_std]\npub mod solo;\npub mod team;\npub struct Holder(pub solo::Model);");
     folder.run("clippy-driver --edition 2021 -D warnings --crate-type lib --emit metadata models/lib.rs");

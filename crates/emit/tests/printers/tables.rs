@@ -19,21 +19,10 @@ fn printed(isa: Isa, language: Language) -> (Suite, Folder) {
     (suite, folder)
 }
 
-fn machine_has(isa: Isa) -> bool {
-    match isa {
-        #[cfg(target_arch = "x86_64")]
-        Isa::Avx512 => is_x86_feature_detected!("avx512bw"),
-        #[cfg(target_arch = "x86_64")]
-        Isa::Avx2 => is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma"),
-        Isa::Neon => cfg!(target_arch = "aarch64"),
-        _ => isa == Isa::Portable,
-    }
-}
-
 /// Runs the program if the machine can. If not, it must end with the status for that.
 fn check_here(isa: Isa, suite: &Suite, folder: &Folder) {
     match folder.try_run("./results") {
-        Err(errors) if !machine_has(isa) => assert!(errors.contains("exit status: 6"), "{errors}"),
+        Err(errors) if !(isa.runs_here)() => assert!(errors.contains("exit status: 6"), "{errors}"),
         output => suite.check(&output.unwrap()),
     }
 }
@@ -64,14 +53,14 @@ fn portable_rust() {
 #[test]
 #[cfg_attr(not(target_arch = "x86_64"), ignore = "needs AVX2")]
 fn avx2_c() {
-    assert!(machine_has(Isa::Avx2), "this needs a processor with AVX2");
+    assert!((Isa::Avx2.runs_here)(), "this needs a processor with AVX2");
     check_c(Isa::Avx2, "-O2");
 }
 
 #[test]
 #[cfg_attr(not(target_arch = "x86_64"), ignore = "needs AVX2")]
 fn avx2_rust() {
-    assert!(machine_has(Isa::Avx2), "this needs a processor with AVX2");
+    assert!((Isa::Avx2.runs_here)(), "this needs a processor with AVX2");
     check_rust(Isa::Avx2);
 }
 
@@ -86,7 +75,7 @@ fn avx512_c_through_simde() {
     let (suite, folder) = printed(Isa::Avx512, Language::C);
     folder.write("probe.c", "#include <simde/simde-common.h>");
     assert!(
-        machine_has(Isa::Avx2) && folder.try_run("cc -E probe.c").is_ok(),
+        (Isa::Avx2.runs_here)() && folder.try_run("cc -E probe.c").is_ok(),
         "this needs AVX2 and Debian's libsimde-dev"
     );
     // The same source, for a machine that passes the test for AVX2 and has SIMDe's intrinsics.

@@ -112,14 +112,7 @@ impl Machine {
 }
 
 fn has(isa: Isa) -> bool {
-    match isa {
-        #[cfg(target_arch = "x86_64")]
-        Isa::Avx512 => is_x86_feature_detected!("avx512bw"),
-        #[cfg(target_arch = "x86_64")]
-        Isa::Avx2 => is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma"),
-        Isa::Neon => cfg!(target_arch = "aarch64"),
-        _ => isa == Isa::Portable,
-    }
+    (isa.runs_here)()
 }
 
 fn native_isas() -> Vec<Isa> {

@@ -53,7 +53,6 @@ registry! {
 }
 
 impl Isa {
-    pub const ALL: [Isa; 5] = [Isa::Avx512, Isa::Avx2, Isa::Neon, Isa::WasmSimd, Isa::Portable];
     /// The one by which to estimate a choice that several must share.
     pub const TYPICAL: Isa = Isa::Avx2;
 
