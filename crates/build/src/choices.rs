@@ -42,7 +42,7 @@ choice! {
     /// The processors that the generated code is for.
     #[derive(Default)]
     Target {
-        /// The fast paths of x86-64, aarch64 and WebAssembly, and portable code elsewhere.
+        /// The fast paths of x86-64, aarch64, WebAssembly and RISC-V, and portable code elsewhere.
         #[default]
         Auto = "auto",
         /// Scalar code for any machine.
@@ -59,6 +59,8 @@ choice! {
         CortexM4 = "cortex-m4",
         /// Cortex-M55 and M85, with Helium.
         CortexM55 = "cortex-m55",
+        /// RISC-V with the vector extension, in C. Rust gets the portable code.
+        Rvv = "rvv",
         /// The best of these that the machine running modelc has.
         Native = "native",
         /// An NVIDIA GPU. It is for the command alone, since a build script writes Rust.

@@ -59,9 +59,14 @@ fn name_prefixes_the_symbols() {
 #[test]
 fn target_chooses_the_intrinsics() {
     let bench = Workbench::new();
-    let marks =
-        [("avx2", "_mm256_fmadd_ps"), ("avx512", "_mm512_fmadd_ps"), ("neon", "vfmaq"), ("wasm-simd", "f32x4_mul")];
-    for target in ["auto", "portable", "avx2", "avx512", "neon", "wasm-simd"] {
+    let marks = [
+        ("avx2", "_mm256_fmadd_ps"),
+        ("avx512", "_mm512_fmadd_ps"),
+        ("neon", "vfmaq"),
+        ("wasm-simd", "f32x4_mul"),
+        ("rvv", "__riscv_vfmacc"),
+    ];
+    for target in ["auto", "portable", "avx2", "avx512", "neon", "wasm-simd", "rvv"] {
         bench.succeeds(&format!("modelc build digits/net.json -o net.c --embed file --target {target}"));
         for (owner, mark) in marks {
             assert_eq!(bench.text("net.c").contains(mark), target == "auto" || target == owner, "{mark} in {target}");

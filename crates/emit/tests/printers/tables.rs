@@ -118,6 +118,17 @@ fn wasm_c() {
     suite.check(&folder.run("node results.js"));
 }
 
+#[test]
+#[ignore = "needs clang-19, lld-19, the C library for riscv64, and qemu-riscv64"]
+fn rvv_c() {
+    let (suite, folder) = printed(Isa::Rvv, Language::C);
+    let compiler = "clang-19 --target=riscv64-linux-gnu -march=rv64gcv";
+    folder.run(&format!("{compiler} -std=c99 -O2 -static -fuse-ld=lld {C_FLAGS} results.c -o results -lm"));
+    for bits in [128, 256] {
+        suite.check(&folder.run(&format!("qemu-riscv64 -cpu rv64,v=true,vext_spec=v1.0,vlen={bits} ./results")));
+    }
+}
+
 /// `MODELC_CROSS_RUST` may name the folder of another Rust's programs.
 fn cross_rustc() -> String {
     std::env::var("MODELC_CROSS_RUST").map_or("rustc".into(), |folder| format!("{folder}/rustc"))

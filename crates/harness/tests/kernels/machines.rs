@@ -101,6 +101,18 @@ impl Machine {
         machine.installed()
     }
 
+    /// Lanes that an instruction leaves undefined are filled with ones.
+    pub fn rvv(bits: usize) -> Self {
+        let mut machine = Self::new("RVV", Language::C, vec![Isa::Rvv]);
+        let toolchain = &mut machine.harness.toolchain;
+        toolchain.compiler = words("clang-19 --target=riscv64-linux-gnu -march=rv64gcv -static -fuse-ld=lld");
+        // Clang would make `vfcvt.rtz` of scalar casts, on which qemu 7.2 aborts.
+        toolchain.flags.extend(words("-fno-vectorize -fno-slp-vectorize"));
+        toolchain.runner =
+            words(&format!("qemu-riscv64 -cpu rv64,v=true,vext_spec=v1.0,vlen={bits},rvv_ta_all_1s=true"));
+        machine.installed()
+    }
+
     fn installed(self) -> Self {
         let toolchain = &self.harness.toolchain;
         for tool in toolchain.compiler.first().into_iter().chain(toolchain.runner.first()) {

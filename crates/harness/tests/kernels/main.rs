@@ -116,6 +116,13 @@ fn neon() {
 }
 
 #[test]
+#[ignore = "needs clang-19, lld-19, the C library for riscv64, and qemu-riscv64"]
+fn rvv() {
+    check_a_share(Machine::rvv(128));
+    check_a_share(Machine::rvv(256));
+}
+
+#[test]
 fn optimized_rust() {
     check_a_share(Machine::optimized_rust());
 }

@@ -6,6 +6,7 @@ mod entry;
 mod neon;
 mod portable;
 mod record;
+mod rvv;
 mod wasm;
 mod widening;
 mod x86;
@@ -45,6 +46,7 @@ registry! {
     NeonDot = neon::NEON_DOT,
     Neon = neon::NEON,
     WasmSimd = wasm::SIMD,
+    Rvv = rvv::RVV,
     Helium = cortex_m::HELIUM,
     HeliumLoops = cortex_m::HELIUM_LOOPS,
     Dsp = cortex_m::DSP,
