@@ -1,12 +1,14 @@
 //! Attention, a block of queries at a time, so that the scores never leave the cache.
 
+mod open;
+
 use crate::context::Context;
 use crate::gemm::multiply;
 use crate::line::Line;
 use crate::math::exp_or_zero;
 use crate::matmul::{RightOperand, product};
 use crate::normalize::softmax_line;
-use crate::place::{At, nest};
+use crate::place::{At, LINE, nest};
 use crate::sink::Sink;
 use modelc_ir::Attention;
 use modelc_loops::{Builder, LoopKind};
@@ -15,7 +17,15 @@ const SCORE_BYTES: usize = 96 << 10;
 /// Enough queries to make reading the keys and values worth it, and a multiple of the usual tile heights.
 const LEAST_QUERIES: usize = 24;
 
+/// Of a row of scores. An odd number of cache lines keeps the rows of a tile out of each other's cache sets.
+fn pitch(keys: usize) -> usize {
+    (keys.div_ceil(LINE) | 1) * LINE
+}
+
 pub(crate) fn generate(b: &mut Builder, cx: &Context, attention: &Attention) {
+    if cx.problem.is_open() {
+        return open::generate(b, cx, attention);
+    }
     let (dims, rank) = (cx.problem.dims(), cx.problem.dims().len());
     let (row_axis, column_axis) = (rank - 2, rank - 1);
     let last = |input: usize| *cx.problem.inputs[input].dims().last().expect("a matrix");
@@ -24,8 +34,7 @@ pub(crate) fn generate(b: &mut Builder, cx: &Context, attention: &Attention) {
     let rows = queries.div_ceil(blocks);
     let block_dims = |columns: usize| [&dims[..row_axis], &[rows, columns]].concat();
     let (score_dims, result_dims) = (block_dims(keys), block_dims(dims[column_axis]));
-    // An odd number of cache lines to a row keeps the rows of a tile out of each other's cache sets.
-    let pitch = (keys.div_ceil(16) | 1) * 16;
+    let pitch = pitch(keys);
     let scores = cx.scratch(rows * pitch, [vec![0; row_axis], vec![pitch as isize, 1]].concat());
     let masks = cx.inputs[3..].iter().map(|mask| mask.ranked(rank)).collect::<Vec<_>>();
     let (key_operand, value_operand) =

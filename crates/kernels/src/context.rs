@@ -56,6 +56,16 @@ impl Context<'_> {
         self.products.borrow_mut().extend(block.products.take());
     }
 
+    /// The length of an axis in this call.
+    pub fn len(&self, operand: &Operand, axis: usize) -> Index {
+        let open = operand.open.iter().find(|&&(own, _)| own == axis);
+        open.map_or(operand.dims()[axis].into(), |&(_, number)| self.sizes[number].clone())
+    }
+
+    pub fn lens(&self, operand: &Operand) -> Vec<Index> {
+        (0..operand.view.rank()).map(|axis| self.len(operand, axis)).collect()
+    }
+
     /// The vector width for arithmetic on this type.
     pub fn lanes(&self, ty: ElementType) -> usize {
         if matches!(ty, ElementType::F32 | ElementType::I32) { self.isa.lanes() } else { 1 }
@@ -192,7 +202,7 @@ fn declared(
 fn dispatch(b: &mut Builder, cx: &Context, choice: &Choice) {
     let problem = cx.problem;
     match (&problem.op, choice.algorithm) {
-        _ if crate::open::generate(b, cx) => {}
+        (Op::MatMul, _) if problem.inputs[0].is_open_from_end(1) => matmul::open::generate(b, cx),
         _ if problem.integer_sums().is_some() => integer::generate(b, cx),
         (Op::Conv { .. }, Algorithm::Winograd { tile }) => winograd::generate(b, cx, tile),
         (Op::Conv { window, .. }, _) if problem.is_depthwise() => sliding::depthwise(b, cx, window),

@@ -6,12 +6,12 @@ use crate::place::{At, LINE, Place, Span, coalesce, groups, nest, vectors};
 use crate::vectorize::vectorizes_where;
 use crate::{Optimize, bytes};
 use modelc_ir::{Formula, Scalar, Strided, Term};
-use modelc_loops::{Builder, Expr, LoopKind};
+use modelc_loops::{Builder, Expr, Index, LoopKind};
 
 pub(crate) fn generate(b: &mut Builder, cx: &Context, formula: &Formula) {
-    let dims = cx.problem.dims();
-    let inputs: Vec<_> = cx.inputs.iter().map(|input| input.ranked(dims.len())).collect();
-    map(b, cx, formula, dims, &inputs, &cx.outputs[0]);
+    let lens = cx.lens(&cx.problem.outputs[0]);
+    let inputs: Vec<_> = cx.inputs.iter().map(|input| input.ranked(lens.len())).collect();
+    map(b, cx, formula, &lens, &inputs, &cx.outputs[0]);
 }
 
 pub(crate) fn copy(b: &mut Builder, cx: &Context, dims: &[usize], from: &Place, to: &Place) {
@@ -28,11 +28,19 @@ pub(crate) fn memory_order(dims: &[usize], place: &Place) -> Vec<usize> {
     Strided::new(dims.to_vec(), place.strides.clone(), 0).layout().0
 }
 
-fn map(b: &mut Builder, cx: &Context, formula: &Formula, dims: &[usize], inputs: &[Place], output: &Place) {
-    let (mut dims, order) = (dims.to_vec(), memory_order(dims, output));
+fn map(
+    b: &mut Builder,
+    cx: &Context,
+    formula: &Formula,
+    lens: &[impl Clone + Into<Index>],
+    inputs: &[Place],
+    output: &Place,
+) {
+    let mut lens: Vec<Index> = lens.iter().cloned().map(Into::into).collect();
+    let order = memory_order(&Vec::from_iter(lens.iter().map(|len| b.bounds(len).1 as usize)), output);
     let mut axes = match formula.uses_position() {
-        true => order.into_iter().filter(|&axis| dims[axis] > 1).collect(),
-        false => coalesce(&mut dims, &order, inputs.iter().chain([output])),
+        true => order.into_iter().filter(|&axis| lens[axis].as_constant() != Some(1)).collect(),
+        false => coalesce(&mut lens, &order, inputs.iter().chain([output])),
     };
     let element = |b: &mut Builder, inputs: &[Place], output: &Place, origin: &At, at: &At, span: Span| {
         let value = evaluate(b, formula, &mut |b, term| match term {
@@ -50,11 +58,12 @@ fn map(b: &mut Builder, cx: &Context, formula: &Formula, dims: &[usize], inputs:
     let lanes = if output.stride(inner) == 1 && vectorizes_where(formula, varies) { cx.isa.lanes() } else { 1 };
     let is_plain_copy = formula.is_identity() && inputs[0].stride(inner) == 1 && output.stride(inner) == 1;
     let register = bytes::per_register(cx.isa, output).filter(|_| is_plain_copy);
-    let line = |b: &mut Builder, origin: &At, len: usize| {
+    let fixed = |len: &Index| len.as_constant().map(|len| len as usize);
+    let line = |b: &mut Builder, origin: &At, len: Index| {
         let inputs: Vec<_> = inputs.iter().map(|input| input.open(b, "x_at", origin)).collect();
         let output = output.open(b, "y_at", origin);
-        match register.filter(|&register| len >= register) {
-            Some(register) => {
+        match register.zip(fixed(&len)).filter(|(register, len)| len >= register) {
+            Some((register, len)) => {
                 bytes::cover(b, len, register, if cx.optimize == Optimize::Speed { 4 } else { 1 }, &mut |b, at| {
                     let words = b.load_words(inputs[0].buffer, &inputs[0].offset + &at, register / 4);
                     b.store_words(output.buffer, &output.offset + at, words);
@@ -64,13 +73,14 @@ fn map(b: &mut Builder, cx: &Context, formula: &Formula, dims: &[usize], inputs:
         }
     };
     // A transposed input is walked along its own rows, a cache line of the output at a time.
-    let transposed = inputs.iter().find(|input| input.stride(inner).unsigned_abs() > LINE && dims[inner] > 4 * LINE);
+    let long = fixed(&lens[inner]).filter(|&len| len > 4 * LINE);
+    let transposed = long.and(inputs.iter().find(|input| input.stride(inner).unsigned_abs() > LINE));
     let across = transposed.and_then(|input| axes.iter().position(|&axis| input.stride(axis) == 1));
-    let across = across.map(|position| axes.remove(position));
-    nest(b, LoopKind::Parallel, &dims, &axes, &At::ORIGIN, &mut |b, at| match across {
-        None => line(b, at, dims[inner]),
-        Some(axis) => groups(b, "block", dims[inner], LINE, &mut |b, start, len| {
-            b.parallel("i", dims[axis], |b, i| line(b, &at.plus(inner, &start).plus(axis, i), len));
+    let across = across.map(|position| axes.remove(position)).zip(long);
+    nest(b, LoopKind::Parallel, &lens, &axes, &At::ORIGIN, &mut |b, at| match across {
+        None => line(b, at, lens[inner].clone()),
+        Some((axis, len)) => groups(b, "block", len, LINE, &mut |b, start, len| {
+            b.parallel("i", &lens[axis], |b, i| line(b, &at.plus(inner, &start).plus(axis, i), len.into()));
         }),
     });
 }

@@ -1,5 +1,7 @@
 //! Matrix products with broadcast batches, over any strides.
 
+pub(crate) mod open;
+
 use crate::context::Context;
 use crate::gemm::{Product, Right, multiply};
 use crate::microkernel::DepthAxis;

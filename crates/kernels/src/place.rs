@@ -183,15 +183,43 @@ pub(crate) fn groups(
     }
 }
 
-/// Loops over `len` elements of an axis a vector at a time, the last one partly filled.
+/// Covers `len` positions with groups of falling widths, of which the last is 1. The body gets each group's first
+/// position and its width.
+pub(crate) fn stretches(
+    b: &mut Builder,
+    name: &str,
+    len: &Index,
+    widths: &[usize],
+    body: &mut dyn FnMut(&mut Builder, Index, usize),
+) {
+    let mut left = len.clone();
+    for &width in widths {
+        if b.bounds(&left).1 >= width as isize {
+            b.serial(name, &left / width, |b, n| {
+                // A window is as long as the bounds of its indices say, so those must not pass the axis's end.
+                let (first, latest) = (len - &left + n * width, b.bounds(len).1 - width as isize);
+                let first =
+                    if b.bounds(&first).1 > latest { b.bind_index("start", first.at_most(latest)) } else { first };
+                body(b, first, width)
+            });
+            left = b.bind_index("left", &left % width);
+        }
+    }
+}
+
+/// Loops over an axis a vector at a time. The last is partly filled, or on an open axis goes one element at a time.
 pub(crate) fn vectors(
     b: &mut Builder,
     axis: usize,
-    len: usize,
+    len: impl Into<Index>,
     lanes: usize,
     body: &mut dyn FnMut(&mut Builder, &At, Span),
 ) {
-    groups(b, "j", len, lanes, &mut |b, start, count| {
-        body(b, &At::ORIGIN.plus(axis, start), Span { axis, count, lanes })
-    });
+    let mut vector =
+        |b: &mut Builder, start, count, lanes| body(b, &At::ORIGIN.plus(axis, start), Span { axis, count, lanes });
+    let len = len.into();
+    match len.as_constant() {
+        Some(len) => groups(b, "j", len as usize, lanes, &mut |b, start, count| vector(b, start, count, lanes)),
+        None => stretches(b, "j", &len, &[lanes, 1], &mut |b, start, count| vector(b, start, count, count)),
+    }
 }

@@ -6,7 +6,7 @@ use crate::Optimize;
 use crate::context::Context;
 use crate::formula::{accumulator, combine, identity, reduced};
 use crate::pack::{self, PANEL, column_offset};
-use crate::place::{At, LINE, Place, Span, vectors};
+use crate::place::{At, LINE, Place, Span, stretches, vectors};
 use crate::problem::ROW_AXIS;
 use modelc_ir::{ElementType, Op, Reduction, Window, WindowAxis};
 use modelc_loops::{Builder, Expr, Index, LoopKind, Variable};
@@ -116,7 +116,7 @@ impl<'a> Sliding<'a> {
         };
         if self.cx.problem.outputs[0].is_open(axis) {
             // An open window has no padding, so all tiles are alike.
-            return crate::open::groups(
+            return stretches(
                 b,
                 "tile",
                 &self.cx.len(&self.cx.problem.outputs[0], axis),

@@ -3,8 +3,7 @@
 use super::{Gemm, LEAST_BLOCK, Product, RESIDENT_BYTES, Site, merged};
 use crate::Optimize;
 use crate::context::Context;
-use crate::open::groups;
-use crate::place::{self, At, coalesce, nest};
+use crate::place::{At, coalesce, groups, nest, stretches};
 use crate::tiling::{Extent, Tiling};
 use modelc_ir::Op;
 use modelc_loops::{Builder, Expr, Index, LoopKind};
@@ -45,8 +44,8 @@ pub(super) fn multiply(b: &mut Builder, cx: &Context, product: Product) {
         let mut gemm =
             Gemm { product, extent, tiling, lanes, rows_outside, per_block, most_unroll, parked, pace: None };
         if rows_outside {
-            return groups(b, "tile", &rows, &heights, &mut |b, row, rows| {
-                place::groups(b, "column", columns, width, &mut |b, column, columns| {
+            return stretches(b, "tile", &rows, &heights, &mut |b, row, rows| {
+                groups(b, "column", columns, width, &mut |b, column, columns| {
                     gemm.tile(b, &Site { row: row.clone(), rows, column, columns, number: Index::ZERO });
                 });
             });
@@ -63,8 +62,8 @@ pub(super) fn multiply(b: &mut Builder, cx: &Context, product: Product) {
             let first = b.bind_index("first", block.product(&block_rows));
             let count = b.bind_index("rows", (&rows - &first).at_least(0).at_most(&block_rows));
             gemm.pace = gemm.share_out(b, &((&count + (height - 1)) / height));
-            place::groups(b, "column", columns, width, &mut |b, column, columns| {
-                groups(b, "tile", &count, &heights, &mut |b, row, rows| {
+            groups(b, "column", columns, width, &mut |b, column, columns| {
+                stretches(b, "tile", &count, &heights, &mut |b, row, rows| {
                     let number = b.bind_index("number", &row / height);
                     gemm.tile(b, &Site { row: &first + row, rows, column: column.clone(), columns, number });
                 });

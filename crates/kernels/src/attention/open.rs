@@ -3,16 +3,14 @@
 //! Many queries go through the usual products, a fixed block of them against a fixed stretch of keys, over copies
 //! that are filled up with zeros. A few read the keys and values where they lie, which is what a cache needs.
 
-use super::product::weigh_rows;
-use super::vectors;
 use crate::context::Context;
 use crate::gemm::{Right, multiply};
 use crate::line::{Fold, Line, horizontal};
 use crate::map::{clear, copy};
 use crate::math::exp_or_zero;
-use crate::matmul::product;
+use crate::matmul::{open::weigh_rows, product};
 use crate::pack::{PANEL, column_offset};
-use crate::place::{self, At, Place, Span};
+use crate::place::{At, Place, Span, nest, stretches, vectors};
 use crate::sink::Sink;
 use modelc_ir::{Attention, ElementType, Formula, Reduction};
 use modelc_loops::{Builder, Expr, Index, LoopKind, Type};
@@ -44,7 +42,7 @@ pub(super) fn generate(b: &mut Builder, cx: &Context, attention: &Attention) {
     let stretch = if most_keys > 128 { 64 } else { 32 };
     let head = Head { cx, attention, down, across, queries, keys, most_keys, depth, stretch };
     let batch_axes: Vec<_> = (0..down).collect();
-    place::nest(b, LoopKind::Parallel, dims, &batch_axes, &At::ORIGIN, &mut |b, at| match dims[down] {
+    nest(b, LoopKind::Parallel, dims, &batch_axes, &At::ORIGIN, &mut |b, at| match dims[down] {
         ..=FEW_QUERIES => head.in_place(b, at),
         _ => head.in_blocks(b, at),
     });
@@ -59,10 +57,9 @@ impl Head<'_> {
         self.cx.scratch(rows * pitch, [vec![0; self.down], vec![pitch as isize, 1]].concat())
     }
 
-    /// With room to fill up the last stretch. An odd number of cache lines to a row keeps the rows of a tile out of
-    /// each other's cache sets.
+    /// With room to fill up the last stretch.
     fn scores(&self, rows: usize) -> Place {
-        self.matrix(rows, ((self.most_keys + self.stretch).div_ceil(16) | 1) * 16)
+        self.matrix(rows, super::pitch(self.most_keys + self.stretch))
     }
 
     fn at(&self, row: impl Into<Index>, column: impl Into<Index>) -> At {
@@ -149,7 +146,7 @@ impl Head<'_> {
             });
             b.parallel("query", &rows, |b, r| {
                 let (sums, sink) = (sums.moved(&self.at(&r, 0)), cx.sink.open(b, &head.plus(self.down, &first + r)));
-                place::vectors(b, self.across, columns, cx.isa.lanes(), &mut |b, at, span| {
+                vectors(b, self.across, columns, cx.isa.lanes(), &mut |b, at, span| {
                     let sum = sums.load(b, at, span);
                     sink.put(b, at, span, sum);
                 });
@@ -163,7 +160,7 @@ impl Head<'_> {
         let from = |key: &Index| Place { offset: &packed.offset + column_offset(key, self.depth), ..packed.clone() };
         let rest = from(&(&self.keys / PANEL * PANEL));
         clear(b, self.cx, &self.dims(self.stretch / PANEL * self.depth, PANEL), &rest);
-        super::groups(b, "panel", &self.keys, &[PANEL, 1], &mut |b, key, count| {
+        stretches(b, "panel", &self.keys, &[PANEL, 1], &mut |b, key, count| {
             copy(b, self.cx, &self.dims(self.depth, count), &keys.moved(&self.at(0, &key)), &from(&key))
         });
         packed

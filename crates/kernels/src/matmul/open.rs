@@ -8,7 +8,7 @@ use modelc_loops::{Builder, Expr, Index, LoopKind, Type};
 /// Enough independent sums to keep the arithmetic units busy.
 const COLUMNS: usize = 8;
 
-pub(super) fn generate(b: &mut Builder, cx: &Context) {
+pub(crate) fn generate(b: &mut Builder, cx: &Context) {
     let (lens, left) = (cx.lens(&cx.problem.outputs[0]), &cx.problem.inputs[0]);
     let (rank, depth) = (lens.len(), cx.len(left, left.view.rank() - 1));
     let rows: Vec<_> = (0..rank - 1).collect();
@@ -19,7 +19,7 @@ pub(super) fn generate(b: &mut Builder, cx: &Context) {
 }
 
 /// One row of the problem's output. Places have its rank, and `weights` runs along the last axis.
-pub(super) fn weigh_rows(b: &mut Builder, cx: &Context, [weights, matrix]: [&Place; 2], depth: &Index, sink: &Sink) {
+pub(crate) fn weigh_rows(b: &mut Builder, cx: &Context, [weights, matrix]: [&Place; 2], depth: &Index, sink: &Sink) {
     let (across, lanes) = (cx.problem.dims().len() - 1, cx.lanes(weights.ty));
     groups(b, "column", cx.problem.dims()[across], COLUMNS * lanes, &mut |b, column, columns| {
         let (spans, zero) =
