@@ -2,8 +2,8 @@
 //!
 //! An error is a right answer. Only a panic, a hang or too much memory is a fault.
 
-use modelc_build::driver::{NarrowOptions, Options, Source};
-use modelc_build::{Embed, Io, Optimize, RamBudget, Target, Weights};
+use modelc_build::driver::{Caller, Patience, Source};
+use modelc_build::{Embed, Io, Optimize, Options, RamBudget, Target, Weights};
 use std::path::Path;
 use std::{error, fs, io};
 
@@ -20,11 +20,11 @@ pub fn model(bytes: &[u8]) -> Outcome {
     let plain = Options { target: Target::Portable, ..Options::default() };
     let options = match bytes.len() / 2 % 10 {
         0 => Options { target: Target::Avx2, ..plain },
-        1 => Options { threads: 2, embed: Embed::File, ..plain },
+        1 => plain.threads(2).embed(Embed::File),
         2 => Options { ram_budget: Some(RamBudget::Min), ..plain },
         3 => Options { target: Target::CortexM4, optimize: Optimize::Size, ..plain },
         4 => Options { swap: Some("net.swap".into()), io: Io::Arena, ..plain },
-        5 => Options { narrow: NarrowOptions { weights: Some(Weights::Int4), ..NarrowOptions::default() }, ..plain },
+        5 => plain.weights(Weights::Int4),
         _ => plain,
     };
     let folder = folder_with(bytes)?;
@@ -60,11 +60,16 @@ fn folder_with(bytes: &[u8]) -> io::Result<tempfile::TempDir> {
     Ok(folder)
 }
 
+/// Seconds spent on measuring the error of `--weights` would look like a hang.
+struct Hurried;
+
+impl Caller for Hurried {
+    const PATIENCE: Patience = Patience::BuildScript;
+}
+
 /// In C if `language` is even, and else in Rust.
 fn build(model: &Path, options: &Options, language: usize) -> Outcome {
-    let source = Source::read(model, options)?;
-    let compiled = source.lower(source.import(&[])?.graph, options.target.isas(), &mut io::sink())?;
-    source.tuning_warnings(&compiled);
-    source.print(compiled.module, &model.with_file_name(["net.c", "net.rs"][language % 2]))?;
+    let out = ["net.c", "net.rs"][language % 2].into();
+    Source::read(model, &Options { out, ..options.clone() })?.generate(&mut Hurried, &mut io::sink())?;
     Ok(())
 }

@@ -103,6 +103,7 @@ pub fn outline(program: &Program, options: &Options) -> Module {
     let mut module = Module {
         isas: options.isas.clone(),
         threads: 1,
+        arithmetic: options.arithmetic,
         tensor_bytes: program.plan.bytes + options.memory.spare_bytes,
         scratch_bytes: program.plan.scratch.as_ref().map(|scratch| scratch.bytes),
         swap: options.memory.swap.map(|swap| Swap { has_files: swap.has_files, ..Swap::default() }),

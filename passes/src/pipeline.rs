@@ -7,7 +7,7 @@ use crate::{
 };
 use crate::{choose_layouts, fold_constants, fuse, gpu, narrow_integers, recognize, simplify, sizes, split, swap};
 use modelc_ir::{Error, Graph, Origin, Result, Value, verify};
-use modelc_loops::{Isa, Module};
+use modelc_loops::{Arithmetic, Isa, Module};
 use std::collections::BTreeSet;
 use std::fmt::Display;
 
@@ -17,6 +17,8 @@ pub struct Options {
     pub isas: Vec<Isa>,
     pub optimize: Optimize,
     pub threads: usize,
+    /// What a GPU's libraries may round the operands of products to.
+    pub arithmetic: Arithmetic,
     pub choices: Choices,
     pub memory: Memory,
     pub narrowing: Narrowing,
@@ -30,6 +32,7 @@ impl Default for Options {
             isas: Isa::auto(),
             optimize: Optimize::Speed,
             threads: 1,
+            arithmetic: Arithmetic::default(),
             choices: Choices::new(),
             memory: Memory::default(),
             narrowing: Narrowing::default(),

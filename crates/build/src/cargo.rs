@@ -4,12 +4,13 @@ use crate::Target;
 use crate::accuracy::{self, Patience};
 use crate::error::{Error, Result};
 use crate::files::write_all_or_nothing;
+use crate::generate::Caller;
 use crate::options::Options;
 use crate::precompile::Precompiled;
-use crate::self_test::StoredRun;
 use crate::source::Source;
 use modelc_loops::Isa;
 use modelc_loops::isa::Class;
+use modelc_passes::Compiled;
 use std::env;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, Once, PoisonError};
@@ -18,37 +19,22 @@ pub fn compile(model: &Path, options: &Options, precompile: bool) -> Result<()> 
     let folder = env::var_os("OUT_DIR").ok_or_else(|| {
         Error::new("OUT_DIR is not set").help("call modelc-build from build.rs, or use the `modelc build` command")
     })?;
-    crate::gpu::require_matching(options.target, Path::new("net.rs"))?;
-    let platform = Platform::from_env();
-    let (isas, no_std) = (platform.isas(options.target)?, options.no_std || variable("CARGO_CFG_TARGET_OS") == "none");
-    let options = &Options { no_std, has_dsp: platform.may_have_dsp(), ..options.clone() };
-    let mut source = Source::read(model, options)?;
+    let name = options.name.clone().unwrap_or_else(|| model.file_stem().unwrap_or_default().to_string_lossy().into());
+    require_file_name(&name)?;
+    let (folder, is_unoptimised) = (Path::new(&folder), variable("OPT_LEVEL") == "0");
+    let precompiled = (precompile && is_unoptimised).then(|| Precompiled::new(folder, &name));
+    let out = precompiled.as_ref().map_or(folder.join(format!("{name}.rs")), |own| own.source.clone());
+    let mut script = Script { model, platform: Platform::from_env(), data_bytes: 0 };
+    let no_std = options.no_std || variable("CARGO_CFG_TARGET_OS") == "none";
+    let options = &Options { out, no_std, has_dsp: script.platform.may_have_dsp(), ..options.clone() };
+    let source = Source::read(model, options)?;
     for file in &source.files {
         println!("cargo::rerun-if-changed={}", file.display());
     }
-    source.require_preparation_used()?;
-    let imported = source.import(&[])?;
-    for note in &imported.notes {
-        warn(&format!("{}: {note}", model.display()));
-    }
-    let run = options.self_test.then(|| StoredRun::new(&source, &imported.graph, &[], &[])).transpose()?;
-    source.measure_weights(&imported.graph, &[], Patience::BuildScript);
-    let mut compiled = source.lower(imported.graph, isas, &mut std::io::stderr())?;
-    for (heading, line) in compiled.accuracy.iter().flat_map(accuracy::lines) {
-        warn(&format!("{}: {heading}: {line}", model.display()));
-    }
-    run.iter().try_for_each(|run| run.attach(&mut compiled))?;
-    source.tuning_warnings(&compiled).iter().for_each(|warning| warn(warning));
-    let name = options.name.clone().unwrap_or_else(|| model.file_stem().unwrap_or_default().to_string_lossy().into());
+    let files = source.generate(&mut script, &mut std::io::stderr())?.files;
     claim(&name, model)?;
-    let (folder, is_unoptimised) = (Path::new(&folder), variable("OPT_LEVEL") == "0");
-    let precompiled = (precompile && is_unoptimised).then(|| Precompiled::new(folder, &name));
-    let output = precompiled.as_ref().map_or(folder.join(format!("{name}.rs")), |own| own.source.clone());
-    let (report, data_bytes) = (source.report(&compiled), compiled.module.data.len());
-    let mut files = source.print(compiled.module, &output)?;
-    files.extend(report);
     write_all_or_nothing(&files, &source.files)?;
-    match precompiled.map(|own| own.compile(options.no_std, data_bytes)).transpose()? {
+    match precompiled.map(|own| own.compile(options.no_std, script.data_bytes)).transpose()? {
         Some(Err(why)) => {
             warn(&format!("cannot compile {name}.rs by itself: {}", why.lines().next().unwrap_or_default()));
             warn_of_speed();
@@ -59,12 +45,45 @@ pub fn compile(model: &Path, options: &Options, precompile: bool) -> Result<()> 
     Ok(())
 }
 
-/// Names are compared without case, as some file systems do.
-fn claim(name: &str, model: &Path) -> Result<()> {
-    static CLAIMED: Mutex<Vec<(String, PathBuf)>> = Mutex::new(Vec::new());
+struct Script<'a> {
+    model: &'a Path,
+    platform: Platform,
+    data_bytes: usize,
+}
+
+impl Caller for Script<'_> {
+    const PATIENCE: Patience = Patience::BuildScript;
+
+    fn isas(&self, target: Target) -> Result<Vec<Isa>> {
+        self.platform.isas(target)
+    }
+
+    fn note(&mut self, note: &str) {
+        warn(&format!("{}: {note}", self.model.display()));
+    }
+
+    fn warning(&mut self, warning: &str) {
+        warn(warning);
+    }
+
+    fn compiled(&mut self, compiled: &Compiled) {
+        self.data_bytes = compiled.module.data.len();
+        for (heading, line) in compiled.accuracy.iter().flat_map(accuracy::lines) {
+            self.note(&format!("{heading}: {line}"));
+        }
+    }
+}
+
+fn require_file_name(name: &str) -> Result<()> {
     if name.is_empty() || name.contains(['/', '\\']) {
         return Err(Error::new(format!("{name:?} cannot name a file in OUT_DIR")));
     }
+    Ok(())
+}
+
+/// Names are compared without case, as some file systems do.
+fn claim(name: &str, model: &Path) -> Result<()> {
+    static CLAIMED: Mutex<Vec<(String, PathBuf)>> = Mutex::new(Vec::new());
     let mut claimed = CLAIMED.lock().unwrap_or_else(PoisonError::into_inner);
     if let Some((_, first)) = claimed.iter().find(|(other, _)| other.eq_ignore_ascii_case(name)) {
         let error = Error::new(format!("{} and {} would both be {name}.rs", first.display(), model.display()));
@@ -196,6 +215,6 @@ mod tests {
         claim("net", Path::new("a/net.onnx")).unwrap();
         let error = claim("Net", Path::new("b/Net.json")).unwrap_err();
         assert!(format!("{error:?}").starts_with("a/net.onnx and b/Net.json would both be Net.rs\n  help:"));
-        assert!(claim("../net", Path::new("net.onnx")).is_err());
+        assert!(require_file_name("../net").is_err());
     }
 }

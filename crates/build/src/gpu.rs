@@ -23,8 +23,8 @@ pub fn validate(options: &Options) -> Result<()> {
         (options.scratch == Scratch::Separate, "--scratch separate", one_arena),
         (options.no_std, "--no-std", "CUDA needs an operating system"),
         (options.section.is_some(), "--section", "the weights are copied to the GPU wherever they lie"),
-        (options.narrow.weights.is_some(), "--weights", "its kernels read f32; see --precision"),
-        (options.narrow.calibrate.is_some(), "--calibrate", "its integer kernels are no quicker; see --precision"),
+        (options.weights.is_some(), "--weights", "its kernels read f32; see --precision"),
+        (options.calibrate.is_some(), "--calibrate", "its integer kernels are no quicker; see --precision"),
         (options.tuning.is_some(), "--tuning", "init times the kernels on the GPU itself"),
         (options.self_test, "--self-test", "`modelc check --target cuda` tests a GPU"),
     ];

@@ -7,7 +7,7 @@
 //! ```
 //!
 //! The crate then takes the result in with `pub mod net { include!(concat!(env!("OUT_DIR"), "/net.rs")); }`.
-//! [`Builder`] has the options of `modelc build`.
+//! [`Builder`] has the options of `modelc build`. Outside a build script, [`generate`] gives Rust, C or CUDA in memory.
 
 mod accuracy;
 mod batches;
@@ -18,6 +18,7 @@ mod choices;
 mod cpu;
 mod error;
 mod files;
+mod generate;
 mod gpu;
 mod narrowing;
 mod options;
@@ -35,8 +36,10 @@ pub use budget::RamBudget;
 pub use builder::Builder;
 pub use choices::{Embed, Io, Optimize, Precision, Scratch, Target, Weights};
 pub use error::Error;
+pub use generate::{Artifacts, Model, generate};
 pub use modelc_frontend::Size;
 pub use modelc_inputs::Resize;
+pub use options::Options;
 
 /// What the `modelc` command is made of. It may change with any release.
 #[doc(hidden)]
@@ -44,13 +47,11 @@ pub mod driver {
     pub use crate::accuracy::{Patience, kept_layers, lines as accuracy_lines};
     pub use crate::cpu::this_cpu;
     pub use crate::files::{require_writable, write_all_or_nothing};
-    pub use crate::gpu::{is_cuda_file, require_matching};
-    pub use crate::narrowing::NarrowOptions;
-    pub use crate::options::Options;
+    pub use crate::generate::Caller;
+    pub use crate::options::{Flag, Group, Takes, flags, named_size};
     pub use crate::seeded::inputs as seeded_inputs;
-    pub use crate::self_test::StoredRun;
     pub use crate::sizes::Run;
-    pub use crate::source::{Source, language_of};
+    pub use crate::source::{Source, language_of, notes};
     pub use crate::tuning::{Tuning, describe};
 }
 

@@ -1,39 +1,38 @@
 //! The options that trade accuracy for size.
 
-use crate::Weights;
 use crate::batches::Batches;
 use crate::error::{Error, Result};
 use crate::samples::Sample;
+use crate::{Options, Weights};
 use modelc_frontend::{ImportOptions, Model};
 use modelc_passes::{Narrowing, calibrate};
-use std::path::PathBuf;
 
 const USUAL_MAX_ERROR: f64 = 0.05;
 /// Shorter blocks would spend more on their scales than they save.
 const LEAST_BLOCK: usize = 8;
 
-#[derive(Clone, Debug, Default)]
-pub struct NarrowOptions {
-    pub weights: Option<Weights>,
-    pub weights_block: Option<usize>,
-    pub calibrate: Option<PathBuf>,
-    /// As a share.
-    pub max_error: Option<f64>,
-    pub keep_float: Vec<String>,
-}
-
-impl NarrowOptions {
+impl Options {
     /// Whether the generated code differs from the model on purpose.
+    #[doc(hidden)]
     pub fn narrows(&self) -> bool {
         self.weights.is_some() || self.calibrate.is_some()
     }
 
     /// The rms error that `--calibrate` may cause, if it is given.
+    #[doc(hidden)]
     pub fn allowed_error(&self) -> Option<f64> {
         self.calibrate.as_ref().map(|_| self.max_error.unwrap_or(USUAL_MAX_ERROR))
     }
 
-    pub(crate) fn validate(&self) -> Result<()> {
+    /// In Rust a percentage is easily given in the place of a share.
+    pub(crate) fn require_share(&self) -> Result<()> {
+        match self.max_error.filter(|share| !(0.0..=1.0).contains(share)) {
+            Some(share) => Err(Error::new(format!("max_error({share}) is no share from 0 to 1")).help("5% is 0.05")),
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn validate_narrowing(&self) -> Result<()> {
         if self.max_error.is_some() && self.calibrate.is_none() {
             return Err(Error::new("--max-error is measured on samples").help("add --calibrate with a folder of them"));
         }
@@ -51,7 +50,7 @@ impl NarrowOptions {
     }
 
     /// Calibrates, if that is asked for. `notes` gets what the user should know of it.
-    pub(crate) fn for_passes(
+    pub(crate) fn narrowing(
         &self,
         model: &Model,
         import: &ImportOptions,
@@ -74,16 +73,5 @@ impl NarrowOptions {
         }
         let calibrated = batches.list().and_then(|batches| calibrate(&batches, narrowing, allowed));
         calibrated.map_err(|error| Error::new(format!("cannot calibrate with {folder}: {error}")))
-    }
-
-    /// As they would be typed.
-    pub(crate) fn words(&self) -> Vec<String> {
-        let mut words = Vec::from_iter(self.weights.map(|weights| format!("--weights {weights}")));
-        words.extend(self.weights_block.map(|block| format!("--weights-block {block}")));
-        let folder = self.calibrate.as_ref().map(|folder| folder.file_name().unwrap_or(".".as_ref()));
-        words.extend(folder.map(|name| format!("--calibrate {}", name.display())));
-        words.extend(self.max_error.map(|share| format!("--max-error {}%", (share * 100.0) as f32)));
-        words.extend(self.keep_float.iter().map(|layer| format!("--keep-float {layer}")));
-        words
     }
 }

@@ -1,17 +1,17 @@
-//! The driver: reads a model, imports it, runs the passes and writes the printed files.
+//! The driver's steps: reading a model, importing it, the passes and printing. Commands that run code take them singly.
 
 use crate::accuracy::{self, Patience};
 use crate::error::{Error, Result};
-use crate::options::Options;
+use crate::options::{Group, Options, flags};
 use crate::samples::{Samples, decode};
 use crate::tuning::Tuning;
-use crate::{Target, cpu, pixels, report, self_test};
+use crate::{Embed, Target, cpu, pixels, report, self_test};
 use modelc_emit::{Language, Provenance};
 use modelc_frontend::{Constant, Converted, Declared, ImportOptions, Imported, Model, PixelInput, Problems};
 use modelc_inputs::{Data, Reader};
 use modelc_ir::{Graph, Tensor, printable};
 use modelc_loops::{Isa, Module};
-use modelc_passes::{Choices, Compiled, Narrowing};
+use modelc_passes::{Choices, Compiled, Narrowing, Trial};
 use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::io::Write;
@@ -44,8 +44,11 @@ pub fn language_of(output: &Path) -> Result<Language> {
     }
 }
 
-fn is_section_name(name: &str) -> bool {
-    !name.is_empty() && name.chars().all(|letter| letter.is_ascii_alphanumeric() || "._-$,".contains(letter))
+/// What the user should know of an import.
+pub fn notes(imported: &Imported) -> Vec<String> {
+    let taken =
+        imported.taken.iter().map(|input| format!("input {input:?} decides a shape, so its data is a constant"));
+    imported.notes.iter().cloned().chain(taken).collect()
 }
 
 fn import_options(options: &Options, constants: &[(String, Constant)]) -> ImportOptions {
@@ -54,27 +57,14 @@ fn import_options(options: &Options, constants: &[(String, Constant)]) -> Import
 }
 
 impl Source {
-    pub fn read(path: &Path, options: &Options) -> Result<Self> {
-        let passes = modelc_passes::pass_names();
-        if let Some(pass) = options.dump_after.iter().find(|pass| *pass != "all" && !passes.contains(&pass.as_str())) {
-            return Err(Error::new(format!("there is no pass {pass:?}"))
-                .help(format!("choose from {}, or all", passes.join(", "))));
-        }
-        if options.threads == 0 {
-            return Err(Error::new("a model needs at least one thread"));
-        }
-        if let Some(section) = options.section.as_deref().filter(|section| !is_section_name(section)) {
-            return Err(Error::new(format!("{section:?} cannot name a linker section"))
-                .help("use letters, digits and . _ - $ , as in .rodata.model"));
-        }
-        crate::gpu::validate(options)?;
-        options.narrow.validate()?;
-        if options.swap.is_some() && options.embed == crate::Embed::None {
-            return Err(
-                Error::new("--swap and --embed none each take the weights out of the program").help("choose one")
-            );
-        }
-        let mut model = Model::read_entry(path, options.entry.as_deref()).map_err(Error::new)?;
+    pub fn read(model: impl Into<crate::Model>, options: &Options) -> Result<Self> {
+        options.validate()?;
+        let (crate::Model { path, bytes }, entry) = (model.into(), options.entry.as_deref());
+        let model = match bytes {
+            Some(bytes) => Model::from_bytes(&path, bytes, entry),
+            None => Model::read_entry(path, entry),
+        };
+        let mut model = model.map_err(Error::new)?;
         let (mut options, mut notes) = (options.clone(), model.notes().to_vec());
         let pixels = pixels::attach(&mut model, &mut options, &mut notes)?;
         let (mut files, mut constants) = (model.files().to_vec(), Vec::new());
@@ -91,27 +81,28 @@ impl Source {
         let tuning = options.tuning.as_deref().map(Tuning::read).transpose()?;
         files.extend(options.tuning.clone());
         let import = import_options(&options, &constants);
-        let preparation = &options.preparation;
+        let preparation = &options.preparation();
         let reader = Reader { model: &model, options: &import, pixels: &pixels, preparation, takes_batches: true };
-        let read = options.narrow.calibrate.as_ref().map(|folder| Samples::read(folder, &reader)).transpose()?;
+        let read = options.calibrate.as_ref().map(|folder| Samples::read(folder, &reader)).transpose()?;
         let Samples { list: samples, files: sample_files, notes: sample_notes, are_prepared, .. } =
             read.unwrap_or_default();
         files.extend(sample_files);
         notes.extend(sample_notes);
-        let narrowing = options.narrow.for_passes(&model, &import, &samples, &mut notes)?;
+        let narrowing = options.narrowing(&model, &import, &samples, &mut notes)?;
         Ok(Self { model, files, samples, pixels, options, notes, are_prepared, constants, tuning, narrowing })
     }
 
     /// `beside` holds the data of other inputs, of which one may be the sample rate.
     pub fn read_input(&self, file: &Path, input: &Declared, beside: &[(String, Tensor)]) -> Result<Data> {
-        let (options, preparation) = (&self.offering(&[]), &self.options.preparation);
+        let (options, preparation) = (&self.offering(&[]), &self.options.preparation());
         let reader = Reader { model: &self.model, options, pixels: &self.pixels, preparation, takes_batches: false };
         decode(&reader, file, input, beside)
     }
 
     /// For a command that has no picture or sound as an input: options for those must not go unused without a word.
     pub fn require_preparation_used(&self) -> Result<()> {
-        match self.options.preparation.words().first().filter(|_| !self.are_prepared) {
+        let preparing = flags().into_iter().filter(|flag| flag.group == Group::Preparation);
+        match preparing.flat_map(|flag| flag.words(&self.options)).next().filter(|_| !self.are_prepared) {
             Some(option) => Err(Error::new(format!("{option} is for pictures and sound, and no input is one")).help(
                 "give such files to --input or --calibrate; to compile a conversion of pixels in, use --input-format",
             )),
@@ -149,19 +140,28 @@ impl Source {
 
     /// Runs the passes, and writes to `dumps` what `--dump-after` asks for.
     pub fn lower(&self, graph: Graph, isas: Vec<Isa>, dumps: &mut dyn Write) -> Result<Compiled> {
-        let choices = self.tuning.as_ref().map(|tuning| tuning.choices_for(&isas)).unwrap_or_default();
-        self.lower_with(graph, isas, choices, dumps)
+        self.lower_measured(graph, isas, None, dumps)
     }
 
-    /// With these choices in place of the tuning file's.
-    pub fn lower_with(
+    /// It also measures on the trial what `--weights` costs.
+    pub(crate) fn lower_measured(
         &self,
         graph: Graph,
         isas: Vec<Isa>,
-        choices: Choices,
+        trial: Option<Trial>,
         dumps: &mut dyn Write,
     ) -> Result<Compiled> {
-        let mut options = self.for_passes(isas, choices);
+        let mut options = self.for_passes(isas);
+        options.narrowing.trial = trial;
+        self.run_passes(graph, options, dumps)
+    }
+
+    /// With these choices in place of the tuning file's.
+    pub fn lower_with(&self, graph: Graph, isas: Vec<Isa>, choices: Choices) -> Result<Compiled> {
+        self.run_passes(graph, modelc_passes::Options { choices, ..self.for_passes(isas) }, &mut std::io::sink())
+    }
+
+    fn run_passes(&self, graph: Graph, mut options: modelc_passes::Options, dumps: &mut dyn Write) -> Result<Compiled> {
         if self.options.self_test {
             options.memory.spare_bytes = self_test::spare_bytes(&graph, self.options.io);
         }
@@ -171,15 +171,14 @@ impl Source {
                 failure = writeln!(dumps, "// after {pass}\n{}\n", printable(text.to_string().trim_end())).err();
             }
         };
-        let mut compiled = modelc_passes::compile(graph, &options, &mut dump).map_err(|error| self.refusal(error))?;
-        compiled.module.arithmetic = self.options.precision.into();
+        let compiled = modelc_passes::compile(graph, &options, &mut dump).map_err(|error| self.refusal(error))?;
         failure.map_or(Ok(compiled), |error| Err(Error::new(format!("cannot write the dump: {error}"))))
     }
 
-    /// Has lowering measure what `--weights` costs: on the samples, or on seeded inputs if they are not all there.
-    pub fn measure_weights(&mut self, graph: &Graph, samples: &[(String, Tensor)], patience: Patience) {
-        let is_wanted = self.options.narrow.weights.is_some() && self.narrowing.calibration.is_none();
-        self.narrowing.trial = is_wanted.then(|| accuracy::trial(graph, samples, patience).ok()).flatten();
+    /// What the cost of `--weights` is measured on: the samples, or seeded inputs if they are not all there.
+    pub(crate) fn trial(&self, graph: &Graph, samples: &[(String, Tensor)], patience: Patience) -> Option<Trial> {
+        let is_wanted = self.options.weights.is_some() && self.narrowing.calibration.is_none();
+        is_wanted.then(|| accuracy::trial(graph, samples, patience).ok()).flatten()
     }
 
     /// The samples of `--calibrate` that its error was measured on. With state, they are one sequence.
@@ -189,30 +188,27 @@ impl Source {
 
     /// The model as `--weights` and `--calibrate` change it, for the interpreter.
     pub fn narrowed(&self, graph: Graph) -> Result<Graph> {
-        let options = self.for_passes(self.options.target.isas(), Choices::new());
+        let options = self.for_passes(self.options.target.isas());
         modelc_passes::narrowed(graph, &options).map_err(|error| self.refusal(error))
     }
 
     /// With those of the named tensors that are stored as further outputs. The graph is narrowed already.
     pub fn lower_probed(&self, graph: Graph, isas: Vec<Isa>, probes: BTreeSet<String>) -> Result<Compiled> {
-        let choices = self.tuning.as_ref().map(|tuning| tuning.choices_for(&isas)).unwrap_or_default();
         // The further outputs are no part of what the user has set a budget for.
-        let mut options =
-            modelc_passes::Options { probes, memory: Default::default(), ..self.for_passes(isas, choices) };
+        let mut options = modelc_passes::Options { probes, memory: Default::default(), ..self.for_passes(isas) };
         options.narrowing.calibration = None;
-        let mut compiled =
-            modelc_passes::compile(graph, &options, &mut |_, _| ()).map_err(|error| self.refusal(error))?;
-        compiled.module.arithmetic = self.options.precision.into();
-        Ok(compiled)
+        modelc_passes::compile(graph, &options, &mut |_, _| ()).map_err(|error| self.refusal(error))
     }
 
-    fn for_passes(&self, isas: Vec<Isa>, choices: Choices) -> modelc_passes::Options {
+    fn for_passes(&self, isas: Vec<Isa>) -> modelc_passes::Options {
+        let choices = self.tuning.as_ref().map(|tuning| tuning.choices_for(&isas)).unwrap_or_default();
         let Options { optimize, threads, .. } = self.options;
         let (narrowing, probes) = (self.narrowing.clone(), BTreeSet::new());
         modelc_passes::Options {
             isas,
             optimize: optimize.into(),
             threads,
+            arithmetic: self.options.precision.into(),
             choices,
             memory: self.options.memory(),
             narrowing,
@@ -230,14 +226,15 @@ impl Source {
     }
 
     /// The paths and contents of the source file, and then of those that go with it.
-    pub fn print(&self, module: Module, output: &Path) -> Result<Vec<(PathBuf, Vec<u8>)>> {
+    pub(crate) fn print(&self, module: Module, embed: Embed) -> Result<Vec<(PathBuf, Vec<u8>)>> {
+        let output = &self.options.out;
         let file_stem = output.file_stem().and_then(|stem| stem.to_str());
         let file_stem = file_stem.ok_or_else(|| Error::new("the output's name must be valid Unicode"))?;
         let options = modelc_emit::Options {
             language: language_of(output)?,
             name: modelc_emit::symbol_prefix(self.options.name.as_deref().unwrap_or(file_stem)),
             file_stem: file_stem.into(),
-            embed: self.options.embed.into(),
+            embed: embed.into(),
             no_std: self.options.no_std,
             has_dsp: self.options.has_dsp,
             section: self.options.section.clone(),
@@ -246,7 +243,7 @@ impl Source {
                 model_hash: format!("sha256:{}", self.model.hash()),
                 metadata: self.model.credits(),
                 version: env!("CARGO_PKG_VERSION").into(),
-                options: self.options.command_line(),
+                options: self.options.clone().embed(embed).command_line(),
             },
             profile: false,
         };

@@ -31,7 +31,7 @@ fn json_file(text: &str) -> Result<PathBuf, &'static str> {
 pub fn main(arguments: Arguments) -> Result<ExitCode> {
     let options = arguments.options.for_build();
     ensure!(
-        !options.narrow.narrows(),
+        !options.narrows(),
         "convert keeps the weights as they are\n  help: give --weights or --calibrate to `modelc build`"
     );
     let subject = Subject::open(&arguments.model, &options)?;

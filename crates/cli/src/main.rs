@@ -11,6 +11,7 @@ mod check;
 mod convert;
 mod display;
 mod examples;
+mod flags;
 mod inputs;
 mod inspect;
 mod integration;

@@ -23,7 +23,7 @@ pub struct Arguments {
     #[command(flatten)]
     overwriting: Overwriting,
     /// Use the interpreter, and compile nothing
-    #[arg(long, conflicts_with_all = ["report", "dump_after"])]
+    #[arg(long, conflicts_with_all = ["report", "dump-after"])]
     reference: bool,
     /// The language to generate and compile
     #[arg(long, value_enum, default_value = "c")]
@@ -51,7 +51,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
     let names = graph.output_names.clone();
     let quantizations: Vec<_> = graph.outputs().iter().map(|&id| graph[id].quantization.clone()).collect();
     let results = match arguments.reference {
-        true if options.narrow.narrows() => interpret(&subject.source.narrowed(graph)?, &frames)?,
+        true if options.narrows() => interpret(&subject.source.narrowed(graph)?, &frames)?,
         true => interpret(&graph, &frames)?,
         false => {
             let program = subject.compile(&subject.lower(graph)?, &harness)?;

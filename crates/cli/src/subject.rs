@@ -3,9 +3,10 @@
 use crate::case::{self, DataSet};
 use crate::terminal::{self, working};
 use anyhow::{Context, Result, bail};
-use modelc_build::driver::{Options, Source, this_cpu};
+use modelc_build::Options;
+use modelc_build::driver::{Source, notes, this_cpu};
 use modelc_eval::initial_states;
-use modelc_frontend::{Imported, PixelInput};
+use modelc_frontend::PixelInput;
 use modelc_harness::{Cache, Harness, Program};
 use modelc_ir::{Graph, Tensor};
 use modelc_passes::Compiled;
@@ -34,8 +35,8 @@ impl<'a> Subject<'a> {
 
     /// The options for pictures and sound may be meant for `--input`.
     pub fn open_for_inputs(path: &Path, options: &'a Options) -> Result<Self> {
-        let work = if options.narrow.calibrate.is_some() { "calibrating" } else { "reading" };
-        let read = |model| working(work, || Source::read(model, options));
+        let work = if options.calibrate.is_some() { "calibrating" } else { "reading" };
+        let read = |model: &Path| working(work, || Source::read(model, options));
         if !path.is_dir() {
             return Self::new(read(path)?, options, Vec::new());
         }
@@ -145,12 +146,6 @@ impl<'a> Subject<'a> {
         }
         Ok(program)
     }
-}
-
-pub fn notes(imported: &Imported) -> Vec<String> {
-    let taken =
-        imported.taken.iter().map(|input| format!("input {input:?} decides a shape, so its data is a constant"));
-    imported.notes.iter().cloned().chain(taken).collect()
 }
 
 pub fn find<'a>(tensors: &'a Named, name: &str) -> Option<&'a Tensor> {

@@ -1,8 +1,8 @@
 //! One model with its options and the inputs to try it on, and its form on disk.
 
 use crate::net::{Net, write_tensor};
-use anyhow::{Context, Result, anyhow, bail};
-use modelc_build::driver::Options;
+use anyhow::{Context, Result};
+use modelc_build::Options;
 use modelc_ir::Tensor;
 use std::collections::BTreeMap;
 use std::fs;
@@ -35,28 +35,9 @@ impl Flags {
     }
 
     pub fn options(&self) -> Result<Options> {
-        let mut options = Options { embed: modelc_build::Embed::File, ..Options::default() };
-        for line in &self.0 {
-            let (flag, value) = line.split_once(' ').unwrap_or((line, ""));
-            let pair = || value.split_once('=').with_context(|| format!("{line:?} has no `=`"));
-            match flag {
-                "--target" => options.target = value.parse()?,
-                "--threads" => options.threads = value.parse()?,
-                "--optimize" => options.optimize = value.parse()?,
-                "--ram-budget" => options.ram_budget = Some(value.parse()?),
-                "--io" => options.io = value.parse()?,
-                "--scratch" => options.scratch = value.parse()?,
-                "--weights" => options.narrow.weights = Some(value.parse()?),
-                "--swap" => options.swap = Some(value.into()),
-                "--swap-read-only" => options.swap_read_only = true,
-                "--embed" => options.embed = value.parse()?,
-                "--no-std" => options.no_std = true,
-                "--dim" => options.dims.push((pair()?.0.into(), pair()?.1.parse().map_err(|why| anyhow!("{why}"))?)),
-                "--state" => options.states.push((pair()?.0.into(), pair()?.1.into())),
-                _ => bail!("{flag} is not an option that is tried here"),
-            }
-        }
-        Ok(options)
+        let mut typed = self.0.iter().map(|line| line.split_once(' ').unwrap_or((line, "")));
+        let defaults = Options::default().embed(modelc_build::Embed::File);
+        Ok(typed.try_fold(defaults, |options, (flag, value)| options.flag(flag, value))?)
     }
 }
 

@@ -41,7 +41,7 @@ pub fn lower(model: &Path, flags: &Flags) -> Result<Lowered, Verdict> {
             }
             text => Verdict::fails(Kind::Refused, 0, text),
         };
-        let narrows = options.narrow.narrows();
+        let narrows = options.narrows();
         let can_be_pinned = !options.dims.is_empty() && graph.states.is_empty() && !narrows;
         let reference = if narrows { source.narrowed(graph.clone()).map_err(refused)? } else { graph.clone() };
         let module = source.lower(graph, options.target.isas(), &mut std::io::sink()).map_err(refused)?.module;

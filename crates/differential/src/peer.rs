@@ -42,7 +42,7 @@ impl Peer {
     pub fn judge(&mut self, case: &Case) -> Result<Verdict> {
         let folder = tempfile::tempdir()?;
         let folder = folder.path();
-        let source = Source::read(&case.net.write(folder)?, &case.flags.options()?);
+        let source = Source::read(case.net.write(folder)?, &case.flags.options()?);
         let Ok(graph) = source.and_then(|source| source.import(&[])).map(|imported| imported.graph) else {
             return Ok(Verdict::Skipped("not imported".into()));
         };

@@ -7,7 +7,8 @@ use crate::generate::declared_shape;
 use crate::net::{name_of, names};
 use crate::verdict::{Fault, Verdict};
 use anyhow::Result;
-use modelc_build::driver::{Options, Source};
+use modelc_build::Options;
+use modelc_build::driver::Source;
 use modelc_ir::Graph;
 use serde_json::json;
 
@@ -45,7 +46,7 @@ fn weight(case: &Case) -> (usize, usize) {
 fn imported(case: &Case, outputs: Vec<String>) -> Option<Graph> {
     let folder = tempfile::tempdir().ok()?;
     let options = Options { outputs, ..case.flags.options().ok()? };
-    let source = Source::read(&case.net.write(folder.path()).ok()?, &options).ok()?;
+    let source = Source::read(case.net.write(folder.path()).ok()?, &options).ok()?;
     Some(source.import(&[]).ok()?.graph)
 }
 

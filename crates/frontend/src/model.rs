@@ -24,12 +24,18 @@ impl Model {
     /// `entry` names one of a TFLite file's signatures.
     pub fn read_entry(path: impl AsRef<Path>, entry: Option<&str>) -> Result<Self, Problems> {
         let path = path.as_ref();
-        Self::open(path, entry).map_err(|list| Problems::new("read", path, list))
+        let bytes = read_bytes(path).map_err(|refusal| vec![refusal.at("")]);
+        let model = bytes.and_then(|bytes| Self::open(path, bytes, Folder::of(path), entry));
+        model.map_err(|list| Problems::new("read", path, list))
     }
 
-    fn open(path: &Path, entry: Option<&str>) -> Result<Self, Vec<Problem>> {
-        let bytes = read_bytes(path).map_err(|refusal| vec![refusal.at("")])?;
-        let (mut folder, mut is_net_json) = (Folder::of(path), false);
+    /// No file is read: `name` only stands for one in messages.
+    pub fn from_bytes(name: &Path, bytes: Vec<u8>, entry: Option<&str>) -> Result<Self, Problems> {
+        Self::open(name, bytes.into(), Folder::absent(), entry).map_err(|list| Problems::new("read", name, list))
+    }
+
+    fn open(path: &Path, bytes: Bytes, mut folder: Folder, entry: Option<&str>) -> Result<Self, Vec<Problem>> {
+        let mut is_net_json = false;
         let network = match onnx::read(bytes.clone(), &mut folder) {
             _ if tflite::recognises(&bytes) => tflite::read(&bytes, entry).map_err(|refusal| vec![refusal.at("")])?,
             Ok(network) => network,

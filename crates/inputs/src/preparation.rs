@@ -23,18 +23,6 @@ pub struct Preparation {
 }
 
 impl Preparation {
-    /// Those that are given, as they would be typed.
-    pub fn words(&self) -> Vec<String> {
-        let mut words = Vec::from_iter((self.resize == Resize::Crop).then(|| "--resize crop".into()));
-        for (option, numbers) in [("--scale", self.scale.as_slice()), ("--mean", &self.mean), ("--std", &self.std)] {
-            let list = Vec::from_iter(numbers.iter().map(f32::to_string)).join(",");
-            words.extend((!list.is_empty()).then(|| format!("{option} {list}")));
-        }
-        words.extend(self.bgr.then(|| "--bgr".into()));
-        words.extend(self.sample_rate.map(|rate| format!("--sample-rate {rate}")));
-        words
-    }
-
     pub fn is_normalising(&self) -> bool {
         self.scale.is_some() || !self.mean.is_empty() || !self.std.is_empty()
     }

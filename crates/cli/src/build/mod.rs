@@ -4,24 +4,21 @@ mod depfile;
 
 use crate::arguments::ModelOptions;
 use crate::display::{file_names, savings};
+use crate::flags::Given;
 use crate::overwriting::Overwriting;
 use crate::subject::{Named, Subject};
 use crate::terminal::{self, working};
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use indicatif::HumanCount;
-use modelc_build::Embed;
-use modelc_build::driver::{Options, Patience, StoredRun, accuracy_lines, language_of, require_matching};
+use modelc_build::Options;
+use modelc_build::driver::{Caller, accuracy_lines, language_of};
 use modelc_ir::Graph;
 use modelc_passes::Compiled;
 use std::fs::{self, File};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::SystemTime;
-
-/// A literal has about three bytes for each of the weights', and gcc needs fourteen.
-const SLOW_INLINE_BYTES: usize = 16_000_000;
-const MOST_INLINE_BYTES: usize = 256_000_000;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -30,9 +27,8 @@ pub struct Arguments {
     /// OUT.rs, or OUT.c or OUT.cu, which OUT.h goes with
     #[arg(short, value_name = "OUT", value_parser = source_file)]
     out: PathBuf,
-    /// Add a function that checks the weights, and a stored input and output, on the device
-    #[arg(long)]
-    self_test: bool,
+    #[command(flatten)]
+    own_options: Given<true>,
     /// Write nothing, and fail if the files on disk are out of date
     #[arg(long)]
     check: bool,
@@ -50,27 +46,15 @@ fn source_file(text: &str) -> Result<PathBuf, modelc_build::Error> {
 }
 
 pub fn main(arguments: Arguments) -> Result<ExitCode> {
-    let names_embed = arguments.options.names_embed();
-    let options = Options { self_test: arguments.self_test, ..arguments.options.for_file(&arguments.out) };
-    require_matching(options.target, &arguments.out)?;
-    let mut subject = Subject::open(&arguments.model, &options)?;
-    let samples = subject.first_samples()?;
-    let graph = subject.import(&samples)?;
-    let run = options.self_test.then(|| stored_run(&subject, &graph, &samples)).transpose()?;
-    subject.source.measure_weights(&graph, &samples, Patience::Command);
-    let mut compiled = subject.lower(graph)?;
-    run.iter().try_for_each(|run| run.attach(&mut compiled))?;
-    if !names_embed {
-        subject.source.options.embed = default_embed(compiled.module.data.len());
-    }
-    let (report, sizes) = (subject.source.report(&compiled), sizes(&compiled, &options));
-    let mut files = working("printing", || subject.source.print(compiled.module, &arguments.out))?;
+    let options = arguments.options.over(arguments.own_options.over(Options::new(&arguments.out)));
+    let subject = Subject::open(&arguments.model, &options)?;
+    let mut command = Command { samples: subject.first_samples()?, subject: &subject, sizes: Vec::new() };
+    let mut files = subject.source.generate(&mut command, &mut std::io::stdout())?.files;
     if arguments.check {
-        return require_current(&files);
+        return require_current(&files[..files.len() - usize::from(options.report.is_some())]);
     }
     let mut read = subject.source.files.clone();
     read.extend(subject.data_sets.first().map(|data_set| data_set.files()).transpose()?.into_iter().flatten());
-    files.extend(report);
     if let Some(path) = &arguments.depfile {
         files.push((path.clone(), depfile::text(&arguments.out, &read)?.into_bytes()));
     }
@@ -85,31 +69,43 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
     }
     if !terminal::is_quiet() {
         println!("wrote      {}", file_names(&files));
-        println!("{}", sizes.join("\n"));
+        println!("{}", command.sizes.join("\n"));
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn default_embed(constant_bytes: usize) -> Embed {
-    let megabytes = constant_bytes / 1_000_000;
-    if constant_bytes > MOST_INLINE_BYTES {
-        terminal::note(format_args!(
-            "{megabytes} MB of constants are too many for a string literal, so they go to a file that must lie beside the source"
-        ));
-        return Embed::File;
-    }
-    if constant_bytes >= SLOW_INLINE_BYTES {
-        terminal::note(format_args!(
-            "{megabytes} MB of constants in the source take a compiler much time and memory\n  help: put them beside it with --embed file"
-        ));
-    }
-    Embed::Inline
+/// Gives the driver a case's first data set, and the terminal what the driver has to say.
+struct Command<'a> {
+    subject: &'a Subject<'a>,
+    samples: Named,
+    sizes: Vec<String>,
 }
 
-fn stored_run(subject: &Subject, graph: &Graph, samples: &Named) -> Result<StoredRun> {
-    let answers = subject.data_sets.first().map(|data_set| subject.answers(data_set, graph)).transpose()?;
-    let answers = answers.and_then(Result::ok).unwrap_or_default();
-    Ok(working("interpreting", || StoredRun::new(&subject.source, graph, samples, &answers))?)
+impl Caller for Command<'_> {
+    fn working<T>(doing: &'static str, work: impl FnOnce() -> T) -> T {
+        working(doing, work)
+    }
+
+    fn samples(&self) -> Named {
+        self.samples.clone()
+    }
+
+    fn answers(&self, graph: &Graph) -> Result<Named, String> {
+        let Some(data_set) = self.subject.data_sets.first() else { return Ok(Vec::new()) };
+        Ok(self.subject.answers(data_set, graph).map_err(|error| format!("{error:#}"))?.unwrap_or_default())
+    }
+
+    fn note(&mut self, note: &str) {
+        terminal::note(note);
+    }
+
+    fn warning(&mut self, warning: &str) {
+        terminal::warning(warning);
+    }
+
+    fn compiled(&mut self, compiled: &Compiled) {
+        self.sizes = sizes(compiled, self.subject.options);
+    }
 }
 
 fn require_current(files: &[(PathBuf, Vec<u8>)]) -> Result<ExitCode> {
@@ -137,7 +133,7 @@ fn sizes(compiled: &Compiled, options: &Options) -> Vec<String> {
         lines.push(format!("scratch    {} bytes", count(bytes)));
     }
     lines.push(format!("constants  {} bytes", count(module.data.len())));
-    if options.narrow.narrows() {
+    if options.narrows() {
         lines.push(format!("weights    {}", savings(compiled.narrowed)));
     }
     lines.extend(

@@ -10,7 +10,7 @@ use crate::{case, terminal};
 use anyhow::Result;
 use clap::error::ErrorKind;
 use clap::{Args, ValueEnum};
-use modelc_build::driver::Options;
+use modelc_build::Options;
 use modelc_eval::Tolerance;
 use modelc_harness::Harness;
 use plan::Plan;
@@ -76,7 +76,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
         queue: Mutex::new(subjects.iter().enumerate()),
         batch_subjects: subjects.len().div_ceil(jobs),
         options: &options,
-        by_layer: arguments.layers || options.narrow.narrows(),
+        by_layer: arguments.layers || options.narrows(),
         harness: Harness { timeout: Some(arguments.timeout), ..harness },
         tolerance: arguments.tolerance.map(|name| match name {
             ToleranceName::Model => Tolerance::Model,

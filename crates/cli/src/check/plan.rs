@@ -4,9 +4,10 @@ use super::layers::Layers;
 use super::reference::References;
 use crate::case::DataSet;
 use crate::inputs;
-use crate::subject::{Named, Subject, find, interpret, notes};
+use crate::subject::{Named, Subject, find, interpret};
 use anyhow::{Context, Result};
-use modelc_build::driver::{Options, Run, kept_layers, seeded_inputs};
+use modelc_build::Options;
+use modelc_build::driver::{Run, kept_layers, notes, seeded_inputs};
 use modelc_eval::Tolerance;
 use modelc_harness::{Failure, contain_panic};
 use modelc_ir::{Dimension, Graph, Tensor};
@@ -53,8 +54,8 @@ impl Plan {
             let usual = if bytes < SMALL_MODEL_BYTES { Tolerance::Element } else { Tolerance::Model };
             let references = References {
                 tolerance: tolerance.unwrap_or(usual),
-                rounds_activations: options.narrow.calibrate.is_some(),
-                max_error: options.narrow.allowed_error(),
+                rounds_activations: options.calibrate.is_some(),
+                max_error: options.allowed_error(),
             };
             let mut plan =
                 Self { variants: Vec::new(), references, by_layer, layers: None, notes: Vec::new(), kept: None };
@@ -75,7 +76,7 @@ impl Plan {
     }
 
     fn add_variant(&mut self, subject: &Subject, graph: Graph, trial: Trial) -> Result<()> {
-        let narrowed = subject.options.narrow.narrows().then(|| subject.source.narrowed(graph.clone())).transpose()?;
+        let narrowed = subject.options.narrows().then(|| subject.source.narrowed(graph.clone())).transpose()?;
         if self.by_layer && self.variants.is_empty() {
             self.layers = Some(Layers::new(subject, &graph, narrowed.as_ref(), &trial)?);
         }

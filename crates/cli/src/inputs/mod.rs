@@ -1,14 +1,11 @@
 //! `--input NAME=FILE`: reads the tensors, and fits them to what the model declares.
 
-mod preparation;
-
-pub use preparation::PreparationOptions;
-
 use crate::subject::{Named, Subject, find};
 use crate::terminal;
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use clap::Args;
-use modelc_build::driver::{Options, Run, seeded_inputs};
+use modelc_build::Options;
+use modelc_build::driver::{Run, seeded_inputs};
 use modelc_frontend::{Declared, DeclaredDim};
 use modelc_inputs::{Data, Kind, is_rate};
 use modelc_ir::{Dimension, ElementType, Graph, Tensor};

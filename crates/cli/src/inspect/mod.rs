@@ -6,10 +6,11 @@ mod text;
 
 use crate::arguments::{Lang, ModelOptions};
 use crate::inputs::Inputs;
-use crate::subject::{Subject, notes};
+use crate::subject::Subject;
 use crate::terminal::working;
 use anyhow::Result;
 use clap::Args;
+use modelc_build::driver::notes;
 use modelc_frontend::Problem;
 use modelc_harness::Harness;
 use modelc_ir::printable;

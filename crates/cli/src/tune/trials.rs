@@ -59,7 +59,7 @@ impl Trial {
 
 pub fn lower(subject: &Subject, graph: &Graph, kernels: &[Chosen]) -> Result<Compiled> {
     let choices = kernels.iter().map(|kernel| (Key::of(&kernel.problem), kernel.choice)).collect();
-    Ok(subject.source.lower_with(graph.clone(), subject.options.target.isas(), choices, &mut std::io::sink())?)
+    Ok(subject.source.lower_with(graph.clone(), subject.options.target.isas(), choices)?)
 }
 
 impl<'a> Trials<'a> {

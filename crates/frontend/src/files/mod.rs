@@ -37,6 +37,7 @@ pub(crate) fn read_bytes(path: &Path) -> Result<Bytes> {
 /// The folder that a model lies in. Each file in it is read once.
 pub(crate) struct Folder {
     root: PathBuf,
+    is_absent: bool,
     /// Where links may lead: the folder, and that of the model's own file if the model is a link, as in a hub's cache.
     homes: Vec<PathBuf>,
     files: BTreeMap<PathBuf, Bytes>,
@@ -52,15 +53,25 @@ impl Folder {
         Self {
             homes: root.join(".").canonicalize().into_iter().chain(beside_target).collect(),
             root,
+            is_absent: false,
             files: BTreeMap::new(),
             archives: BTreeMap::new(),
             elements_left: Allowance::for_weights(0),
         }
     }
 
+    /// For a model that came from no file, and so may name none.
+    pub fn absent() -> Self {
+        Self { is_absent: true, ..Self::of(Path::new("")) }
+    }
+
     /// Either slash separates folders, so that a model means the same on every system.
     pub fn read(&mut self, name: &str) -> Result<Bytes> {
         ensure!(!name.is_empty(), "the name of its file is empty");
+        if self.is_absent {
+            return Err(Refusal::new(format!("the model has no folder in which to find {name:?}"))
+                .help("give the model by its path, or save it with its weights inside"));
+        }
         // A build script tells Cargo of each file in a line.
         ensure!(!name.contains(char::is_control), "the name of its file {name:?} holds a control character");
         let parts = || name.split(['/', '\\']);

@@ -3,15 +3,14 @@
 use super::pictures::write_png;
 use super::sound::{tone, write_wav};
 use crate::workbench::Workbench;
-use modelc_build::driver::{NarrowOptions, Options, Source};
-use modelc_inputs::Preparation;
+use modelc_build::Options;
+use modelc_build::driver::Source;
 use modelc_ir::Tensor;
 use serde_json::json;
 
 /// The samples of the model's input `x`.
 fn samples(bench: &Workbench, model: &str, options: Options) -> Vec<Tensor> {
-    let narrow = NarrowOptions { calibrate: Some(bench.path("samples")), ..NarrowOptions::default() };
-    let source = Source::read(&bench.path(model), &Options { narrow, ..options }).unwrap();
+    let source = Source::read(bench.path(model), &options.calibrate(bench.path("samples"))).unwrap();
     source.samples.into_iter().map(|mut sample| sample.remove(0).1).collect()
 }
 
@@ -30,8 +29,8 @@ fn write_model(bench: &Workbench, shape: &[usize]) {
     bench.write("m.json", model.to_string());
 }
 
-fn with_state(preparation: Preparation) -> Options {
-    Options { states: vec![("sum".into(), "next".into())], preparation, ..Options::default() }
+fn with_state() -> Options {
+    Options::default().state("sum", "next")
 }
 
 #[test]
@@ -44,11 +43,10 @@ fn pictures_in_a_folder_for_each_class() {
     for other in ["labels.csv", "README.txt", "cats/._1.png"] {
         bench.write(&format!("samples/{other}"), "no sample");
     }
-    let preparation =
-        Preparation { scale: Some(1.0), mean: vec![4.0], std: vec![2.0], bgr: true, ..Preparation::default() };
+    let prepared = with_state().scale(1.0).mean([4.0]).std([2.0]).bgr();
     let want =
         [[13f32, 8.0, 3.0], [28.0, 23.0, 18.0], [18.0, 13.0, 8.0]].map(|one| Tensor::new([1, 3, 1, 1], one.to_vec()));
-    assert_eq!(samples(&bench, "m.json", with_state(preparation)), want);
+    assert_eq!(samples(&bench, "m.json", prepared), want);
 
     let options = "m.json --state sum=next --scale 1 --mean 4 --std 2 --bgr";
     bench.succeeds(&format!("modelc build {options} --calibrate samples -o net.c --depfile net.d --target portable"));
@@ -65,14 +63,13 @@ fn a_long_sound_gives_consecutive_samples() {
     let sound = tone(30.0, 8000, 12);
     write_wav(&bench, "samples/a.wav", 1, 8000, &sound);
     let want = Vec::from_iter(sound.chunks(4).map(|piece| Tensor::new([1, 4], piece.to_vec())));
-    assert_eq!(samples(&bench, "m.json", with_state(Preparation::default())), want);
+    assert_eq!(samples(&bench, "m.json", with_state()), want);
 
     write_wav(&bench, "samples/b.wav", 1, 16000, &tone(30.0, 16000, 16));
     let build = "modelc build m.json --calibrate samples -o net.c";
     bench.exits(1, &format!("{build} --state sum=next")).says("has 8000 Hz, and").says("--sample-rate");
     bench.exits(1, &format!("{build} --const sum=0")).says("too long");
-    let preparation = Preparation { sample_rate: Some(8000), ..Preparation::default() };
-    assert_eq!(samples(&bench, "m.json", with_state(preparation)).len(), 5);
+    assert_eq!(samples(&bench, "m.json", with_state().sample_rate(8000)).len(), 5);
 }
 
 #[test]
@@ -81,5 +78,5 @@ fn each_row_of_a_table_is_a_sample() {
     write_model(&bench, &[1, 2]);
     bench.write("samples/rows.csv", ",a,b\n0,1,2\n1,3,4\n2,2,3\n");
     let want = [[1f32, 2.0], [3.0, 4.0], [2.0, 3.0]].map(|row| Tensor::new([1, 2], row.to_vec()));
-    assert_eq!(samples(&bench, "m.json", with_state(Preparation::default())), want);
+    assert_eq!(samples(&bench, "m.json", with_state()), want);
 }
