@@ -1,11 +1,11 @@
 //! Resolves a finished program to the module that printers take: views become addresses, steps become actions.
 
-use crate::program::{self, Compute, Home, Program, Step, View};
+use crate::program::{self, BagId, Compute, Home, Program, Step, View};
 use crate::{Chosen, Compiled, Options};
-use modelc_ir::{Attribute, Dimension, Extern, Op};
+use modelc_ir::{Attribute, Dimension, Extern, Op, Origin, Role};
 use modelc_loops::{
-    Action, Address, Call, ExternAttribute, ExternCall, ExternTensor, Index, Isa, Kernel, KernelId, Module, OutputSize,
-    Port, RunTimeDim, Sizes, Space, Swap, Transfer, Trips,
+    Action, Address, Call, ExternAttribute, ExternCall, ExternTensor, Index, Isa, Kernel, KernelId, Module,
+    NamedTensor, OutputSize, Port, RunTimeDim, Sizes, Space, Swap, Transfer, Trips,
 };
 use std::collections::HashMap;
 
@@ -15,14 +15,16 @@ struct Linker<'a> {
     /// For each kernel of the cache that is called, its number in the module. None stands for the trip counter's.
     numbers: HashMap<Option<KernelId>, KernelId>,
     externs: &'a [String],
+    tensors: Vec<NamedTensor>,
+    tensor_numbers: HashMap<BagId, usize>,
 }
 
 pub fn link(program: Program, options: &Options, macs: u64) -> Compiled {
     let (outline, anatomy) = (outline(&program, options), crate::anatomy::of(&program));
-    let mut linker =
-        Linker { program: &program, kernels: Vec::new(), numbers: HashMap::new(), externs: &outline.externs };
+    let (kernels, numbers, tensors, tensor_numbers) = Default::default();
+    let mut linker = Linker { program: &program, kernels, numbers, externs: &outline.externs, tensors, tensor_numbers };
     let (mut run, reset) = (linker.actions(&program.run), linker.actions(&program.reset));
-    let Linker { kernels, .. } = linker;
+    let Linker { kernels, tensors, .. } = linker;
     let (kernels, chosen): (Vec<_>, _) = kernels.into_iter().unzip();
     let port = |program::Port { name, view }: &program::Port| Port {
         name: name.clone(),
@@ -55,6 +57,7 @@ pub fn link(program: Program, options: &Options, macs: u64) -> Compiled {
         reset,
         run,
         counters,
+        tensors,
         inputs,
         outputs,
         states,
@@ -148,8 +151,14 @@ fn bytes_moved(compute: &Compute) -> usize {
 }
 
 impl Linker<'_> {
-    fn address(&self, view: &View) -> Address {
-        let (space, base) = match self.program.bags[&view.bag].home {
+    fn address(&mut self, view: &View) -> Address {
+        self.address_in_layers(view, &Origin::default())
+    }
+
+    /// A tensor that the model does not name takes its name from the layers that first use it.
+    fn address_in_layers(&mut self, view: &View, layers: &Origin) -> Address {
+        let bag = &self.program.bags[&view.bag];
+        let (space, base) = match bag.home {
             Home::Arena => {
                 match self.program.plan.scratch.as_ref().and_then(|scratch| scratch.offsets.get(&view.bag)) {
                     Some(&offset) => (Space::Scratch, offset),
@@ -160,7 +169,21 @@ impl Linker<'_> {
             Home::Input(number) => (Space::Input(number), 0),
             Home::Output(number) => (Space::Output(number), 0),
         };
-        Address { space, offset: if view.at.is_empty() { base.into() } else { view.start() * view.ty.bytes() + base } }
+        let number = || {
+            let is_unnamed = bag.name.is_empty() || bag.name.contains('#');
+            let name = match (bag.role, space, layers.0.first().zip(layers.0.last()).filter(|_| is_unnamed)) {
+                (Role::Workspace, ..) => format!("{} workspace", bag.name),
+                (_, Space::Data, Some((first, _))) => format!("{first} constant"),
+                (.., Some((_, last))) => format!("{last} out"),
+                (.., None) => bag.name.clone(),
+            };
+            self.tensors.push(NamedTensor { name, space, offset: base, bytes: bag.bytes });
+            self.tensors.len() - 1
+        };
+        let is_callers = matches!(space, Space::Input(_) | Space::Output(_));
+        let tensor = (!is_callers).then(|| *self.tensor_numbers.entry(view.bag).or_insert_with(number));
+        let offset = if view.at.is_empty() { base.into() } else { view.start() * view.ty.bytes() + base };
+        Address { space, offset, tensor }
     }
 
     fn kernel(&mut self, cached: Option<KernelId>) -> KernelId {
@@ -230,7 +253,7 @@ impl Linker<'_> {
         let per_call = |whole: u64| (whole as f64 * compute.share).round() as u64;
         Call {
             kernel: self.kernel(compute.kernel),
-            buffers: compute.arguments().map(|view| self.address(view)).collect(),
+            buffers: compute.arguments().map(|view| self.address_in_layers(view, &compute.origin)).collect(),
             indices: compute
                 .band
                 .iter()
@@ -246,7 +269,8 @@ impl Linker<'_> {
 
     fn extern_call(&mut self, call: &Extern, inputs: &[View], outputs: &[View]) -> ExternCall {
         let data = &self.program.data;
-        let tensor = |(number, view): (usize, &View)| ExternTensor {
+        let operator = self.externs.iter().take_while(|known| **known != call.operator).count();
+        let mut tensor = |(number, view): (usize, &View)| ExternTensor {
             address: self.address(view),
             ty: view.ty,
             dims: view.at.dims.clone(),
@@ -263,11 +287,11 @@ impl Linker<'_> {
             ExternAttribute { name_data: data.text(name.as_bytes()), ty, dims_data, value_data }
         };
         ExternCall {
-            operator: self.externs.iter().take_while(|known| **known != call.operator).count(),
+            operator,
             node: call.node.clone(),
             node_data: data.text(call.node.as_bytes()),
             attributes: call.attributes.iter().map(attribute).collect(),
-            inputs: (0..).zip(inputs).map(tensor).collect(),
+            inputs: (0..).zip(inputs).map(&mut tensor).collect(),
             outputs: (inputs.len()..).zip(outputs).map(tensor).collect(),
         }
     }

@@ -17,6 +17,7 @@ mod sizes;
 mod status;
 mod table;
 mod template;
+mod tensors;
 
 pub use backing::{profiled_count, profiled_transfers, swap_file_bytes};
 pub use c::cuda::libraries as cuda_libraries;

@@ -1,12 +1,15 @@
 //! Fills in the fixed parts of the generated files, which are kept as text.
 //!
 //! A template has `{{key}}` for a value, and lines `%if flag`, `%if !flag`, `%else` and `%end` around what depends
-//! on a flag. A line that is only a key with an empty value is left out.
+//! on a flag. `%if uses WORDS` asks whether the model's own code has any of them.
+//! A line that is only a key with an empty value is left out.
 
 #[derive(Default)]
 pub struct Template {
     flags: Vec<(&'static str, bool)>,
     values: Vec<(&'static str, String)>,
+    /// What `%if uses` looks in.
+    pub code: String,
 }
 
 impl Template {
@@ -22,7 +25,9 @@ impl Template {
     pub fn fill(&self, text: &str) -> String {
         let (mut filled, mut conditions) = (String::new(), Vec::<bool>::new());
         for line in text.lines() {
-            if let Some(flag) = line.strip_prefix("%if ") {
+            if let Some(words) = line.strip_prefix("%if uses ") {
+                conditions.push(words.split(' ').any(|word| self.code.contains(word)));
+            } else if let Some(flag) = line.strip_prefix("%if ") {
                 conditions.push(*find(&self.flags, flag.trim_start_matches('!')) != flag.starts_with('!'));
             } else if line == "%else" {
                 *conditions.last_mut().expect("%else follows %if") ^= true;

@@ -15,6 +15,8 @@ pub struct Module {
     pub run: Vec<Action>,
     /// The names of the variables that indices in actions use, by `VarId`.
     pub counters: Vec<String>,
+    /// What the addresses in actions point into, for the reader.
+    pub tensors: Vec<NamedTensor>,
     pub inputs: Vec<Port>,
     pub outputs: Vec<Port>,
     /// Each with its offset in the arena, where it is dense and row-major between runs.
@@ -99,11 +101,28 @@ pub enum Space {
 }
 
 /// The bytes there are read as the type that the reader declares: `U8` for bool and `U16` for half floats.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Eq)]
 pub struct Address {
     pub space: Space,
-    /// In bytes, and a multiple of the element's size.
+    /// In bytes from the start of the space, and a multiple of the element's size.
     pub offset: Index,
+    /// A position in [`Module::tensors`]. It is only a label: equality ignores it.
+    pub tensor: Option<usize>,
+}
+
+impl PartialEq for Address {
+    fn eq(&self, other: &Self) -> bool {
+        (self.space, &self.offset) == (other.space, &other.offset)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct NamedTensor {
+    /// It is data: sanitise it.
+    pub name: String,
+    pub space: Space,
+    pub offset: usize,
+    pub bytes: usize,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -21,6 +21,40 @@ fn emitted_source() {
     }
 }
 
+const CONVOLUTION: &str = r#"{"modelc": 1, "inputs": [{"name": "image", "shape": [1, 2, 4, 4]}],
+  "weights": {"one": {"shape": [1], "values": [0.5]}, "dims": {"type": "i64", "values": [8, 2, 3, 3]},
+    "conv.bias": {"shape": [8], "values": [1, 2, 3, 4, 5, 6, 7, 8]}},
+  "nodes": [{"op": "Expand", "inputs": ["one", "dims"], "outputs": ["conv.weight"]},
+    {"op": "Conv", "name": "conv", "inputs": ["image", "conv.weight", "conv.bias"]}, {"op": "Relu", "name": "relu"},
+    {"op": "GlobalMaxPool", "name": "peak"}]}"#;
+
+const INTEGER_PRODUCT: &str = r#"{"modelc": 1, "inputs": [{"name": "x", "type": "i8", "shape": [1, 4]}],
+  "weights": {"dense.weight": {"type": "i8", "shape": [4, 2], "values": [1, -2, 3, -4, 5, -6, 7, -8]}},
+  "nodes": [{"op": "MatMulInteger", "name": "dense", "inputs": ["x", "dense.weight"]}]}"#;
+
+const ATTENTION: &str = r#"{"modelc": 1, "opset": 23,
+  "inputs": [{"name": "q", "shape": [1, 1, 1, 8]}, {"name": "k", "shape": [1, 1, "seq", 8]}],
+  "nodes": [{"op": "Attention", "name": "attention", "inputs": ["q", "k", "k"]}]}"#;
+
+/// Only the kernels, the offsets and the steps: the rest is as in `emitted_source`.
+#[test]
+fn emitted_kernels_and_steps() {
+    let c = [("#ifdef NET_HAS_AVX2\n\n", "/* The constant array"), ("#define NET_AT_", "#else")];
+    let rust = [("mod avx2 {", "/// Checked access"), ("    pub mod at {", "    /// The model, for one")];
+    for (name, model, options, file, parts) in [
+        ("convolution-c", CONVOLUTION, "", "net.c", c),
+        ("integer-product-c", INTEGER_PRODUCT, "", "net.c", c),
+        ("attention-rs", ATTENTION, "--dim seq=1..16", "net.rs", rust),
+    ] {
+        let bench = Workbench::new();
+        bench.write("net.json", model);
+        bench.succeeds(&format!("modelc build net.json {options} --target avx2 -o {file}"));
+        let source = bench.text(file);
+        let part = |(start, end)| source[source.find(start).expect(start)..].split(end).next().unwrap();
+        assert_snapshot(name, &parts.map(part).concat());
+    }
+}
+
 #[test]
 fn emitted_cuda() {
     let bench = Workbench::new();

@@ -18,7 +18,7 @@ use crate::{
 };
 use modelc_ir::{ElementType, Result};
 use modelc_loops::isa::Spelling;
-use modelc_loops::{Action, Isa, KernelId, Module, Port, Trips};
+use modelc_loops::{Isa, KernelId, Module, Port};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// Every name at file scope has one of the prefixes, so that several models fit in one translation unit.
@@ -58,13 +58,6 @@ pub fn files(module: &Module, options: &Options, constants: &Constants) -> Resul
     template.set("counter_count", module.counters.len().max(1));
     let identity = format!("{} {} {}", options.name, options.provenance.model_hash, module.tensor_bytes);
     template.set("seal", format!("{:#010x}u", hash(identity.as_bytes()) as u32));
-    let mut counts_trips = false;
-    for actions in [&module.reset, &module.run] {
-        Action::walk(actions, &mut |action| {
-            counts_trips |= matches!(action, Action::Repeat { trips: Trips::At(_), .. })
-        });
-    }
-    template.flag("counts_trips", counts_trips);
     template.flag("threads", module.threads > 1);
     template.flag("no_std", options.no_std);
     template.flag("profile", options.profile);
@@ -90,13 +83,11 @@ pub fn files(module: &Module, options: &Options, constants: &Constants) -> Resul
     if module.is_for_gpu() {
         return cuda::files(template, module, &names, options, constants);
     }
-    template.set("steps", steps::functions(module, &names, options.profile));
+    template.code = steps::functions(module, &names, options.profile);
+    template.set("steps", template.code.clone());
     describe_kernels(&mut template, module, &names)?;
 
-    let parts = [
-        include_str!("templates/header.h.in"),
-        include_str!("templates/compilers.c.in"),
-        include_str!("templates/prelude.c.in"),
+    let later_parts = [
         include_str!("templates/constants.c.in"),
         include_str!("templates/system.c.in"),
         include_str!("templates/files.c.in"),
@@ -110,7 +101,24 @@ pub fn files(module: &Module, options: &Options, constants: &Constants) -> Resul
         include_str!("templates/closing.c.in"),
     ]
     .map(|text| template.fill(text));
+    template.code.extend(later_parts.iter().map(String::as_str));
+    template.set("integer_types", integer_types(&template.code, &names));
+    let first_parts = [
+        include_str!("templates/header.h.in"),
+        include_str!("templates/compilers.c.in"),
+        include_str!("templates/prelude.c.in"),
+    ];
+    let parts = Vec::from_iter(first_parts.map(|text| template.fill(text)).into_iter().chain(later_parts));
     Ok(source_and_header(&parts, "c", options, constants))
+}
+
+/// Those that the code names.
+fn integer_types(code: &str, Names { prefix, upper, .. }: &Names) -> String {
+    let types = [8, 16, 32, 64]
+        .into_iter()
+        .flat_map(|bits| [("int", format!("i{bits}"), bits), ("uint", format!("u{bits}"), bits)]);
+    let used = types.filter(|(_, own, _)| code.contains(&format!("{prefix}{own}")));
+    used.map(|(kind, own, bits)| format!("typedef {kind}{bits}_t {upper}MAY_ALIAS {prefix}{own};\n")).collect()
 }
 
 /// The first part is the header, which the source holds too so that it compiles alone.
@@ -244,7 +252,9 @@ fn describe_kernels(template: &mut Template, module: &Module, names: &Names) -> 
             text += &targets::aliases(isa, &kernels, names);
         }
     }
-    template.set("kernels", scalar_helpers.into_values().collect::<String>() + &text);
+    let text = scalar_helpers.into_values().collect::<String>() + &text;
+    template.code += &text;
+    template.set("kernels", text);
     template.flag("math", !library.is_empty());
     let builtin = |name| format!("#define {name} __builtin_{name}\n");
     template.set("math_builtins", library.iter().map(builtin).collect::<String>());

@@ -6,7 +6,7 @@ use crate::comments::layers;
 use crate::expression::Indices;
 use crate::names::Scope;
 use crate::template::indent;
-use crate::{Language, TEXT_TYPE, can_fail, is_shared};
+use crate::{Language, TEXT_TYPE, can_fail, is_shared, tensors};
 use modelc_ir::ElementType;
 use modelc_loops::isa::Precedence;
 use modelc_loops::{
@@ -17,7 +17,14 @@ use modelc_loops::{
 /// The functions `reset_steps` and `run_steps`, after the parallel parts that they hand to the threads.
 pub fn functions(module: &Module, names: &Names, profile: bool) -> String {
     let mut scope = Scope::new(&names.reserved, &["frame", "arena", "call", "attributes", "inputs", "outputs", "part"]);
-    let vars = module.counters.iter().map(|name| scope.claim(name)).collect();
+    let constant = |name: &str| format!("{}AT_{name}", names.upper);
+    let counters = module.counters.iter().map(|name| scope.claim(name));
+    let vars = counters.chain(tensors::names(module).iter().map(|name| constant(name))).collect();
+    let offsets = tensors::definitions(module, |name, tensor, place| {
+        // A sum of two `int`s must not overflow.
+        let suffix = if i32::try_from(tensor.offset + tensor.bytes).is_ok() { "" } else { "LL" };
+        format!("#define {} {}{suffix} /* {place} */\n", constant(name), tensor.offset)
+    });
     let indices = Indices { language: Language::C, prefix: &names.prefix, vars };
     let mut steps = Steps {
         module,
@@ -33,7 +40,7 @@ pub fn functions(module: &Module, names: &Names, profile: bool) -> String {
     let reset = steps.function("reset", &module.reset);
     steps.next_call = profile.then_some(0);
     let run = steps.function("run", &module.run);
-    steps.forks.concat() + &reset + &run
+    [offsets, "\n".into(), steps.forks.concat(), reset, run].concat().trim_start().into()
 }
 
 /// An `if`, with an `else` unless `no` is empty.
@@ -225,10 +232,11 @@ impl Steps<'_> {
             Space::Output(position) => format!("frame->outputs[{position}]"),
         };
         let ty = pointer(&self.names.prefix, element, writable);
-        if address.offset == Index::ZERO {
+        let offset = tensors::offset(self.module, address);
+        if offset == Index::ZERO {
             return format!("({ty}){base}");
         }
-        format!("({ty})({base} + {})", self.indices.index(&address.offset).at_least(Precedence::Product))
+        format!("({ty})({base} + {})", self.indices.index(&offset).at_least(Precedence::Product))
     }
 }
 

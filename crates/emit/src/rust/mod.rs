@@ -1,6 +1,7 @@
 //! The Rust printer: one file with no dependencies, for `mod` or `include!`.
 
 mod kernel;
+mod lints;
 mod steps;
 mod targets;
 mod tokens;
@@ -14,7 +15,7 @@ use crate::template::{Template, indent};
 use crate::{Language, Options, OutputFile, arena_bytes, called_kernels, can_fail, comments};
 use modelc_ir::{ElementType, Result};
 use modelc_loops::isa::Spelling;
-use modelc_loops::{Action, Isa, Module, Port};
+use modelc_loops::{Isa, Module, NamedTensor, Port};
 
 struct Names {
     reserved: Reserved,
@@ -50,9 +51,6 @@ pub fn file(module: &Module, options: &Options, constants: &Constants) -> Result
     crate::backing::describe(&mut template, module, options, constants);
     template.set(", scratch: Option", module.scratch_bytes.map_or("", |_| ", scratch: Option<&mut [u8]>"));
     crate::sizes::describe(&mut template, module, Language::Rust, "");
-    let mut has_size_actions = false;
-    Action::walk(&module.run, &mut |action| has_size_actions |= matches!(action, Action::Size(_)));
-    template.flag("size_actions", has_size_actions);
     crate::self_test::describe(&mut template, module, Language::Rust);
     describe_errors(&mut template, module);
     describe_ports(&mut template, module, &names);
@@ -193,7 +191,12 @@ fn describe_kernels(template: &mut Template, module: &Module, names: &Names, opt
             items += &kernel::helper(&table, used)?;
         }
         needs_math |= !table.library.is_empty();
+        if items.is_empty() {
+            continue;
+        }
+        template.code += &items;
         let mut each = Template::default();
+        each.set("lints", lints::allowed(&items));
         each.flag("shared", section.is_none());
         each.set("isa", isa.name());
         let cfg = targets::cfg(isa, &module.isas, options);
@@ -201,6 +204,7 @@ fn describe_kernels(template: &mut Template, module: &Module, names: &Names, opt
         each.set("import", indent(&targets::import(isa), 2));
         each.set("test", targets::test(isa, options.no_std));
         each.set("items", indent(items.trim_end(), 1));
+        each.code = items;
         modules += &each.fill(include_str!("templates/kernels.rs.in"));
         if section.is_some() {
             choices += &indent(&format!("{cfg}{}::STEPS,", isa.name()), 1);
@@ -209,5 +213,8 @@ fn describe_kernels(template: &mut Template, module: &Module, names: &Names, opt
     template.flag("math", needs_math);
     template.set("choices", choices);
     template.set("kernels", modules);
+    let define =
+        |name: &str, tensor: &NamedTensor, place| format!("pub const {name}: isize = {}; // {place}\n", tensor.offset);
+    template.set("tensor_offsets", indent(&crate::tensors::definitions(module, define), 2));
     Ok(())
 }

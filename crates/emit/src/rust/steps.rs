@@ -5,7 +5,7 @@ use super::kernel::target_feature;
 use super::tokens::{number, pretty, tokens};
 use crate::comments::layers;
 use crate::expression::Indices;
-use crate::{Language, TEXT_TYPE, can_fail, is_shared};
+use crate::{Language, TEXT_TYPE, can_fail, is_shared, tensors};
 use modelc_loops::{
     Action, Address, Call, DataRange, ExternCall, ExternTensor, Isa, Module, SizeAction, Space, Transfer, TransferKind,
     Trips,
@@ -40,7 +40,9 @@ pub struct Functions([String; 2]);
 
 impl Functions {
     pub fn new(module: &Module, names: &Names, profile: bool) -> Self {
-        let indices = Indices { language: Language::Rust, prefix: "", vars: names.counters.clone() };
+        let constants = tensors::names(module).into_iter().map(|name| format!("at::{name}"));
+        let vars = names.counters.iter().cloned().chain(constants).collect();
+        let indices = Indices { language: Language::Rust, prefix: "", vars };
         let mut steps = Steps {
             module,
             names,
@@ -228,7 +230,7 @@ impl Steps<'_> {
     }
 
     fn view(&self, address: &Address) -> TokenStream {
-        let offset = self.indices.index(&address.offset).text;
+        let offset = self.indices.index(&tensors::offset(self.module, address)).text;
         tokens(&match address.space {
             Space::Arena => format!("m.arena({offset})"),
             Space::Scratch => format!("m.scratch({offset})"),

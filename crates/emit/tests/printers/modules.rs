@@ -5,6 +5,7 @@ use modelc_loops::{Action, Address, Builder, Call, DataRange, Index, Isa, Kernel
 
 pub fn empty(isas: &[Isa]) -> Module {
     Module {
+        tensors: Vec::new(),
         sizes: Default::default(),
         isas: isas.to_vec(),
         threads: 1,
@@ -62,7 +63,7 @@ pub fn kernel(module: &mut Module, name: &str, isas: &[Isa], build: impl Fn(&mut
 }
 
 pub fn at(space: Space, offset: impl Into<Index>) -> Address {
-    Address { space, offset: offset.into() }
+    Address { space, offset: offset.into(), tensor: None }
 }
 
 pub fn call(kernel: KernelId, layer: &str, buffers: &[Address], indices: &[Index]) -> Action {

@@ -64,7 +64,7 @@ fn a_convolution_in_three_bands_equals_the_whole() {
             let spaces = [Space::Input(0), Space::Input(1), Space::Output(0), Space::Arena];
             let call = |band: &[usize; 2]| Call {
                 kernel: KernelId(0),
-                buffers: spaces.map(|space| Address { space, offset: 0usize.into() }).into(),
+                buffers: spaces.map(|space| Address { space, offset: 0usize.into(), tensor: None }).into(),
                 indices: band.map(Into::into).into(),
                 layers: Vec::new(),
                 macs: 0,

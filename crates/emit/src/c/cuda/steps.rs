@@ -146,7 +146,7 @@ impl Steps<'_> {
     fn size_on_host(&self, address: &Address) -> Option<String> {
         let sizes = &self.module.sizes;
         let mut offsets = sizes.dims.iter().map(|dim| dim.offset).chain(sizes.outputs.iter().map(|size| size.offset));
-        let offset = offsets.find(|&offset| *address == Address { space: Space::Arena, offset: offset.into() })?;
+        let offset = offsets.find(|&offset| address.space == Space::Arena && address.offset == offset.into())?;
         Some(format!("*{}size_at(frame->header, {offset})", self.names.prefix))
     }
 
