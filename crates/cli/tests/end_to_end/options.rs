@@ -133,3 +133,24 @@ fn dump_after_prints_the_passes_of_the_report() {
     assert_eq!(dumped("all"), report(&bench, "tiny/net.json")["passes"]);
     assert_eq!(dumped("split"), json!(["split"]));
 }
+
+#[test]
+fn the_library_gives_in_memory_what_the_command_writes() {
+    use modelc_build::{Model, Options, Target, Weights, generate};
+    let bench = Workbench::new();
+    bench.write("sum.json", OPEN_SUM);
+    let options = Options::new(bench.path("net.c")).target(Target::Portable).dim("seq", 1..=8).dump_after("fuse");
+    let made = generate(Model::from_bytes("sum.json", OPEN_SUM), &options).unwrap();
+    assert!(!bench.path("net.c").exists());
+    let line = "modelc build sum.json -o net.c --target portable --dim seq=1..8 --dump-after fuse --report report.json";
+    bench.succeeds(line).says(&made.notes[0]).prints(&made.dumps);
+    assert!(made.dumps.starts_with("// after fuse") && made.report == bench.text("report.json"));
+    assert!(made.files == ["net.c", "net.h"].map(|name| (bench.path(name), bench.read(name))));
+
+    let options = Options::new(bench.path("net.rs")).target(Target::Portable).weights(Weights::Int8).self_test();
+    let made = generate(bench.path("digits/net.json"), &options).unwrap();
+    bench.succeeds("modelc build digits/net.json -o net.rs --target portable --weights int8 --self-test");
+    assert!(made.files == [(bench.path("net.rs"), bench.read("net.rs"))]);
+    let refusal = generate(Model::from_bytes("net.json", bench.read("digits/net.json")), &options).err().unwrap();
+    assert!(refusal.to_string().contains("no folder in which to find \"digits.safetensors\""), "{refusal}");
+}
