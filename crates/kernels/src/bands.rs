@@ -1,7 +1,6 @@
 //! Bands of rows. Convolutions and pools handle theirs; any other kernel is that of one block of rows, in a loop.
 
-use crate::place::{At, Place};
-use crate::problem::ROW_AXIS;
+use crate::place::{At, Place, ROW_AXIS};
 use crate::{Operand, Problem};
 use modelc_ir::Op;
 use modelc_loops::{Builder, Index, LoopKind};

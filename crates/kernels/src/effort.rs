@@ -2,7 +2,7 @@
 //!
 //! It knows nothing of caches. Each loop counts as its middle trip, times its trips.
 
-use crate::context::variant;
+use crate::generate::variant;
 use crate::{Choice, Optimize, Problem};
 use modelc_loops::{Argument, Expr, ExprKind, Index, Isa, LoopKind, Operation, Statement};
 

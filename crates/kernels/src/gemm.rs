@@ -1,16 +1,17 @@
 //! A whole product: register tiles in an order that suits the caches, each finished through the epilogue.
 
+mod narrow_row;
 mod open;
 
 use crate::context::Context;
-use crate::microkernel::{DepthAxis, Microkernel, Prefetch, Start};
-use crate::narrow::{Reader, multiply_vector};
-use crate::pack::{PANEL, column_offset};
-use crate::place::{At, LINE, Place, Span, coalesce, groups, vectors};
+use crate::microkernel::{DepthAxis, Microkernel, Prefetch};
+use crate::narrow::Reader;
+use crate::pack::column_offset;
+use crate::place::{At, LINE, Place, Span, Start, coalesce, groups, vectors};
 use crate::sink::Sink;
 use crate::tiling::{Extent, Tiling};
 use crate::{NarrowForm, Optimize};
-use modelc_loops::{Builder, Expr, Index, LoopKind, Type};
+use modelc_loops::{Builder, Expr, Index, LoopKind, PANEL, Type};
 
 /// What an operand may take of the second-level cache while it is being reused.
 const RESIDENT_BYTES: usize = 192 << 10;
@@ -91,7 +92,7 @@ pub(crate) fn multiply(b: &mut Builder, cx: &Context, product: Product) {
     if let (Right::Narrow(form), 1, 2.., &[axis]) = (product.form, extent.rows, lanes, &merged(&product.depth)[..])
         && axis.stride != 0
     {
-        return multiply_vector(b, cx, &product, form, axis.stride);
+        return narrow_row::multiply_vector(b, cx, &product, form, axis.stride);
     }
     let tiling = cx.tiling(&extent, lanes);
     let (small, width) = (cx.optimize == Optimize::Size, tiling.tile.vectors * lanes);

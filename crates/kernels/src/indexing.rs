@@ -3,11 +3,11 @@
 use crate::context::Context;
 use crate::formula::{checked_index, combine};
 use crate::map::memory_order;
-use crate::pack::{PANEL, column_offset};
+use crate::pack::column_offset;
 use crate::place::{At, Place, Span, coalesce, nest, vectors};
 use crate::vectorize::has_lanes;
 use modelc_ir::{ElementType, Reduction};
-use modelc_loops::{Builder, Expr, Index, LoopKind};
+use modelc_loops::{Builder, Expr, Index, LoopKind, PANEL};
 
 pub(crate) fn read_index(b: &mut Builder, indices: &Place, at: &At, count: &Index) -> Index {
     let given = indices.load(b, at, Span::ONE);

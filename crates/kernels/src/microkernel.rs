@@ -1,22 +1,15 @@
 //! The register tile that every product is made of: accumulators summed over a list of operand blocks.
 
 use crate::narrow::{Block, Reader};
-use crate::place::{LINE, Span};
+use crate::place::{LINE, Span, Start};
 use crate::tiling::BUSY;
-use modelc_loops::{BufferId, Builder, Expr, Index, Type, Variable};
+use modelc_loops::{Builder, Expr, Index, Type, Variable};
 
 /// One loop of the reduction, and how far the left operand moves with it. The right one moves evenly through all.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct DepthAxis {
     pub len: usize,
     pub stride: isize,
-}
-
-/// Where a row of the left operand, or a vector of the right, starts.
-#[derive(Clone)]
-pub(crate) struct Start {
-    pub buffer: BufferId,
-    pub offset: Index,
 }
 
 /// A run of elements to bring into the cache, `pace` of them with each step of the reduction.

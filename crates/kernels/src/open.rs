@@ -3,7 +3,6 @@
 
 use crate::{Operand, Problem};
 use modelc_ir::{ElementType, Op};
-use modelc_loops::{Builder, Index};
 
 impl Operand {
     pub fn is_open(&self, axis: usize) -> bool {
@@ -17,7 +16,7 @@ impl Operand {
 }
 
 impl Problem {
-    fn operands(&self) -> impl Iterator<Item = &Operand> {
+    pub(crate) fn operands(&self) -> impl Iterator<Item = &Operand> {
         self.inputs.iter().chain(&self.extras).chain(&self.outputs)
     }
 
@@ -54,16 +53,4 @@ impl Problem {
             _ => None,
         }
     }
-}
-
-/// Declares a parameter for each length.
-pub(crate) fn declare(b: &mut Builder, problem: &Problem) -> Vec<Index> {
-    let mut bounds = Vec::new();
-    for (operand, &(axis, number)) in problem.operands().flat_map(|x| x.open.iter().map(move |open| (x, open))) {
-        bounds.resize(bounds.len().max(number + 1), usize::MAX);
-        bounds[number] = bounds[number].min(operand.dims()[axis]);
-    }
-    let given: Vec<_> = (1..).zip(&bounds).map(|(n, &most)| b.index_param(&format!("size{n}"), 0, most)).collect();
-    // Compilers then know the bound too, and Rust's drops its checks.
-    given.into_iter().zip(bounds).map(|(len, most)| b.bind_index("len", len.at_most(most))).collect()
 }

@@ -3,18 +3,33 @@
 use crate::context::Context;
 use crate::formula::{combine, identity};
 use crate::place::{At, Span, nest};
-use modelc_ir::Reduction;
-use modelc_loops::isa::Class;
+use modelc_ir::{Op, Reduction};
 use modelc_loops::{Builder, Expr, Index, LoopKind};
 
+/// Gives the body each position along some axes of these lengths, in a loop or on a thread of its own.
+pub(crate) type Spread = fn(&mut Builder, &[Index], &[usize], &mut dyn FnMut(&mut Builder, &At));
+
+pub(crate) const IN_A_LOOP: Spread = |b, lens, axes, body| nest(b, LoopKind::Parallel, lens, axes, &At::ORIGIN, body);
+
 /// Gives the body the start of each line along the axis, and the line's length.
-fn each_line(b: &mut Builder, cx: &Context, axis: usize, body: &mut dyn FnMut(&mut Builder, &At, Index)) {
-    let dims = cx.problem.inputs[0].dims();
-    let others: Vec<_> = (0..dims.len()).filter(|&other| other != axis).collect();
-    let mut line = |b: &mut Builder, at: &At| body(b, at, cx.len(&cx.problem.inputs[0], axis));
-    match cx.isa.class {
-        Class::Gpu => crate::gpu::each_position(b, &cx.lens(&cx.problem.inputs[0]), &others, &mut line),
-        _ => nest(b, LoopKind::Parallel, dims, &others, &At::ORIGIN, &mut line),
+fn each_line(
+    b: &mut Builder,
+    cx: &Context,
+    spread: Spread,
+    axis: usize,
+    body: &mut dyn FnMut(&mut Builder, &At, Index),
+) {
+    let lens = cx.lens(&cx.problem.inputs[0]);
+    let others: Vec<_> = (0..lens.len()).filter(|&other| other != axis).collect();
+    spread(b, &lens, &others, &mut |b, at| body(b, at, lens[axis].clone()));
+}
+
+pub(crate) fn generate(b: &mut Builder, cx: &Context, spread: Spread) {
+    match cx.problem.op {
+        Op::Scan { reduction, axis } => scan(b, cx, spread, reduction, axis),
+        Op::ArgExtreme { axis, greatest, last_of_ties } => arg_extreme(b, cx, spread, axis, greatest, last_of_ties),
+        Op::TopK { k, greatest } => top(b, cx, spread, k, greatest),
+        ref op => unreachable!("{op} becomes views and copies, not a kernel"),
     }
 }
 
@@ -27,9 +42,9 @@ fn sorts_before(a: &Expr, b: &Expr) -> Expr {
     if a.ty.element.is_float() { a.less(b) | (is_nan(b) & a.equals(a)) } else { a.less(b) }
 }
 
-pub(crate) fn scan(b: &mut Builder, cx: &Context, reduction: Reduction, axis: usize) {
+fn scan(b: &mut Builder, cx: &Context, spread: Spread, reduction: Reduction, axis: usize) {
     let x = &cx.inputs[0];
-    each_line(b, cx, axis, &mut |b, at, len| {
+    each_line(b, cx, spread, axis, &mut |b, at, len| {
         let total = b.variable("total", Expr::constant(identity(reduction, x.ty)));
         b.serial("k", len, |b, k| {
             let next = x.load(b, &at.plus(axis, &k), Span::ONE);
@@ -40,14 +55,14 @@ pub(crate) fn scan(b: &mut Builder, cx: &Context, reduction: Reduction, axis: us
     });
 }
 
-pub(crate) fn arg_extreme(b: &mut Builder, cx: &Context, axis: usize, greatest: bool, last_of_ties: bool) {
+fn arg_extreme(b: &mut Builder, cx: &Context, spread: Spread, axis: usize, greatest: bool, last_of_ties: bool) {
     let x = &cx.inputs[0];
     let beats = |a: &Expr, b: &Expr| match greatest {
         true => sorts_before(b, a),
         false if x.ty.is_float() => sorts_before(&-b, &-a),
         false => a.less(b),
     };
-    each_line(b, cx, axis, &mut |b, at, len| {
+    each_line(b, cx, spread, axis, &mut |b, at, len| {
         let first = x.load(b, at, Span::ONE);
         let (best, position) = (b.variable("best", first), b.variable("position", Expr::constant(0i64)));
         b.range(LoopKind::Serial, "k", 1, &len, |b, k| {
@@ -65,10 +80,10 @@ pub(crate) fn arg_extreme(b: &mut Builder, cx: &Context, axis: usize, greatest: 
 }
 
 /// Keeps the best so far sorted in the outputs, and inserts each element that beats the last of them.
-pub(crate) fn top(b: &mut Builder, cx: &Context, k: usize, greatest: bool) {
+fn top(b: &mut Builder, cx: &Context, spread: Spread, k: usize, greatest: bool) {
     let (x, values, positions, axis) = (&cx.inputs[0], &cx.outputs[0], &cx.outputs[1], cx.problem.dims().len() - 1);
     let beats = |a: &Expr, b: &Expr| if greatest { sorts_before(b, a) } else { sorts_before(a, b) };
-    each_line(b, cx, axis, &mut |b, at, len| {
+    each_line(b, cx, spread, axis, &mut |b, at, len| {
         let slot = |index: Index| at.plus(axis, index);
         let read = |b: &mut Builder, name: &str, place: &crate::place::Place, index: Index| {
             let value = place.load(b, &slot(index), Span::ONE);

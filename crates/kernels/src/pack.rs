@@ -1,14 +1,11 @@
 //! Weights in the order that the microkernel reads them: panels of sixteen columns, each one row after another.
 
 use crate::context::Context;
-use crate::integer::{Order, Words};
 use crate::map::{clear, copy};
 use crate::place::{At, Place, groups};
-use crate::{Algorithm, NarrowForm, Problem, narrow, winograd};
+use crate::{NarrowForm, Problem, narrow};
 use modelc_ir::{Op, Piece, Strided, Tensor};
-use modelc_loops::{Builder, Index, Isa};
-
-pub(crate) use modelc_loops::PANEL;
+use modelc_loops::{Builder, Index, PANEL};
 
 /// Matrices `[batch.., depth.., columns]`, to be stored as `[batch][panel][depth][16]` with zeros past the last column.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -16,15 +13,7 @@ pub struct Panels {
     view: Strided,
     batch_axes: usize,
     /// Panels are then in this form, and lengths count bytes.
-    narrow: Option<NarrowForm>,
-}
-
-/// How a kernel wants its constant second input rearranged.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Packing {
-    Panels(Panels),
-    Winograd(winograd::Filters),
-    Words(Words),
+    pub(crate) narrow: Option<NarrowForm>,
 }
 
 impl Problem {
@@ -46,39 +35,6 @@ impl Problem {
             _ => None,
         }
     }
-
-    pub fn packing(&self, algorithm: Algorithm, isas: &[Isa]) -> Option<Packing> {
-        self.inputs.get(self.weights()).filter(|weights| weights.constant)?;
-        match algorithm {
-            _ if self.integer_sums().is_some() => Some(Packing::Words(Words::of(self, Order::of(isas)))),
-            Algorithm::Direct => self.panels().map(Packing::Panels),
-            Algorithm::Winograd { tile } => Some(Packing::Winograd(winograd::Plan::new(self, tile).filters)),
-        }
-    }
-}
-
-impl Packing {
-    pub fn elements(&self) -> usize {
-        match self {
-            Packing::Panels(panels) => panels.batches() * panels.matrix_len(),
-            Packing::Winograd(filters) => filters.packed_len(),
-            Packing::Words(words) => words.bytes(),
-        }
-    }
-
-    /// `start` is the position in `source` of the operand's lowest element. Plain panels are the rows of the result,
-    /// and are arranged only when they are read.
-    pub fn apply(&self, source: &Tensor, start: usize) -> Tensor {
-        let packed = match self {
-            Packing::Panels(panels @ Panels { narrow: Some(form), .. }) => {
-                return panels.arrange_narrow(form, source, start);
-            }
-            Packing::Panels(panels) => return panels.deferred(source.clone(), start),
-            Packing::Words(words) => words.arrange(&source.plain().bytes()[start..]),
-            Packing::Winograd(filters) => filters.transform(&source.elements()[start..]),
-        };
-        Tensor::from_bytes(source.ty(), packed.dims(), packed.bytes().clone()).expect("only the order changed")
-    }
 }
 
 /// The offset of every position along some axes, in row-major order.
@@ -96,7 +52,7 @@ impl Panels {
         Self { view: repeats.fold(view.clone(), |view, axis| view.narrowed(axis, 0, 1)), batch_axes, narrow: None }
     }
 
-    fn batches(&self) -> usize {
+    pub(crate) fn batches(&self) -> usize {
         self.view.dims[..self.batch_axes].iter().product()
     }
 
@@ -118,7 +74,7 @@ impl Panels {
         batch.strides.iter().map(|stride| stride * self.matrix_len() as isize).collect()
     }
 
-    fn deferred(&self, source: Tensor, start: usize) -> Tensor {
+    pub(crate) fn deferred(&self, source: Tensor, start: usize) -> Tensor {
         let (view, panel_len) =
             (Strided { offset: self.view.offset + start as isize, ..self.view.clone() }, PANEL * self.depth());
         let (whole, count) = (Self { view, ..self.clone() }, self.batches() * self.columns().div_ceil(PANEL));
@@ -145,7 +101,7 @@ impl Panels {
         (self.batches() == 1 && corner[1] + [self.depth(), self.columns()][along] <= width).then_some((corner, along))
     }
 
-    fn arrange(&self, source: &Tensor, dims: [usize; 2]) -> Tensor {
+    pub(crate) fn arrange(&self, source: &Tensor, dims: [usize; 2]) -> Tensor {
         let source = source.plain();
         let packed = match source.ty().bytes() {
             1 => self.arrange_words::<1>(source.bytes().as_chunks().0),
@@ -157,7 +113,7 @@ impl Panels {
     }
 
     /// Plain loops over slices: build scripts run this unoptimised.
-    fn arrange_words<const SIZE: usize>(&self, source: &[[u8; SIZE]]) -> Vec<u8> {
+    pub(crate) fn arrange_words<const SIZE: usize>(&self, source: &[[u8; SIZE]]) -> Vec<u8> {
         let (Strided { dims, strides, offset }, last) = (&self.view, self.view.rank() - 1);
         let rows = offsets(&dims[self.batch_axes..last], &strides[self.batch_axes..last]);
         let (columns, column_stride) = (dims[last], strides[last]);
@@ -182,7 +138,7 @@ impl Panels {
         packed
     }
 
-    fn arrange_narrow(&self, form: &NarrowForm, source: &Tensor, start: usize) -> Tensor {
+    pub(crate) fn arrange_narrow(&self, form: &NarrowForm, source: &Tensor, start: usize) -> Tensor {
         let (Strided { dims, strides, offset }, last) = (&self.view, self.view.rank() - 1);
         let of_batch = |batch: isize| {
             let panel =

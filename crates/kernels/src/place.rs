@@ -1,11 +1,11 @@
 //! Tensors as kernels address them: a buffer, an offset and a stride for each axis of a loop nest.
 
-use crate::Operand;
-use crate::problem::ROW_AXIS;
 use modelc_ir::ElementType;
 use modelc_loops::{BufferId, Builder, Expr, Index, LoopKind};
 use std::ops::Mul;
 
+/// The axis of an image that bands and rings run along.
+pub(crate) const ROW_AXIS: usize = 2;
 /// Elements of four bytes in a cache line.
 pub(crate) const LINE: usize = 16;
 
@@ -33,6 +33,13 @@ impl Span {
     pub fn covering(axis: usize, len: usize, lanes: usize) -> Vec<(usize, Span)> {
         (0..len).step_by(lanes).map(|start| (start, Span { axis, count: lanes.min(len - start), lanes })).collect()
     }
+}
+
+/// Where a row of the left operand, or a vector of the right, starts.
+#[derive(Clone)]
+pub(crate) struct Start {
+    pub buffer: BufferId,
+    pub offset: Index,
 }
 
 /// A position in a loop nest: an index for each axis.
@@ -65,11 +72,6 @@ pub(crate) struct Place {
 }
 
 impl Place {
-    pub fn of(buffer: BufferId, operand: &Operand) -> Self {
-        let Operand { ty, view, ring, .. } = operand.clone();
-        Self { buffer, ty, offset: view.offset.into(), strides: view.strides, ring }
-    }
-
     /// Adds leading axes that it does not move along, as broadcasting does.
     pub fn ranked(&self, rank: usize) -> Self {
         self.with_strides([vec![0; rank - self.strides.len()], self.strides.clone()].concat())

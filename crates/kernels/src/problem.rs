@@ -1,10 +1,9 @@
 //! What a kernel is asked to compute. It is the kernel cache's key, so it holds everything that shapes the code.
 
-use crate::{Algorithm, NarrowForm, winograd};
+use crate::NarrowForm;
+use crate::place::ROW_AXIS;
 use modelc_ir::{ElementType, Formula, Op, Strided, Window, WindowAxis};
 
-/// The axis of an image that bands and rings run along.
-pub(crate) const ROW_AXIS: usize = 2;
 /// The least that is worth asking for as [`Problem::lean`].
 pub const LEAST_WORKSPACE: usize = 512;
 
@@ -101,23 +100,5 @@ impl Problem {
             Op::Attention(_) => results / depth(2) * depth(1) * (depth(0) + depth(2)),
             _ => 0,
         }
-    }
-
-    /// The multiply-adds that the algorithm spends on them, without those for padding or for a tile's overhang.
-    pub fn executed_macs(&self, algorithm: Algorithm) -> u64 {
-        let inside = |(axis, window): (usize, &WindowAxis)| {
-            let (input, outputs) = (window.before..window.before + self.inputs[0].dims()[axis], self.dims()[axis]);
-            let of_tap = |tap: usize| {
-                let outputs_before =
-                    |limit: usize| limit.saturating_sub(tap * window.dilation).div_ceil(window.stride).min(outputs);
-                outputs_before(input.end) - outputs_before(input.start)
-            };
-            (0..window.size).map(of_tap).sum::<usize>() as f64 / (outputs * window.size) as f64
-        };
-        let share: f64 = match algorithm {
-            Algorithm::Direct => (2..).zip(self.window().into_iter().flatten()).map(inside).product(),
-            Algorithm::Winograd { tile } => winograd::Plan::new(self, tile).share_of_macs(),
-        };
-        (self.macs() as f64 * share).round() as u64
     }
 }

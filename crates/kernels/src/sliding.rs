@@ -5,11 +5,10 @@
 use crate::Optimize;
 use crate::context::Context;
 use crate::formula::{accumulator, combine, identity, reduced};
-use crate::pack::{self, PANEL, column_offset};
-use crate::place::{At, LINE, Place, Span, stretches, vectors};
-use crate::problem::ROW_AXIS;
+use crate::pack::{self, column_offset};
+use crate::place::{At, LINE, Place, ROW_AXIS, Span, stretches, vectors};
 use modelc_ir::{ElementType, Op, Reduction, Window, WindowAxis};
-use modelc_loops::{Builder, Expr, Index, LoopKind, Variable};
+use modelc_loops::{Builder, Expr, Index, LoopKind, PANEL, Variable};
 use std::collections::BTreeMap;
 use std::ops::Range;
 

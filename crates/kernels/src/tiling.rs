@@ -1,9 +1,8 @@
 //! Cuts a product into register tiles that fit it exactly, by a model of one core: two multiply-adds and two
 //! loads a cycle, and four cycles before a sum can be added to again.
 
-use crate::pack::PANEL;
 use crate::{NarrowForm, Tile};
-use modelc_loops::Isa;
+use modelc_loops::{Isa, PANEL};
 
 const LATENCY: usize = 4;
 /// Accumulators that it takes to start two multiply-adds every cycle.

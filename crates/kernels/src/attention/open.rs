@@ -9,11 +9,11 @@ use crate::line::{Fold, Line, horizontal};
 use crate::map::{clear, copy};
 use crate::math::exp_or_zero;
 use crate::matmul::{open::weigh_rows, product};
-use crate::pack::{PANEL, column_offset};
+use crate::pack::column_offset;
 use crate::place::{At, Place, Span, nest, stretches, vectors};
 use crate::sink::Sink;
 use modelc_ir::{Attention, ElementType, Formula, Reduction};
-use modelc_loops::{Builder, Expr, Index, LoopKind, Type};
+use modelc_loops::{Builder, Expr, Index, LoopKind, PANEL, Type};
 
 /// Up to here, copying the keys costs more than it saves.
 const FEW_QUERIES: usize = 3;

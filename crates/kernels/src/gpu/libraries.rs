@@ -4,7 +4,7 @@
 //! its algorithms and any epilogue, at the price of a second launch.
 
 use super::elements::each_output;
-use crate::context::with_parameters;
+use crate::parameters::with_parameters;
 use crate::place::Span;
 use crate::{Operand, Problem};
 use modelc_ir::{Binary, ElementType, Formula, Layout, Op, Strided, Term, TermId, WindowAxis};

@@ -13,9 +13,9 @@ mod tiles;
 mod windows;
 
 pub use shape::weight_layout;
-pub(crate) use threads::each_position;
 
-use crate::context::{Context, with_parameters};
+use crate::context::Context;
+use crate::parameters::with_parameters;
 use crate::{Problem, ordering};
 use modelc_ir::{ElementType, Op};
 use modelc_loops::{Builder, Function, Isa, Routine};
@@ -74,9 +74,6 @@ fn dispatch(b: &mut Builder, cx: &Context, aligned: &[bool]) {
         Op::Softmax { axis } => lines::softmax(b, cx, *axis),
         &Op::Normalize { axis, centred, epsilon } => lines::norm(b, cx, axis, centred, f64::from_bits(epsilon)),
         Op::Attention(attention) => attention::generate(b, cx, attention, aligned),
-        Op::Scan { reduction, axis } => ordering::scan(b, cx, *reduction, *axis),
-        &Op::ArgExtreme { axis, greatest, last_of_ties } => ordering::arg_extreme(b, cx, axis, greatest, last_of_ties),
-        &Op::TopK { k, greatest } => ordering::top(b, cx, k, greatest),
-        op => unreachable!("{op} becomes views and copies, not a kernel"),
+        _ => ordering::generate(b, cx, threads::each_position),
     }
 }

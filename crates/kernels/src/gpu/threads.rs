@@ -55,7 +55,7 @@ pub(super) fn clamped(b: &mut Builder, name: &str, index: Index, len: impl Into<
 }
 
 /// Gives each position a thread. Neighbouring threads are neighbours along the last of `axes`.
-pub(crate) fn each_position(b: &mut Builder, lens: &[Index], axes: &[usize], body: &mut dyn FnMut(&mut Builder, &At)) {
+pub(super) fn each_position(b: &mut Builder, lens: &[Index], axes: &[usize], body: &mut dyn FnMut(&mut Builder, &At)) {
     let dims = bounds(b, lens);
     let positions = count(&dims, axes);
     if positions == 0 {

@@ -14,7 +14,6 @@ mod product;
 mod tile;
 mod weights;
 
-pub(crate) use weights::Order;
 pub use weights::Words;
 
 use crate::context::Context;

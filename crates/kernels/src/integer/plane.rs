@@ -1,8 +1,7 @@
 //! Sees any integer product as windows that slide down and across images.
 
 use crate::context::Context;
-use crate::place::{At, Place, coalesce, nest};
-use crate::problem::ROW_AXIS;
+use crate::place::{At, Place, ROW_AXIS, coalesce, nest};
 use modelc_ir::{Op, WindowAxis};
 use modelc_loops::{Builder, Index, LoopKind};
 use std::ops::Range;

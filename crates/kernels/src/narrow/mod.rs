@@ -6,16 +6,12 @@
 
 mod pack;
 mod reader;
-mod table;
-mod vector;
 
 pub(crate) use pack::pack;
 pub(crate) use reader::{Block, Reader};
-pub(crate) use table::gather;
-pub(crate) use vector::multiply_vector;
 
-use crate::pack::PANEL;
 use modelc_ir::{ElementType, Levels, Narrow, Op, Scaling, Strided, Tensor};
+use modelc_loops::PANEL;
 use std::fmt;
 
 /// Shorter blocks would spend more on their scales than they save.
@@ -38,7 +34,7 @@ pub struct NarrowForm {
     depth: usize,
     /// The rows of a block, but for the last. A block lies within the innermost loop of the reduction, unless it is
     /// the only one.
-    block: usize,
+    pub(crate) block: usize,
 }
 
 impl NarrowForm {
@@ -83,7 +79,7 @@ impl NarrowForm {
         }
     }
 
-    fn scaling(&self) -> Option<Scaling> {
+    pub(crate) fn scaling(&self) -> Option<Scaling> {
         match self.encoding {
             Encoding::Half(_) => None,
             Encoding::Levels { scaling, .. } => Some(scaling),
@@ -96,19 +92,19 @@ impl NarrowForm {
     }
 
     /// Whether a stored zero stands for something else.
-    fn has_offset(&self) -> bool {
+    pub(crate) fn has_offset(&self) -> bool {
         self.scaling().is_some() && self.element() == ElementType::U8
     }
 
-    fn row_bytes(&self) -> usize {
+    pub(crate) fn row_bytes(&self) -> usize {
         PANEL * self.bits() / 8
     }
 
-    fn scaling_bytes(&self) -> usize {
+    pub(crate) fn scaling_bytes(&self) -> usize {
         self.scaling().map_or(0, |scaling| PANEL * scaling.bytes())
     }
 
-    fn blocks(&self) -> usize {
+    pub(crate) fn blocks(&self) -> usize {
         self.depth.div_ceil(self.block)
     }
 

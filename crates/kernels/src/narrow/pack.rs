@@ -1,8 +1,8 @@
 //! Writes narrow panels. Plain loops over slices: build scripts run this unoptimised.
 
 use super::NarrowForm;
-use crate::pack::PANEL;
 use modelc_ir::{ElementType, Narrow, Tensor};
+use modelc_loops::PANEL;
 
 /// Each panel is the position in `source` of its first element, and its width. `rows` are counted from there, and
 /// columns lie `apart`.

@@ -1,12 +1,10 @@
 //! Reads some columns of narrow panels as floats.
 
 use super::{Encoding, NarrowForm};
-use crate::microkernel::Start;
-use crate::pack::PANEL;
-use crate::place::Place;
+use crate::place::{Place, Start};
 use modelc_ir::ElementType::{F32, I32};
 use modelc_ir::Scaling;
-use modelc_loops::{Builder, Expr, Index, Operation, Type};
+use modelc_loops::{Builder, Expr, Index, Operation, PANEL, Type};
 
 pub(crate) struct Reader {
     pub(super) form: NarrowForm,
@@ -95,7 +93,7 @@ impl Reader {
     }
 
     /// The bytes of scales before a block, and where its own are.
-    pub(super) fn locate(&self, first: &Index, len: usize) -> (Index, Index) {
+    pub(crate) fn locate(&self, first: &Index, len: usize) -> (Index, Index) {
         let form = &self.form;
         match self.block_len() {
             None => (Index::ZERO, (form.depth * form.row_bytes()).into()),
@@ -107,7 +105,7 @@ impl Reader {
     }
 
     /// The numbers of the row that is so many bytes into the panel, as they are stored.
-    pub(super) fn stored(&self, b: &mut Builder, vector: usize, row: &Index) -> Expr {
+    pub(crate) fn stored(&self, b: &mut Builder, vector: usize, row: &Index) -> Expr {
         let Columns { numbers: Start { buffer, offset }, shift, .. } = &self.vectors[vector];
         let (at, lanes) = (offset + row, self.lanes);
         match self.form.encoding {
@@ -123,7 +121,7 @@ impl Reader {
     }
 
     /// Divides by the powers of sixteen that a vector of nibbles comes with.
-    pub(super) fn in_place(&self, value: Expr) -> Expr {
+    pub(crate) fn in_place(&self, value: Expr) -> Expr {
         if self.form.bits() != 4 || self.lanes == 1 {
             return value;
         }
@@ -131,13 +129,13 @@ impl Reader {
         value * Expr::apply(Operation::Pack, Type { element: F32, lanes: self.lanes }, powers)
     }
 
-    pub(super) fn scale(&self, b: &mut Builder, vector: usize, header: &Index) -> Expr {
+    pub(crate) fn scale(&self, b: &mut Builder, vector: usize, header: &Index) -> Expr {
         let Start { buffer, offset } = &self.vectors[vector].scales;
         b.load_as(*buffer, offset + header, self.form.scale_type(), self.lanes)
     }
 
     /// None if it is zero.
-    pub(super) fn zero_point(&self, b: &mut Builder, vector: usize, header: &Index) -> Option<Expr> {
+    pub(crate) fn zero_point(&self, b: &mut Builder, vector: usize, header: &Index) -> Option<Expr> {
         match self.form.scaling().filter(|_| self.form.has_offset())? {
             Scaling::Centred => Some(Expr::constant((1 << (self.form.bits() - 1)) as f32).splat(self.lanes)),
             Scaling::Shifted(ty) => Some(self.scale(b, vector, &(header + PANEL * ty.bytes()))),
@@ -149,7 +147,7 @@ impl Reader {
     }
 
     /// Fetches the line so many bytes from the start of the first panel.
-    pub(super) fn prefetch(&self, b: &mut Builder, ahead: Index) {
+    pub(crate) fn prefetch(&self, b: &mut Builder, ahead: Index) {
         let Start { buffer, offset } = &self.vectors[0].numbers;
         b.prefetch(*buffer, offset + ahead);
     }
@@ -169,7 +167,7 @@ impl Block<'_> {
 
 impl NarrowForm {
     /// Loops over the blocks. The body gets the first step and the length of each.
-    pub(super) fn each_block(&self, b: &mut Builder, body: &mut dyn FnMut(&mut Builder, Index, usize)) {
+    pub(crate) fn each_block(&self, b: &mut Builder, body: &mut dyn FnMut(&mut Builder, Index, usize)) {
         let rest = self.depth % self.block;
         b.reduction("block", self.depth / self.block, |b, n| body(b, n * self.block, self.block));
         if rest > 0 {

@@ -4,9 +4,9 @@
 
 use super::kernel::{ACROSS, CHANNEL, DOWN, Winograd};
 use crate::map::clear;
-use crate::pack::{PANEL, column_offset};
+use crate::pack::column_offset;
 use crate::place::{At, Place, Span, nest, vectors};
-use modelc_loops::{Builder, Expr, Index, LoopKind, Type};
+use modelc_loops::{Builder, Expr, Index, LoopKind, PANEL, Type};
 
 impl Winograd<'_> {
     /// For one block of filters. `sums` is space to work in.

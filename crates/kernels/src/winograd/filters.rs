@@ -1,8 +1,8 @@
 //! Transforms filters at compile time, into the order in which the kernel streams them.
 
 use super::transform::Transform;
-use crate::pack::PANEL;
 use modelc_ir::{Strided, Tensor};
+use modelc_loops::PANEL;
 
 /// Keeps the products of gains and energies from being subnormal, which is slow.
 const LEAST_GAIN: f64 = 1e-12;

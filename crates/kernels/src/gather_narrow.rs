@@ -1,8 +1,8 @@
 //! Gathers rows of a narrow table. A row is a column of a panel, so it is read one element at a time.
 
-use super::{NarrowForm, Reader};
 use crate::context::Context;
 use crate::indexing::read_index;
+use crate::narrow::{NarrowForm, Reader};
 use crate::place::{At, Place, Span, nest};
 use modelc_loops::{Builder, Index, LoopKind};
 

@@ -3,13 +3,12 @@
 //! So a block is summed as it is stored, and its scale and zero point are applied to the sum. Panels are taken one
 //! at a time: the weights are then one stream, which is fetched well ahead and runs on into the next layer's.
 
-use super::{NarrowForm, Reader};
+use super::Product;
 use crate::context::Context;
-use crate::gemm::Product;
-use crate::pack::PANEL;
+use crate::narrow::{NarrowForm, Reader};
 use crate::place::{At, Place, Span, groups};
 use modelc_ir::ElementType::F32;
-use modelc_loops::{Builder, Expr, Index, Type, Variable};
+use modelc_loops::{Builder, Expr, Index, PANEL, Type, Variable};
 
 const LINE_BYTES: usize = 64;
 const FETCH_AHEAD_BYTES: usize = 4096;
