@@ -213,6 +213,17 @@ impl Entry {
         Self::helpers(signature, verb, parameters, c, rust.collect::<String>() + result)
     }
 
+    /// `StoreFirst`, given how to take a lane out of `v`.
+    pub(super) fn store_by_lanes(signature: &Signature, take: impl Fn(usize) -> Self) -> Self {
+        let count = signature.number;
+        let (mut c, mut rust) = ("to += at;".to_string(), format!("let to = to.window(at, {count});"));
+        for lane in 0..count {
+            c += &format!("\nto[{lane}] = {};", take(lane).c.text);
+            rust += &format!("\nto.set({lane}, {});", take(lane).rust.text);
+        }
+        Self::helpers(signature, &format!("store_first{count}"), STORE, c, rust)
+    }
+
     pub(super) fn store(signature: &Signature, c: Form) -> Self {
         Self { c, rust: Form::helper(signature, "store", STORE, "unsafe { to.write(at, v) }") }
     }

@@ -80,7 +80,7 @@ pub(super) fn entry(signature: &Signature) -> Option<Entry> {
         (LoadAs(_) | LoadNibbles, F32) => return load_narrow(signature),
         (LoadWords | StoreWords, I32) => Entry::copied_words(signature, vector),
         (LoadFirst, F32) => load_first(signature),
-        (StoreFirst, F32) => store_first(signature),
+        (StoreFirst, F32) => Entry::store_by_lanes(signature, |lane| call(&format!("vgetq_lane_f32::<{lane}>(v)"))),
         _ => return None,
     })
 }
@@ -152,16 +152,6 @@ fn load_first(signature: &Signature) -> Entry {
     let c = format!("from += at;\nreturn {};", immediates_last(&lanes(|lane| format!("from[{lane}]"))));
     let rust = format!("let from = from.window(at, {count});\n{}", lanes(|lane| format!("from.get({lane})")));
     Entry::helpers(signature, &format!("load_first{count}"), LOAD, c, rust)
-}
-
-fn store_first(signature: &Signature) -> Entry {
-    let count = signature.number;
-    let (mut c, mut rust) = ("to += at;".to_string(), format!("let to = to.window(at, {count});"));
-    for lane in 0..count {
-        c += &format!("\nto[{lane}] = vgetq_lane_f32(v, {lane});");
-        rust += &format!("\nto.set({lane}, vgetq_lane_f32::<{lane}>(v));");
-    }
-    Entry::helpers(signature, &format!("store_first{count}"), STORE, c, rust)
 }
 
 fn load_narrow(signature: &Signature) -> Option<Entry> {

@@ -79,7 +79,7 @@ pub(super) fn entry(signature: &Signature) -> Option<Entry> {
         (LoadWords, I32) => Entry::words(signature, "return wasm_v128_load(&from[at]);"),
         (StoreWords, I32) => Entry::words(signature, "wasm_v128_store(&to[at], v);"),
         (LoadFirst, F32) => load_first(signature),
-        (StoreFirst, F32) => store_first(signature),
+        (StoreFirst, F32) => Entry::store_by_lanes(signature, |lane| typed(&format!("extract_lane::<{lane}>(v)"))),
         _ => return None,
     })
 }
@@ -129,16 +129,6 @@ fn load_first(signature: &Signature) -> Entry {
     let c = format!("from += at;\nreturn wasm_f32x4_make({});", lanes(|lane| format!("from[{lane}]")));
     let rust = format!("let from = from.window(at, {count});\nf32x4({})", lanes(|lane| format!("from.get({lane})")));
     Entry::helpers(signature, &format!("load_first{count}"), LOAD, c, rust)
-}
-
-fn store_first(signature: &Signature) -> Entry {
-    let count = signature.number;
-    let (mut c, mut rust) = ("to += at;".to_string(), format!("let to = to.window(at, {count});"));
-    for lane in 0..count {
-        c += &format!("\nto[{lane}] = wasm_f32x4_extract_lane(v, {lane});");
-        rust += &format!("\nto.set({lane}, f32x4_extract_lane::<{lane}>(v));");
-    }
-    Entry::helpers(signature, &format!("store_first{count}"), STORE, c, rust)
 }
 
 fn load_narrow(signature: &Signature) -> Option<Entry> {

@@ -1,7 +1,7 @@
 //! AVX2 with FMA: eight lanes, and masks in float registers.
 
 use crate::Operation::*;
-use crate::isa::entry::{LOAD, MUL_FRACTION, STORE, placeholders};
+use crate::isa::entry::{LOAD, MUL_FRACTION, STORE};
 use crate::isa::{Entry, Form, Signature};
 use modelc_ir::ElementType::*;
 
@@ -11,59 +11,27 @@ pub(super) fn entry(signature: &Signature) -> Option<Entry> {
     let unary = |verb: &str, body: &str| Entry::composed(signature, verb, &["a"], body);
     let (half, lane) = (number / 4, number % 4);
     Some(match (operation, signature.operand.element) {
-        (Add, F32) => call("_mm256_add_ps($0, $1)"),
-        (Sub, F32) => call("_mm256_sub_ps($0, $1)"),
-        (Mul, F32) => call("_mm256_mul_ps($0, $1)"),
-        (Div, F32) => call("_mm256_div_ps($0, $1)"),
         (Neg, F32) => unary("neg", "_mm256_xor_ps(a, _mm256_castsi256_ps(_mm256_set1_epi32(-0x7fffffff - 1)))"),
         (Abs, F32) => unary("abs", "_mm256_and_ps(a, _mm256_castsi256_ps(_mm256_set1_epi32(0x7fffffff)))"),
-        (Sqrt, F32) => call("_mm256_sqrt_ps($0)"),
         (Floor, F32) => call("_mm256_floor_ps($0)"),
         (Ceil, F32) => call("_mm256_ceil_ps($0)"),
         (Trunc, F32) => unary("trunc", "_mm256_round_ps::<11>(a)"),
         (Round, F32) => unary("round", "_mm256_round_ps::<8>(a)"),
-        (Min, F32) => call("_mm256_min_ps($0, $1)"),
-        (Max, F32) => call("_mm256_max_ps($0, $1)"),
         (Eq, F32) => call("_mm256_cmp_ps::<_CMP_EQ_OQ>($0, $1)"),
         (Lt, F32) => call("_mm256_cmp_ps::<_CMP_LT_OQ>($0, $1)"),
         (Le, F32) => call("_mm256_cmp_ps::<_CMP_LE_OQ>($0, $1)"),
         (Select, F32) => call("_mm256_blendv_ps($2, $1, $0)"),
-        (Convert, F32) => call("_mm256_cvttps_epi32($0)"),
-        (Bitcast, F32) => call("_mm256_castps_si256($0)"),
-        (Splat, F32) => call("_mm256_set1_ps($0)"),
-        (Pack, F32) => call(&format!("_mm256_setr_ps({})", placeholders(8))),
         (Lane, F32) if number == 0 => call("_mm_cvtss_f32(_mm256_castps256_ps128($0))"),
         (Lane, F32) => call(&format!("_mm_cvtss_f32(_mm_permute_ps::<{lane}>(_mm256_extractf128_ps::<{half}>($0)))")),
-        (Exchange, F32) if number == 1 => call("_mm256_permute_ps::<0xb1>($0)"),
-        (Exchange, F32) if number == 2 => call("_mm256_permute_ps::<0x4e>($0)"),
         (Exchange, F32) if number == 4 => unary("exchange4", "_mm256_permute2f128_ps::<1>(a, a)"),
 
-        (Add, I32) => call("_mm256_add_epi32($0, $1)"),
-        (Sub, I32) => call("_mm256_sub_epi32($0, $1)"),
-        (Mul, I32) => call("_mm256_mullo_epi32($0, $1)"),
-        (Neg, I32) => unary("neg", "_mm256_sub_epi32(_mm256_setzero_si256(), a)"),
-        (Min, I32) => call("_mm256_min_epi32($0, $1)"),
-        (Max, I32) => call("_mm256_max_epi32($0, $1)"),
-        (And, I32) => call("_mm256_and_si256($0, $1)"),
-        (Or, I32) => call("_mm256_or_si256($0, $1)"),
-        (Xor, I32) => call("_mm256_xor_si256($0, $1)"),
-        (Not, I32) => unary("not", "_mm256_xor_si256(a, _mm256_set1_epi32(-1))"),
-        (Shl, I32) => call(&format!("_mm256_slli_epi32::<{number}>($0)")),
-        (Shr, I32) => call(&format!("_mm256_srai_epi32::<{number}>($0)")),
-        (ShrLanes, I32) => call("_mm256_srav_epi32($0, $1)"),
         (MulFraction, I32) => mul_fraction(signature),
-        (EvenBytes, I32) => unary("even_bytes", "_mm256_srai_epi16::<8>(_mm256_slli_epi16::<8>(a))"),
-        (OddBytes, I32) => call("_mm256_srai_epi16::<8>($0)"),
         (Eq, I32) => call("_mm256_castsi256_ps(_mm256_cmpeq_epi32($0, $1))"),
         (Lt, I32) => call("_mm256_castsi256_ps(_mm256_cmpgt_epi32($1, $0))"),
         (Select, I32) => {
             let body = "_mm256_castps_si256(_mm256_blendv_ps(_mm256_castsi256_ps(no), _mm256_castsi256_ps(yes), mask))";
             Entry::composed(signature, "select", &["mask", "yes", "no"], body)
         }
-        (Convert, I32) => call("_mm256_cvtepi32_ps($0)"),
-        (Bitcast, I32) => call("_mm256_castsi256_ps($0)"),
-        (Splat, I32) => call("_mm256_set1_epi32($0)"),
-        (Pack, I32) => call(&format!("_mm256_setr_epi32({})", placeholders(8))),
         (Lane, I32) => call(&format!("_mm256_extract_epi32::<{number}>($0)")),
 
         (And, Bool) => call("_mm256_and_ps($0, $1)"),
@@ -71,8 +39,6 @@ pub(super) fn entry(signature: &Signature) -> Option<Entry> {
         (Xor, Bool) => call("_mm256_xor_ps($0, $1)"),
         (Not, Bool) => unary("not", "_mm256_xor_ps(a, _mm256_castsi256_ps(_mm256_set1_epi32(-1)))"),
 
-        (Load, F32) if stored == F32 => Entry::load(signature, Form::call("_mm256_loadu_ps(&$0[$1])")),
-        (Store, F32) if stored == F32 => Entry::store(signature, Form::call("_mm256_storeu_ps(&$0[$1], $2)")),
         (Load, I32) if stored == I32 => {
             Entry::load(signature, Form::call("_mm256_loadu_si256((const __m256i *)&$0[$1])"))
         }
@@ -81,12 +47,11 @@ pub(super) fn entry(signature: &Signature) -> Option<Entry> {
         }
         (Load, I32) if matches!(stored, I8 | U8) => load_bytes(signature),
         (Store, I32) if matches!(stored, I8 | U8) => store_bytes(signature),
-        (LoadAs(_) | LoadNibbles, F32) => return super::load_narrow(signature, "_mm256", 256),
         (LoadWords, I32) => Entry::words(signature, "return _mm256_loadu_si256((const __m256i *)&from[at]);"),
         (StoreWords, I32) => Entry::words(signature, "_mm256_storeu_si256((__m256i *)&to[at], v);"),
         (LoadFirst, F32) => load_first(signature),
         (StoreFirst, F32) => store_first(signature),
-        _ => return None,
+        _ => return super::shared::entry(signature, 256),
     })
 }
 

@@ -1,7 +1,7 @@
 //! AVX-512F and BW: sixteen lanes, and masks in registers of their own.
 
 use crate::Operation::*;
-use crate::isa::entry::{LOAD, MUL_FRACTION, STORE, placeholders};
+use crate::isa::entry::{LOAD, MUL_FRACTION, STORE};
 use crate::isa::{Entry, Form, Signature};
 use modelc_ir::ElementType::*;
 
@@ -11,10 +11,6 @@ pub(super) fn entry(signature: &Signature) -> Option<Entry> {
     let unary = |verb: &str, body: &str| Entry::composed(signature, verb, &["a"], body);
     let (quarter, lane) = (number / 4, number % 4);
     Some(match (operation, signature.operand.element) {
-        (Add, F32) => call("_mm512_add_ps($0, $1)"),
-        (Sub, F32) => call("_mm512_sub_ps($0, $1)"),
-        (Mul, F32) => call("_mm512_mul_ps($0, $1)"),
-        (Div, F32) => call("_mm512_div_ps($0, $1)"),
         (Neg, F32) => unary(
             "neg",
             "_mm512_castsi512_ps(_mm512_xor_si512(_mm512_castps_si512(a), _mm512_set1_epi32(-0x7fffffff - 1)))",
@@ -22,53 +18,25 @@ pub(super) fn entry(signature: &Signature) -> Option<Entry> {
         (Abs, F32) => {
             unary("abs", "_mm512_castsi512_ps(_mm512_and_si512(_mm512_castps_si512(a), _mm512_set1_epi32(0x7fffffff)))")
         }
-        (Sqrt, F32) => call("_mm512_sqrt_ps($0)"),
         (Round, F32) => unary("round", "_mm512_roundscale_ps::<8>(a)"),
         (Floor, F32) => unary("floor", "_mm512_roundscale_ps::<9>(a)"),
         (Ceil, F32) => unary("ceil", "_mm512_roundscale_ps::<10>(a)"),
         (Trunc, F32) => unary("trunc", "_mm512_roundscale_ps::<11>(a)"),
-        (Min, F32) => call("_mm512_min_ps($0, $1)"),
-        (Max, F32) => call("_mm512_max_ps($0, $1)"),
         (Eq, F32) => call("_mm512_cmp_ps_mask::<_CMP_EQ_OQ>($0, $1)"),
         (Lt, F32) => call("_mm512_cmp_ps_mask::<_CMP_LT_OQ>($0, $1)"),
         (Le, F32) => call("_mm512_cmp_ps_mask::<_CMP_LE_OQ>($0, $1)"),
         (Select, F32) => call("_mm512_mask_blend_ps($0, $2, $1)"),
-        (Convert, F32) => call("_mm512_cvttps_epi32($0)"),
-        (Bitcast, F32) => call("_mm512_castps_si512($0)"),
-        (Splat, F32) => call("_mm512_set1_ps($0)"),
-        (Pack, F32) => call(&format!("_mm512_setr_ps({})", placeholders(16))),
         (Lane, F32) if number == 0 => call("_mm_cvtss_f32(_mm512_castps512_ps128($0))"),
         (Lane, F32) => {
             call(&format!("_mm_cvtss_f32(_mm_permute_ps::<{lane}>(_mm512_extractf32x4_ps::<{quarter}>($0)))"))
         }
-        (Exchange, F32) if number == 1 => call("_mm512_permute_ps::<0xb1>($0)"),
-        (Exchange, F32) if number == 2 => call("_mm512_permute_ps::<0x4e>($0)"),
         (Exchange, F32) if number == 4 => unary("exchange4", "_mm512_shuffle_f32x4::<0xb1>(a, a)"),
         (Exchange, F32) if number == 8 => unary("exchange8", "_mm512_shuffle_f32x4::<0x4e>(a, a)"),
 
-        (Add, I32) => call("_mm512_add_epi32($0, $1)"),
-        (Sub, I32) => call("_mm512_sub_epi32($0, $1)"),
-        (Mul, I32) => call("_mm512_mullo_epi32($0, $1)"),
-        (Neg, I32) => unary("neg", "_mm512_sub_epi32(_mm512_setzero_si512(), a)"),
-        (Min, I32) => call("_mm512_min_epi32($0, $1)"),
-        (Max, I32) => call("_mm512_max_epi32($0, $1)"),
-        (And, I32) => call("_mm512_and_si512($0, $1)"),
-        (Or, I32) => call("_mm512_or_si512($0, $1)"),
-        (Xor, I32) => call("_mm512_xor_si512($0, $1)"),
-        (Not, I32) => unary("not", "_mm512_xor_si512(a, _mm512_set1_epi32(-1))"),
-        (Shl, I32) => call(&format!("_mm512_slli_epi32::<{number}>($0)")),
-        (Shr, I32) => call(&format!("_mm512_srai_epi32::<{number}>($0)")),
-        (ShrLanes, I32) => call("_mm512_srav_epi32($0, $1)"),
         (MulFraction, I32) => mul_fraction(signature),
-        (EvenBytes, I32) => unary("even_bytes", "_mm512_srai_epi16::<8>(_mm512_slli_epi16::<8>(a))"),
-        (OddBytes, I32) => call("_mm512_srai_epi16::<8>($0)"),
         (Eq, I32) => call("_mm512_cmpeq_epi32_mask($0, $1)"),
         (Lt, I32) => call("_mm512_cmpgt_epi32_mask($1, $0)"),
         (Select, I32) => call("_mm512_mask_blend_epi32($0, $2, $1)"),
-        (Convert, I32) => call("_mm512_cvtepi32_ps($0)"),
-        (Bitcast, I32) => call("_mm512_castsi512_ps($0)"),
-        (Splat, I32) => call("_mm512_set1_epi32($0)"),
-        (Pack, I32) => call(&format!("_mm512_setr_epi32({})", placeholders(16))),
         (Lane, I32) => call(&format!("_mm_extract_epi32::<{lane}>(_mm512_extracti32x4_epi32::<{quarter}>($0))")),
 
         (And, Bool) => call("_mm512_kand($0, $1)"),
@@ -76,8 +44,6 @@ pub(super) fn entry(signature: &Signature) -> Option<Entry> {
         (Xor, Bool) => call("_mm512_kxor($0, $1)"),
         (Not, Bool) => call("_mm512_knot($0)"),
 
-        (Load, F32) if stored == F32 => Entry::load(signature, Form::call("_mm512_loadu_ps(&$0[$1])")),
-        (Store, F32) if stored == F32 => Entry::store(signature, Form::call("_mm512_storeu_ps(&$0[$1], $2)")),
         (Load, I32) if stored == I32 => Entry::load(signature, Form::call("_mm512_loadu_si512(&$0[$1])")),
         (Store, I32) if stored == I32 => Entry::store(signature, Form::call("_mm512_storeu_si512(&$0[$1], $2)")),
         (Load, I32) if matches!(stored, I8 | U8) => Entry::helpers(
@@ -94,7 +60,6 @@ pub(super) fn entry(signature: &Signature) -> Option<Entry> {
             "_mm_storeu_si128((__m128i *)&to[at], _mm512_cvtepi32_epi8(v));",
             "unsafe { to.write(at, _mm512_cvtepi32_epi8(v)) }",
         ),
-        (LoadAs(_) | LoadNibbles, F32) => return super::load_narrow(signature, "_mm512", 512),
         (LoadFirst, F32) => {
             let mask = (1u32 << number) - 1;
             let body = format!("unsafe {{ _mm512_maskz_loadu_ps({mask:#x}, from.span(at, {number})) }}");
@@ -111,7 +76,7 @@ pub(super) fn entry(signature: &Signature) -> Option<Entry> {
         (StoreFirst, I32) => store_first_integers(signature),
         (LoadWords, I32) => Entry::words(signature, "return _mm512_loadu_si512(&from[at]);"),
         (StoreWords, I32) => Entry::words(signature, "_mm512_storeu_si512(&to[at], v);"),
-        _ => return None,
+        _ => return super::shared::entry(signature, 512),
     })
 }
 

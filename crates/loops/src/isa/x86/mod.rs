@@ -2,13 +2,12 @@
 
 mod avx2;
 mod avx512;
+mod shared;
 
 use super::entry::DOT;
 use super::portable::HOST;
-use super::widening::{self, READ, nibble_masks};
 use super::{Architecture, Entry, Isa, Multiply, Record, Signature, Spelling};
-use crate::Operation::{LoadAs, LoadNibbles};
-use modelc_ir::ElementType::{BF16, F16, F32, I8, I16, U8};
+use modelc_ir::ElementType::{I8, I16, U8};
 
 macro_rules! has {
     ($($feature:tt),*) => {
@@ -107,35 +106,4 @@ fn dot_of_pairs(signature: &Signature, prefix: &str, register: &str) -> Entry {
     let operands = format!("inout({register}_reg) total, options(pure, nomem, nostack, preserves_flags)");
     let rust = format!("let mut total = {sum};\nunsafe {{ core::arch::asm!(\"/* {{}} */\", {operands}) }};\ntotal");
     Entry::helpers(signature, "dot", DOT, c, rust)
-}
-
-/// `prefix` starts the names of intrinsics for `bits` bits.
-fn load_narrow(signature: &Signature, prefix: &str, bits: usize) -> Option<Entry> {
-    let halves = match bits {
-        256 => "_mm_loadu_si128((const __m128i *)&from[at])",
-        _ => "_mm256_loadu_si256((const __m256i *)&from[at])",
-    };
-    match signature.operation {
-        LoadAs(F32) => widening::helper(signature, &format!("{prefix}_loadu_ps((const float *)&from[at])"), READ),
-        LoadAs(F16) => {
-            widening::helper(signature, &format!("{prefix}_cvtph_ps({halves})"), &format!("{prefix}_cvtph_ps({READ})"))
-        }
-        LoadAs(BF16) => widening::helper(
-            signature,
-            &format!("{prefix}_castsi{bits}_ps({prefix}_slli_epi32({prefix}_cvtepu16_epi32({halves}), 16))"),
-            &format!("{prefix}_castsi{bits}_ps({prefix}_slli_epi32::<16>({prefix}_cvtepu16_epi32({READ})))"),
-        ),
-        LoadNibbles => {
-            // Only sixteen lanes reach the sign bit.
-            let (convert, splat) =
-                if bits == 256 { ("cvtepi32_ps", "set1_epi64x") } else { ("cvtepu32_ps", "set1_epi64") };
-            let masks = format!("{prefix}_setr_epi32({})", nibble_masks(bits / 32));
-            let value = format!("{prefix}_{convert}({prefix}_and_si{bits}({prefix}_{splat}(words), masks))");
-            let c = format!(
-                "const __m{bits}i masks = {masks};\nint64_t words;\n__builtin_memcpy(&words, &from[at], sizeof words);\n{value}"
-            );
-            widening::helper(signature, &c, &format!("let masks = {masks};\nlet words = {READ};\n{value}"))
-        }
-        _ => None,
-    }
 }
