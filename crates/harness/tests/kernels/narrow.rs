@@ -49,6 +49,16 @@ pub fn one_row(c: &mut Case) -> Vec<ValueId> {
     product(c, 1)
 }
 
+/// Zero points are taken from the sums, where an infinity would meet another.
+pub fn one_row_with_an_infinity(c: &mut Case) -> Vec<ValueId> {
+    let (form, depth) = ([3, 4, 6, 7][c.number % 4], c.within(40..=90));
+    let (mut row, place) = (c.values(F32, &[depth]).to_vec::<f32>(), c.within(0..=depth - 1));
+    row[place] = f32::NEG_INFINITY;
+    let (left, right) = (c.given(Tensor::new([1, depth], row)), weights(c, form, &[depth, 21], &[32, 1]));
+    let right = c.g.constant(right);
+    vec![c.op(Op::MatMul, &[left, right])]
+}
+
 pub fn several_rows(c: &mut Case) -> Vec<ValueId> {
     let rows = c.within(2..=33);
     product(c, rows)

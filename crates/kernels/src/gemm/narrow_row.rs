@@ -17,6 +17,9 @@ const TRIP: usize = 8;
 /// Enough that none waits for its last sum.
 const ACCUMULATORS: usize = 4;
 
+/// Beyond it the sums of stored numbers may overflow, and taking the zero points from an infinity gives NaN.
+const MOST_ROW_SUM: f64 = 1e28;
+
 struct RowProduct {
     form: NarrowForm,
     /// Along axis 0.
@@ -32,11 +35,16 @@ pub(crate) fn multiply_vector(b: &mut Builder, cx: &Context, product: &Product, 
     let row = product.left.with_strides(vec![stride]).open(b, "left", &At::ORIGIN);
     let row_sums = form.has_offset().then(|| cx.scratch(form.blocks(), vec![1]));
     let work = RowProduct { form, row, row_sums, ty: Type { element: F32, lanes } };
-    work.sum_the_row(b);
+    let is_unusual = work.sum_the_row(b).map(|sum| b.bind("is_unusual", !sum.abs().less(MOST_ROW_SUM)));
     groups(b, "column", product.dims[across], PANEL, &mut |b, column, count| {
         let reader = Reader::new(b, form, &product.right, &column, count, lanes);
         let totals = work.accumulators(b, "total", reader.vectors());
-        form.each_block(b, &mut |b, first, len| work.add_block(b, &reader, &totals, &first, len));
+        let by_blocks =
+            |b: &mut Builder| form.each_block(b, &mut |b, first, len| work.add_block(b, &reader, &totals, &first, len));
+        match is_unusual.clone() {
+            Some(is_unusual) => b.rarely(is_unusual, |b| work.add_each_weight(b, &reader, &totals), by_blocks),
+            None => by_blocks(b),
+        }
         let mut sink = product.sink.open(b, &At::ORIGIN.plus(across, column));
         for ((start, span), total) in Span::covering(across, count, lanes).into_iter().zip(totals) {
             sink.store(b, &At::ORIGIN.plus(across, start), span, total.get());
@@ -49,8 +57,10 @@ impl RowProduct {
         (0..count).map(|n| b.variable(&format!("{name}{n}"), Expr::number(self.ty, 0))).collect()
     }
 
-    fn sum_the_row(&self, b: &mut Builder) {
-        let (Some(row_sums), lanes) = (&self.row_sums, self.ty.lanes) else { return };
+    /// Gives the sum over all blocks, if there are zero points.
+    fn sum_the_row(&self, b: &mut Builder) -> Option<Expr> {
+        let (row_sums, lanes) = (self.row_sums.as_ref()?, self.ty.lanes);
+        let whole = b.variable("whole", Expr::number(self.ty, 0));
         self.form.each_block(b, &mut |b, first, len| {
             let sum = b.variable("sum", Expr::number(self.ty, 0));
             let take = |b: &mut Builder, from: Index, count: usize| {
@@ -65,7 +75,25 @@ impl RowProduct {
             }
             (0..lanes.ilog2()).for_each(|power| b.assign(sum, sum.get() + sum.get().exchange(1 << power)));
             row_sums.store(b, &At::ORIGIN.plus(0, &first / self.form.block), Span::ONE, sum.get().lane(0));
+            b.assign(whole, whole.get() + sum.get());
         });
+        Some(whole.get().lane(0))
+    }
+
+    /// The slow way, with each weight widened before it is multiplied.
+    fn add_each_weight(&self, b: &mut Builder, reader: &Reader, totals: &[Variable]) {
+        self.form.each_block(b, &mut |b, first, len| {
+            let block = reader.block(b, &first, len);
+            b.reduction("k", len, |b, k| {
+                for (vector, &total) in totals.iter().enumerate() {
+                    let left = self.row.load(b, &At::ORIGIN.plus(0, &first + &k), Span::ONE);
+                    let right = block.vector(b, vector, &(&first + &k));
+                    b.assign(total, right.mul_add(left, total.get()));
+                }
+            });
+        });
+        let sums = reader.finish(b, totals.iter().map(|total| total.get()).collect());
+        totals.iter().zip(sums).filter(|_| self.form.scales_last()).for_each(|(&total, sum)| b.assign(total, sum));
     }
 
     fn add_block(&self, b: &mut Builder, reader: &Reader, totals: &[Variable], first: &Index, len: usize) {

@@ -109,7 +109,7 @@ impl NarrowForm {
     }
 
     /// Whether a tile can sum the stored numbers as they are, and scale the sums.
-    fn scales_last(&self) -> bool {
+    pub(crate) fn scales_last(&self) -> bool {
         self.scaling().is_some() && !self.has_offset() && self.blocks() == 1
     }
 
