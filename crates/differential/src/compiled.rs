@@ -146,6 +146,11 @@ impl Lowered {
         {
             Ok(Verdict::Fails(fault)) => Verdict::fails(Kind::Sizes, number, fault.detail),
             Ok(_) => Verdict::Agrees,
+            Err(Error::IndexOutOfRange { index, size })
+                if is_idle(&graph, &frames, index, size, &ranged[..1].to_vec()) =>
+            {
+                Verdict::Skipped("no output depends on the index that is out of range".into())
+            }
             Err(error) => Verdict::fails(Kind::Sizes, number, format!("pinned, the run fails: {error}")),
         }
     }

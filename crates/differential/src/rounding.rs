@@ -60,12 +60,17 @@ pub fn explain(
         let Ok(outputs) = outputs.map(|outputs| outputs.concat()) else {
             return Explanation::Unspecified("rounding fails the run");
         };
-        doubts.retain(|doubt| {
-            !outputs[doubt.tensor].iter().skip(doubt.position).take(1).any(|seen| doubt.is_explained_by(seen))
+        doubts.retain_mut(|doubt| {
+            let seen = outputs[doubt.tensor].iter().nth(doubt.position);
+            doubt.is_at_a_pole |= seen.is_some_and(|seen| doubt.is_flipped_in(seen));
+            !seen.is_some_and(|seen| doubt.is_explained_by(seen))
         });
         if doubts.is_empty() {
             return Explanation::Rounding;
         }
+    }
+    if doubts.iter().all(|doubt| doubt.is_at_a_pole) {
+        return Explanation::Unspecified("rounding changes the sign of a large result");
     }
     let Doubt { tensor, position, got, want, .. } = doubts[0];
     let first = format!(
@@ -83,6 +88,8 @@ struct Doubt {
     got: Scalar,
     want: Scalar,
     allowed: f64,
+    /// As where a divisor is within rounding of zero: no number of runs then bounds the result.
+    is_at_a_pole: bool,
 }
 
 fn is_same(a: Scalar, b: Scalar) -> bool {
@@ -98,12 +105,17 @@ fn doubts(tensor: usize, got: &Tensor, want: &Tensor) -> Vec<Doubt> {
     let doubt = |(position, (got, want)): (usize, (Scalar, Scalar))| {
         let allowed = if want.ty().is_float() && want.to_f64().is_finite() { allowance(want.to_f64()) } else { 0.0 };
         let is_right = is_same(got, want) || distance(got, want) <= allowed;
-        (!is_right).then_some(Doubt { tensor, position, got, want, allowed })
+        (!is_right).then_some(Doubt { tensor, position, got, want, allowed, is_at_a_pole: false })
     };
     got.iter().zip(want.iter()).enumerate().filter_map(doubt).collect()
 }
 
 impl Doubt {
+    fn is_flipped_in(&self, seen: Scalar) -> bool {
+        let (seen, want) = (seen.to_f64(), self.want.to_f64());
+        self.want.ty().is_float() && seen * want < 0.0 && seen.abs().min(want.abs()) > self.allowed
+    }
+
     fn is_explained_by(&self, seen: Scalar) -> bool {
         let (moved, off) = (distance(seen, self.want), distance(self.got, self.want));
         // Where the seen or the expected value is not finite, anything between can be right.
