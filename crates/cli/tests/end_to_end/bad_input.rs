@@ -7,7 +7,7 @@ use modelc_ir::{ElementType, Tensor};
 #[track_caller]
 fn refused(bench: &Workbench, arguments: &str) -> Ran {
     ["out/net.c", "out/net.h"].iter().for_each(|file| bench.write(file, "old"));
-    let ran = bench.exits(1, &format!("modelc build {arguments} -o out/net.c"));
+    let ran = bench.exits(1, &format!("modelc build {arguments} -o out/net.c --force"));
     assert_eq!((bench.text("out/net.c"), bench.text("out/net.h")), ("old".into(), "old".into()));
     assert_eq!(bench.path("out").read_dir().unwrap().count(), 2);
     assert_eq!(ran.stdout, "");

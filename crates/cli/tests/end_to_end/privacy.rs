@@ -146,15 +146,17 @@ fn mode(path: &std::path::Path) -> u32 {
 fn a_signal_leaves_no_temporary_file() {
     let bench = Workbench::new();
     fs::create_dir(bench.path("tmp")).unwrap();
-    bench.write("slow.sh", "touch \"$TMPDIR/assembly\" started; exec sleep 60");
+    bench.write("slow.sh", "touch \"$TMPDIR/assembly\"; exec sleep 60");
     let left = || Vec::from_iter(bench.path("tmp").read_dir().unwrap().map(|entry| entry.unwrap().path()));
     for (name, number) in [("INT", 2), ("TERM", 15), ("HUP", 1)] {
         let mut command = bench.command("env --default-signal modelc bench digits/net.json");
         command.env("TMPDIR", bench.path("tmp")).env("CC", "sh slow.sh").env("MODELC_CACHE", "");
         let child = command.process_group(0).stderr(Stdio::piped()).spawn().unwrap();
-        let has_started =
-            |_| fs::remove_file(bench.path("started")).map_err(|_| thread::sleep(Duration::from_millis(20))).is_ok();
-        assert!((0..3000).any(has_started));
+        let has_started = |_| {
+            thread::sleep(Duration::from_millis(20));
+            left().iter().any(|folder| folder.join("assembly").exists())
+        };
+        assert!((0..6000).any(has_started));
         assert_eq!(Vec::from_iter(left().iter().map(|folder| mode(folder))), [0o700]);
         // To the whole group, as a terminal sends it.
         assert!(bench.command("sh -c").arg(format!("kill -{name} -{}", child.id())).status().unwrap().success());
