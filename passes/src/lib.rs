@@ -35,5 +35,5 @@ pub use memory::{Budget, Memory, Swapping};
 pub use modelc_kernels::Optimize;
 pub use narrow::calibrate::{Batch, Calibration, calibrate};
 pub use narrow::{Accuracy, Narrowed, Narrowing, OutputError, Precision, Trial};
-pub use pipeline::{Compiled, Options, compile, narrowed, pass_names, passes_for};
+pub use pipeline::{Compiled, EntryPoint, Options, compile, compile_entries, narrowed, pass_names, passes_for};
 pub use tuning::{Choices, Chosen, Key};

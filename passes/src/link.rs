@@ -60,6 +60,7 @@ pub fn link(program: Program, options: &Options, macs: u64) -> Compiled {
         tensors,
         inputs,
         outputs,
+        entries: program.entries,
         states,
         port_offsets,
         data: program.data.bytes,
@@ -135,6 +136,7 @@ fn sizes(program: &Program) -> Sizes {
     Sizes {
         dims: dimensions.iter().enumerate().map(dim).collect(),
         outputs: (dimensions.len()..).zip(&sizes.outputs).map(output).collect(),
+        entry: (!program.entries.is_empty()).then(|| offset(dimensions.len() + sizes.outputs.len())),
     }
 }
 

@@ -6,8 +6,8 @@ use crate::{
     assign_bags, choose_kernels, dead_bags, global_data, link, pack_weights, plan_memory, reuse_bags, schedule,
 };
 use crate::{choose_layouts, fold_constants, fuse, gpu, narrow_integers, recognize, simplify, sizes, split, swap};
-use modelc_ir::{Error, Graph, Origin, Result, Value, verify};
-use modelc_loops::{Arithmetic, Isa, Module};
+use modelc_ir::{Error, Graph, Origin, Result, Value, ValueId, verify};
+use modelc_loops::{Arithmetic, Entry, Isa, Module};
 use std::collections::BTreeSet;
 use std::fmt::Display;
 
@@ -44,6 +44,21 @@ impl Default for Options {
 impl Options {
     pub fn is_for_gpu(&self) -> bool {
         Isa::are_for_gpu(&self.isas)
+    }
+}
+
+/// One of a module's functions. States and dimensions of one name are shared among them, and must be alike.
+pub struct EntryPoint {
+    /// Empty for a model that has just one.
+    pub name: String,
+    /// As in [`Entry`].
+    pub is_default: bool,
+    pub graph: Graph,
+}
+
+impl From<Graph> for EntryPoint {
+    fn from(graph: Graph) -> Self {
+        Self { name: String::new(), is_default: true, graph }
     }
 }
 
@@ -138,19 +153,39 @@ pub fn narrowed(mut graph: Graph, options: &Options) -> Result<Graph> {
 }
 
 /// `dump` sees the IR after each pass.
-pub fn compile(mut graph: Graph, options: &Options, dump: &mut dyn FnMut(&str, &dyn Display)) -> Result<Compiled> {
+pub fn compile(graph: Graph, options: &Options, dump: &mut dyn FnMut(&str, &dyn Display)) -> Result<Compiled> {
+    compile_entries(vec![graph.into()], options, dump)
+}
+
+/// The trial, and the count of MACs, are for the first.
+pub fn compile_entries(
+    entries: Vec<EntryPoint>,
+    options: &Options,
+    dump: &mut dyn FnMut(&str, &dyn Display),
+) -> Result<Compiled> {
     let fault = |pass: &str, error: Error| Error(format!("modelc has a fault in its pass {pass}: {error}"));
     // Passes may merge values that hold the same integers and stand for different numbers.
-    let scales: Vec<_> = graph.inputs().iter().chain(graph.outputs()).map(|&port| only_scale(&graph[port])).collect();
-    let (variants, mut graphs, mut probed) = (std::mem::take(&mut graph.variants), Vec::new(), Vec::new());
-    if !variants.is_empty() && !options.probes.is_empty() {
+    let scales_of = |ports: fn(&Graph) -> &[ValueId]| {
+        entries
+            .iter()
+            .flat_map(move |EntryPoint { graph, .. }| ports(graph).iter().map(|&port| only_scale(&graph[port])))
+    };
+    let scales: Vec<_> = scales_of(Graph::inputs).chain(scales_of(Graph::outputs)).collect();
+    let (mut imported, mut lowered, mut probed) = (Vec::new(), Vec::new(), Vec::new());
+    for (number, EntryPoint { name, is_default, mut graph }) in entries.into_iter().enumerate() {
+        let variants = std::mem::take(&mut graph.variants);
+        imported.extend([graph].into_iter().chain(variants).map(|graph| (number, graph)));
+        lowered.push((Entry { name, is_default, ..Entry::default() }, Vec::new()));
+    }
+    if imported.len() > 1 && !options.probes.is_empty() {
         return Err(Error("layers are followed at one size of a list\n    help: pin it with --dim".into()));
     }
     let mut accuracy = options.narrowing.calibration.as_ref().map(|calibration| calibration.accuracy.clone());
-    for mut graph in [graph].into_iter().chain(variants) {
+    for (entry, mut graph) in imported {
         let sizes = std::mem::take(&mut graph.sizes);
         for (name, pass) in GRAPH_PASSES {
-            let trial = options.narrowing.trial.as_ref().filter(|_| name == NARROW_WEIGHTS && accuracy.is_none());
+            let trial =
+                options.narrowing.trial.as_ref().filter(|_| name == NARROW_WEIGHTS && entry == 0 && accuracy.is_none());
             let float = trial.map(|_| graph.clone());
             graph = pass(graph, options)?;
             if let Some((trial, float)) = trial.zip(float) {
@@ -168,10 +203,10 @@ pub fn compile(mut graph: Graph, options: &Options, dump: &mut dyn FnMut(&str, &
                 verify(&graph).map_err(|error| fault(name, error))?;
             }
         }
-        graphs.push(Graph { sizes, ..graph });
+        lowered[entry].1.push(Graph { sizes, ..graph });
     }
-    let mut program = assign_bags::run(&graphs)?;
-    drop(graphs);
+    let mut program = assign_bags::run(&lowered)?;
+    drop(lowered);
     if options.memory.io_in_arena {
         program.move_ports_to_arena();
     }

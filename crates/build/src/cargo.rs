@@ -15,7 +15,8 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, Once, PoisonError};
 
-pub fn compile(model: &Path, options: &Options, precompile: bool) -> Result<()> {
+pub fn compile(whole: crate::Model, options: &Options, precompile: bool) -> Result<()> {
+    let model = &whole.path().to_owned();
     let folder = env::var_os("OUT_DIR").ok_or_else(|| {
         Error::new("OUT_DIR is not set").help("call modelc-build from build.rs, or use the `modelc build` command")
     })?;
@@ -27,7 +28,7 @@ pub fn compile(model: &Path, options: &Options, precompile: bool) -> Result<()> 
     let mut script = Script { model, platform: Platform::from_env(), data_bytes: 0 };
     let no_std = options.no_std || variable("CARGO_CFG_TARGET_OS") == "none";
     let options = &Options { out, no_std, has_dsp: script.platform.may_have_dsp(), ..options.clone() };
-    let source = Source::read(model, options)?;
+    let source = Source::read(whole, options)?;
     for file in &source.files {
         println!("cargo::rerun-if-changed={}", file.display());
     }

@@ -4,7 +4,7 @@ use crate::accuracy::Patience;
 use crate::error::{Error, Result};
 use crate::samples::Sample;
 use crate::self_test::StoredRun;
-use crate::source::{Source, notes};
+use crate::source::Source;
 use crate::{Embed, Options, Target, gpu, report};
 use modelc_ir::Graph;
 use modelc_loops::Isa;
@@ -17,21 +17,49 @@ const SLOW_INLINE_BYTES: usize = 16_000_000;
 const MOST_INLINE_BYTES: usize = 256_000_000;
 
 /// A net.json, ONNX or TFLite model. A path converts to it.
-pub struct Model {
-    pub(crate) path: PathBuf,
-    pub(crate) bytes: Option<Vec<u8>>,
+#[derive(Clone, Debug)]
+pub struct Model(pub(crate) Origin);
+
+#[derive(Clone, Debug)]
+pub(crate) enum Origin {
+    File(PathBuf),
+    Bytes(PathBuf, Vec<u8>),
+    Entries(Vec<(String, Model)>),
 }
 
 impl Model {
     /// A model that holds its own weights. `name` stands for its file in messages and in the generated code.
     pub fn from_bytes(name: &str, bytes: impl Into<Vec<u8>>) -> Self {
-        Self { path: name.into(), bytes: Some(bytes.into()) }
+        Self(Origin::Bytes(name.into(), bytes.into()))
+    }
+
+    /// Several models as the entry points of one module, each with its name: `[("encode", "a.onnx"), ("decode", "b.onnx")]`.
+    pub fn entries(entries: impl IntoIterator<Item = (impl Into<String>, impl Into<Self>)>) -> Self {
+        Self(Origin::Entries(entries.into_iter().map(|(name, model)| (name.into(), model.into())).collect()))
+    }
+
+    /// What stands for it in a message.
+    pub(crate) fn path(&self) -> &Path {
+        match &self.0 {
+            Origin::File(path) | Origin::Bytes(path, _) => path,
+            Origin::Entries(entries) => entries.first().map_or(Path::new(""), |(_, first)| first.path()),
+        }
+    }
+
+    pub(crate) fn open(self, signature: Option<&str>) -> Result<modelc_frontend::Model> {
+        match self.0 {
+            Origin::File(path) => modelc_frontend::Model::read_entry(path, signature).map_err(Error::new),
+            Origin::Bytes(name, bytes) => {
+                modelc_frontend::Model::from_bytes(&name, bytes, signature).map_err(Error::new)
+            }
+            Origin::Entries(_) => Err(Error::new("an entry point cannot have entry points of its own")),
+        }
     }
 }
 
 impl<P: AsRef<Path>> From<P> for Model {
     fn from(path: P) -> Self {
-        Self { path: path.as_ref().into(), bytes: None }
+        Self(Origin::File(path.as_ref().into()))
     }
 }
 
@@ -107,17 +135,30 @@ impl Source {
         let options = &self.options;
         gpu::require_matching(options.target, &options.out)?;
         self.require_preparation_used()?;
+        let mut notes = Vec::new();
+        match self.with_all_signatures().map(|all| all?.generate(caller, dumps)) {
+            Some(Ok(artifacts)) => return Ok(artifacts),
+            // Signatures for training or for saving variables need not keep the model itself from compiling.
+            Some(Err(why)) => {
+                let first = &self.model.signature_names()[0];
+                notes.push(format!(
+                    "only the signature {first:?} is compiled, as with --entry. With the others:\n{why}"
+                ));
+                caller.note(&notes[0]);
+            }
+            None => {}
+        }
         let (isas, samples) = (caller.isas(options.target)?, caller.samples());
-        let imported = C::working("importing", || self.import(&samples))?;
-        let (mut notes, graph) = (notes(&imported), imported.graph);
-        notes.iter().for_each(|note| caller.note(note));
+        let (entries, import_notes) = C::working("importing", || self.import_entries(&samples))?;
+        notes.extend(import_notes.into_iter().inspect(|note| caller.note(note)));
 
+        let graph = &entries[0].graph;
         let run = options.self_test.then(|| {
-            let answers = caller.answers(&graph).map_err(Error::new)?;
-            C::working("interpreting", || StoredRun::new(self, &graph, &samples, &answers))
+            let answers = caller.answers(graph).map_err(Error::new)?;
+            C::working("interpreting", || StoredRun::new(self, graph, &samples, &answers))
         });
-        let (run, trial) = (run.transpose()?, self.trial(&graph, &samples, C::PATIENCE));
-        let mut compiled = C::working("optimising", || self.lower_measured(graph, isas, trial, dumps))?;
+        let (run, trial) = (run.transpose()?, self.trial(graph, &samples, C::PATIENCE));
+        let mut compiled = C::working("optimising", || self.lower_measured(entries, isas, trial, dumps))?;
         run.iter().try_for_each(|run| run.attach(&mut compiled))?;
         let warnings = self.tuning_warnings(&compiled);
         warnings.iter().for_each(|warning| caller.warning(warning));

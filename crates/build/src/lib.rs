@@ -16,6 +16,7 @@ mod builder;
 mod cargo;
 mod choices;
 mod cpu;
+mod entries;
 mod error;
 mod files;
 mod generate;
@@ -46,6 +47,7 @@ pub use options::Options;
 pub mod driver {
     pub use crate::accuracy::{Patience, kept_layers, lines as accuracy_lines};
     pub use crate::cpu::this_cpu;
+    pub use crate::entries::is_entry_name;
     pub use crate::files::{require_writable, write_all_or_nothing};
     pub use crate::generate::Caller;
     pub use crate::options::{Flag, Group, Takes, flags, named_size};

@@ -1,6 +1,6 @@
 //! What `--report` writes.
 
-use modelc_loops::Port;
+use modelc_loops::{Entry, Port};
 use modelc_passes::{Compiled, DataEntry};
 use serde_json::{Value, json};
 
@@ -14,6 +14,12 @@ pub fn json(compiled: &Compiled) -> String {
         compiled.pages.iter().map(|page| json!({"name": page.name, "policy": "read-only", "bytes": page.bytes}));
     let spilled =
         compiled.spilled.iter().map(|(name, policy, bytes)| json!({"name": name, "policy": policy, "bytes": bytes}));
+    let ports = |ports: &[Port]| ports.iter().map(port).collect::<Value>();
+    let own_ports =
+        |own: &Entry| [ports(&module.inputs[own.inputs.clone()]), ports(&module.outputs[own.outputs.clone()])];
+    let [inputs, outputs] = module.entries.first().map_or([ports(&module.inputs), ports(&module.outputs)], own_ports);
+    let entry_point =
+        |own: &Entry| json!({"name": own.name, "inputs": own_ports(own)[0], "outputs": own_ports(own)[1]});
     let report = json!({
         "format": FORMAT,
         "arena_bytes": modelc_emit::arena_bytes(module),
@@ -32,8 +38,9 @@ pub fn json(compiled: &Compiled) -> String {
         "macs": compiled.macs,
         "executed_macs": compiled.executed_macs,
         "passes": modelc_passes::passes_for(module),
-        "inputs": module.inputs.iter().map(port).collect::<Value>(),
-        "outputs": module.outputs.iter().map(port).collect::<Value>(),
+        "inputs": inputs,
+        "outputs": outputs,
+        "entries": module.entries.iter().map(entry_point).collect::<Value>(),
         "states": module.states.iter().map(|(state, _)| port(state)).collect::<Value>(),
         "data": compiled.data.iter().map(entry).collect::<Value>(),
     });

@@ -1,7 +1,9 @@
 //! The driver's steps: reading a model, importing it, the passes and printing. Commands that run code take them singly.
 
 use crate::accuracy::{self, Patience};
+use crate::entries::Entries;
 use crate::error::{Error, Result};
+use crate::generate::Origin;
 use crate::options::{Group, Options, flags};
 use crate::samples::{Samples, decode};
 use crate::tuning::Tuning;
@@ -11,7 +13,7 @@ use modelc_frontend::{Constant, Converted, Declared, ImportOptions, Imported, Mo
 use modelc_inputs::{Data, Reader};
 use modelc_ir::{Graph, Tensor, printable};
 use modelc_loops::{Isa, Module};
-use modelc_passes::{Choices, Compiled, Narrowing, Trial};
+use modelc_passes::{Choices, Compiled, EntryPoint, Narrowing, Trial};
 use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::io::Write;
@@ -27,6 +29,8 @@ pub struct Source {
     pub pixels: Vec<PixelInput>,
     /// With shapes in the order of the pixels.
     pub options: Options,
+    /// If there are entry points with names, of which this is the first.
+    pub(crate) entries: Option<Entries>,
     notes: Vec<String>,
     /// Whether a sample came from a picture or a sound.
     are_prepared: bool,
@@ -59,12 +63,13 @@ fn import_options(options: &Options, constants: &[(String, Constant)]) -> Import
 impl Source {
     pub fn read(model: impl Into<crate::Model>, options: &Options) -> Result<Self> {
         options.validate()?;
-        let (crate::Model { path, bytes }, entry) = (model.into(), options.entry.as_deref());
-        let model = match bytes {
-            Some(bytes) => Model::from_bytes(&path, bytes, entry),
-            None => Model::read_entry(path, entry),
-        };
-        let mut model = model.map_err(Error::new)?;
+        match model.into() {
+            crate::Model(Origin::Entries(entries)) => Self::read_entries(entries, options),
+            model => Self::of(model.open(options.entry.as_deref())?, options),
+        }
+    }
+
+    pub(crate) fn of(mut model: Model, options: &Options) -> Result<Self> {
         let (mut options, mut notes) = (options.clone(), model.notes().to_vec());
         let pixels = pixels::attach(&mut model, &mut options, &mut notes)?;
         let (mut files, mut constants) = (model.files().to_vec(), Vec::new());
@@ -89,7 +94,19 @@ impl Source {
         files.extend(sample_files);
         notes.extend(sample_notes);
         let narrowing = options.narrowing(&model, &import, &samples, &mut notes)?;
-        Ok(Self { model, files, samples, pixels, options, notes, are_prepared, constants, tuning, narrowing })
+        Ok(Self {
+            model,
+            files,
+            samples,
+            pixels,
+            options,
+            entries: None,
+            notes,
+            are_prepared,
+            constants,
+            tuning,
+            narrowing,
+        })
     }
 
     /// `beside` holds the data of other inputs, of which one may be the sample rate.
@@ -140,30 +157,39 @@ impl Source {
 
     /// Runs the passes, and writes to `dumps` what `--dump-after` asks for.
     pub fn lower(&self, graph: Graph, isas: Vec<Isa>, dumps: &mut dyn Write) -> Result<Compiled> {
-        self.lower_measured(graph, isas, None, dumps)
+        self.lower_measured(vec![graph.into()], isas, None, dumps)
     }
 
     /// It also measures on the trial what `--weights` costs.
     pub(crate) fn lower_measured(
         &self,
-        graph: Graph,
+        entries: Vec<EntryPoint>,
         isas: Vec<Isa>,
         trial: Option<Trial>,
         dumps: &mut dyn Write,
     ) -> Result<Compiled> {
         let mut options = self.for_passes(isas);
         options.narrowing.trial = trial;
-        self.run_passes(graph, options, dumps)
+        self.run_passes(entries, options, dumps)
     }
 
     /// With these choices in place of the tuning file's.
     pub fn lower_with(&self, graph: Graph, isas: Vec<Isa>, choices: Choices) -> Result<Compiled> {
-        self.run_passes(graph, modelc_passes::Options { choices, ..self.for_passes(isas) }, &mut std::io::sink())
+        self.run_passes(
+            vec![graph.into()],
+            modelc_passes::Options { choices, ..self.for_passes(isas) },
+            &mut std::io::sink(),
+        )
     }
 
-    fn run_passes(&self, graph: Graph, mut options: modelc_passes::Options, dumps: &mut dyn Write) -> Result<Compiled> {
+    fn run_passes(
+        &self,
+        entries: Vec<EntryPoint>,
+        mut options: modelc_passes::Options,
+        dumps: &mut dyn Write,
+    ) -> Result<Compiled> {
         if self.options.self_test {
-            options.memory.spare_bytes = self_test::spare_bytes(&graph, self.options.io);
+            options.memory.spare_bytes = self_test::spare_bytes(&entries[0].graph, self.options.io);
         }
         let mut failure = None;
         let mut dump = |pass: &str, text: &dyn Display| {
@@ -171,7 +197,8 @@ impl Source {
                 failure = writeln!(dumps, "// after {pass}\n{}\n", printable(text.to_string().trim_end())).err();
             }
         };
-        let compiled = modelc_passes::compile(graph, &options, &mut dump).map_err(|error| self.refusal(error))?;
+        let compiled =
+            modelc_passes::compile_entries(entries, &options, &mut dump).map_err(|error| self.refusal(error))?;
         failure.map_or(Ok(compiled), |error| Err(Error::new(format!("cannot write the dump: {error}"))))
     }
 
@@ -238,13 +265,7 @@ impl Source {
             no_std: self.options.no_std,
             has_dsp: self.options.has_dsp,
             section: self.options.section.clone(),
-            provenance: Provenance {
-                model_file: self.files[0].file_name().unwrap_or_default().to_string_lossy().into(),
-                model_hash: format!("sha256:{}", self.model.hash()),
-                metadata: self.model.credits(),
-                version: env!("CARGO_PKG_VERSION").into(),
-                options: self.options.clone().embed(embed).command_line(),
-            },
+            provenance: self.provenance(embed),
             profile: false,
         };
         let printed = modelc_emit::emit_owned(module, &options).map_err(|error| self.refusal(error))?;
@@ -256,12 +277,33 @@ impl Source {
         Ok(files)
     }
 
+    /// Each file once, though it may have several signatures.
+    fn models(&self) -> impl Iterator<Item = &Model> {
+        let is_one_file = self.entries.as_ref().is_some_and(|entries| entries.are_signatures);
+        self.each().take(if is_one_file { 1 } else { usize::MAX }).map(|source| &source.model)
+    }
+
+    fn listed(&self, describe: impl Fn(&Model) -> String) -> String {
+        Vec::from_iter(self.models().map(describe)).join(", ")
+    }
+
+    fn provenance(&self, embed: Embed) -> Provenance {
+        let options = self.entries.as_ref().map_or(&self.options, |entries| &entries.options);
+        Provenance {
+            model_file: self.listed(|model| model.files()[0].file_name().unwrap_or_default().to_string_lossy().into()),
+            model_hash: self.listed(|model| format!("sha256:{}", model.hash())),
+            metadata: self.models().flat_map(Model::credits).collect(),
+            version: env!("CARGO_PKG_VERSION").into(),
+            options: options.clone().embed(embed).command_line(),
+        }
+    }
+
     /// The report's path and contents, if one was asked for.
     pub fn report(&self, compiled: &Compiled) -> Option<(PathBuf, Vec<u8>)> {
         self.options.report.clone().map(|path| (path, report::json(compiled).into_bytes()))
     }
 
     fn refusal(&self, error: modelc_ir::Error) -> Error {
-        Error::new(format!("cannot compile {}\n  {error}", self.files[0].display()))
+        Error::new(format!("cannot compile {}\n  {error}", self.listed(|model| model.files()[0].display().to_string())))
     }
 }

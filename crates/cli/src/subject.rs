@@ -49,7 +49,7 @@ impl<'a> Subject<'a> {
         Self::new(read(&model)?, options, case::data_sets(path)?)
     }
 
-    fn new(source: Source, options: &'a Options, data_sets: Vec<DataSet>) -> Result<Self> {
+    pub fn new(source: Source, options: &'a Options, data_sets: Vec<DataSet>) -> Result<Self> {
         let data = data_sets.iter().map(DataSet::files).collect::<Result<Vec<_>>>()?;
         let protected = [source.files.clone(), data.concat()].concat();
         Ok(Self { source, options, data_sets, protected })

@@ -53,8 +53,13 @@ pub fn opening(module: &Module, options: &Options, margin: &str) -> String {
     row("model", wrapped(&from.model_hash));
     row("options", wrapped(&from.options));
     row("metadata", from.metadata.iter().flat_map(|(key, value)| wrapped(&format!("{key}: {value}"))).collect());
-    row("inputs", module.inputs.iter().map(port).collect());
-    row("outputs", module.outputs.iter().map(port).collect());
+    for calls in
+        crate::entries::calls(module).iter().filter(|calls| module.entries.is_empty() || !calls.stem.is_empty())
+    {
+        row("entry", Vec::from_iter(calls.stem.strip_suffix('_').map(String::from)));
+        row("inputs", calls.ports[0].1.iter().map(port).collect());
+        row("outputs", calls.ports[1].1.iter().map(port).collect());
+    }
     row("states", module.states.iter().map(|(state, _)| port(state)).collect());
     row("memory", vec![format!("{} bytes of arena, {} of constants", arena_bytes(module), module.data.len())]);
     row("", crate::scratch_bytes(module).iter().map(|bytes| format!("{bytes} bytes of scratch")).collect());

@@ -6,6 +6,7 @@ mod backing;
 mod c;
 mod comments;
 mod constants;
+mod entries;
 mod expression;
 mod memory;
 mod names;

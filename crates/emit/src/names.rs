@@ -1,7 +1,7 @@
 //! Identifiers that are valid, unique, and clear of everything that the languages and the tables use.
 
 use crate::Language;
-use modelc_loops::Module;
+use crate::entries::Calls;
 use std::collections::BTreeSet;
 
 /// C's and C++'s keywords, lower-case macros of common compilers and headers, and what kernels call or declare.
@@ -79,8 +79,8 @@ impl<'a> Scope<'a> {
     }
 
     /// The names of `run`'s inputs and outputs.
-    pub fn parameters(mut self, module: &Module) -> [Vec<String>; 2] {
-        [(&module.inputs, "input"), (&module.outputs, "output")]
+    pub fn parameters(mut self, calls: &Calls) -> [Vec<String>; 2] {
+        [(calls.ports[0].1, "input"), (calls.ports[1].1, "output")]
             .map(|(ports, kind)| ports.iter().map(|port| self.claim(&snake_case(&port.name, kind))).collect())
     }
 }

@@ -1,13 +1,13 @@
 //! The part of the generated API that converts between real numbers and quantized inputs and outputs.
 
+use crate::entries::Calls;
 use crate::template::Template;
-use modelc_loops::Module;
 use modelc_loops::isa::Spelling;
 
 /// Fills in the text once for each input and output that has a scale and a zero point. `prefix` is C's.
-pub fn describe(module: &Module, prefix: &str, text: &str) -> String {
+pub fn describe(calls: &Calls, prefix: &str, text: &str) -> String {
     let mut described = String::new();
-    for (kind, ports) in [("input", &module.inputs), ("output", &module.outputs)] {
+    for (kind, ports) in [("input", calls.ports[0].1), ("output", calls.ports[1].1)] {
         for (position, port) in ports.iter().enumerate() {
             let Some((scale, zero_point)) = port.quantization else { continue };
             let mut template = Template::default();
@@ -15,7 +15,8 @@ pub fn describe(module: &Module, prefix: &str, text: &str) -> String {
             template.set("net_", prefix);
             template.set("NET_", prefix.to_uppercase());
             template.set("port", format!("{kind}_{position}"));
-            template.set("PORT", format!("{}_{position}", kind.to_uppercase()));
+            template.set("PORT", format!("{}{kind}_{position}", calls.stem).to_uppercase());
+            template.set("stem", &calls.stem);
             template.set("about", format!("{kind} {position}"));
             template.set("scale", format!("{scale:?}"));
             template.set("zero_point", zero_point);

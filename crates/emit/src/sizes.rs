@@ -1,8 +1,9 @@
 //! The part of the generated API that sets and reports sizes at run time.
 
+use crate::entries::Calls;
 use crate::template::Template;
 use crate::{Language, comments};
-use modelc_loops::{DataRange, Module, RunTimeDim};
+use modelc_loops::{DataRange, Module, OutputSize, RunTimeDim};
 
 /// The names that stand for it: its own, and `INPUT:AXIS` wherever an input has it. Each is a name in the constant
 /// array, and what follows that.
@@ -24,6 +25,9 @@ fn about(dim: &RunTimeDim) -> String {
 pub fn describe(template: &mut Template, module: &Module, language: Language, prefix: &str) {
     let sizes = &module.sizes;
     template.flag("sizes", !sizes.is_empty());
+    template.flag("entries", sizes.entry.is_some());
+    template.set("entry_offset", sizes.entry.unwrap_or(0));
+    template.flag("sets_sizes", !sizes.dims.is_empty() || sizes.entry.is_some());
     template.flag("dims", !sizes.dims.is_empty());
     template.set("dim_count", sizes.dims.len());
     let (mut rows, mut lookups, mut lists) = (String::new(), String::new(), String::new());
@@ -56,15 +60,38 @@ pub fn describe(template: &mut Template, module: &Module, language: Language, pr
             }
         }
     }
-    let report = |size: &modelc_loops::OutputSize| match language {
-        Language::C => format!(
-            "    if (i == {} && axis == {}) return (size_t)*{prefix}size_at(header, {});\n",
-            size.output, size.axis, size.offset
-        ),
-        Language::Rust => format!("({}, {}, {}), ", size.output, size.axis, size.offset),
-    };
     template.set("dim_rows", rows);
     template.set("dim_lookups", lookups);
     template.set("dim_lists", lists);
-    template.set("reported_sizes", sizes.outputs.iter().map(report).collect::<String>().trim_end_matches(", "));
+}
+
+/// A template with what both languages know of one set of calls.
+pub fn of_entry(module: &Module, calls: &Calls, language: Language, prefix: &str) -> Template {
+    let [(first_input, inputs), (first_output, outputs)] = calls.ports;
+    let report = |size: &OutputSize| {
+        let (i, axis, offset) =
+            (size.output.checked_sub(first_output).filter(|&i| i < outputs.len())?, size.axis, size.offset);
+        Some(match language {
+            Language::C => {
+                format!("    if (i == {i} && axis == {axis}) return (size_t)*{prefix}size_at(header, {offset});\n")
+            }
+            Language::Rust => format!("({i}, {axis}, {offset}), "),
+        })
+    };
+    let mut template = Template::default();
+    template.set(
+        "reported_sizes",
+        module.sizes.outputs.iter().filter_map(report).collect::<String>().trim_end_matches(", "),
+    );
+    template.set("entry_", format!("{prefix}{}", calls.stem));
+    template.set("ENTRY_", calls.stem.to_uppercase());
+    template.set("entry_number", calls.number);
+    for (keys, first, ports) in
+        [(["first_input", "own_inputs"], first_input, inputs), (["first_output", "own_outputs"], first_output, outputs)]
+    {
+        template.set(keys[0], first);
+        template.set(keys[1], ports.len());
+        template.flag(keys[1], !ports.is_empty());
+    }
+    template
 }

@@ -2,6 +2,7 @@
 //!
 //! A template has `{{key}}` for a value, and lines `%if flag`, `%if !flag`, `%else` and `%end` around what depends
 //! on a flag. `%if uses WORDS` asks whether the model's own code has any of them.
+//! Lines between `%for entry` and `%next` repeat for each entry point; elsewhere the first one's keys hold.
 //! A line that is only a key with an empty value is left out.
 
 #[derive(Default)]
@@ -10,6 +11,8 @@ pub struct Template {
     values: Vec<(&'static str, String)>,
     /// What `%if uses` looks in.
     pub code: String,
+    /// The flags and values of each entry point.
+    pub entries: Vec<Template>,
 }
 
 impl Template {
@@ -23,29 +26,40 @@ impl Template {
     }
 
     pub fn fill(&self, text: &str) -> String {
+        self.fill_for(self.entries.first().unwrap_or(self), text)
+    }
+
+    fn fill_for(&self, entry: &Self, text: &str) -> String {
         let (mut filled, mut conditions) = (String::new(), Vec::<bool>::new());
-        for line in text.lines() {
+        let mut lines = text.lines();
+        while let Some(line) = lines.next() {
             if let Some(words) = line.strip_prefix("%if uses ") {
                 conditions.push(words.split(' ').any(|word| self.code.contains(word)));
             } else if let Some(flag) = line.strip_prefix("%if ") {
-                conditions.push(*find(&self.flags, flag.trim_start_matches('!')) != flag.starts_with('!'));
+                conditions
+                    .push(*find([&entry.flags, &self.flags], flag.trim_start_matches('!')) != flag.starts_with('!'));
             } else if line == "%else" {
                 *conditions.last_mut().expect("%else follows %if") ^= true;
             } else if line == "%end" {
                 conditions.pop();
+            } else if line == "%for entry" {
+                let body: String =
+                    lines.by_ref().take_while(|&line| line != "%next").flat_map(|line| [line, "\n"]).collect();
+                let entries = self.entries.iter().filter(|_| !conditions.contains(&false));
+                filled.extend(entries.map(|entry| self.fill_for(entry, &body)));
             } else if !conditions.contains(&false) {
-                self.fill_line(line, &mut filled);
+                self.fill_line(entry, line, &mut filled);
             }
         }
         filled
     }
 
-    fn fill_line(&self, line: &str, filled: &mut String) {
+    fn fill_line(&self, entry: &Self, line: &str, filled: &mut String) {
         let (start, mut rest) = (filled.len(), line);
         while let Some((before, after)) = rest.split_once("{{") {
             let (key, after) = after.split_once("}}").expect("a key is closed");
             filled.push_str(before);
-            filled.push_str(find::<String>(&self.values, key));
+            filled.push_str(find::<String>([&entry.values, &self.values], key));
             rest = after;
         }
         filled.push_str(rest);
@@ -55,8 +69,13 @@ impl Template {
     }
 }
 
-fn find<'a, T>(known: &'a [(&str, T)], name: &str) -> &'a T {
-    &known.iter().find(|(key, _)| *key == name).unwrap_or_else(|| panic!("the template's {name} is not set")).1
+fn find<'a, T>(known: [&'a [(&str, T)]; 2], name: &str) -> &'a T {
+    &known
+        .into_iter()
+        .flatten()
+        .find(|(key, _)| *key == name)
+        .unwrap_or_else(|| panic!("the template's {name} is not set"))
+        .1
 }
 
 /// Indents every line that is neither empty nor a preprocessor's, and ends each with a newline.

@@ -6,6 +6,7 @@ use crate::problem::{Problem, Problems, Refusal};
 use crate::{Converted, ImportOptions, Imported, InputFormat, PixelInput, import, json, onnx, tflite};
 use bytes::Bytes;
 use sha2::{Digest, Sha256};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 pub struct Model {
@@ -57,6 +58,37 @@ impl Model {
             network,
             is_net_json,
         })
+    }
+
+    /// The names of a TFLite file's signatures, this one's first, if it has several and none was asked for.
+    pub fn signature_names(&self) -> &[String] {
+        &self.network.signatures
+    }
+
+    /// A model for each of those. A variable that any of them writes is a state of all that use it.
+    pub fn signatures(&self) -> Result<Vec<Self>, Problems> {
+        let open = |name: &String| Self::open(&self.files[0], self.bytes.clone(), Folder::absent(), Some(name));
+        let models = self.signature_names().iter().map(open).collect::<Result<Vec<_>, _>>();
+        let mut models = models.map_err(|list| Problems::new("read", &self.files[0], list))?;
+        let own_keys = |model: &Self| {
+            let states = BTreeSet::from_iter(model.network.states.iter().map(|(state, _)| state.as_str()));
+            let written = model.variables().filter(|(name, _)| states.contains(name));
+            BTreeSet::from_iter(written.map(|(_, key)| key.to_owned()))
+        };
+        let written = BTreeSet::from_iter(models.iter().flat_map(own_keys));
+        for model in &mut models {
+            let (own, Network { graph, states, variables, .. }) = (own_keys(model), &mut model.network);
+            for (_, read) in variables.iter().filter(|(key, _)| written.contains(key) && !own.contains(key)) {
+                states.push((read.name.clone(), read.name.clone()));
+                graph.inputs.push(read.clone());
+            }
+        }
+        Ok(models)
+    }
+
+    /// The name of each variable here, and a key that it has in all signatures.
+    pub fn variables(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.network.variables.iter().map(|(key, variable)| (variable.name.as_str(), key.as_str()))
     }
 
     /// The model's file, then each file of weights that it names.

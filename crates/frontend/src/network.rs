@@ -22,6 +22,10 @@ pub(crate) struct Network {
     pub functions: Vec<Function>,
     /// Inputs that the model itself keeps between calls, each with the tensor that gives its next value.
     pub states: Vec<(String, String)>,
+    /// The names of a TFLite file's signatures, this one's first, if it has several and none was asked for.
+    pub signatures: Vec<String>,
+    /// What other signatures may use too: each variable with a key that is the same in all of them.
+    pub variables: Vec<(String, Declared)>,
     /// Whether declared shapes are promises. Exporters leave stale ones behind, so ONNX's are not.
     pub declarations_bind: bool,
     /// What the user should know about how the file was read.

@@ -22,8 +22,8 @@ pub use gpu::{Arithmetic, Grid, Images, Matrices, Matrix, Product, Routine};
 pub use index::{Atom, Index};
 pub use isa::Isa;
 pub use module::{
-    Action, Address, Call, DataRange, ExternAttribute, ExternCall, ExternTensor, Kernel, KernelId, Module, NamedTensor,
-    Port, Space, Trips,
+    Action, Address, Call, DataRange, Entry, ExternAttribute, ExternCall, ExternTensor, Kernel, KernelId, Module,
+    NamedTensor, Port, Space, Trips,
 };
 pub use operation::{LibraryFunction, Operation};
 pub use self_test::{Expectation, SelfTest};

@@ -2,6 +2,7 @@
 
 use crate::{Arithmetic, Comparison, Function, Index, Isa, Routine, SelfTest, SizeAction, Sizes, Swap, Transfer};
 use modelc_ir::ElementType;
+use std::ops::Range;
 
 #[derive(Clone, Debug, Default)]
 pub struct Module {
@@ -19,6 +20,8 @@ pub struct Module {
     pub tensors: Vec<NamedTensor>,
     pub inputs: Vec<Port>,
     pub outputs: Vec<Port>,
+    /// Empty unless they have names. A run then takes the one whose position is at [`Sizes::entry`].
+    pub entries: Vec<Entry>,
     /// Each with its offset in the arena, where it is dense and row-major between runs.
     pub states: Vec<(Port, usize)>,
     /// Ports have the dims of their bounds.
@@ -51,6 +54,17 @@ impl Module {
     pub fn is_for_gpu(&self) -> bool {
         Isa::are_for_gpu(&self.isas)
     }
+}
+
+/// An entry point, with its share of the module's inputs and outputs.
+#[derive(Clone, Debug, Default)]
+pub struct Entry {
+    /// It is data: sanitise it.
+    pub name: String,
+    /// Whether the calls that name no entry point are this one's too. Only the first can be so.
+    pub is_default: bool,
+    pub inputs: Range<usize>,
+    pub outputs: Range<usize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

@@ -8,11 +8,13 @@ pub struct Sizes {
     pub dims: Vec<RunTimeDim>,
     /// The axes of outputs whose size varies.
     pub outputs: Vec<OutputSize>,
+    /// Where in the arena a run finds the position of its entry point, if they have names.
+    pub entry: Option<usize>,
 }
 
 impl Sizes {
     pub fn is_empty(&self) -> bool {
-        self.dims.is_empty() && self.outputs.is_empty()
+        self.dims.is_empty() && self.outputs.is_empty() && self.entry.is_none()
     }
 }
 

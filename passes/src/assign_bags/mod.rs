@@ -13,24 +13,35 @@ use crate::program::{Bag, Compute, Home, Program, Step, View};
 use crate::sizes::blocks::exact;
 use crate::sizes::follow::is_view;
 use modelc_ir::{Block, Error, Formula, Graph, Layout, Node, Op, Origin, Result, Role, Scalar, Strided, ValueId};
-use modelc_loops::{Index, SizeAction};
+use modelc_loops::{Entry, Index, SizeAction};
 use std::collections::HashMap;
 
-/// The graphs are one model at each size of its listed dimensions, the largest first. They share ports and states.
-pub fn run(graphs: &[Graph]) -> Result<Program> {
-    let mut program = Program::default();
-    program.sizes.declared = graphs[0].sizes.clone();
-    let mut first = Assigner::new(&graphs[0], program);
-    first.ports(graphs)?;
-    let mut program = first.program;
-    program.run = sizes::opening(&mut program, graphs);
-    for graph in graphs {
-        let mut assigner = Assigner::new(graph, program);
-        let steps = assigner.entry_point()?;
-        program = assigner.program;
-        let steps = sizes::variant(&mut program, graph, steps);
-        program.run.extend(steps);
+/// An entry point's graphs are one model at each size of its listed dimensions, the largest first. They share ports.
+pub fn run(entries: &[(Entry, Vec<Graph>)]) -> Result<Program> {
+    let (mut program, all) = (Program::default(), Vec::from_iter(entries.iter().flat_map(|(_, graphs)| graphs)));
+    let mut placed = Vec::new();
+    for (entry, graphs) in entries {
+        let (first_input, first_output) = (program.inputs.len(), program.outputs.len());
+        let mut first = Assigner::new(&graphs[0], program);
+        first.ports(graphs, &all)?;
+        program = first.program;
+        let (inputs, outputs) = (first_input..program.inputs.len(), first_output..program.outputs.len());
+        placed.push((Entry { inputs, outputs, ..entry.clone() }, &graphs[..]));
     }
+    program.entries.extend(placed.iter().map(|(entry, _)| entry.clone()).filter(|entry| !entry.name.is_empty()));
+    sizes::declare(&mut program, &placed);
+    let mut runs = Vec::new();
+    for (entry, graphs) in &placed {
+        let mut run = sizes::loads(&mut program, &graphs[0]);
+        for graph in *graphs {
+            let mut assigner = Assigner::new(graph, program);
+            let steps = assigner.entry_point(entry)?;
+            program = assigner.program;
+            run.extend(sizes::variant(&mut program, entry, graph, steps));
+        }
+        runs.push(run);
+    }
+    program.run = sizes::choice(&mut program, runs);
     Ok(program)
 }
 

@@ -3,6 +3,8 @@
 use super::{Assigner, copy, fill};
 use crate::program::{Bag, Home, Port, Step, View};
 use modelc_ir::{Graph, Op, Origin, Result, Role, Scalar, Strided, ValueId};
+use modelc_loops::Entry;
+use std::collections::HashMap;
 
 /// The most that any of the values has along each axis.
 fn bounds<'a>(values: impl IntoIterator<Item = (&'a Graph, ValueId)>) -> Vec<usize> {
@@ -11,11 +13,12 @@ fn bounds<'a>(values: impl IntoIterator<Item = (&'a Graph, ValueId)>) -> Vec<usi
 }
 
 impl Assigner<'_> {
-    pub(super) fn ports(&mut self, graphs: &[Graph]) -> Result<()> {
+    /// `graphs` are those of this entry point, and `all` those of the module.
+    pub(super) fn ports(&mut self, graphs: &[Graph], all: &[&Graph]) -> Result<()> {
         let graph = self.graph;
         for (number, (&input, name)) in graph.inputs().iter().zip(&graph.input_names).enumerate() {
             let dims = bounds(graphs.iter().map(|graph| (graph, graph.inputs()[number])));
-            let mut port = self.port(input, name, &dims, Role::Input, Home::Input(number));
+            let mut port = self.port(input, name, &dims, Role::Input, Home::Input(self.program.inputs.len()));
             // A dimension that equals a sum of others may have a lower bound than the sum has.
             for dimension in &graph.sizes.dimensions {
                 let own = dimension.axes.iter().filter(|(input, _)| input == name);
@@ -25,18 +28,20 @@ impl Assigner<'_> {
         }
         for (number, (&output, name)) in graph.outputs().iter().zip(&graph.output_names).enumerate() {
             let dims = bounds(graphs.iter().map(|graph| (graph, graph.outputs()[number])));
-            let port = self.port(output, name, &dims, Role::Activation, Home::Output(number));
+            let port = self.port(output, name, &dims, Role::Activation, Home::Output(self.program.outputs.len()));
             self.program.outputs.push(port);
         }
-        for (number, state) in graph.states.iter().enumerate() {
-            let both = |graph: &Graph| {
-                [
-                    graph.body.params[graph.input_names.len() + number],
-                    graph.body.results[graph.output_names.len() + number],
-                ]
-            };
-            let (value, dims) =
-                (both(graph)[0], bounds(graphs.iter().flat_map(|graph| both(graph).map(|value| (graph, value)))));
+        let mut versions = HashMap::<&str, Vec<_>>::new();
+        for &graph in all {
+            let (old, new) =
+                (&graph.body.params[graph.input_names.len()..], &graph.body.results[graph.output_names.len()..]);
+            for (state, (&old, &new)) in graph.states.iter().zip(old.iter().zip(new)) {
+                versions.entry(&state.name).or_default().extend([(graph, old), (graph, new)]);
+            }
+        }
+        self.program.states.iter().for_each(|known| drop(versions.remove(known.name.as_str())));
+        for (state, &value) in graph.states.iter().zip(&graph.body.params[graph.input_names.len()..]) {
+            let Some(dims) = versions.remove(state.name.as_str()).map(bounds) else { continue };
             let port = self.port(value, &state.name, &dims, Role::State, Home::Arena);
             let mut reset = std::mem::take(&mut self.program.reset);
             match &state.initial {
@@ -59,12 +64,12 @@ impl Assigner<'_> {
         Port { name: name.into(), view: View::new(bag, ty, at) }
     }
 
-    pub(super) fn entry_point(&mut self) -> Result<Vec<Step>> {
+    pub(super) fn entry_point(&mut self, entry: &Entry) -> Result<Vec<Step>> {
         let (graph, nowhere) = (self.graph, &Origin::default());
         let (inputs, states) = graph.body.params.split_at(graph.input_names.len());
         let (outputs, next_states) = graph.body.results.split_at(graph.output_names.len());
         let mut run = Vec::new();
-        for (&input, port) in inputs.iter().zip(self.program.inputs.clone()) {
+        for (&input, port) in inputs.iter().zip(self.program.inputs[entry.inputs.clone()].to_vec()) {
             let own = self.own_or_callers(input, &port);
             if own.bag != port.view.bag {
                 run.extend(self.unpack(port.view.bag, &own, &graph[input].shape, nowhere));
@@ -72,7 +77,9 @@ impl Assigner<'_> {
             self.views.insert(input, own);
         }
         let mut places = Vec::new();
-        for ((&state, &next), port) in states.iter().zip(next_states).zip(self.program.states.clone()) {
+        let ports: HashMap<_, _> = self.program.states.iter().map(|port| (&port.name, port)).collect();
+        let ports = Vec::from_iter(graph.states.iter().map(|state| ports[&state.name].clone()));
+        for ((&state, &next), port) in states.iter().zip(next_states).zip(ports) {
             let [old, new] = [state, next].map(|value| {
                 let (dims, rank) = (graph[value].extents(), graph[value].rank());
                 let at = port.view.at.sliced(&vec![0; rank], &vec![1; rank], &dims);
@@ -84,7 +91,7 @@ impl Assigner<'_> {
             self.views.insert(state, old);
             places.push(new);
         }
-        let ports = self.program.outputs.clone();
+        let ports = self.program.outputs[entry.outputs.clone()].to_vec();
         let results: Vec<_> =
             outputs.iter().zip(&ports).map(|(&output, port)| self.own_or_callers(output, port)).collect();
         run.extend(self.block(&graph.body, outputs, &results, nowhere)?);

@@ -107,6 +107,8 @@ pub struct Program {
     pub inputs: Vec<Port>,
     pub outputs: Vec<Port>,
     pub states: Vec<Port>,
+    /// Empty unless they have names.
+    pub entries: Vec<modelc_loops::Entry>,
     /// The names of the loops' counters.
     pub counters: Vec<String>,
     /// Inputs and outputs are the caller's, but have places in the arena that the caller may give as theirs.

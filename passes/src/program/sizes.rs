@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 pub struct Sizes {
     pub declared: modelc_ir::Sizes,
     pub variables: BTreeMap<Symbol, VarId>,
-    /// An `I64` for each dimension, and then one for each of `outputs`.
+    /// An `I64` for each dimension, and then one for each of `outputs`, and one for the entry point's position.
     pub bag: Option<BagId>,
     /// The outputs whose size varies, each with the axis.
     pub outputs: Vec<(usize, usize)>,

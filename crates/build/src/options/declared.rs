@@ -44,8 +44,8 @@ options! {
     /// `--const`: turns an input into a constant. The value is a number, `"0,2"`, `"@x.npy"` or `"@x.pb"`.
     fn constant(input: impl Into<String>, value: impl ToString) = (input.into(), value.to_string());
 
-    entry: Option<String> = None, "entry" "NAME" "The signature of a TFLite file to compile [default: serving_default]";
-    /// The signature of a TFLite file to compile, in place of `serving_default`.
+    entry: Option<String> = None, "entry" "NAME" "Compile only this signature of a TFLite file [default: all in a build, else serving_default]";
+    /// Compiles only this signature of a TFLite file, as plain `run`. Otherwise each is an entry point.
     fn entry(signature: impl Into<String>) = signature.into();
 
     outputs: Vec<String> = Vec::new(), "output" "NAME" "Keep only these outputs, in this order; may name an inner tensor";

@@ -11,19 +11,20 @@ use crate::terminal::{self, working};
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use indicatif::HumanCount;
-use modelc_build::Options;
-use modelc_build::driver::{Caller, accuracy_lines, language_of};
+use modelc_build::driver::{Caller, Source, accuracy_lines, is_entry_name, language_of};
+use modelc_build::{Model, Options};
 use modelc_ir::Graph;
 use modelc_passes::Compiled;
 use std::fs::{self, File};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::SystemTime;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// A net.json, ONNX or TFLite file, or a case whose data pins the shapes
-    model: PathBuf,
+    /// A net.json, ONNX or TFLite file, or a case whose data pins the shapes; or NAME=FILE for each of several entry points
+    #[arg(value_name = "MODEL", required = true)]
+    models: Vec<PathBuf>,
     /// OUT.rs, or OUT.c or OUT.cu, which OUT.h goes with
     #[arg(short, value_name = "OUT", value_parser = source_file)]
     out: PathBuf,
@@ -47,7 +48,7 @@ fn source_file(text: &str) -> Result<PathBuf, modelc_build::Error> {
 
 pub fn main(arguments: Arguments) -> Result<ExitCode> {
     let options = arguments.options.over(arguments.own_options.over(Options::new(&arguments.out)));
-    let subject = Subject::open(&arguments.model, &options)?;
+    let subject = open(&arguments.models, &options)?;
     let mut command = Command { samples: subject.first_samples()?, subject: &subject, sizes: Vec::new() };
     let mut files = subject.source.generate(&mut command, &mut std::io::stdout())?.files;
     if arguments.check {
@@ -72,6 +73,23 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
         println!("{}", command.sizes.join("\n"));
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn open<'a>(models: &[PathBuf], options: &'a Options) -> Result<Subject<'a>> {
+    fn named(model: &Path) -> Option<(&str, &str)> {
+        model.to_str()?.split_once('=')
+    }
+    if let [model] = models
+        && (model.exists() || !named(model).is_some_and(|(name, _)| is_entry_name(name)))
+    {
+        return Subject::open(model, options);
+    }
+    let help = "name each of several models, as in encode=encoder.onnx decode=decoder.onnx";
+    let entries = models
+        .iter()
+        .map(|model| named(model).with_context(|| format!("{} has no name\n  help: {help}", model.display())));
+    let model = Model::entries(entries.collect::<Result<Vec<_>>>()?);
+    Subject::new(working("reading", || Source::read(model, options))?, options, Vec::new())
 }
 
 /// Gives the driver a case's first data set, and the terminal what the driver has to say.

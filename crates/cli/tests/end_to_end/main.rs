@@ -11,6 +11,7 @@ mod commands;
 mod convert;
 mod data_dependent;
 mod digits;
+mod entries;
 mod examples;
 mod gpu;
 mod grouped_query;

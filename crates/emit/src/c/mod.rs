@@ -2,6 +2,7 @@
 
 pub mod cuda;
 mod kernel;
+mod ports;
 mod refusals;
 mod steps;
 mod sums;
@@ -9,16 +10,15 @@ mod targets;
 
 use crate::constants::{Constants, PLACE, hash, literal_text};
 use crate::expression::Expressions;
-use crate::names::{Reserved, Scope, unique};
+use crate::names::{Reserved, unique};
 use crate::status::{errors, gpu_errors};
 use crate::table::Table;
 use crate::template::Template;
 use crate::{
     Language, Options, OutputFile, arena_bytes, called_kernels, can_fail, comments, header_bytes, symbol_prefix,
 };
-use modelc_ir::{ElementType, Result};
-use modelc_loops::isa::Spelling;
-use modelc_loops::{Isa, KernelId, Module, Port};
+use modelc_ir::Result;
+use modelc_loops::{Isa, KernelId, Module};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// Every name at file scope has one of the prefixes, so that several models fit in one translation unit.
@@ -73,7 +73,7 @@ pub fn files(module: &Module, options: &Options, constants: &Constants) -> Resul
     crate::sizes::describe(&mut template, module, Language::C, &names.prefix);
     crate::self_test::describe(&mut template, module, Language::C);
     describe_errors(&mut template, module, &names.upper);
-    describe_ports(&mut template, module, &names);
+    ports::describe(&mut template, module, &names);
     describe_constants(&mut template, module, constants);
     describe_section(&mut template, options.section.as_deref(), &names);
 
@@ -133,65 +133,6 @@ fn describe_errors(template: &mut Template, module: &Module, upper: &str) {
     template.set("error_codes", errors.iter().map(code).collect::<String>());
     let case = |&(_, (name, message))| format!("    case {upper}ERR_{name}: return \"{message}\";\n");
     template.set("error_cases", errors.iter().map(case).collect::<String>());
-}
-
-fn len(port: &Port) -> usize {
-    port.dims.iter().product()
-}
-
-fn describe_ports(template: &mut Template, module: &Module, names: &Names) {
-    let Names { prefix, upper, .. } = names;
-    let taken: Vec<_> =
-        ["arena", "all_inputs", "all_outputs"].into_iter().chain(module.is_for_gpu().then_some("stream")).collect();
-    let [inputs, outputs] = Scope::new(&names.reserved, &taken).parameters(module);
-    let declare = |qualifier, (name, port): (&String, &Port)| {
-        let element = if port.ty == ElementType::Bool { ElementType::U8 } else { port.ty };
-        format!(", {qualifier}{} *{name}", Spelling::of_element(element).c)
-    };
-    let parameters = inputs.iter().zip(&module.inputs).map(|input| declare("const ", input));
-    let parameters = parameters.chain(outputs.iter().zip(&module.outputs).map(|output| declare("", output)));
-    template.set("parameters", parameters.collect::<String>());
-    template.set("arguments", inputs.iter().chain(&outputs).map(|name| format!(", {name}")).collect::<String>());
-    template.flag("inputs", !inputs.is_empty());
-    template.flag("outputs", !outputs.is_empty());
-    template.set("input_names", inputs.join(", "));
-    template.set("output_names", outputs.join(", "));
-    template.set("input_count", inputs.len());
-    template.set("output_count", outputs.len());
-    template.set("state_count", module.states.len());
-
-    let (mut lengths, mut rows, mut accessors, mut declarations, mut first) =
-        (String::new(), String::new(), String::new(), String::new(), 0);
-    let [placed_inputs, placed_outputs] = crate::memory::placed_ports(module);
-    for (kind, ports) in [
-        ("input", placed_inputs),
-        ("output", placed_outputs),
-        ("state", module.states.iter().map(|(port, offset)| (port, *offset)).collect()),
-    ] {
-        for (position, &(port, offset)) in ports.iter().enumerate() {
-            let (kind, about, len) = (kind.to_uppercase(), comments::port(port), len(port));
-            lengths += &format!("#define {upper}{kind}_{position}_LEN {len} /* {about} */\n");
-            let (name, dims, rank) = (port.name_data.offset, port.dims_data.offset, port.dims.len());
-            rows += &format!("    {{{name}, {dims}, {rank}, {}, {len}, {offset}}},\n", port.ty.code());
-        }
-        let mut each = Template::default();
-        each.set("net_", prefix);
-        each.set("NET_", upper);
-        each.set("kind", kind);
-        each.set("count", ports.len());
-        each.set("port", format!("{prefix}ports[{} + i]", 1 + first));
-        accessors += &each.fill(include_str!("templates/ports.c.in"));
-        declarations += &each.fill(include_str!("templates/ports.h.in"));
-        first += ports.len();
-    }
-    template.set("first_state", inputs.len() + outputs.len());
-    template.set("lengths", lengths);
-    template.set("port_rows", rows);
-    let conversions = |text| crate::quantization::describe(module, prefix, text);
-    template.set("port_functions", accessors + &conversions(include_str!("templates/quantization.c.in")));
-    template.set("port_declarations", declarations + &conversions(include_str!("templates/quantization.h.in")));
-    let prototype = |function| format!("int {function}(void *user, const {prefix}call *call);\n");
-    template.set("extern_declarations", names.externs.iter().map(prototype).collect::<String>());
 }
 
 fn describe_constants(template: &mut Template, module: &Module, constants: &Constants) {

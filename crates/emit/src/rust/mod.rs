@@ -2,6 +2,7 @@
 
 mod kernel;
 mod lints;
+mod ports;
 mod steps;
 mod targets;
 mod tokens;
@@ -13,9 +14,8 @@ use crate::status::errors;
 use crate::table::Table;
 use crate::template::{Template, indent};
 use crate::{Language, Options, OutputFile, arena_bytes, called_kernels, can_fail, comments};
-use modelc_ir::{ElementType, Result};
-use modelc_loops::isa::Spelling;
-use modelc_loops::{Isa, Module, NamedTensor, Port};
+use modelc_ir::Result;
+use modelc_loops::{Isa, Module, NamedTensor};
 
 struct Names {
     reserved: Reserved,
@@ -53,7 +53,7 @@ pub fn file(module: &Module, options: &Options, constants: &Constants) -> Result
     crate::sizes::describe(&mut template, module, Language::Rust, "");
     crate::self_test::describe(&mut template, module, Language::Rust);
     describe_errors(&mut template, module);
-    describe_ports(&mut template, module, &names);
+    ports::describe(&mut template, module, &names);
     describe_externs(&mut template, module, &names);
     describe_constants(&mut template, module, constants, &name);
     describe_kernels(&mut template, module, &names, options)?;
@@ -90,51 +90,6 @@ fn describe_errors(template: &mut Template, module: &Module) {
     template.set("error_constants", (1..).zip(errors(module)).map(constant).collect::<String>());
     let message = |(_, message)| format!("            \"{message}\",\n");
     template.set("error_messages", errors(module).into_iter().map(message).collect::<String>());
-}
-
-fn describe_ports(template: &mut Template, module: &Module, names: &Names) {
-    let [inputs, outputs] =
-        Scope::new(&names.reserved, if module.scratch_bytes.is_some() { &["scratch"] } else { &[] }).parameters(module);
-    let declare =
-        |borrow, (name, port): (&String, &Port)| format!(", {name}: {borrow}[{}]", Spelling::of_element(port.ty).rust);
-    let parameters = inputs.iter().zip(&module.inputs).map(|input| declare("&", input));
-    let parameters = parameters.chain(outputs.iter().zip(&module.outputs).map(|output| declare("&mut ", output)));
-    template.set("parameters", parameters.collect::<String>());
-    let each = |names: &[String], before: &str, after: &str| -> Vec<_> {
-        names.iter().map(|name| format!("{before}{name}{after}")).collect()
-    };
-    template.set("arguments", [each(&inputs, "&", ""), each(&outputs, "&mut ", "")].concat().join(", "));
-    template.set("input_places", each(&inputs, "runtime::place(", ")").join(", "));
-    template.set("output_places", each(&outputs, "runtime::place_mut(", ")").join(", "));
-    template.flag("bool_outputs", module.outputs.iter().any(|port| port.ty == ElementType::Bool));
-
-    let len = |port: &Port| port.dims.iter().product::<usize>();
-    let row = |port: &Port| {
-        let (name, dims) = (port.name_data, port.dims_data);
-        format!(
-            "    // {}\n    TensorInfo::new(runtime::text({}, {}), runtime::dims({}, {}), {}, {}),\n",
-            comments::port(port),
-            name.offset,
-            name.bytes,
-            dims.offset,
-            dims.bytes,
-            port.ty.code(),
-            len(port),
-        )
-    };
-    let states: Vec<_> = module.states.iter().map(|(port, _)| port.clone()).collect();
-    for ([count, rows, bytes], ports) in [
-        (["input_count", "input_rows", "input_bytes"], &module.inputs),
-        (["output_count", "output_rows", "output_bytes"], &module.outputs),
-        (["state_count", "state_rows", "state_bytes"], &states),
-    ] {
-        template.set(count, ports.len());
-        template.set(rows, ports.iter().map(row).collect::<String>());
-        template.set(bytes, format!("{:?}", ports.iter().map(|port| len(port) * port.ty.bytes()).collect::<Vec<_>>()));
-    }
-    template
-        .set("conversions", crate::quantization::describe(module, "", include_str!("templates/quantization.rs.in")));
-    template.set("state_offsets", format!("{:?}", module.states.iter().map(|(_, offset)| offset).collect::<Vec<_>>()));
 }
 
 /// With externs, a model has one more type parameter and its constructors one more argument.

@@ -4,29 +4,7 @@ use modelc_ir::ElementType;
 use modelc_loops::{Action, Address, Builder, Call, DataRange, Index, Isa, Kernel, KernelId, Module, Port, Space};
 
 pub fn empty(isas: &[Isa]) -> Module {
-    Module {
-        tensors: Vec::new(),
-        sizes: Default::default(),
-        isas: isas.to_vec(),
-        threads: 1,
-        kernels: Vec::new(),
-        reset: Vec::new(),
-        run: Vec::new(),
-        counters: Vec::new(),
-        inputs: Vec::new(),
-        outputs: Vec::new(),
-        states: Vec::new(),
-        externs: Vec::new(),
-        tensor_bytes: 0,
-        scratch_bytes: None,
-        port_offsets: None,
-        data: Vec::new(),
-        metadata_bytes: 0,
-        data_is_lent: false,
-        swap: None,
-        self_test: None,
-        arithmetic: Default::default(),
-    }
+    Module { isas: isas.to_vec(), threads: 1, ..Module::default() }
 }
 
 /// Appends to the constant array, with a zero byte after.

@@ -64,14 +64,13 @@ pub(crate) fn read(bytes: &[u8], folder: &mut Folder) -> Result<Network, Vec<Pro
     reader
         .keep(root.required("modelc").map_err(|problem| Problem { help: Some("add \"modelc\": 1".into()), ..problem }));
     let network = Network {
-        notes: Vec::new(),
         name: reader.keep(root.optional("name", Json::text)).flatten().map(String::from),
         metadata: reader.keep(root.optional("metadata", metadata)).flatten().unwrap_or_default(),
         opsets: reader.keep(opsets(root.field("opset"))).unwrap_or_default(),
         graph: reader.graph(root, true),
-        functions: Vec::new(),
         states: reader.states,
         declarations_bind: true,
+        ..Network::default()
     };
     if reader.problems.is_empty() { Ok(network) } else { Err(reader.problems) }
 }

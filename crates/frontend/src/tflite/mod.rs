@@ -49,14 +49,24 @@ pub(crate) fn read(file: &Bytes, entry: Option<&str>) -> Result<Network> {
     let others: BTreeSet<_> = signatures.iter().map(|other| other.subgraph).filter(|&other| other != main).collect();
     others.into_iter().try_for_each(|other| reader.initialise_as(other))?;
     let Scope { mut graph, variables, .. } = reader.subgraph(main, 0, &[])?;
-    let states = variables::states(variables, &mut graph);
+    let (variables, states) = (variables::shared(&variables), variables::states(variables, &mut graph));
+    let signatures = if entry.is_none() { signatures::names(&signatures, main) } else { Vec::new() };
     let description = Some(model.text(3)?.trim().to_owned()).filter(|text| !text.is_empty());
     let metadata = description
         .map(|text| ("description".to_owned(), text))
         .into_iter()
         .chain(metadata::read(model, main as usize))
         .collect();
-    Ok(Network { metadata, graph, states, notes: Vec::from_iter(note), declarations_bind: true, ..Network::default() })
+    Ok(Network {
+        metadata,
+        graph,
+        states,
+        signatures,
+        variables,
+        notes: Vec::from_iter(note),
+        declarations_bind: true,
+        ..Network::default()
+    })
 }
 
 #[derive(Clone)]

@@ -33,3 +33,10 @@ pub(super) fn choose(signatures: &[Signature], entry: Option<&str>) -> Result<(i
     let note = format!("the file has the signatures {listed}, and this is {:?}; choose with --entry NAME", first.name);
     Ok((first.subgraph, (signatures.len() > 1).then_some(note)))
 }
+
+/// All their names if there are several, starting with that of the subgraph which was chosen.
+pub(super) fn names(signatures: &[Signature], chosen: i32) -> Vec<String> {
+    let mut several = Vec::from_iter(signatures.iter().filter(|_| signatures.len() > 1));
+    several.sort_by_key(|signature| (signature.subgraph != chosen, signature.name != DEFAULT));
+    several.into_iter().map(|signature| signature.name.clone()).collect()
+}

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 /// A resource's container and shared name.
 pub(super) type Resource = (String, String);
 
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Variable {
     /// A variable tensor, by the numbers of its subgraph and itself.
     Tensor(i32, i32),
@@ -33,6 +33,12 @@ impl Versions {
 }
 
 pub(super) type Variables = BTreeMap<Variable, Versions>;
+
+/// Those that other signatures can reach, each with a key.
+pub(super) fn shared(variables: &Variables) -> Vec<(String, Declared)> {
+    let reachable = variables.iter().filter(|(variable, _)| !matches!(variable, Variable::Held(_)));
+    reachable.map(|(variable, versions)| (format!("{variable:?}"), versions.first.clone())).collect()
+}
 
 /// Adds the variables to the model's own graph, and gives its states. A variable that nothing writes is a constant.
 pub(super) fn states(variables: Variables, graph: &mut Subgraph) -> Vec<(String, String)> {

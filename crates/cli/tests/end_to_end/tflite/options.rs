@@ -29,7 +29,7 @@ fn without_a_default_signature_the_choice_is_named() {
     let bench = with_signatures(include_bytes!("no_default.tflite"), 2.0, 7.0);
     bench.succeeds("modelc check case").prints("1 right");
     let built = bench.succeeds("modelc build case/model.tflite -o net.c");
-    built.says("signatures \"encode\", \"decode\", and this is \"encode\"").says("--entry NAME");
+    built.says("[\"encode\", \"decode\"] are entry points, and plain run is \"encode\"").says("--entry NAME");
     assert!(!bench.succeeds("modelc build case/model.tflite -o net.c --entry decode").stderr.contains("signatures"));
 }
 
