@@ -20,7 +20,7 @@ WIDTH = 2048
 
 
 def onnx_chain(op: str, count: int, weight: list[int], shape: list[int], **attributes: Any) -> Any:
-    """Each layer has a batch norm, so that folding makes a copy of every weight."""
+    """Each layer has a batch norm, so that folding changes every weight."""
     nodes, weights = [], []
     for n in range(count):
         weights.append(numpy_helper.from_array(RANDOM.random(weight, np.float32), f"w{n}"))
@@ -31,6 +31,19 @@ def onnx_chain(op: str, count: int, weight: list[int], shape: list[int], **attri
     first, last = (helper.make_tensor_value_info(f"x{n}", onnx.TensorProto.FLOAT, shape) for n in (0, count))
     graph = helper.make_graph(nodes, op, [first], [last], weights)
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)])
+
+
+def four_bit_chain(count: int, width: int) -> Any:
+    """MatMulNBits layers, with a scale for each 32 weights."""
+    nodes, weights, blocks = [], [], width // 32
+    sizes: dict[str, Any] = {"K": width, "N": width, "bits": 4, "block_size": 32, "domain": "com.microsoft"}
+    for n in range(count):
+        weights.append(numpy_helper.from_array(RANDOM.integers(0, 256, (width, blocks, 16), np.uint8), f"w{n}"))
+        weights.append(numpy_helper.from_array(RANDOM.random(width * blocks, np.float32), f"s{n}"))
+        nodes.append(helper.make_node("MatMulNBits", [f"x{n}", f"w{n}", f"s{n}"], [f"x{n + 1}"], **sizes))
+    first, last = (helper.make_tensor_value_info(f"x{n}", onnx.TensorProto.FLOAT, [1, width]) for n in (0, count))
+    opsets = [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)]
+    return helper.make_model(helper.make_graph(nodes, "four-bit", [first], [last], weights), opset_imports=opsets)
 
 
 def tflite_chain(count: int) -> bytes:
@@ -76,6 +89,7 @@ def main() -> None:
     onnx.save(dense, file("external-data", "onnx"), save_as_external_data=True, location="weights")
     subprocess.run([MODELC, "convert", plain, "-o", file("safetensors", "json")], check=True)
     file("tflite", "tflite").write_bytes(tflite_chain(24))
+    onnx.save(four_bit_chain(240, WIDTH), file("four-bit", "onnx"))
     # Winograd's transform makes these weights four times as large.
     onnx.save(onnx_chain("Conv", 40, [256, 256, 3, 3], [1, 256, 32, 32], pads=[1] * 4), file("winograd", "onnx"))
 

@@ -115,10 +115,10 @@ def report_time(kind: str, counts: list[int], compiles: bool, folder: Path) -> N
         print(f"{kind}, {count:,} nodes:", ", ".join(costs), flush=True)
 
 
-def report_memory(case: Path, folder: Path) -> None:
-    weights = sum(file.stat().st_size for file in case.iterdir() if file.is_file()) / MEGABYTE
-    peak = cost(MODELC, "build", case, "-o", folder / "net.c", "--embed", "file")[1] / MEGABYTE
-    print(f"{case.name}: {weights:,.0f} MB of weights, {peak:,.0f} MB at the peak, {3 * weights + 200:,.0f} MB allowed")
+def report_memory(case: Path, options: list[str], folder: Path) -> None:
+    size = sum(file.stat().st_size for file in case.iterdir() if file.is_file()) / MEGABYTE
+    seconds, peak = cost(MODELC, "build", case, "-o", folder / "net.c", "--embed", "file", *options)
+    print(f"{case.name}: {size:,.0f} MB of files, {peak / MEGABYTE:,.0f} MB at the peak, {seconds:.0f} s")
 
 
 def main() -> None:
@@ -127,13 +127,15 @@ def main() -> None:
     parser.add_argument("subjects", nargs="*")
     parser.add_argument("--nodes", type=int, nargs="+", default=[5_000, 20_000])
     parser.add_argument("--compile", action="store_true")
+    parser.add_argument("--weights", help="for memory: passed on to modelc")
     arguments = parser.parse_args()
+    options = ["--weights", arguments.weights] if arguments.weights else []
     with tempfile.TemporaryDirectory() as folder:
         for subject in arguments.subjects or (BLOCKS if arguments.what == "time" else []):
             if arguments.what == "time":
                 report_time(subject, arguments.nodes, arguments.compile, Path(folder))
             else:
-                report_memory(Path(subject), Path(folder))
+                report_memory(Path(subject), options, Path(folder))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,10 @@
 //! Past a limit a model is refused quickly, and below them its cost follows its size.
 #![cfg(target_os = "linux")]
 
+use crate::narrow::{seeded, write_model};
 use crate::workbench::{Ran, Workbench};
+use modelc_eval::{Tolerance, compare};
+use modelc_ir::ElementType::F32;
 use serde_json::{Value, json};
 
 /// 2 GiB of memory, 20 s of processor time, and the stack of a Rust thread.
@@ -160,4 +163,25 @@ fn an_arena_that_a_32_bit_target_cannot_address_does_not_compile() {
             assert_eq!(ran.stderr.contains("more than the target can address"), status == 1, "{}", ran.stderr);
         }
     }
+}
+
+/// Each weight is transposed, scaled and packed. The model is large enough for that to be deferred.
+#[test]
+#[ignore = "slow"]
+fn folding_makes_no_copy_of_a_large_model() {
+    const WIDTH: usize = 1024;
+    let (bench, names) = (Workbench::new(), Vec::from_iter((0..16).map(|layer| format!("w{layer}"))));
+    let layer = |name| json!({"op": "Gemm", "weights": [name], "attributes": {"transB": 1, "alpha": 0.05}});
+    let nodes = names.iter().map(layer).chain([json!({"op": "Identity", "outputs": ["y"]})]);
+    let weights = Vec::from_iter(names.iter().map(|name| (name.as_str(), F32, &[WIDTH, WIDTH][..])));
+    write_model(&bench, json!([{"name": "x", "shape": [1, WIDTH]}]), &weights, nodes.collect());
+    for (options, copies) in [("", 2.0), ("--weights int4", 1.5)] {
+        let kilobytes = (copies * (names.len() * WIDTH * WIDTH * 4 / 1024) as f64) as usize + 30_000;
+        let line = format!("build model.json -o net.c --target portable --embed file {options}");
+        Ran::with_status(0, &mut bench.shell(&format!("ulimit -d {kilobytes}"), &line));
+    }
+    bench.write_tensor("x.npy", seeded(F32, &[1, WIDTH], 99));
+    bench.succeeds("modelc run model.json --input x.npy --reference --save want");
+    bench.succeeds("modelc run model.json --input x.npy --lang c --threads 2 --save got");
+    compare(&bench.tensor("got/y.npy"), &bench.tensor("want/y.npy"), Tolerance::Model).unwrap();
 }
