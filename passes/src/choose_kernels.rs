@@ -1,32 +1,13 @@
 //! Gives each step its algorithm, its kernel and its workspace, through a cache: equal problems share one function.
 
-use crate::program::{Bag, Compute, Home, Program, Step, View};
+use crate::program::{Bag, Compute, Home, KernelCache, Program, Step, View};
 use crate::{Key, Optimize, Options};
 use modelc_ir::{ElementType, Result, Role, Strided};
-use modelc_kernels::{Choice, Generated, Problem, candidates, generate};
-use modelc_loops::{Isa, Kernel, KernelId, Routine};
+use modelc_kernels::{Choice, Problem, candidates, generate};
+use modelc_loops::{Isa, KernelId};
 use std::collections::HashMap;
 
-#[derive(Clone)]
-pub struct Entry {
-    pub problem: Problem,
-    pub choice: Choice,
-    pub kernel: Kernel,
-    pub workspace_bytes: usize,
-}
-
-#[derive(Clone, Default)]
-pub struct KernelCache {
-    entries: Vec<Entry>,
-    known: HashMap<(Problem, Vec<Isa>), KernelId>,
-    namesakes: HashMap<String, usize>,
-}
-
 impl KernelCache {
-    pub fn entries(&self) -> &[Entry] {
-        &self.entries
-    }
-
     pub fn kernel(&mut self, problem: Problem, isas: &[Isa], options: &Options) -> KernelId {
         let key = (problem, isas.to_vec());
         if let Some(&id) = self.known.get(&key) {
@@ -37,22 +18,9 @@ impl KernelCache {
         self.known.insert(key, id);
         id
     }
-
-    pub fn add(&mut self, problem: &Problem, choice: Choice, generated: Generated, routines: Vec<Routine>) -> KernelId {
-        let (stem, Generated { variants, workspace_bytes }) = (problem.name(&choice), generated);
-        let number = self.namesakes.entry(stem.clone()).and_modify(|count| *count += 1).or_insert(1);
-        let kernel = Kernel { name: format!("{stem}_{number}"), about: problem.about(&choice), variants, routines };
-        self.entries.push(Entry { problem: problem.clone(), choice, kernel, workspace_bytes });
-        KernelId(self.entries.len() - 1)
-    }
 }
 
-impl std::ops::Index<KernelId> for KernelCache {
-    type Output = Entry;
-    fn index(&self, id: KernelId) -> &Entry {
-        &self.entries[id.0]
-    }
-}
+const LEAST_USES: u64 = 512;
 
 /// The size of each problem's workspace, for schedules that are only being tried.
 #[derive(Default)]
@@ -66,9 +34,14 @@ impl Workspaces {
     }
 }
 
+/// Whether a convolution uses each weight so seldom that loading larger ones would cost more than they save.
+fn loads_outweigh_arithmetic(problem: &Problem) -> bool {
+    problem.inputs.get(1).is_some_and(|weights| problem.macs() < LEAST_USES * weights.view.len() as u64)
+}
+
 pub fn choice(problem: &Problem, options: &Options) -> Choice {
     let tuned = (!options.choices.is_empty()).then(|| options.choices.get(&Key::of(problem))).flatten();
-    let keeps_size = options.memory.swap.is_some() && crate::swap::loads_outweigh_arithmetic(problem);
+    let keeps_size = options.memory.swap.is_some() && loads_outweigh_arithmetic(problem);
     let optimize = if keeps_size { Optimize::Size } else { options.optimize };
     let estimated = || Choice { algorithm: candidates(problem, optimize)[0], tile: None };
     tuned.filter(|choice| choice.suits(problem, options.optimize)).copied().unwrap_or_else(estimated)

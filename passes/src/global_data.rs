@@ -1,30 +1,9 @@
 //! Packs names, dims and weights into one constant array, aligned and without repeats, and records each offset.
 
 use crate::Options;
-use crate::program::{BagId, Home, Program, Step};
+use crate::program::{BagId, DataEntry, GlobalData, Home, Program, Step};
 use modelc_ir::{Attribute, Error, Result, Tensor};
 use modelc_loops::{DataRange, Module};
-use std::collections::{BTreeMap, HashMap};
-
-/// A part of the constant array. Entries with equal contents share their offset.
-#[derive(Clone, Debug)]
-pub struct DataEntry {
-    pub name: String,
-    /// `name`, `dims`, `attribute` or `weight`; in a swap file, `page` or `table`.
-    pub kind: &'static str,
-    pub offset: usize,
-    pub bytes: usize,
-}
-
-#[derive(Clone, Default)]
-pub struct GlobalData {
-    pub bytes: Vec<u8>,
-    pub metadata_bytes: usize,
-    pub entries: Vec<DataEntry>,
-    pub offsets: BTreeMap<BagId, usize>,
-    /// The offsets of what is stored, by a sample of the contents: hashing all of a large weight would be slow.
-    stored: HashMap<(usize, Vec<u8>), Vec<usize>>,
-}
 
 fn sample(contents: &[u8]) -> (usize, Vec<u8>) {
     (contents.len(), contents.iter().step_by((contents.len() / 128) | 1).copied().collect())

@@ -1,13 +1,39 @@
 //! Resolves a finished program to the module that printers take: views become addresses, steps become actions.
 
+use crate::outline::outline;
 use crate::program::{self, BagId, Compute, Home, Program, Step, View};
-use crate::{Chosen, Compiled, Options};
+use crate::{Accuracy, Chosen, DataEntry, Narrowed, Options};
 use modelc_ir::{Attribute, Dimension, Extern, Op, Origin, Role};
 use modelc_loops::{
     Action, Address, Call, ExternAttribute, ExternCall, ExternTensor, Index, Isa, Kernel, KernelId, Module,
     NamedTensor, OutputSize, Port, RunTimeDim, Sizes, Space, Swap, Transfer, Trips,
 };
 use std::collections::HashMap;
+
+pub struct Compiled {
+    pub module: Module,
+    /// The most bytes of tensors that are alive at one step.
+    pub arena_lower_bound_bytes: usize,
+    /// The same for a separate scratch buffer.
+    pub scratch_lower_bound_bytes: usize,
+    /// A branch counts as its larger side, and a loop whose trips are not fixed as one trip.
+    pub macs: u64,
+    /// Fewer where an algorithm saves some, as Winograd's does.
+    pub executed_macs: u64,
+    pub data: Vec<DataEntry>,
+    pub anatomy: crate::Anatomy,
+    /// The pages and tables of the swap file, with their offsets after its header.
+    pub pages: Vec<DataEntry>,
+    /// The name, policy and size of each bag that is spilled.
+    pub spilled: Vec<(String, &'static str, usize)>,
+    pub narrowed: Narrowed,
+    /// If calibration measured it, or the options have a trial.
+    pub accuracy: Option<Accuracy>,
+    /// The layer of each output that is a probe.
+    pub probed: Vec<Origin>,
+    /// One for each of the module's kernels. None for those that no generator made.
+    pub chosen: Vec<Option<Chosen>>,
+}
 
 struct Linker<'a> {
     program: &'a Program,
@@ -88,34 +114,6 @@ pub fn link(program: Program, options: &Options, macs: u64) -> Compiled {
 fn with_extensions(isas: &[Isa], kernels: &[Kernel]) -> Vec<Isa> {
     let is_used = |isa: &Isa| kernels.iter().flat_map(|kernel| &kernel.variants).any(|(own, _)| own == isa);
     isas.iter().flat_map(|&isa| isa.extensions().filter(is_used).chain([isa])).collect()
-}
-
-/// A module with only what the size of its memory depends on. A budget's search judges its candidates by it.
-pub fn outline(program: &Program, options: &Options) -> Module {
-    fn survey(steps: &[Step], module: &mut Module) {
-        for step in steps {
-            match step {
-                // Work that is too small to divide starts no threads.
-                Step::Parallel(parts) => module.threads = parts.len().max(module.threads),
-                Step::Extern { call, .. } if !module.externs.contains(&call.operator) => {
-                    module.externs.push(call.operator.clone())
-                }
-                _ => step.sequences().into_iter().for_each(|inner| survey(inner, module)),
-            }
-        }
-    }
-    let mut module = Module {
-        isas: options.isas.clone(),
-        threads: 1,
-        arithmetic: options.arithmetic,
-        tensor_bytes: program.plan.bytes + options.memory.spare_bytes,
-        scratch_bytes: program.plan.scratch.as_ref().map(|scratch| scratch.bytes),
-        swap: options.memory.swap.map(|swap| Swap { has_files: swap.has_files, ..Swap::default() }),
-        data_is_lent: options.memory.data_is_lent,
-        ..Module::default()
-    };
-    survey(&program.run, &mut module);
-    module
 }
 
 fn sizes(program: &Program) -> Sizes {

@@ -1,51 +1,16 @@
 //! The passes in their order.
 
+use crate::narrow::calibrate::Batch;
 use crate::program::Program;
-use crate::{Accuracy, Budget, Choices, Chosen, DataEntry, Memory, Narrowed, Narrowing, Optimize, narrow, probes};
+use crate::{Budget, Narrowing, narrow, probes};
+use crate::{Compiled, Options};
 use crate::{
     assign_bags, choose_kernels, dead_bags, global_data, link, pack_weights, plan_memory, reuse_bags, schedule,
 };
 use crate::{choose_layouts, fold_constants, fuse, gpu, narrow_integers, recognize, simplify, sizes, split, swap};
-use modelc_ir::{Error, Graph, Origin, Result, Value, ValueId, verify};
-use modelc_loops::{Arithmetic, Entry, Isa, Module};
-use std::collections::BTreeSet;
+use modelc_ir::{Error, Graph, Result, Value, ValueId, verify};
+use modelc_loops::{Entry, Module};
 use std::fmt::Display;
-
-#[derive(Clone, Debug)]
-pub struct Options {
-    /// Best first.
-    pub isas: Vec<Isa>,
-    pub optimize: Optimize,
-    pub threads: usize,
-    /// What a GPU's libraries may round the operands of products to.
-    pub arithmetic: Arithmetic,
-    pub choices: Choices,
-    pub memory: Memory,
-    pub narrowing: Narrowing,
-    /// Tensors that become further outputs, if fusion leaves them stored.
-    pub probes: BTreeSet<String>,
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Self {
-            isas: Isa::auto(),
-            optimize: Optimize::Speed,
-            threads: 1,
-            arithmetic: Arithmetic::default(),
-            choices: Choices::new(),
-            memory: Memory::default(),
-            narrowing: Narrowing::default(),
-            probes: BTreeSet::new(),
-        }
-    }
-}
-
-impl Options {
-    pub fn is_for_gpu(&self) -> bool {
-        Isa::are_for_gpu(&self.isas)
-    }
-}
 
 /// One of a module's functions. States and dimensions of one name are shared among them, and must be alike.
 pub struct EntryPoint {
@@ -62,41 +27,16 @@ impl From<Graph> for EntryPoint {
     }
 }
 
-pub struct Compiled {
-    pub module: Module,
-    /// The most bytes of tensors that are alive at one step.
-    pub arena_lower_bound_bytes: usize,
-    /// The same for a separate scratch buffer.
-    pub scratch_lower_bound_bytes: usize,
-    /// A branch counts as its larger side, and a loop whose trips are not fixed as one trip.
-    pub macs: u64,
-    /// Fewer where an algorithm saves some, as Winograd's does.
-    pub executed_macs: u64,
-    pub data: Vec<DataEntry>,
-    pub anatomy: crate::Anatomy,
-    /// The pages and tables of the swap file, with their offsets after its header.
-    pub pages: Vec<DataEntry>,
-    /// The name, policy and size of each bag that is spilled.
-    pub spilled: Vec<(String, &'static str, usize)>,
-    pub narrowed: Narrowed,
-    /// If calibration measured it, or the options have a trial.
-    pub accuracy: Option<Accuracy>,
-    /// The layer of each output that is a probe.
-    pub probed: Vec<Origin>,
-    /// One for each of the module's kernels. None for those that no generator made.
-    pub chosen: Vec<Option<Chosen>>,
-}
-
 type GraphPass = fn(Graph, &Options) -> Result<Graph>;
 type ProgramPass = fn(&mut Program, &Options) -> Result<()>;
 
 const GRAPH_PASSES: [(&str, GraphPass); 10] = [
-    ("calibrate", narrow::calibrate::run),
+    ("calibrate", |graph, options| narrow::calibrate::run(graph, &options.narrowing)),
     ("narrow-integers", |graph, _| narrow_integers::run(graph)),
     ("fold-constants", |graph, _| fold_constants::run(graph)),
     ("simplify", |graph, _| simplify::run(graph)),
     ("recognize", |graph, _| recognize::run(graph)),
-    (NARROW_WEIGHTS, narrow::run),
+    (NARROW_WEIGHTS, |graph, options| narrow::run(graph, &options.narrowing, options.optimize)),
     (FUSE, |graph, _| fuse::run(graph)),
     ("follow-sizes", |graph, _| sizes::follow::run(graph)),
     (SPLIT, |graph, options| split::run(graph, options.is_for_gpu())),
@@ -150,6 +90,13 @@ pub fn narrowed(mut graph: Graph, options: &Options) -> Result<Graph> {
     let variants = variants.into_iter().map(|variant| narrowed(variant, options)).collect::<Result<_>>()?;
     let mut passes = GRAPH_PASSES.into_iter().take_while(|(name, _)| *name != FUSE);
     Ok(Graph { sizes, variants, ..passes.try_fold(graph, |graph, (_, pass)| pass(graph, options))? })
+}
+
+/// Gives `narrowing` the ranges, and the layers to keep for an rms error of at most `max_error` in every output.
+pub fn calibrate(batches: &[Batch], narrowing: Narrowing, max_error: f64) -> Result<Narrowing> {
+    let finish =
+        |graph, narrowing: &Narrowing| narrowed(graph, &Options { narrowing: narrowing.clone(), ..Options::default() });
+    narrow::calibrate::search(batches, narrowing, max_error, finish)
 }
 
 /// `dump` sees the IR after each pass.

@@ -2,7 +2,7 @@
 
 use crate::program::{BagId, Compute, Program, View};
 use crate::rewrite::Rewriter;
-use modelc_ir::{ElementType, Node, Op, Strided, Tensor, ValueId};
+use modelc_ir::{ElementType, Node, Op, Tensor, ValueId};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// By their numbers, since an exporter may store the second as a weight of its own.
@@ -32,18 +32,11 @@ impl Rewriter<'_> {
     }
 }
 
-/// The bag of the table, if the step gathers from all of one that is not narrow.
-pub(crate) fn table_of(program: &Program, compute: &Compute) -> Option<BagId> {
-    let view = compute.inputs.first().filter(|_| compute.op == Op::Gather { axis: 0 })?;
-    let table = program.constant(view).filter(|table| table.narrow().is_none())?;
-    (view.at == Strided::row_major(table.dims())).then_some(view.bag)
-}
-
 /// For each matrix of floats that is the transpose of a table, that table.
 pub(crate) fn pairs(program: &Program) -> BTreeMap<BagId, BagId> {
     let (mut tables, mut matrices) = (BTreeMap::new(), BTreeMap::new());
     let floats = |view: &View| program.constant(view).filter(|tensor| tensor.narrow().is_none());
-    let mut visit = |compute: &Compute| match table_of(program, compute) {
+    let mut visit = |compute: &Compute| match compute.table(program) {
         Some(table) => tables.extend(Some(table).zip(floats(&compute.inputs[0]))),
         None if compute.op == Op::MatMul => {
             matrices.extend(Some(compute.inputs[1].bag).zip(floats(&compute.inputs[1])))

@@ -39,12 +39,3 @@ pub struct Narrowing {
     /// With it, compiling measures the error that narrowing the weights causes.
     pub trial: Option<Trial>,
 }
-
-/// The weights that are stored in fewer bits.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Narrowed {
-    /// What they would take as `F32`.
-    pub float_bytes: usize,
-    /// With their scales and padding.
-    pub bytes: usize,
-}

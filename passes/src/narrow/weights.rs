@@ -2,8 +2,8 @@
 
 use super::exempt::{require_matches, weights_of};
 use super::{Narrowing, Precision};
+use crate::Optimize;
 use crate::rewrite::prune;
-use crate::{Optimize, Options};
 use modelc_eval::{round_to_halves, round_to_levels};
 use modelc_ir::{Block, ElementType, Graph, Narrow, Node, Op, Result, Strided, Tensor, Value, ValueId};
 use modelc_kernels::NarrowForm;
@@ -37,11 +37,11 @@ struct Narrower<'a> {
     treated: HashMap<(ValueId, Treatment), ValueId>,
 }
 
-pub fn run(graph: Graph, options: &Options) -> Result<Graph> {
-    if options.narrowing.precision.is_some() {
-        require_matches(&options.narrowing.exempt, &graph)?;
+pub fn run(graph: Graph, narrowing: &Narrowing, optimize: Optimize) -> Result<Graph> {
+    if narrowing.precision.is_some() {
+        require_matches(&narrowing.exempt, &graph)?;
     }
-    Ok(prune(narrow(graph, &options.narrowing, options.optimize)))
+    Ok(prune(narrow(graph, narrowing, optimize)))
 }
 
 /// The values keep their ids, and the weights that were replaced are left in.

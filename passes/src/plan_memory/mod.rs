@@ -9,21 +9,11 @@ mod sweep;
 pub use pool::Tenancy;
 
 use crate::Options;
-use crate::program::{BagId, Home, Program, Step};
+use crate::program::{BagId, Home, Plan, Program, Step};
 use modelc_ir::{Result, Role};
 use pool::{Lifespan, Request, TensorPool};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
-
-#[derive(Clone, Default)]
-pub struct Plan {
-    pub offsets: BTreeMap<BagId, usize>,
-    pub bytes: usize,
-    /// The most bytes that are alive at one step.
-    pub lower_bound_bytes: usize,
-    /// The second buffer, if there is one. Its bags are not among those above.
-    pub scratch: Option<Box<Plan>>,
-}
 
 pub fn run(program: &mut Program, options: &Options) -> Result<()> {
     let tenancies = tenancies(program)?;

@@ -1,17 +1,17 @@
 //! A program: trees of steps over bags. A *bag* is storage, and a tensor is a *view* of one.
 
+mod kernels;
+mod results;
 mod sizes;
 mod step;
 mod text;
 mod transfer;
 
+pub use kernels::KernelCache;
+pub use results::{DataEntry, GlobalData, Narrowed, Plan, Swapped};
 pub use step::{Access, Compute, Step, Trips};
 pub use transfer::Transfer;
 
-use crate::choose_kernels::KernelCache;
-use crate::global_data::GlobalData;
-use crate::plan_memory::Plan;
-use crate::swap::Swapped;
 use modelc_ir::{ElementType, Error, Result, Role, Strided, Tensor};
 use modelc_kernels::Operand;
 use modelc_loops::{Index, VarId};
@@ -118,7 +118,7 @@ pub struct Program {
     pub kernels: KernelCache,
     /// For the weights of a product, the table whose panels they are.
     pub tied: BTreeMap<BagId, BagId>,
-    pub narrowed: crate::Narrowed,
+    pub narrowed: Narrowed,
     pub swapped: Swapped,
     pub plan: Plan,
     pub data: GlobalData,

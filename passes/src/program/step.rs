@@ -1,7 +1,7 @@
 //! The steps of a program, and the views that each reads and writes.
 
-use super::{OpenAxis, Program, Transfer, View};
-use modelc_ir::{Extern, Formula, Op, Origin, WindowAxis, shape_of};
+use super::{BagId, OpenAxis, Program, Transfer, View};
+use modelc_ir::{Extern, Formula, Op, Origin, Strided, WindowAxis, shape_of};
 use modelc_kernels::{NarrowForm, Operand, Problem};
 use modelc_loops::{Comparison, Index, KernelId, SizeAction, TransferKind, VarId};
 use std::ops::Range;
@@ -156,6 +156,13 @@ impl Compute {
         self.inputs.iter().chain(&self.extras).chain(&self.outputs).chain(&self.workspace)
     }
 
+    /// The bag of the table, if the step gathers from all of one that is not narrow.
+    pub fn table(&self, program: &Program) -> Option<BagId> {
+        let view = self.inputs.first().filter(|_| self.op == Op::Gather { axis: 0 })?;
+        let table = program.constant(view).filter(|table| table.narrow().is_none())?;
+        (view.at == Strided::row_major(table.dims())).then_some(view.bag)
+    }
+
     pub fn problem(&self, program: &Program) -> Problem {
         let sizes = self.sizes();
         let numbered = |open: &OpenAxis| (open.axis, sizes.iter().take_while(|size| **size != open.len).count());
@@ -165,7 +172,7 @@ impl Compute {
         if matches!(self.op, Op::Conv { .. } | Op::MatMul) {
             inputs[1].constant = program.constant(&self.inputs[1]).is_some();
         }
-        if crate::tied::table_of(program, self).is_some_and(|table| program.tied.values().any(|&tied| tied == table)) {
+        if self.table(program).is_some_and(|table| program.tied.values().any(|&tied| tied == table)) {
             inputs[0].constant = true;
         }
         let weights = usize::from(!matches!(self.op, Op::Gather { .. }));

@@ -7,8 +7,9 @@
 use super::prices::{Price, Prices};
 use super::stream::Style;
 use super::{Manner, Outline, Piece, Pieces, Sequence};
+use crate::outline::outline;
 use crate::program::{Program, Step};
-use crate::{Budget, Options, Swapping, choose_kernels, dead_bags, link, plan_memory, reuse_bags, swap};
+use crate::{Budget, Options, Swapping, choose_kernels, dead_bags, plan_memory, reuse_bags, swap};
 use modelc_ir::{Error, Result};
 use modelc_kernels::LEAST_WORKSPACE;
 
@@ -275,7 +276,7 @@ impl Search<'_> {
         choose_kernels::only_workspaces(&mut planned, &mut self.prices.workspaces, options);
         dead_bags::run(&mut planned, options)?;
         plan_memory::run(&mut planned, options)?;
-        let ram_bytes = (options.memory.ram_bytes)(&link::outline(&planned, options));
+        let ram_bytes = (options.memory.ram_bytes)(&outline(&planned, options));
         let own = planned.plan.scratch.as_ref().map_or(planned.plan.bytes, |scratch| scratch.bytes);
         Ok(Trial { program, ram_bytes, fixed_bytes: ram_bytes - own })
     }

@@ -9,11 +9,10 @@ mod link;
 mod order;
 mod prices;
 mod stream;
-pub(crate) mod threads;
 
-use crate::Options;
 use crate::plan_memory::{self, Tenancy, moments};
 use crate::program::{BagId, Compute, Program, Step};
+use crate::{Options, divide};
 use link::Link;
 use modelc_ir::Result;
 use std::collections::BTreeMap;
@@ -125,7 +124,7 @@ impl<'a> Outline<'a> {
                     steps.extend(interleave::steps(program, &links, &stream, style)?);
                 }
                 (Step::Compute(compute), Manner::Whole { lean, threads }) => {
-                    let parts = threads::divide(program, &Compute { lean, ..compute.clone() }, threads);
+                    let parts = divide::divide(program, &Compute { lean, ..compute.clone() }, threads);
                     steps.push(at_once(parts.into_iter().map(Step::Compute).collect()));
                 }
                 _ => {

@@ -3,13 +3,13 @@
 use super::interleave::in_ring;
 use super::link::Link;
 use super::stream::{Ring, Style};
-use super::{Manner, Outline, Piece, Sequence, cycles, threads};
-use crate::Options;
+use super::{Manner, Outline, Piece, Sequence, cycles};
 use crate::choose_kernels::Workspaces;
 use crate::plan_memory::outliving_a_call;
 use crate::program::{BagId, Compute, Step};
 use crate::reuse_bags::overwrites_safely;
 use crate::swap::paged_bytes;
+use crate::{Options, divide};
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 
@@ -93,7 +93,7 @@ impl<'a> Prices<'a> {
             dying.into_iter().any(|old| old.bytes == new.bytes && overwrites_safely(compute, old.bag, new.bag))
         });
         let mut price = Price { bytes: self.alive(moment, moment) - in_place.map_or(0, |new| new.bytes), cycles: 0.0 };
-        let parts = threads::divide(program, compute, threads);
+        let parts = divide::divide(program, compute, threads);
         for part in &parts {
             price.cycles = price.cycles.max(self.estimates.of(program, part, options));
             price.bytes +=

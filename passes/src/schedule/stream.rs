@@ -7,7 +7,7 @@
 //! Positions are bytes from the end of a bag's plane at which the stream starts.
 
 use super::link::Link;
-use super::threads::shares;
+use crate::divide::shares;
 use crate::plan_memory::Tenancy;
 use crate::program::{BagId, Overlay, Program};
 use modelc_ir::Role;

@@ -3,8 +3,8 @@
 use super::weights::{self, Footprint};
 use crate::Options;
 use crate::choose_kernels::Workspaces;
+use crate::divide::{axes, narrowed};
 use crate::program::{Compute, Program, Step};
-use crate::schedule::threads::{axes, narrowed};
 use modelc_ir::Op;
 
 /// A larger piece would have left the cache before it is used, and gains nothing.

@@ -2,8 +2,7 @@
 
 use super::weights::{place_after, reach};
 use crate::Options;
-use crate::global_data::GlobalData;
-use crate::program::{BagId, Home, Program, Step, Transfer, View};
+use crate::program::{BagId, GlobalData, Home, Program, Step, Transfer, View};
 use modelc_ir::Result;
 use modelc_kernels::Packing;
 use modelc_loops::{Module, Swap, TransferKind};

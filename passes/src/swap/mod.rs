@@ -23,28 +23,15 @@ pub use fill::run as fill_pages;
 pub use roll::roll_pieces;
 
 use crate::choose_kernels::Workspaces;
-use crate::global_data::GlobalData;
+use crate::outline::outline;
 use crate::program::{Bag, Compute, Home, Program, Step, View};
-use crate::{Budget, Options, dead_bags, link, plan_memory};
+use crate::{Budget, Options, dead_bags, plan_memory};
 use modelc_ir::{ElementType, Result, Role, Strided};
-use modelc_kernels::Problem;
 use pressure::Pressure;
 use spill::Gap;
 
 /// How often the target is lowered, when the planner finds no place for what should fit.
 const RETRIES: usize = 3;
-const LEAST_USES: u64 = 512;
-
-/// What is on the device.
-#[derive(Clone, Default)]
-pub struct Swapped {
-    pub file: GlobalData,
-    pub spill_bytes: usize,
-    /// The numbers of the persistent states.
-    pub states: Vec<usize>,
-    /// The name, policy and size of each bag that is spilled.
-    pub spilled: Vec<(String, &'static str, usize)>,
-}
 
 pub fn run(program: &mut Program, options: &Options) -> Result<()> {
     within(program, options, &mut Workspaces::default(), options.memory.budget)
@@ -57,7 +44,7 @@ pub fn within(program: &mut Program, options: &Options, known: &mut Workspaces, 
     let Some(budget) = budget else { return pages::arrange(program, options, known, usize::MAX) };
 
     let (before, needs) = (program.clone(), pressure::least_needs(program, options, known)?);
-    let ram_bytes = |program: &Program| (options.memory.ram_bytes)(&link::outline(program, options));
+    let ram_bytes = |program: &Program| (options.memory.ram_bytes)(&outline(program, options));
     let (overhead, limit) = (ram_bytes(program), if let Budget::Bytes(limit) = budget { limit } else { 0 });
     let mut least = usize::MAX;
     // Keeps the arrangement if it is the smallest so far, and gives its size.
@@ -105,11 +92,6 @@ pub fn paged_bytes(program: &Program, options: &Options, compute: &Compute, is_s
         true => weights::least_page(program, options, &step),
         false => rows::least_bytes(program, options, &step).unwrap_or_else(|| cut::least_page(program, options, &step)),
     }
-}
-
-/// Whether a convolution uses each weight so seldom that loading larger ones would cost more than they save.
-pub fn loads_outweigh_arithmetic(problem: &Problem) -> bool {
-    problem.inputs.get(1).is_some_and(|weights| problem.macs() < LEAST_USES * weights.view.len() as u64)
 }
 
 /// A new bag in the arena, as bytes.

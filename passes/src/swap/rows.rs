@@ -4,12 +4,11 @@ use super::cut::PIECE_BYTES;
 use super::{add_room, weights};
 use crate::Options;
 use crate::assign_bags::fill;
+use crate::divide::narrowed;
 use crate::program::{Compute, Program, Step, Transfer, View};
-use crate::schedule::threads::narrowed;
 use modelc_ir::{ElementType, Formula, Op, Result, Role, Scalar, Strided, shape_of};
 use modelc_kernels::{Algorithm, Packing};
-use modelc_loops::PANEL;
-use modelc_loops::TransferKind;
+use modelc_loops::{PANEL, TransferKind};
 
 const INDEX_BYTES: usize = size_of::<i64>();
 

@@ -10,4 +10,5 @@ mod net;
 mod random_graphs;
 mod recognize;
 mod simplify;
+mod structure;
 mod unfuse;

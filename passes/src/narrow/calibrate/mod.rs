@@ -14,11 +14,11 @@ mod sites;
 mod stakes;
 
 pub use observe::{Batch, Sample};
-pub use search::calibrate;
+pub use search::search;
 
-use super::Accuracy;
+use super::{Accuracy, Narrowing};
 use crate::rewrite::prune;
-use crate::{Options, fold_constants, narrow_integers, recognize, simplify};
+use crate::{fold_constants, narrow_integers, recognize, simplify};
 use modelc_ir::{Graph, Result};
 use ranges::Steps;
 use std::collections::BTreeMap;
@@ -36,9 +36,9 @@ pub struct Calibration {
     pub accuracy: Accuracy,
 }
 
-pub fn run(graph: Graph, options: &Options) -> Result<Graph> {
-    let Some(calibration) = &options.narrowing.calibration else { return Ok(graph) };
-    Ok(prune(groups::insert(prepared(graph)?, &options.narrowing, calibration)?))
+pub fn run(graph: Graph, narrowing: &Narrowing) -> Result<Graph> {
+    let Some(calibration) = &narrowing.calibration else { return Ok(graph) };
+    Ok(prune(groups::insert(prepared(graph)?, narrowing, calibration)?))
 }
 
 /// Batch norm and scales must be in the weights before those are rounded.

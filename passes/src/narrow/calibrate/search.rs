@@ -6,7 +6,6 @@ use super::parallel::in_parallel;
 use super::{Calibration, groups};
 use crate::narrow::{Accuracy, Narrowing, OutputError};
 use crate::rewrite::prune;
-use crate::{Options, narrowed};
 use modelc_eval::{Distance, initial_states, percent};
 use modelc_ir::{Error, Graph, Result, Tensor};
 use std::sync::Arc;
@@ -36,13 +35,16 @@ struct Search<'a> {
     narrowing: &'a Narrowing,
     calibration: Calibration,
     frames: Vec<Frame<'a>>,
+    finish: Finish,
 }
 
-/// Gives `narrowing` the ranges, and the layers to keep for an rms error of at most `max_error` in every output.
-pub fn calibrate(batches: &[Batch], narrowing: Narrowing, max_error: f64) -> Result<Narrowing> {
+/// The passes that make of a graph of groups the one that is compiled.
+type Finish = fn(Graph, &Narrowing) -> Result<Graph>;
+
+pub fn search(batches: &[Batch], narrowing: Narrowing, max_error: f64, finish: Finish) -> Result<Narrowing> {
     let observer = Observer::new(batches);
     let (calibration, frames) = observer.observe(&narrowing.exempt)?;
-    let search = Search { observer, narrowing: &narrowing, calibration, frames };
+    let search = Search { observer, narrowing: &narrowing, calibration, frames, finish };
     let (mut measurement, mut suspects) = (search.measure(&[])?, Vec::new());
     if measurement.bound > max_error * max_error {
         suspects = search.rank(&measurement)?;
@@ -66,14 +68,13 @@ impl Search<'_> {
     fn measure(&self, kept: &[Suspect]) -> Result<Measurement> {
         let narrowing =
             Narrowing { kept: kept.iter().map(|one| one.weights.clone()).collect(), ..self.narrowing.clone() };
-        let (options, mut distances, mut outputs) =
-            (Options { narrowing, ..Options::default() }, Vec::new(), Vec::new());
+        let (mut distances, mut outputs) = (Vec::new(), Vec::new());
         for frames in self.frames.chunk_by(|a, b| a.batch == b.batch) {
             let model = &*self.observer.model(frames[0].batch)?;
             let mut float = model.graph.clone();
             let sizes = std::mem::take(&mut float.sizes);
-            let graph = Graph { sizes, ..prune(groups::insert(float, &options.narrowing, &self.calibration)?) };
-            let graph = narrowed(graph, &options)?;
+            let graph = Graph { sizes, ..prune(groups::insert(float, &narrowing, &self.calibration)?) };
+            let graph = (self.finish)(graph, &narrowing)?;
             let run = |frame: &Frame, states: &mut Vec<Tensor>| {
                 let arguments = arguments(&graph, frame.sample, std::mem::take(states))?;
                 let mut got = modelc_eval::run(&graph, &arguments).map_err(failure)?;
