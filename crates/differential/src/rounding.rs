@@ -10,7 +10,9 @@ use modelc_ir::ElementType::{F32, F64};
 use modelc_ir::{Binary, ElementType, Formula, Graph, Op, Reduction, Scalar, Tensor, Term, Unary, shape_of};
 
 /// Each is run with its errors both ways round.
-const PAIRS: u64 = 24;
+const PAIRS: u64 = 32;
+/// In the later pairs equal values are off alike, as in real arithmetic, and so cross a boundary together.
+const INDEPENDENT_PAIRS: u64 = 24;
 /// A few times the rounding of `f32`.
 const ELEMENT_ERROR: f64 = 5e-7;
 /// Of the sum of the terms' sizes.
@@ -53,7 +55,8 @@ pub fn explain(
     let mut unspecified = None;
     for run in 0..2 * PAIRS {
         let sign = if run % 2 == 0 { 1.0 } else { -1.0 };
-        let mut noise = Noise { random: Rng::with_seed(run / 2), sign, has_winograd, unspecified: None };
+        let is_by_value = run / 2 >= INDEPENDENT_PAIRS;
+        let mut noise = Noise { random: Rng::with_seed(run / 2), is_by_value, sign, has_winograd, unspecified: None };
         let outputs =
             modelc_eval::run_frames_watched(graph, frames, &mut |op, inputs, outputs| noise.add(op, inputs, outputs));
         unspecified = unspecified.or(noise.unspecified);
@@ -126,6 +129,7 @@ impl Doubt {
 
 struct Noise {
     random: Rng,
+    is_by_value: bool,
     sign: f64,
     has_winograd: bool,
     unspecified: Option<&'static str>,
@@ -174,8 +178,11 @@ impl Noise {
     fn shifted(&mut self, x: &Tensor, error: impl Fn(usize) -> f64) -> Tensor {
         let precision = if x.ty() == F64 { 1e-7 } else { 1.0 };
         let flushes = self.sign < 0.0 && x.ty() == F32;
+        let salt = self.is_by_value.then(|| self.random.u64(..));
         Tensor::from_fn(x.ty(), x.dims(), |i| {
-            let (value, share) = (x.get(i).to_f64(), (self.random.f64() * 2.0 - 1.0) * self.sign * precision);
+            let value = x.get(i).to_f64();
+            let draw = salt.map_or_else(|| self.random.f64(), |salt| Rng::with_seed(salt ^ value.to_bits()).f64());
+            let share = (draw * 2.0 - 1.0) * self.sign * precision;
             let moved = Some(value + share * error(i)).filter(|moved| moved.is_finite()).unwrap_or(value);
             // Terms that cancel in one order may leave a last bit in another.
             let may_be_zero = moved.abs() < NEGLIGIBLE || value.abs() <= error(i) && value.is_finite();
