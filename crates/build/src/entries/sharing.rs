@@ -49,12 +49,10 @@ fn at_each_size(graph: &mut Graph, change: &mut dyn FnMut(&mut Graph) -> Result<
     change(graph).and_then(|()| graph.variants.iter_mut().try_for_each(change))
 }
 
-/// Also gives the new name of each, by its entry point and its old name.
-fn name_states(
-    points: &mut [EntryPoint],
-    models: &[&Model],
-    entries: &Entries,
-) -> Result<(States, BTreeMap<(usize, String), String>)> {
+/// Of each state, by its entry point and its old name.
+type NewNames = BTreeMap<(usize, String), String>;
+
+fn name_states(points: &mut [EntryPoint], models: &[&Model], entries: &Entries) -> Result<(States, NewNames)> {
     let (mut states, mut names, mut known) = (States::new(), BTreeMap::new(), BTreeMap::new());
     for (entry, EntryPoint { name: entry_name, is_default, graph }) in points.iter_mut().enumerate() {
         let variables = BTreeMap::from_iter(models[entry].variables().filter(|_| entries.are_signatures));
