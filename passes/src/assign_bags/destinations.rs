@@ -69,7 +69,10 @@ impl Assigner<'_> {
 
     pub(super) fn stretch(&mut self, whole: &View, axis: usize, start: &Dim, len: &Dim) -> View {
         let open = (!len.is_constant()).then(|| self.program.index(len));
-        whole.cut(axis, &self.program.index(start), len.extent(), open)
+        // A formula's bound may be loose, but no part is longer than what is left of the whole.
+        let room = whole.at.dims[axis].saturating_sub(start.as_fixed().unwrap_or(0));
+        let most = if open.is_some() { len.extent().min(room) } else { len.extent() };
+        whole.cut(axis, &self.program.index(start), most, open)
     }
 
     /// Where a view node's input must be for its output to be `view`.
