@@ -10,10 +10,14 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 /// Of entries. No other file is ever removed.
 const EXTENSION: &str = "modelc-program";
+/// An entry that is being written, in a folder of its own.
+const STAGED: &str = "staged.modelc-program";
+/// No copy takes this long, so an older staging folder was left by a process that was killed.
+const ABANDONED_AFTER: Duration = Duration::from_secs(60 * 60);
 
 #[derive(Clone, Debug)]
 pub struct Cache {
@@ -55,13 +59,25 @@ impl Cache {
         #[cfg(unix)]
         std::os::unix::fs::DirBuilderExt::mode(&mut folders, 0o700);
         folders.recursive(true).create(&self.folder)?;
+        self.remove_abandoned()?;
         self.shrink_to(room)?;
         let staging = TemporaryFolder::new_in(&self.folder)?;
-        let staged = staging.path().join("program");
+        let staged = staging.path().join(STAGED);
         fs::copy(program, &staged)?;
         make_private(&staged)?;
         File::options().write(true).open(&staged)?.sync_all()?;
         fs::rename(staged, entry)
+    }
+
+    fn remove_abandoned(&self) -> io::Result<()> {
+        let is_old = |time: SystemTime| time.elapsed().is_ok_and(|age| age > ABANDONED_AFTER);
+        for entry in self.folder.read_dir()?.flatten() {
+            if entry.metadata().is_ok_and(|about| about.is_dir() && about.modified().is_ok_and(is_old)) {
+                // Any other folder has no such file, and stays.
+                fs::remove_file(entry.path().join(STAGED)).and_then(|()| fs::remove_dir(entry.path())).ok();
+            }
+        }
+        Ok(())
     }
 
     fn shrink_to(&self, mut room: u64) -> io::Result<()> {
@@ -102,7 +118,7 @@ fn make_private(_program: &Path) -> io::Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use std::time::{Duration, UNIX_EPOCH};
+    use std::time::UNIX_EPOCH;
 
     #[test]
     fn the_entries_used_longest_ago_make_room() {
@@ -126,5 +142,26 @@ mod tests {
         cache.store(&huge, &program).unwrap();
         assert_eq!([a, b, c, huge, program].map(|file| file.exists()), [true, false, true, false, true]);
         assert_eq!(fs::read(copy).unwrap(), [7; 10]);
+    }
+
+    #[test]
+    #[cfg(unix)]
+    fn what_a_killed_process_staged_is_removed() {
+        let folder = tempfile::tempdir().unwrap();
+        let cache = Cache { folder: folder.path().into(), most_bytes: 1000, machine: String::new() };
+        let [killed, running, users] =
+            ["killed", "running", "users"].map(|name| folder.path().join(format!("modelc-{name}")));
+        for (own, file) in [(&killed, STAGED), (&running, STAGED), (&users, "program")] {
+            fs::create_dir(own).unwrap();
+            fs::write(own.join(file), [7; 10]).unwrap();
+        }
+        for old in [&killed, &users] {
+            File::open(old).unwrap().set_modified(UNIX_EPOCH).unwrap();
+        }
+        cache.store(&folder.path().join(format!("a.{EXTENSION}")), &users.join("program")).unwrap();
+        assert_eq!(
+            [killed, running.join(STAGED), users.join("program")].map(|path| path.exists()),
+            [false, true, true]
+        );
     }
 }
