@@ -58,6 +58,11 @@ impl<'a> Constants<'a> {
     }
 }
 
+/// Whether any release wrote the side file that ends so.
+pub fn is_own_side_file(end: &[u8]) -> bool {
+    end.last_chunk::<16>().is_some_and(|trailer| trailer.starts_with(&MAGIC[..MAGIC.len() - 1]))
+}
+
 /// Tells accidents apart, not attacks.
 pub fn hash(mut bytes: &[u8]) -> u64 {
     let mix = |state: u64, word: u64| {

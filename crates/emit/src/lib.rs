@@ -22,6 +22,8 @@ mod tensors;
 
 pub use backing::{profiled_count, profiled_transfers, swap_file_bytes};
 pub use c::cuda::libraries as cuda_libraries;
+pub use comments::is_own_header;
+pub use constants::is_own_side_file;
 pub use names::symbol_prefix;
 pub use options::{Embed, Language, Options, Provenance};
 

@@ -20,7 +20,7 @@ mod size;
 mod tflite;
 
 pub use files::{is_own_npy, read_tensor, write_npy};
-pub use json::{Converted, read_json, schema as json_schema};
+pub use json::{Converted, is_own_safetensors, read_json, schema as json_schema};
 pub use layers::Layer;
 pub use model::Model;
 pub use network::{Declared, DeclaredDim};

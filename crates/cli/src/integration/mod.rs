@@ -50,6 +50,11 @@ pub fn man(Man { command, out, overwriting }: Man, modelc: Command) -> Result<Ex
     Ok(ExitCode::SUCCESS)
 }
 
+/// Whether `man` wrote the page that starts so.
+pub fn is_own_page(start: &[u8]) -> bool {
+    String::from_utf8_lossy(start).lines().any(|line| line.starts_with(".TH modelc"))
+}
+
 pub fn cmake() -> Result<ExitCode> {
     print!("{}", include_str!("modelc.cmake"));
     Ok(ExitCode::SUCCESS)

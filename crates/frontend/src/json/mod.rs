@@ -7,8 +7,8 @@ mod weights;
 mod write;
 
 pub use schema::schema;
-pub use write::Converted;
 pub(crate) use write::write;
+pub use write::{Converted, is_own_safetensors};
 
 use crate::files::Folder;
 use crate::network::{Network, Opsets, domain};

@@ -3,6 +3,8 @@
 mod nodes;
 mod tensors;
 
+pub use tensors::is_own_safetensors;
+
 use super::FORMAT;
 use crate::import::Pinned;
 use crate::network::{Declared, DeclaredDim, Network};

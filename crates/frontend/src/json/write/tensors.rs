@@ -2,8 +2,9 @@
 
 use super::{field, list, object, quoted};
 use modelc_ir::{Scalar, Tensor};
-use serde_json::{Map, json};
+use serde_json::{Value, json};
 use std::collections::BTreeMap;
+use std::io::{self, Read};
 
 /// Shapes, axes and the like are worth reading.
 const MOST_WRITTEN_ELEMENTS: usize = 8;
@@ -50,11 +51,11 @@ impl Archive {
     pub fn finish(self) -> Option<Vec<u8>> {
         let mut tensors = Vec::from_iter(self.tensors);
         tensors.sort_by_key(|(_, tensor)| std::cmp::Reverse(tensor.ty().bytes()));
-        let (mut index, mut end) = (Map::new(), 0);
+        let (mut index, mut end) = (BTreeMap::new(), 0);
         for (key, tensor) in &tensors {
             let offsets = [end, end + tensor.bytes().len()];
             let dtype = tensor.ty().name().to_uppercase();
-            index.insert(key.clone(), json!({"dtype": dtype, "shape": tensor.dims(), "data_offsets": offsets}));
+            index.insert(key, entry(&json!(offsets), &json!(dtype), &json!(tensor.dims())));
             end = offsets[1];
         }
         let mut index = serde_json::to_vec(&index).expect("keys are text");
@@ -63,4 +64,19 @@ impl Archive {
         let parts = [&len[..], &index].into_iter().chain(tensors.iter().map(|(_, tensor)| &tensor.bytes()[..]));
         (!tensors.is_empty()).then(|| parts.collect::<Vec<_>>().concat())
     }
+}
+
+/// The keys are in the alphabet's order, so the text is the same whether or not `serde_json` sorts them.
+fn entry(offsets: &Value, dtype: &Value, shape: &Value) -> Value {
+    json!({"data_offsets": offsets, "dtype": dtype, "shape": shape})
+}
+
+/// Whether `convert` wrote this file. Other writers order an entry's keys otherwise, or put blanks between them.
+pub fn is_own_safetensors(mut file: impl Read) -> io::Result<bool> {
+    let (mut len, mut text) = ([0; 8], Vec::new());
+    file.read_exact(&mut len)?;
+    file.take(u64::from_le_bytes(len)).read_to_end(&mut text)?;
+    let mut index: BTreeMap<String, Value> = serde_json::from_slice(&text)?;
+    index.values_mut().for_each(|read| *read = entry(&read["data_offsets"], &read["dtype"], &read["shape"]));
+    Ok(serde_json::to_vec(&index)? == text.trim_ascii_end())
 }
