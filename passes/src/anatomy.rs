@@ -3,6 +3,7 @@
 use crate::plan_memory::{moments, tenancies};
 use crate::program::{BagId, Compute, Home, Program, Step};
 use modelc_ir::{Origin, Role};
+use modelc_loops::Space;
 use std::collections::BTreeMap;
 
 #[derive(Default)]
@@ -56,13 +57,13 @@ pub fn of(program: &Program) -> Anatomy {
     survey.sequence(program, &program.run, 1, 1.0);
     let tenant = |tenancy: crate::plan_memory::Tenancy| {
         let (bag, written) = (&program.bags[&tenancy.bag], survey.first_writers.get(&tenancy.bag));
-        let in_scratch = program.plan.scratch.as_ref().and_then(|scratch| scratch.offsets.get(&tenancy.bag));
+        let (space, offset) = program.place(tenancy.bag).expect("it was planned");
         Tenant {
             name: bag.name.clone(),
             role: bag.role,
             is_ring: written.is_some_and(|&(_, is_ring)| is_ring),
-            is_in_scratch: in_scratch.is_some(),
-            offset: *in_scratch.unwrap_or_else(|| &program.plan.offsets[&tenancy.bag]),
+            is_in_scratch: space == Space::Scratch,
+            offset,
             bytes: tenancy.bytes,
             first: tenancy.first,
             last: tenancy.last,
@@ -140,16 +141,6 @@ impl Survey {
             // A step in place replaces what was there, where one that fills part of a concatenation adds to it.
             writers.retain(|_| !read.contains(&bag));
             writers.push(number);
-        }
-    }
-}
-
-impl Step {
-    /// How often it runs the steps inside it. A loop whose trips are not fixed counts as one.
-    fn trips(&self) -> f64 {
-        match self {
-            Step::Loop { trips: crate::program::Trips::Fixed(trips), while_true: None, .. } => *trips as f64,
-            _ => 1.0,
         }
     }
 }

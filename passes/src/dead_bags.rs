@@ -25,14 +25,10 @@ pub fn run(program: &mut Program, _: &Options) -> Result<()> {
 }
 
 fn is_needed(step: &Step, needed: &BTreeSet<BagId>) -> bool {
-    let mut found = step.swaps() || checks_sizes(step);
+    let checks_sizes = |step: &Step| matches!(step, Step::Size(action) if !matches!(action, SizeAction::Store { .. }));
+    let mut found = step.swaps() || step.any(&checks_sizes);
     step.views(&mut |view, access| found |= access == Access::Write && needed.contains(&view.bag));
     found
-}
-
-fn checks_sizes(step: &Step) -> bool {
-    let checks = matches!(step, Step::Size(action) if !matches!(action, SizeAction::Store { .. }));
-    checks || step.sequences().into_iter().flatten().any(checks_sizes)
 }
 
 fn mark(steps: &[Step], needed: &mut BTreeSet<BagId>) {

@@ -159,13 +159,7 @@ impl Linker<'_> {
     fn address_in_layers(&mut self, view: &View, layers: &Origin) -> Address {
         let bag = &self.program.bags[&view.bag];
         let (space, base) = match bag.home {
-            Home::Arena => {
-                match self.program.plan.scratch.as_ref().and_then(|scratch| scratch.offsets.get(&view.bag)) {
-                    Some(&offset) => (Space::Scratch, offset),
-                    None => (Space::Arena, self.program.plan.offsets[&view.bag]),
-                }
-            }
-            Home::Constant(_) => (Space::Data, self.program.data.offsets[&view.bag]),
+            Home::Arena | Home::Constant(_) => self.program.place(view.bag).expect("it was placed"),
             Home::Input(number) => (Space::Input(number), 0),
             Home::Output(number) => (Space::Output(number), 0),
         };
@@ -188,18 +182,14 @@ impl Linker<'_> {
 
     fn kernel(&mut self, cached: Option<KernelId>) -> KernelId {
         *self.numbers.entry(cached).or_insert_with(|| {
-            let kernel = cached.map_or_else(
-                || Kernel {
-                    name: "trip_number".into(),
-                    about: "The number of a loop's trip, as a tensor".into(),
-                    variants: vec![(Isa::Portable, modelc_kernels::trip_number())],
-                    routines: Vec::new(),
-                },
-                |id| self.program.kernels[id].kernel.clone(),
-            );
-            let entry = cached.map(|id| &self.program.kernels[id]);
-            self.kernels
-                .push((kernel, entry.map(|entry| Chosen { problem: entry.problem.clone(), choice: entry.choice })));
+            self.kernels.push(match cached.map(|id| self.program.kernels[id].clone()) {
+                Some(entry) => (entry.kernel, Some(Chosen { problem: entry.problem, choice: entry.choice })),
+                None => {
+                    let (name, about) = ("trip_number".into(), "The number of a loop's trip, as a tensor".into());
+                    let variants = vec![(Isa::Portable, modelc_kernels::trip_number())];
+                    (Kernel { name, about, variants, routines: Vec::new() }, None)
+                }
+            });
             KernelId(self.kernels.len() - 1)
         })
     }

@@ -1,4 +1,4 @@
-//! Branches and loops, and the values that loops and states carry from one round to the next.
+//! Loops, and the values that loops and states carry from one round to the next.
 
 use super::{Assigner, copy};
 use crate::program::{OpenAxis, Step, Trips, View};
@@ -6,19 +6,6 @@ use modelc_ir::{Loop, Node, Origin, Result, Strided, ValueId};
 use modelc_loops::Index;
 
 impl Assigner<'_> {
-    pub(super) fn branch(
-        &mut self,
-        steps: &mut Vec<Step>,
-        node: &Node,
-        condition: &View,
-        outputs: &[View],
-    ) -> Result<()> {
-        let [yes, no] =
-            [0, 1].map(|side| self.block(&node.blocks[side], &node.blocks[side].results, outputs, &node.origin));
-        steps.push(Step::If { condition: condition.clone(), yes: yes?, no: no? });
-        Ok(())
-    }
-
     pub(super) fn repeat(
         &mut self,
         steps: &mut Vec<Step>,
@@ -48,7 +35,7 @@ impl Assigner<'_> {
             let own = match carried.get(number) {
                 Some(carried) => carried.clone(),
                 None if row(&input).at.is_row_major() => input.clone(),
-                None => self.new_arena_bag(given[number], Strided::row_major(&input.at.dims)),
+                None => self.room(given[number], &input.at.dims),
             };
             copy(steps, input, own.clone(), origin);
             self.views.insert(param, if number < spec.carried { own } else { row(&own) });
@@ -66,10 +53,7 @@ impl Assigner<'_> {
         let mut sources = self.all_views(values);
         for ((source, &value), own) in sources.iter_mut().zip(values).zip(places) {
             if source != own && places.iter().any(|place| place.bag == source.bag) {
-                let aside = View {
-                    open: source.open.clone(),
-                    ..self.new_arena_bag(value, Strided::row_major(&source.at.dims))
-                };
+                let aside = View { open: source.open.clone(), ..self.room(value, &source.at.dims) };
                 copy(steps, std::mem::replace(source, aside.clone()), aside, origin);
             }
         }

@@ -39,9 +39,6 @@ impl Assigner<'_> {
         }
         let dense = View { bag: dense, at: Strided::row_major(&row.at.dims), shift, ..row.clone() };
         let body = exact(&mut self.program, copy(row, dense));
-        loops
-            .into_iter()
-            .rev()
-            .fold(body, |body, (counter, trips)| vec![Step::Loop { counter, trips, while_true: None, body }])
+        loops.into_iter().rev().fold(body, |body, (counter, trips)| vec![Step::repeat(counter, trips, body)])
     }
 }

@@ -70,12 +70,8 @@ impl<'a> Assigner<'a> {
         Strided::dense(&value.extents(), value.layout.as_ref().unwrap_or(&Layout::row_major(value.rank())))
     }
 
-    fn new_bag(&mut self, id: ValueId, at: Strided) -> View {
+    fn new_bag(&mut self, id: ValueId, home: Home, role: Role, at: Strided) -> View {
         let value = &self.graph[id];
-        let (home, role) = match &value.constant {
-            Some(tensor) => (Home::Constant(tensor.clone()), value.role),
-            None => (Home::Arena, Role::Activation),
-        };
         let name = value.name.as_deref().unwrap_or_default().into();
         View::new(self.program.add_bag(Bag { name, role, bytes: value.bytes(), home }), value.ty, at)
     }
@@ -83,7 +79,11 @@ impl<'a> Assigner<'a> {
     /// A value that has no place yet gets a bag of its own.
     fn view(&mut self, value: ValueId) -> View {
         if !self.views.contains_key(&value) {
-            let view = self.new_bag(value, self.own_strides(value));
+            let (home, role) = match &self.graph[value].constant {
+                Some(tensor) => (Home::Constant(tensor.clone()), self.graph[value].role),
+                None => (Home::Arena, Role::Activation),
+            };
+            let view = self.new_bag(value, home, role, self.own_strides(value));
             self.views.insert(value, view);
         }
         self.program.opened(self.views[&value].clone(), &self.graph[value].shape)
@@ -129,7 +129,10 @@ impl<'a> Assigner<'a> {
         }
         let outputs = self.all_views(&node.outputs);
         match &node.op {
-            Op::If => self.branch(steps, node, &inputs[0], &outputs)?,
+            Op::If => {
+                let [yes, no] = [0, 1].map(|n| self.block(&node.blocks[n], &node.blocks[n].results, &outputs, origin));
+                steps.push(Step::If { condition: inputs[0].clone(), yes: yes?, no: no? });
+            }
             Op::Concat { .. } => {
                 let parts = self.parts(node, &outputs[0]);
                 for (input, (part, overhangs)) in inputs.into_iter().zip(parts) {
@@ -171,8 +174,7 @@ impl<'a> Assigner<'a> {
             }
             Op::Extern(call) => {
                 let handed = |(&value, view): (&ValueId, View)| {
-                    let dense = || Strided::row_major(&view.at.dims);
-                    let own = if view.at.is_row_major() { view.clone() } else { self.new_arena_bag(value, dense()) };
+                    let own = if view.at.is_row_major() { view.clone() } else { self.room(value, &view.at.dims) };
                     copy(steps, view, own.clone(), origin);
                     own
                 };
@@ -189,12 +191,9 @@ impl<'a> Assigner<'a> {
         Ok(())
     }
 
-    /// Room for a copy of the value.
-    fn new_arena_bag(&mut self, value: ValueId, at: Strided) -> View {
-        let view = self.new_bag(value, at);
-        let bag = self.program.bags.get_mut(&view.bag).expect("just added");
-        (bag.home, bag.role) = (Home::Arena, Role::Activation);
-        view
+    /// Row-major room for a copy of the value.
+    fn room(&mut self, id: ValueId, dims: &[usize]) -> View {
+        self.new_bag(id, Home::Arena, Role::Activation, Strided::row_major(dims))
     }
 }
 

@@ -106,11 +106,11 @@ impl Assigner<'_> {
 
     /// The caller's tensors are dense, and others have the strides of their bounds. So an open one is copied.
     fn own_or_callers(&mut self, value: ValueId, port: &Port) -> View {
-        let at = Strided::row_major(&self.graph[value].extents());
+        let dims = self.graph[value].extents();
         if !self.graph[value].is_open() {
-            return port.view.with(at);
+            return port.view.with(Strided::row_major(&dims));
         }
-        let own = self.new_arena_bag(value, at);
+        let own = self.room(value, &dims);
         self.program.opened(own, &self.graph[value].shape)
     }
 

@@ -4,7 +4,7 @@
 
 use super::moments;
 use crate::program::{BagId, Compute, ROW_AXIS, Step, Trips, View};
-use modelc_ir::WindowAxis;
+use modelc_ir::{WindowAxis, greatest_common_divisor};
 use std::collections::BTreeMap;
 use std::ops::{Range, RangeInclusive};
 
@@ -144,7 +144,7 @@ impl<'a> Stream<'a> {
         let views: Vec<&View> =
             self.links.iter().flat_map(|link| link.tensors()).filter(|view| view.bag == bag).collect();
         let stride = |view: &View| view.at.strides.get(ROW_AXIS).map_or(0, |stride| stride.unsigned_abs());
-        let pitch = views.iter().map(|view| stride(view)).fold(0, gcd).max(1);
+        let pitch = views.iter().map(|view| stride(view)).fold(0, greatest_common_divisor).max(1);
         // Parts of a concatenation are written side by side, so a place has a row from each writer.
         let is_result = |view: &View| self.links.iter().any(|link| std::ptr::eq(&link.outputs[0], view));
         let writers: Vec<usize> = (0..views.len()).filter(|&number| is_result(views[number])).collect();
@@ -165,10 +165,6 @@ impl<'a> Stream<'a> {
         }
         true
     }
-}
-
-fn gcd(a: usize, b: usize) -> usize {
-    if b == 0 { a } else { gcd(b, a % b) }
 }
 
 #[cfg(test)]

@@ -14,7 +14,7 @@ pub use transfer::Transfer;
 
 use modelc_ir::{ElementType, Error, Result, Role, Strided, Tensor};
 use modelc_kernels::Operand;
-use modelc_loops::{Index, VarId};
+use modelc_loops::{Index, Space, VarId};
 use std::collections::BTreeMap;
 
 /// The axis of a view that bands and rings run along.
@@ -152,6 +152,15 @@ impl Program {
         }
     }
 
+    /// Where a bag was put, once memory is planned and the constant array is made.
+    pub fn place(&self, bag: BagId) -> Option<(Space, usize)> {
+        let within = |space, offsets: &BTreeMap<BagId, usize>| Some((space, *offsets.get(&bag)?));
+        let in_scratch = self.plan.scratch.as_ref().and_then(|scratch| within(Space::Scratch, &scratch.offsets));
+        in_scratch
+            .or_else(|| within(Space::Arena, &self.plan.offsets))
+            .or_else(|| within(Space::Data, &self.data.offsets))
+    }
+
     /// Frees the contents of a constant that were copied to where they are needed.
     pub fn forget_contents(&mut self, bag: BagId) {
         self.bags.entry(bag).and_modify(|bag| bag.home = Home::Constant(Tensor::zeros(ElementType::U8, [0])));
@@ -164,12 +173,9 @@ impl Program {
             let of_step = |step: &Step| match step {
                 Step::Compute(compute) => figure(compute) as f64 * compute.share,
                 Step::If { yes, no, .. } => total(yes, figure).max(total(no, figure)),
-                Step::Loop { trips: Trips::Fixed(trips), while_true: None, body, .. } => {
-                    total(body, figure) * *trips as f64
-                }
                 // Of the cases that differ by size, only the one for the largest counts.
                 Step::Loop { trips: Trips::If(all), .. } if all.iter().any(|one| one.exact) => 0.0,
-                _ => step.sequences().into_iter().map(|inner| total(inner, figure)).sum(),
+                _ => step.sequences().into_iter().map(|inner| total(inner, figure)).sum::<f64>() * step.trips(),
             };
             steps.iter().map(of_step).sum()
         }
@@ -196,5 +202,26 @@ impl Program {
             });
         }
         fault.map_or(Ok(()), Err)
+    }
+}
+
+impl Step {
+    pub fn repeat(counter: VarId, trips: Trips, body: Vec<Step>) -> Self {
+        Self::Loop { counter, trips, while_true: None, body }
+    }
+
+    /// How often it runs the steps inside it. A loop whose trips are not fixed counts as one.
+    pub fn trips(&self) -> f64 {
+        if let Self::Loop { trips: Trips::Fixed(trips), while_true: None, .. } = self { *trips as f64 } else { 1.0 }
+    }
+
+    /// Whether the test holds for this step or for one inside it.
+    pub fn any(&self, test: &dyn Fn(&Step) -> bool) -> bool {
+        test(self) || self.sequences().into_iter().flatten().any(|step| step.any(test))
+    }
+
+    pub fn views_mut(&mut self, visit: &mut dyn FnMut(&mut View)) {
+        self.own_views_mut(&mut |view, _| visit(view));
+        self.sequences_mut().into_iter().flatten().for_each(|step| step.views_mut(visit));
     }
 }

@@ -64,7 +64,7 @@ impl Program {
 
     /// A step that runs the others if all of the comparisons hold.
     pub fn when(&mut self, comparisons: Vec<Comparison>, body: Vec<Step>) -> Step {
-        Step::Loop { counter: self.add_counter("case"), trips: Trips::If(comparisons), while_true: None, body }
+        Step::repeat(self.add_counter("case"), Trips::If(comparisons), body)
     }
 }
 

@@ -1,7 +1,8 @@
 //! The text form of a program, for `--dump-after` and snapshots.
 
-use super::{BagId, Home, Overlay, Program, Step, Transfer, Trips, View};
-use modelc_loops::{Atom, Comparison, Index, SizeAction};
+use super::{BagId, Compute, DataEntry, Home, Overlay, Program, Step, Transfer, Trips, View};
+use modelc_ir::Origin;
+use modelc_loops::{Atom, Comparison, Index, SizeAction, Space, TransferKind};
 use std::fmt::{self, Display, Formatter};
 
 impl Display for BagId {
@@ -61,94 +62,71 @@ impl Program {
         views.into_iter().map(text).collect::<Vec<_>>().join(", ")
     }
 
-    fn write_steps(&self, f: &mut Formatter<'_>, title: &str, steps: &[Step], outer: &str) -> fmt::Result {
-        writeln!(f, "{outer}{title} {{")?;
-        let indent = &format!("{outer}  ");
-        for step in steps {
-            match step {
-                Step::Compute(compute) => {
-                    let what = compute.kernel.map_or(compute.op.to_string(), |id| self.kernels[id].kernel.name.clone());
-                    write!(
-                        f,
-                        "{indent}{} = {what}({})",
-                        self.views_text(&compute.outputs),
-                        self.views_text(&compute.inputs)
-                    )?;
-                    if let Some(epilogue) = &compute.epilogue {
-                        write!(f, " then{{{epilogue}}}({})", self.views_text(&compute.extras))?;
+    fn block_text(&self, title: &str, steps: &[Step]) -> String {
+        let body: String = steps.iter().map(|step| self.step_text(step)).collect();
+        format!("{title} {{\n{}}}\n", String::from_iter(body.split_inclusive('\n').flat_map(|line| ["  ", line])))
+    }
+
+    fn compute_text(&self, compute: &Compute) -> String {
+        let what = compute.kernel.map_or(compute.op.to_string(), |id| self.kernels[id].kernel.name.clone());
+        let mut text = format!("{} = {what}({})", self.views_text(&compute.outputs), self.views_text(&compute.inputs));
+        if let Some(epilogue) = &compute.epilogue {
+            text += &format!(" then{{{epilogue}}}({})", self.views_text(&compute.extras));
+        }
+        if let Some(band) = &compute.band {
+            text += &format!(" rows {}..{}", self.index_text(&band.start), self.index_text(&band.end));
+        }
+        text.extend(compute.workspace.iter().map(|workspace| format!(" in {}", workspace.bag)));
+        text
+    }
+
+    fn step_text(&self, step: &Step) -> String {
+        let remark = |origin: &Origin| if origin.0.is_empty() { String::new() } else { format!("  # {origin}") };
+        match step {
+            Step::Compute(compute) => format!("{}{}\n", self.compute_text(compute), remark(&compute.origin)),
+            Step::Size(action) => self.size_text(action) + "\n",
+            Step::Transfer(Transfer { kind, offset, bytes, memory, origin, .. }) => {
+                let place = if *kind == TransferKind::Wait { "" } else { &format!(", {bytes} bytes at {offset}") };
+                format!("{} {}{place}{}\n", kind.name(), memory.bag, remark(origin))
+            }
+            Step::Release(page) => format!("release {}\n", page.bag),
+            Step::Count { counter, to } => format!("{} = {}\n", self.views_text([to]), self.counters[counter.0]),
+            Step::Extern { call, inputs, outputs } => {
+                let name = call.operator.escape_debug();
+                format!("{} = extern{{{name}}}({})\n", self.views_text(outputs), self.views_text(inputs))
+            }
+            Step::If { condition, yes, no } => {
+                self.block_text(&format!("if {}", self.views_text([condition])), yes) + &self.block_text("else", no)
+            }
+            Step::Loop { counter, trips, while_true, body } => {
+                let trips = match trips {
+                    Trips::Fixed(trips) => trips.to_string(),
+                    Trips::At(view) => self.views_text([view]),
+                    Trips::Counted(count) => self.index_text(count),
+                    Trips::If(all) => {
+                        format!("({})", Vec::from_iter(all.iter().map(|one| self.comparison_text(one))).join(" and "))
                     }
-                    if let Some(band) = &compute.band {
-                        write!(f, " rows {}..{}", self.index_text(&band.start), self.index_text(&band.end))?;
-                    }
-                    if let Some(workspace) = &compute.workspace {
-                        write!(f, " in {}", workspace.bag)?;
-                    }
-                    writeln!(f, "{}{}", if compute.origin.0.is_empty() { "" } else { "  # " }, compute.origin)?;
-                }
-                Step::Size(action) => writeln!(f, "{indent}{}", self.size_text(action))?,
-                Step::Transfer(Transfer { kind, offset, bytes, memory, origin, .. }) => {
-                    write!(f, "{indent}{} {}", kind.name(), memory.bag)?;
-                    if *kind != modelc_loops::TransferKind::Wait {
-                        write!(f, ", {bytes} bytes at {offset}")?;
-                    }
-                    writeln!(f, "{}{origin}", if origin.0.is_empty() { "" } else { "  # " })?;
-                }
-                Step::Release(page) => writeln!(f, "{indent}release {}", page.bag)?,
-                Step::Count { counter, to } => {
-                    writeln!(f, "{indent}{} = {}", self.views_text([to]), self.counters[counter.0])?
-                }
-                Step::Extern { call, inputs, outputs } => {
-                    let name = call.operator.escape_debug();
-                    writeln!(
-                        f,
-                        "{indent}{} = extern{{{name}}}({})",
-                        self.views_text(outputs),
-                        self.views_text(inputs)
-                    )?;
-                }
-                Step::If { condition, yes, no } => {
-                    self.write_steps(f, &format!("if {}", self.views_text([condition])), yes, indent)?;
-                    self.write_steps(f, "else", no, indent)?;
-                }
-                Step::Loop { counter, trips, while_true, body } => {
-                    let trips = match trips {
-                        Trips::Fixed(trips) => trips.to_string(),
-                        Trips::At(view) => self.views_text([view]),
-                        Trips::Counted(count) => self.index_text(count),
-                        Trips::If(all) => format!(
-                            "({})",
-                            all.iter().map(|one| self.comparison_text(one)).collect::<Vec<_>>().join(" and ")
-                        ),
-                    };
-                    let condition = while_true.as_ref().map(|view| format!(" while {}", self.views_text([view])));
-                    let title =
-                        format!("for {} in 0..{trips}{}", self.counters[counter.0], condition.unwrap_or_default());
-                    self.write_steps(f, &title, body, indent)?;
-                }
-                Step::Parallel(parts) => {
-                    for (number, part) in parts.iter().enumerate() {
-                        self.write_steps(f, &format!("thread {number}"), part, indent)?;
-                    }
-                }
+                };
+                let condition: String =
+                    while_true.iter().map(|view| format!(" while {}", self.views_text([view]))).collect();
+                self.block_text(&format!("for {} in 0..{trips}{condition}", self.counters[counter.0]), body)
+            }
+            Step::Parallel(parts) => {
+                (0..).zip(parts).map(|(n, part)| self.block_text(&format!("thread {n}"), part)).collect()
             }
         }
-        writeln!(f, "{outer}}}")
     }
 }
 
 impl Display for Program {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         for (id, bag) in &self.bags {
-            let home = match &bag.home {
-                Home::Arena => match self.plan.scratch.as_ref().and_then(|scratch| scratch.offsets.get(id)) {
-                    Some(offset) => format!("scratch+{offset}"),
-                    None => self.plan.offsets.get(id).map_or("arena".into(), |offset| format!("arena+{offset}")),
-                },
-                Home::Constant(_) => {
-                    self.data.offsets.get(id).map_or("constant".into(), |offset| format!("data+{offset}"))
-                }
-                Home::Input(number) => format!("input {number}"),
-                Home::Output(number) => format!("output {number}"),
+            let home = match (&bag.home, self.place(*id)) {
+                (Home::Input(number), _) => format!("input {number}"),
+                (Home::Output(number), _) => format!("output {number}"),
+                (_, Some((Space::Scratch, offset))) => format!("scratch+{offset}"),
+                (Home::Arena, place) => place.map_or("arena".into(), |(_, offset)| format!("arena+{offset}")),
+                (Home::Constant(_), place) => place.map_or("constant".into(), |(_, offset)| format!("data+{offset}")),
             };
             writeln!(f, "{id}: {} bytes, {:?}, {home}  # {}", bag.bytes, bag.role, bag.name.escape_debug())?;
         }
@@ -158,19 +136,12 @@ impl Display for Program {
         for entry in self.kernels.entries() {
             writeln!(f, "kernel {}: {}", entry.kernel.name, entry.kernel.about)?;
         }
-        for entry in &self.data.entries {
-            writeln!(
-                f,
-                "data+{}: {} bytes, {}  # {}",
-                entry.offset,
-                entry.bytes,
-                entry.kind,
-                entry.name.escape_debug()
-            )?;
+        for DataEntry { name, kind, offset, bytes } in &self.data.entries {
+            writeln!(f, "data+{offset}: {bytes} bytes, {kind}  # {}", name.escape_debug())?;
         }
         if !self.reset.is_empty() {
-            self.write_steps(f, "reset", &self.reset, "")?;
+            f.write_str(&self.block_text("reset", &self.reset))?;
         }
-        self.write_steps(f, "run", &self.run, "")
+        f.write_str(&self.block_text("run", &self.run))
     }
 }

@@ -31,6 +31,6 @@ impl Transfer {
 impl Step {
     /// Whether it is a transfer or the end of a page, or has one inside.
     pub fn swaps(&self) -> bool {
-        matches!(self, Step::Transfer(_) | Step::Release(_)) || self.sequences().into_iter().flatten().any(Step::swaps)
+        self.any(&|step| matches!(step, Step::Transfer(_) | Step::Release(_)))
     }
 }

@@ -75,12 +75,7 @@ fn part(
             *view = View { bag, ..in_ring(view, ring) };
         }
     }
-    Step::Loop {
-        counter,
-        trips: Trips::Fixed(trips),
-        while_true: None,
-        body: body.into_iter().map(Step::Compute).collect(),
-    }
+    Step::repeat(counter, Trips::Fixed(trips), body.into_iter().map(Step::Compute).collect())
 }
 
 /// The planes move closer together.

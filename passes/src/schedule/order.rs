@@ -72,11 +72,6 @@ fn reorder(steps: &mut Vec<Step>, first: usize, tenancies: &BTreeMap<BagId, Tena
     end
 }
 
-/// Whether more than its bags ties it to its place: sizes, or whatever the user's function does.
-fn is_fixed(step: &Step) -> bool {
-    matches!(step, Step::Size(_) | Step::Extern { .. }) || step.sequences().into_iter().flatten().any(is_fixed)
-}
-
 impl Tasks {
     fn of(steps: &[Step], moments: std::ops::Range<usize>, tenancies: &BTreeMap<BagId, Tenancy>) -> Self {
         let (mut tasks, mut guests) = (Vec::<Task>::new(), Vec::<Guest>::new());
@@ -85,7 +80,8 @@ impl Tasks {
         let (mut history, mut fixed) = (BTreeMap::<BagId, (Option<usize>, Vec<usize>)>::new(), None);
         for (number, step) in steps.iter().enumerate() {
             let mut task = Task { after: fixed.into_iter().collect(), ..Task::default() };
-            if is_fixed(step) {
+            // More than its bags ties such a step to its place: sizes, or whatever the user's function does.
+            if step.any(&|step| matches!(step, Step::Size(_) | Step::Extern { .. })) {
                 task.after.extend(fixed.replace(number).unwrap_or(0)..number);
             }
             step.views(&mut |view, access| {

@@ -10,6 +10,7 @@ mod views;
 mod windows;
 
 pub(crate) use degenerate::identity_of;
+pub(crate) use projections::{bias_of, channel_axis};
 pub(crate) use views::{compose_views, softmax_before_reshape};
 
 use crate::fold_constants::{CONTROL_RULES, narrow_map, unbroadcast_weights, view_before_broadcast};

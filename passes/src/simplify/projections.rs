@@ -3,7 +3,7 @@
 //! A joined product has one epilogue, so only those take part that need nothing but a bias.
 
 use crate::rewrite::{Elementwise, Rewriter, aligned};
-use modelc_ir::{Binary, Node, Op, Scalar, Term, ValueId, WindowAxis, shape_of};
+use modelc_ir::{Binary, Graph, Node, Op, Scalar, Term, ValueId, WindowAxis, shape_of};
 
 /// A product in the source graph, and the node that adds its bias.
 struct Projection<'a> {
@@ -34,7 +34,7 @@ pub(super) fn merge_siblings(g: &mut Rewriter, node: &Node) -> Option<ValueId> {
     if siblings.len() < 2 {
         return None;
     }
-    let axis = channel_axis(g, own);
+    let axis = channel_axis(source, own);
     let width = |sibling: &Projection| source[sibling.output()].extents()[axis];
     siblings.iter().for_each(|sibling| g.add_origin(&sibling.product.origin));
     let weights: Vec<_> = siblings.iter().map(|sibling| g.replacement(sibling.product.inputs[1])).collect();
@@ -59,8 +59,9 @@ pub(super) fn merge_siblings(g: &mut Rewriter, node: &Node) -> Option<ValueId> {
     g.slice_axis(joined, axis, siblings[..place].iter().map(width).sum(), width(&siblings[place]), 1)
 }
 
-fn channel_axis(g: &Rewriter, product: &Node) -> usize {
-    if product.op == Op::MatMul { g.result(product).rank() - 1 } else { 1 }
+/// Of the input and of the result of a convolution, or of a product with one matrix.
+pub(crate) fn channel_axis(graph: &Graph, product: &Node) -> usize {
+    if product.op == Op::MatMul { graph[product.inputs[0]].rank() - 1 } else { 1 }
 }
 
 /// A product with weights of its own whose result, with or without a bias, is read only through views.
@@ -75,7 +76,7 @@ fn projection<'a>(g: &Rewriter<'a>, product: &'a Node) -> Option<Projection<'a>>
         return None;
     }
     let bias = match *g.source_readers(product.outputs[0])? {
-        [reader] => bias_of(g, product, reader).map(|bias| (reader, bias)),
+        [reader] => bias_of(g.source, product, reader).map(|bias| (reader, bias)),
         _ => None,
     };
     let projection = Projection { product, bias };
@@ -85,13 +86,13 @@ fn projection<'a>(g: &Rewriter<'a>, product: &'a Node) -> Option<Projection<'a>>
 }
 
 /// The constant that the node adds to each channel of the product, if that is all that it does.
-fn bias_of(g: &Rewriter, product: &Node, node: &Node) -> Option<ValueId> {
+pub(crate) fn bias_of(graph: &Graph, product: &Node, node: &Node) -> Option<ValueId> {
     let Op::Map { formula, shape } = &node.op else { return None };
     let [(Term::Input(_), _), (Term::Input(_), _), (Term::Binary(Binary::Add, ..), _)] = formula.terms() else {
         return None;
     };
     let bias = *node.inputs.iter().find(|&&input| input != product.outputs[0])?;
-    let (tensor, axis) = (g.source[bias].constant.as_ref()?, channel_axis(g, product));
+    let (tensor, axis) = (graph[bias].constant.as_ref()?, channel_axis(graph, product));
     let by_channel = aligned(tensor.dims(), shape.len())[axis] == tensor.len() && shape[axis] == tensor.len();
-    (by_channel && *shape == g.result(product).shape).then_some(bias)
+    (by_channel && *shape == graph[product.outputs[0]].shape).then_some(bias)
 }

@@ -32,11 +32,6 @@ fn contents<'a>(program: &'a Program, (bag, range): &(BagId, Range<usize>)) -> &
     &tensor.bytes()[range.clone()]
 }
 
-fn all_views(step: &mut Step, visit: &mut dyn FnMut(&mut View)) {
-    step.own_views_mut(&mut |view, _| visit(view));
-    step.sequences_mut().into_iter().flatten().for_each(|step| all_views(step, visit));
-}
-
 impl Filler<'_> {
     fn sequence(&mut self, steps: &mut [Step]) {
         let mut started = None;
@@ -76,7 +71,7 @@ impl Filler<'_> {
             view.at.offset += (place as isize - start as isize) / view.ty.bytes() as isize;
             view.bag = page;
         };
-        steps.iter_mut().for_each(|step| all_views(step, &mut relocate));
+        steps.iter_mut().for_each(|step| step.views_mut(&mut relocate));
         let room = self.program.bags.get_mut(&page).expect("a page has a bag");
         room.bytes = room.bytes.max(image.len());
         (Swap::HEADER_BYTES + self.file.add(&room.name, "page", &image, Module::ALIGNMENT), image.len())

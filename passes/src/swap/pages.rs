@@ -88,15 +88,10 @@ impl Pager<'_> {
 
     /// Whether a loop can have all its weights in one page, rather than load them on every trip.
     fn loads_once(&mut self, step: &Step, room: usize) -> bool {
-        repeats(step) && !self.looks_up(step) && {
+        repeats(step) && !step.any(&|step| Lookup::of(self.program, self.options, step).is_some()) && {
             let Footprint { page, workspace } = weights::footprint(self.program, self.options, self.known, step);
             page + workspace <= room
         }
-    }
-
-    fn looks_up(&self, step: &Step) -> bool {
-        Lookup::of(self.program, self.options, step).is_some()
-            || step.sequences().into_iter().flatten().any(|step| self.looks_up(step))
     }
 
     fn unit(&mut self, mut step: Step, layer: usize, live: usize) -> Unit {

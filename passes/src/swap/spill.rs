@@ -67,8 +67,7 @@ pub fn choose(gaps: &[Gap], needs: &[usize], target: usize) -> (Vec<Gap>, usize)
 }
 
 fn rename(step: &mut Step, old: BagId, new: BagId) {
-    step.own_views_mut(&mut |view, _| view.bag = if view.bag == old { new } else { view.bag });
-    step.sequences_mut().into_iter().flatten().for_each(|step| rename(step, old, new));
+    step.views_mut(&mut |view| view.bag = if view.bag == old { new } else { view.bag });
 }
 
 /// Each stretch between a bag's gaps gets a bag of its own.

@@ -4,13 +4,13 @@
 use super::Calibration;
 use super::ranges::{Steps, pads};
 use super::rounding::{Rounded, round};
-use super::sites::{Site, Sites, axis_after, channel_axis, selects};
+use super::sites::{Site, Sites, axis_after, selects};
 use crate::narrow::Narrowing;
-use crate::rewrite::aligned;
+use crate::simplify::{bias_of, channel_axis};
 use modelc_ir::ElementType::{self, F32, I8, I32};
 use modelc_ir::{
-    Binary, Expr, Formula, Graph, Node, Op, Origin, Quantization, Reduction, Result, Role, Tensor, Term, Value,
-    ValueId, fixed_shape, shape_of,
+    Expr, Formula, Graph, Node, Op, Origin, Quantization, Reduction, Result, Role, Tensor, Value, ValueId, fixed_shape,
+    shape_of,
 };
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -295,17 +295,12 @@ impl Writer<'_> {
     /// The product's result with its bias, and that bias for each channel: zeros if it has none.
     fn absorb_bias(&mut self, product: &Node, channels: usize) -> (ValueId, Vec<f32>) {
         let y = product.outputs[0];
-        let axis = channel_axis(&self.graph, product);
         if let [place] = *self.sites.readers_of(y)
-            && let Node { op: Op::Map { formula, shape }, inputs, outputs, .. } = &self.old[place]
-            && let [(Term::Input(_), _), (Term::Input(_), _), (Term::Binary(Binary::Add, ..), _)] = formula.terms()
-            && let Some(bias) = inputs.iter().find_map(|&input| self.graph[input].constant.as_ref())
-            && (bias.len(), aligned(bias.dims(), shape.len()).get(axis)) == (channels, Some(&channels))
-            && *shape == self.graph[y].shape
+            && let Some(bias) = bias_of(&self.graph, product, &self.old[place])
             && !self.graph.body.results.contains(&y)
         {
             self.absorbed.insert(place);
-            return (outputs[0], bias.to_vec());
+            return (self.old[place].outputs[0], self.graph[bias].constant.as_ref().expect("it is constant").to_vec());
         }
         (y, vec![0.0; channels])
     }

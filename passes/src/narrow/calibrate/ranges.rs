@@ -6,8 +6,9 @@
 
 use super::Calibration;
 use super::observe::Half;
-use super::sites::{Sites, channel_axis};
+use super::sites::Sites;
 use super::stakes::{Downstream, Stakes};
+use crate::simplify::channel_axis;
 use modelc_eval::Spread;
 use modelc_ir::{Graph, Node, Op};
 use std::sync::Arc;

@@ -3,6 +3,7 @@
 //! Each tensor is known by a name from the model, so samples may have other shapes than those that it is built for.
 
 use crate::narrow::exempt::weights_of;
+use crate::simplify::channel_axis;
 use modelc_ir::{Dim, ElementType, Graph, Node, Op, Reduction, ValueId};
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
@@ -29,11 +30,6 @@ fn is_layer(graph: &Graph, node: &Node) -> bool {
     let has_a_kernel = matches!((&node.op, weights.rank()), (Op::MatMul, 2) | (Op::Conv { .. }, 3 | 4));
     let is_float = weights.ty == ElementType::F32 && weights.elements() > 0 && graph[node.inputs[0]].elements() > 0;
     has_a_kernel && is_float && weights.name.is_some()
-}
-
-/// Of a product's input, and of its result.
-pub(super) fn channel_axis(graph: &Graph, product: &Node) -> usize {
-    if product.op == Op::MatMul { graph[product.inputs[0]].rank() - 1 } else { 1 }
 }
 
 /// Whether its results are some of its input's elements, so that it can work on bytes.

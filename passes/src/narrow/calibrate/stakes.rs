@@ -1,7 +1,8 @@
 //! How much an error in each channel of a tensor matters, going by the weights that it passes later.
 
 use super::rounding::Wiring;
-use super::sites::{Sites, axis_after, channel_axis};
+use super::sites::{Sites, axis_after};
+use crate::simplify::channel_axis;
 use modelc_ir::{Graph, Node, ValueId};
 use std::collections::HashMap;
 
