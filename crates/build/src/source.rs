@@ -268,7 +268,7 @@ impl Source {
             provenance: self.provenance(embed),
             profile: false,
         };
-        let printed = modelc_emit::emit_owned(module, &options).map_err(|error| self.refusal(error))?;
+        let printed = modelc_emit::emit(module, &options).map_err(|error| self.refusal(error))?;
         let mut files: Vec<_> =
             printed.into_iter().map(|file| (output.with_file_name(file.name), file.bytes)).collect();
         if let Some((swap, (path, _))) = self.options.swap.as_ref().zip(files.last_mut()) {

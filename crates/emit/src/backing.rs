@@ -1,9 +1,9 @@
 //! Weights that are not in the program: lent to init as one array, or swapped in from a device.
 
-use crate::constants::{Constants, hash, literal_text};
+use crate::constants::hash;
 use crate::template::Template;
-use crate::{Language, Options, profiled_calls};
-use modelc_loops::{Action, Module, Swap, Transfer};
+use crate::{Language, Options};
+use modelc_loops::{Module, Swap};
 
 /// Opens the stamp of a swap file, and ends with the version of its format.
 const MAGIC: &[u8; 8] = b"modelcS\x01";
@@ -34,23 +34,7 @@ pub fn swap_file(swap: &Swap, stamp: &[u8]) -> Vec<u8> {
     [stamp, &[0; Swap::HEADER_BYTES][stamp.len()..], &swap.pages, stamp].concat()
 }
 
-/// The transfers of a run. [`Options::profile`] numbers them in this order, after the calls.
-pub fn profiled_transfers(module: &Module) -> Vec<&Transfer> {
-    let mut transfers = Vec::new();
-    Action::walk(&module.run, &mut |action| {
-        if let Action::Transfer(transfer) = action {
-            transfers.push(transfer);
-        }
-    });
-    transfers
-}
-
-/// How many numbers [`Options::profile`] uses.
-pub fn profiled_count(module: &Module) -> usize {
-    profiled_calls(module).len() + profiled_transfers(module).len()
-}
-
-pub fn describe(template: &mut Template, module: &Module, options: &Options, constants: &Constants) {
+pub fn describe(template: &mut Template, module: &Module, options: &Options, prefix: &str) {
     let swap = module.swap.as_ref();
     let (spill_bytes, states) = swap.map_or((0, &[][..]), |swap| (swap.spill_bytes, &swap.states));
     template.flag("lent", module.data_is_lent);
@@ -65,23 +49,24 @@ pub fn describe(template: &mut Template, module: &Module, options: &Options, con
     template.set("is_swapped", states.iter().map(|state| format!("i == {state}")).collect::<Vec<_>>().join(" || "));
     template.set("spill_bytes", spill_bytes);
     template.set("swap_bytes", swap_file_bytes(module).unwrap_or(0));
-    template.set("stamp", literal_text(&constants.swap_stamp, options.language));
     template.set("store", if swap.is_some() { "device" } else { "weights" });
     match options.language {
-        Language::C => describe_c(template, module, options),
+        Language::C => describe_c(template, module, prefix),
         Language::Rust => describe_rust(template, module, options),
     }
 }
 
-fn describe_c(template: &mut Template, module: &Module, options: &Options) {
-    let upper = crate::symbol_prefix(&options.name).to_uppercase();
+fn describe_c(template: &mut Template, module: &Module, prefix: &str) {
+    let upper = prefix.to_uppercase();
     let (function, more) = match &module.swap {
         Some(swap) if swap.has_files => ("open", ", path".into()),
         Some(_) => ("init_device", ", &device".into()),
-        None if module.data_is_lent => ("init_weights", format!(", weights, {upper}_WEIGHTS_BYTES")),
+        None if module.data_is_lent => ("init_weights", format!(", weights, {upper}WEIGHTS_BYTES")),
         None => ("init", String::new()),
     };
-    template.set("init_call", format!("{function}(arena, {upper}_ARENA_BYTES{more})"));
+    template.set("init_call", format!("{function}(arena, {upper}ARENA_BYTES{more})"));
+    let (device, weights) = (format!("const {prefix}device *device"), "const void *weights, size_t weight_bytes");
+    template.set("store_parameters", if module.swap.is_some() { &device } else { weights });
 }
 
 fn describe_rust(template: &mut Template, module: &Module, options: &Options) {
@@ -103,7 +88,4 @@ fn describe_rust(template: &mut Template, module: &Module, options: &Options) {
     template.set("own_arena", own);
     template.set("default_arena", default);
     template.set("Store", if module.swap.is_some() { "Device" } else { "AsRef<[u8]>" });
-    template.set(", no pool", if module.threads > 1 { ", None" } else { "" });
-    template.set(", &mut swap", if module.swap.is_some() { ", &mut swap" } else { "" });
-    template.set(", &mut Swap", if module.swap.is_some() { ", &mut Swap" } else { "" });
 }

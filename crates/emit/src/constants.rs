@@ -2,11 +2,12 @@
 //!
 //! Build scripts run this unoptimised on weights of hundreds of megabytes, so the loops over bytes call nothing.
 
+use crate::template::Template;
 use crate::{Embed, Language};
 use modelc_loops::Module;
 
 /// Stands for the literal in a source file until the rest of it is complete.
-pub const PLACE: char = '\u{1}';
+const PLACE: char = '\u{1}';
 
 /// Opens the trailer of a side file, and ends with the version of its format.
 const MAGIC: &[u8; 8] = b"modelc\0\x01";
@@ -17,9 +18,11 @@ const NUMBERS_PER_LINE: usize = 64;
 
 pub struct Constants<'a> {
     /// What the source holds.
-    pub in_source: &'a [u8],
+    in_source: &'a [u8],
     /// Of the whole array, if there is a side file.
-    pub fingerprint: Option<u64>,
+    fingerprint: Option<u64>,
+    /// The end of that file, by which the generated code knows it for its own.
+    pub trailer: Vec<u8>,
     /// Empty unless there is a swap file.
     pub swap_stamp: Vec<u8>,
     as_numbers: bool,
@@ -31,12 +34,20 @@ impl<'a> Constants<'a> {
         let fingerprint = (embed == Embed::File || module.data_is_lent).then(|| hash(data));
         let in_source = if fingerprint.is_some() { &data[..module.metadata_bytes] } else { data };
         let swap_stamp = module.swap.as_ref().map(crate::backing::stamp).unwrap_or_default();
-        Self { in_source, fingerprint, swap_stamp, as_numbers: embed == Embed::Array }
+        let trailer = fingerprint.map_or(Vec::new(), |fingerprint| [*MAGIC, fingerprint.to_le_bytes()].concat());
+        Self { in_source, fingerprint, trailer, swap_stamp, as_numbers: embed == Embed::Array }
     }
 
-    /// The end of a side file, by which the generated code knows it for its own.
-    pub fn trailer(&self) -> Vec<u8> {
-        self.fingerprint.map_or(Vec::new(), |fingerprint| [*MAGIC, fingerprint.to_le_bytes()].concat())
+    pub fn describe(&self, template: &mut Template, module: &Module, language: Language) {
+        template.flag("side_file", self.fingerprint.is_some() && !module.data_is_lent);
+        template.flag("names_only", self.fingerprint.is_some());
+        template.set("literal", PLACE);
+        template.set("literal_bytes", self.in_source.len());
+        template.set("data_bytes", module.data.len());
+        template.set("file_bytes", module.data.len() + self.trailer.len());
+        template.set("trailer", literal_text(&self.trailer, language));
+        template.set("stamp", literal_text(&self.swap_stamp, language));
+        template.set("fingerprint", format!("{:016x}", self.fingerprint.unwrap_or_default()));
     }
 
     /// The source with the literal in its place.
@@ -77,7 +88,7 @@ pub fn hash(mut bytes: &[u8]) -> u64 {
     bytes.iter().fold(state, |state, &byte| mix(state, byte.into()))
 }
 
-pub fn literal_text(bytes: &[u8], language: Language) -> String {
+fn literal_text(bytes: &[u8], language: Language) -> String {
     let mut text = Vec::new();
     literal(bytes, language, &mut text);
     String::from_utf8(text).expect("a literal is ASCII")

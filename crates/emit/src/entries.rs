@@ -13,6 +13,12 @@ pub struct Calls<'a> {
     pub ports: [(usize, &'a [Port]); 2],
 }
 
+impl<'a> Calls<'a> {
+    pub fn sides(&self) -> [(&'static str, (usize, &'a [Port])); 2] {
+        [("input", self.ports[0]), ("output", self.ports[1])]
+    }
+}
+
 pub fn calls(module: &Module) -> Vec<Calls<'_>> {
     let (mut all, mut taken) = (Vec::new(), BTreeSet::new());
     for (number, entry) in module.entries.iter().enumerate() {

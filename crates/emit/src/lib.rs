@@ -11,6 +11,7 @@ mod expression;
 mod memory;
 mod names;
 mod options;
+mod profile;
 mod quantization;
 mod rust;
 mod self_test;
@@ -20,16 +21,19 @@ mod table;
 mod template;
 mod tensors;
 
-pub use backing::{profiled_count, profiled_transfers, swap_file_bytes};
+pub use backing::swap_file_bytes;
 pub use c::cuda::libraries as cuda_libraries;
 pub use comments::is_own_header;
 pub use constants::is_own_side_file;
 pub use names::symbol_prefix;
 pub use options::{Embed, Language, Options, Provenance};
+pub use profile::{profiled_calls, profiled_count, profiled_transfers};
 
+use constants::Constants;
 use modelc_ir::Result;
-use modelc_loops::{Action, Call, Function, Isa, Kernel, KernelId, Module};
+use modelc_loops::{Function, Isa, Kernel, KernelId, Module};
 use std::collections::BTreeSet;
+use template::Template;
 
 /// ONNX's number for text, among those of the element types.
 const TEXT_TYPE: i32 = 8;
@@ -42,42 +46,41 @@ pub struct OutputFile {
 }
 
 /// Prints the module. The source file comes first, and a swap file last.
-pub fn emit(module: &Module, options: &Options) -> Result<Vec<OutputFile>> {
-    let (files, trailer) = all_but_side_file(module, options)?;
-    Ok(with_side_file(files, trailer.map(|trailer| [&module.data[..], &trailer].concat()), module))
-}
-
-/// The same without a copy of the weights: the constant array itself becomes the side file.
-pub fn emit_owned(mut module: Module, options: &Options) -> Result<Vec<OutputFile>> {
-    let (files, trailer) = all_but_side_file(&module, options)?;
-    let side_file = trailer.map(|trailer| {
+pub fn emit(mut module: Module, options: &Options) -> Result<Vec<OutputFile>> {
+    let constants = Constants::new(&module, options.embed);
+    let mut files = match options.language {
+        Language::C => c::files(&module, options, &constants)?,
+        Language::Rust => vec![rust::file(&module, options, &constants)?],
+    };
+    let Constants { trailer, swap_stamp, .. } = constants;
+    if !trailer.is_empty() {
+        // The constant array itself becomes the side file, so the weights are not copied.
         module.data.reserve_exact(trailer.len());
         module.data.extend(trailer);
-        std::mem::take(&mut module.data)
-    });
-    Ok(with_side_file(files, side_file, &module))
-}
-
-fn with_side_file(mut files: Vec<OutputFile>, bytes: Option<Vec<u8>>, module: &Module) -> Vec<OutputFile> {
-    if let Some(bytes) = bytes {
-        let name = format!("{}.bin", files[0].name);
-        files.insert(files.len() - usize::from(module.swap.is_some()), OutputFile { name, bytes });
+        files.push(OutputFile { name: format!("{}.bin", files[0].name), bytes: module.data });
     }
-    files
-}
-
-/// If there is a side file, it is the whole constant array and then the trailer that this gives.
-fn all_but_side_file(module: &Module, options: &Options) -> Result<(Vec<OutputFile>, Option<Vec<u8>>)> {
-    let constants = constants::Constants::new(module, options.embed);
-    let mut files = match options.language {
-        Language::C => c::files(module, options, &constants)?,
-        Language::Rust => vec![rust::file(module, options, &constants)?],
-    };
     if let Some(swap) = &module.swap {
-        let bytes = backing::swap_file(swap, &constants.swap_stamp);
+        let bytes = backing::swap_file(swap, &swap_stamp);
         files.push(OutputFile { name: format!("{}.swap", options.file_stem), bytes });
     }
-    Ok((files, constants.fingerprint.map(|_| constants.trailer())))
+    Ok(files)
+}
+
+/// What the templates of both languages know of the module. `prefix` is C's.
+fn describe(module: &Module, options: &Options, constants: &Constants, prefix: &str) -> Template {
+    let mut template = Template::with_prefix(prefix);
+    template
+        .set("opening", comments::opening(module, options, if options.language == Language::C { " *" } else { "//" }));
+    template.set("threads", module.threads);
+    template.flag("threads", module.threads > 1);
+    template.flag("no_std", options.no_std);
+    template.flag("externs", !module.externs.is_empty());
+    constants.describe(&mut template, module, options.language);
+    memory::describe(&mut template, module);
+    backing::describe(&mut template, module, options, prefix);
+    sizes::describe(&mut template, module, options.language, prefix);
+    self_test::describe(&mut template, module, options.language);
+    template
 }
 
 /// The size of the arena that the generated code asks for, the same in both languages.
@@ -111,27 +114,10 @@ fn header_bytes(module: &Module) -> usize {
         + backing::header_bytes(module)
 }
 
-/// The calls of a run, in the order in which [`Options::profile`] numbers them.
-pub fn profiled_calls(module: &Module) -> Vec<&Call> {
-    let mut calls = Vec::new();
-    Action::walk(&module.run, &mut |action| {
-        if let Action::Call(call) = action {
-            calls.push(call);
-        }
-    });
-    calls
-}
-
 /// The functions to print for an instruction set, or with none those that all of them share.
 fn called_kernels(module: &Module, isa: Option<Isa>) -> Vec<(KernelId, &Function)> {
-    let mut called = BTreeSet::new();
-    for actions in [&module.reset, &module.run] {
-        Action::walk(actions, &mut |action| {
-            if let Action::Call(call) = action {
-                called.insert(call.kernel);
-            }
-        });
-    }
+    let calls = [&module.reset, &module.run].into_iter().flat_map(|actions| profile::calls(actions));
+    let called = BTreeSet::from_iter(calls.map(|call| call.kernel));
     let function = |id: KernelId| {
         let kernel = &module.kernels[id.0];
         let variant = kernel.variants.iter().find(|(own, _)| *own == isa.unwrap_or(Isa::Portable))?;

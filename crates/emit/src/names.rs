@@ -80,8 +80,9 @@ impl<'a> Scope<'a> {
 
     /// The names of `run`'s inputs and outputs.
     pub fn parameters(mut self, calls: &Calls) -> [Vec<String>; 2] {
-        [(calls.ports[0].1, "input"), (calls.ports[1].1, "output")]
-            .map(|(ports, kind)| ports.iter().map(|port| self.claim(&snake_case(&port.name, kind))).collect())
+        calls
+            .sides()
+            .map(|(kind, (_, ports))| ports.iter().map(|port| self.claim(&snake_case(&port.name, kind))).collect())
     }
 }
 

@@ -5,15 +5,13 @@ use crate::template::Template;
 use modelc_loops::isa::Spelling;
 
 /// Fills in the text once for each input and output that has a scale and a zero point. `prefix` is C's.
-pub fn describe(calls: &Calls, prefix: &str, text: &str) -> String {
+pub fn describe(all: &[Calls], prefix: &str, text: &str) -> String {
     let mut described = String::new();
-    for (kind, ports) in [("input", calls.ports[0].1), ("output", calls.ports[1].1)] {
+    for (calls, (kind, (_, ports))) in all.iter().flat_map(|calls| calls.sides().map(move |side| (calls, side))) {
         for (position, port) in ports.iter().enumerate() {
             let Some((scale, zero_point)) = port.quantization else { continue };
-            let mut template = Template::default();
+            let mut template = Template::with_prefix(prefix);
             template.flag("input", kind == "input");
-            template.set("net_", prefix);
-            template.set("NET_", prefix.to_uppercase());
             template.set("port", format!("{kind}_{position}"));
             template.set("PORT", format!("{}{kind}_{position}", calls.stem).to_uppercase());
             template.set("stem", &calls.stem);

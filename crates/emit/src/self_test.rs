@@ -1,6 +1,7 @@
 //! What the templates of both languages need to know of a self-test.
 
 use crate::Language;
+use crate::memory::port_bytes;
 use crate::template::Template;
 use modelc_ir::ElementType;
 use modelc_loops::{DataRange, Expectation, Module, Port};
@@ -21,13 +22,7 @@ pub fn describe(template: &mut Template, module: &Module, language: Language) {
     };
     let pairs = |pairs: &[(usize, usize)]| pairs.iter().map(|(a, b)| row(format!("{a}, {b}"))).collect::<String>();
     let output = |(Expectation { offset, values, tolerance }, port): (&Expectation, &Port)| {
-        let (room, suffix) = (
-            port.dims.iter().product::<usize>() * port.ty.bytes(),
-            match language {
-                Language::C => "f",
-                Language::Rust => "",
-            },
-        );
+        let (room, suffix) = (port_bytes(port), if language == Language::C { "f" } else { "" });
         row(format!("{offset}, {room}, {}, {}, {}, {tolerance:e}{suffix}", values.offset, values.bytes, port.ty.code()))
     };
     let inputs: Vec<_> = test.inputs.iter().map(|&DataRange { offset, bytes }| (offset, bytes)).collect();

@@ -67,7 +67,7 @@ pub fn describe(template: &mut Template, module: &Module, language: Language, pr
 
 /// A template with what both languages know of one set of calls.
 pub fn of_entry(module: &Module, calls: &Calls, language: Language, prefix: &str) -> Template {
-    let [(first_input, inputs), (first_output, outputs)] = calls.ports;
+    let (first_output, outputs) = calls.ports[1];
     let report = |size: &OutputSize| {
         let (i, axis, offset) =
             (size.output.checked_sub(first_output).filter(|&i| i < outputs.len())?, size.axis, size.offset);
@@ -86,12 +86,9 @@ pub fn of_entry(module: &Module, calls: &Calls, language: Language, prefix: &str
     template.set("entry_", format!("{prefix}{}", calls.stem));
     template.set("ENTRY_", calls.stem.to_uppercase());
     template.set("entry_number", calls.number);
-    for (keys, first, ports) in
-        [(["first_input", "own_inputs"], first_input, inputs), (["first_output", "own_outputs"], first_output, outputs)]
-    {
-        template.set(keys[0], first);
-        template.set(keys[1], ports.len());
-        template.flag(keys[1], !ports.is_empty());
+    for (kind, (first, ports)) in calls.sides() {
+        template.set(&format!("first_{kind}"), first);
+        template.set(&format!("own_{kind}s"), ports.len());
     }
     template
 }

@@ -14,19 +14,16 @@ const ERRORS: [(&str, &str); 8] = [
     ("RESOURCE", "the system could not start a thread"),
 ];
 
-/// Those of code for the GPU, with their codes. It has no threads to start, so what it may lack is memory.
-pub fn gpu_errors() -> Vec<(usize, (&'static str, &'static str))> {
-    let reworded = |(name, message)| {
-        (name, if name == "RESOURCE" { "there is too little memory, on the GPU or the host" } else { message })
-    };
-    let own =
-        [("NO_GPU", "there is no GPU that this program can use"), ("CUDA", "a call of CUDA, cuDNN or cuBLAS failed")];
-    (1..).zip(ERRORS.map(reworded)).chain((10..).zip(own)).collect()
-}
-
-/// Those that the module can give.
-pub fn errors(module: &Module) -> Vec<(&'static str, &'static str)> {
-    let of_self_test =
-        module.self_test.as_ref().map(|_| ("SELF_TEST", "the self-test got other outputs than it should"));
-    ERRORS.into_iter().chain(of_self_test).collect()
+/// Those that the module can give, each with its code.
+pub fn errors(module: &Module) -> Vec<(usize, (&'static str, &'static str))> {
+    let mut errors = Vec::from_iter((1..).zip(ERRORS));
+    if module.is_for_gpu() {
+        // It has no threads to start, so what it may lack is memory.
+        errors[7] = (8, ("RESOURCE", "there is too little memory, on the GPU or the host"));
+        errors.push((10, ("NO_GPU", "there is no GPU that this program can use")));
+        errors.push((11, ("CUDA", "a call of CUDA, cuDNN or cuBLAS failed")));
+    } else if module.self_test.is_some() {
+        errors.push((9, ("SELF_TEST", "the self-test got other outputs than it should")));
+    }
+    errors
 }

@@ -1,14 +1,17 @@
 //! Fills in the fixed parts of the generated files, which are kept as text.
 //!
 //! A template has `{{key}}` for a value, and lines `%if flag`, `%if !flag`, `%else` and `%end` around what depends
-//! on a flag. `%if uses WORDS` asks whether the model's own code has any of them.
+//! on a flag. Within a line, that is `{{flag?text}}` or `{{flag?text|other text}}`.
+//! `%if uses WORDS` asks whether the model's own code has any of them.
 //! Lines between `%for entry` and `%next` repeat for each entry point; elsewhere the first one's keys hold.
 //! A line that is only a key with an empty value is left out.
 
+use std::collections::HashMap;
+
 #[derive(Default)]
 pub struct Template {
-    flags: Vec<(&'static str, bool)>,
-    values: Vec<(&'static str, String)>,
+    flags: HashMap<String, bool>,
+    values: HashMap<String, String>,
     /// What `%if uses` looks in.
     pub code: String,
     /// The flags and values of each entry point.
@@ -16,13 +19,19 @@ pub struct Template {
 }
 
 impl Template {
-    pub fn flag(&mut self, name: &'static str, holds: bool) {
-        self.flags.push((name, holds));
+    /// The prefix is that of C's names, as in `net_`.
+    pub fn with_prefix(prefix: &str) -> Self {
+        let values = [("net_".into(), prefix.into()), ("NET_".into(), prefix.to_uppercase())];
+        Self { values: values.into(), ..Self::default() }
+    }
+
+    pub fn flag(&mut self, name: &str, holds: bool) {
+        self.flags.insert(name.into(), holds);
     }
 
     /// The value is inserted as it is, so text from a model cannot name a key.
-    pub fn set(&mut self, key: &'static str, value: impl ToString) {
-        self.values.push((key, value.to_string()));
+    pub fn set(&mut self, key: &str, value: impl ToString) {
+        self.values.insert(key.into(), value.to_string());
     }
 
     pub fn fill(&self, text: &str) -> String {
@@ -59,7 +68,13 @@ impl Template {
         while let Some((before, after)) = rest.split_once("{{") {
             let (key, after) = after.split_once("}}").expect("a key is closed");
             filled.push_str(before);
-            filled.push_str(find::<String>([&entry.values, &self.values], key));
+            filled.push_str(match key.split_once('?') {
+                Some((flag, texts)) => {
+                    let (yes, no) = texts.split_once('|').unwrap_or((texts, ""));
+                    if *find([&entry.flags, &self.flags], flag) { yes } else { no }
+                }
+                None => find([&entry.values, &self.values], key).as_str(),
+            });
             rest = after;
         }
         filled.push_str(rest);
@@ -69,13 +84,12 @@ impl Template {
     }
 }
 
-fn find<'a, T>(known: [&'a [(&str, T)]; 2], name: &str) -> &'a T {
-    &known
-        .into_iter()
-        .flatten()
-        .find(|(key, _)| *key == name)
-        .unwrap_or_else(|| panic!("the template's {name} is not set"))
-        .1
+fn find<'a, T>([own, shared]: [&'a HashMap<String, T>; 2], name: &str) -> &'a T {
+    own.get(name).or(shared.get(name)).unwrap_or_else(|| panic!("the template's {name} is not set"))
+}
+
+pub fn with_commas(items: impl IntoIterator<Item = impl ToString>) -> String {
+    Vec::from_iter(items.into_iter().map(|item| item.to_string())).join(", ")
 }
 
 /// Indents every line that is neither empty nor a preprocessor's, and ends each with a newline.

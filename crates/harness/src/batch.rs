@@ -49,7 +49,7 @@ impl Batch<'_> {
             provenance: Provenance::default(),
             profile: self.harness.profile,
         };
-        contain_panic(|| modelc_emit::emit(module, &options))?.map_err(|error| Failure::Refused(error.0))
+        contain_panic(|| modelc_emit::emit(module.clone(), &options))?.map_err(|error| Failure::Refused(error.0))
     }
 
     /// Gives each of `members` its result.

@@ -8,15 +8,13 @@ mod steps;
 mod sums;
 mod targets;
 
-use crate::constants::{Constants, PLACE, hash, literal_text};
+use crate::constants::{Constants, hash};
 use crate::expression::Expressions;
 use crate::names::{Reserved, unique};
-use crate::status::{errors, gpu_errors};
+use crate::status::errors;
 use crate::table::Table;
 use crate::template::Template;
-use crate::{
-    Language, Options, OutputFile, arena_bytes, called_kernels, can_fail, comments, header_bytes, symbol_prefix,
-};
+use crate::{Language, Options, OutputFile, called_kernels, can_fail, header_bytes, symbol_prefix};
 use modelc_ir::Result;
 use modelc_loops::{Isa, KernelId, Module};
 use std::collections::{BTreeMap, BTreeSet};
@@ -48,38 +46,27 @@ impl Names {
 pub fn files(module: &Module, options: &Options, constants: &Constants) -> Result<Vec<OutputFile>> {
     refusals::check(module, options)?;
     let names = Names::new(module, options);
-    let mut template = Template::default();
-    template.set("net_", &names.prefix);
-    template.set("NET_", &names.upper);
-    template.set("opening", comments::opening(module, options, " *"));
-    template.set("arena_bytes", arena_bytes(module));
+    let mut template = crate::describe(module, options, constants, &names.prefix);
     template.set("header_bytes", header_bytes(module));
-    template.set("threads", module.threads);
+    let pool = format!(", {}parallel_for *parallel_for, void *pool", names.prefix);
+    template.set("pool_parameters", if module.threads > 1 { &pool } else { "" });
     template.set("counter_count", module.counters.len().max(1));
     let identity = format!("{} {} {}", options.name, options.provenance.model_hash, module.tensor_bytes);
     template.set("seal", format!("{:#010x}u", hash(identity.as_bytes()) as u32));
-    template.flag("threads", module.threads > 1);
-    template.flag("no_std", options.no_std);
     template.flag("profile", options.profile);
-    template.flag("externs", !module.externs.is_empty());
     targets::describe(&mut template, &module.isas, &names, options.no_std);
-    template.set(
-        "embedded_file",
-        format!("\"{}.{}.bin\"", options.file_stem, if module.is_for_gpu() { "cu" } else { "c" }),
-    );
     template.flag("gpu", module.is_for_gpu());
-    crate::memory::describe(&mut template, module);
-    crate::backing::describe(&mut template, module, options, constants);
-    crate::sizes::describe(&mut template, module, Language::C, &names.prefix);
-    crate::self_test::describe(&mut template, module, Language::C);
+    template.set("file_stem", &options.file_stem);
     describe_errors(&mut template, module, &names.upper);
     ports::describe(&mut template, module, &names);
-    describe_constants(&mut template, module, constants);
     describe_section(&mut template, options.section.as_deref(), &names);
 
     template.set("backing_declarations", template.fill(include_str!("templates/backing.h.in")));
     template.set("spill_functions", template.fill(include_str!("templates/spill.c.in")));
     template.set("backing_functions", template.fill(include_str!("templates/backing.c.in")));
+    template.set("header_functions", template.fill(include_str!("templates/seal.c.in")));
+    template.set("set_user", template.fill(include_str!("templates/set_user.c.in")));
+    template.set("error_string", template.fill(include_str!("templates/error_string.c.in")));
     if module.is_for_gpu() {
         return cuda::files(template, module, &names, options, constants);
     }
@@ -128,22 +115,11 @@ fn source_and_header(parts: &[String], extension: &str, options: &Options, const
 }
 
 fn describe_errors(template: &mut Template, module: &Module, upper: &str) {
-    let errors = if module.is_for_gpu() { gpu_errors() } else { (1..).zip(errors(module)).collect() };
+    let errors = errors(module);
     let code = |&(code, (name, _))| format!("#define {upper}ERR_{name} {code}\n");
     template.set("error_codes", errors.iter().map(code).collect::<String>());
     let case = |&(_, (name, message))| format!("    case {upper}ERR_{name}: return \"{message}\";\n");
     template.set("error_cases", errors.iter().map(case).collect::<String>());
-}
-
-fn describe_constants(template: &mut Template, module: &Module, constants: &Constants) {
-    template.flag("side_file", constants.fingerprint.is_some() && !module.data_is_lent);
-    template.flag("names_only", constants.fingerprint.is_some());
-    template.set("literal", PLACE);
-    template.set("literal_bytes", constants.in_source.len());
-    template.set("data_bytes", module.data.len());
-    template.set("file_bytes", module.data.len() + constants.trailer().len());
-    template.set("trailer", literal_text(&constants.trailer(), Language::C));
-    template.set("fingerprint", format!("{:016x}", constants.fingerprint.unwrap_or_default()));
 }
 
 fn describe_section(template: &mut Template, section: Option<&str>, names: &Names) {

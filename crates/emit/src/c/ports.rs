@@ -2,16 +2,13 @@
 
 use super::Names;
 use crate::entries::{self, Calls};
+use crate::memory::{placed_ports, port_len};
 use crate::names::Scope;
 use crate::template::Template;
-use crate::{Language, comments, memory, quantization, sizes};
+use crate::{Language, comments, quantization, sizes};
 use modelc_ir::ElementType;
 use modelc_loops::isa::Spelling;
 use modelc_loops::{Module, Port};
-
-fn len(port: &Port) -> usize {
-    port.dims.iter().product()
-}
 
 fn of_entry(module: &Module, calls: &Calls, names: &Names) -> Template {
     let taken: Vec<_> =
@@ -26,8 +23,11 @@ fn of_entry(module: &Module, calls: &Calls, names: &Names) -> Template {
     let mut template = sizes::of_entry(module, calls, Language::C, &names.prefix);
     template.set("parameters", parameters.collect::<String>());
     template.set("arguments", inputs.iter().chain(&outputs).map(|name| format!(", {name}")).collect::<String>());
-    template.set("input_names", inputs.join(", "));
-    template.set("output_names", outputs.join(", "));
+    let array = |element, side, names: &[String]| match names {
+        [] => format!("    {element}*all_{side} = NULL;\n"),
+        _ => format!("    {element}all_{side}[] = {{ {} }};\n", names.join(", ")),
+    };
+    template.set("port_arrays", array("const void *", "inputs", &inputs) + &array("void *", "outputs", &outputs));
     template
 }
 
@@ -36,20 +36,13 @@ pub fn describe(template: &mut Template, module: &Module, names: &Names) {
     let states = Vec::from_iter(module.states.iter().map(|(port, _)| port.clone()));
     let first_state = module.inputs.len() + module.outputs.len();
     template.entries = all.iter().map(|calls| of_entry(module, calls, names)).collect();
-    template.flag("inputs", !module.inputs.is_empty());
-    template.flag("outputs", !module.outputs.is_empty());
-    template.set("input_count", module.inputs.len());
-    template.set("output_count", module.outputs.len());
-    template.set("state_count", states.len());
     template.set("first_state", first_state);
 
     let row = |(port, offset): (&Port, usize)| {
         let (name, dims, rank) = (port.name_data.offset, port.dims_data.offset, port.dims.len());
-        format!("    {{{name}, {dims}, {rank}, {}, {}, {offset}}},\n", port.ty.code(), len(port))
+        format!("    {{{name}, {dims}, {rank}, {}, {}, {offset}}},\n", port.ty.code(), port_len(port))
     };
-    let placed = memory::placed_ports(module).into_iter().flatten();
-    let placed = placed.chain(module.states.iter().map(|(port, offset)| (port, *offset)));
-    template.set("port_rows", placed.map(row).collect::<String>());
+    template.set("port_rows", placed_ports(module).into_iter().flatten().map(row).collect::<String>());
 
     let lists = all.iter().flat_map(|Calls { stem, ports: [inputs, outputs], .. }| {
         [(&stem[..], "input", *inputs), (stem, "output", (module.inputs.len() + outputs.0, outputs.1))]
@@ -58,12 +51,10 @@ pub fn describe(template: &mut Template, module: &Module, names: &Names) {
     for (stem, kind, (first, ports)) in lists.chain([("", "state", (first_state, &states[..]))]) {
         let kind = format!("{stem}{kind}");
         for (position, port) in ports.iter().enumerate() {
-            let (kind, about, len) = (kind.to_uppercase(), comments::port(port), len(port));
+            let (kind, about, len) = (kind.to_uppercase(), comments::port(port), port_len(port));
             lengths += &format!("#define {upper}{kind}_{position}_LEN {len} /* {about} */\n");
         }
-        let mut each = Template::default();
-        each.set("net_", prefix);
-        each.set("NET_", upper);
+        let mut each = Template::with_prefix(prefix);
         each.set("kind", kind);
         each.set("count", ports.len());
         each.set("port", format!("{prefix}ports[{} + i]", 1 + first));
@@ -71,7 +62,7 @@ pub fn describe(template: &mut Template, module: &Module, names: &Names) {
         declarations += &each.fill(include_str!("templates/ports.h.in"));
     }
     template.set("lengths", lengths);
-    let conversions = |text| all.iter().map(|calls| quantization::describe(calls, prefix, text)).collect::<String>();
+    let conversions = |text| quantization::describe(&all, prefix, text);
     template.set("port_functions", accessors + &conversions(include_str!("templates/quantization.c.in")));
     template.set("port_declarations", declarations + &conversions(include_str!("templates/quantization.h.in")));
     let prototype = |function| format!("int {function}(void *user, const {prefix}call *call);\n");

@@ -5,11 +5,7 @@ use modelc_ir::{Error, Result};
 use modelc_loops::{Action, Module};
 
 pub fn check(module: &Module, options: &Options) -> Result<()> {
-    check_file_name(options).and_then(|()| check_metadata(module))
-}
-
-/// Neither `#embed` nor the assembler, which gets the name through `__FILE__`, has a way to escape it.
-fn check_file_name(options: &Options) -> Result<()> {
+    // Neither `#embed` nor the assembler, which gets the name through `__FILE__`, has a way to escape it.
     let stem = options.file_stem.replace('\'', "");
     if options.embed == Embed::File && (stem.escape_debug().to_string() != stem || stem.contains("??")) {
         return Err(Error(format!(
@@ -18,11 +14,7 @@ fn check_file_name(options: &Options) -> Result<()> {
             format!("{}.c.bin", options.file_stem)
         )));
     }
-    Ok(())
-}
-
-/// A zero byte would cut a name short, and two names could then be the same.
-fn check_metadata(module: &Module) -> Result<()> {
+    // A zero byte would cut a name short, and two names could then be the same.
     let ports = module.inputs.iter().chain(&module.outputs).chain(module.states.iter().map(|(port, _)| port));
     let mut names: Vec<_> = ports.map(|port| port.name_data).collect();
     names.extend(module.sizes.dims.iter().map(|dim| dim.name_data));

@@ -5,6 +5,7 @@ use super::kernel::pointer;
 use crate::comments::layers;
 use crate::expression::Indices;
 use crate::names::Scope;
+use crate::profile::{self, identity};
 use crate::template::indent;
 use crate::{Language, TEXT_TYPE, can_fail, is_shared, tensors};
 use modelc_ir::ElementType;
@@ -13,6 +14,7 @@ use modelc_loops::{
     Action, Address, Call, DataRange, ExternCall, ExternTensor, Index, Module, SizeAction, Space, Transfer,
     TransferKind, Trips, VarId,
 };
+use std::collections::HashMap;
 
 /// The functions `reset_steps` and `run_steps`, after the parallel parts that they hand to the threads.
 pub fn functions(module: &Module, names: &Names, profile: bool) -> String {
@@ -26,20 +28,9 @@ pub fn functions(module: &Module, names: &Names, profile: bool) -> String {
         format!("#define {} {}{suffix} /* {place} */\n", constant(name), tensor.offset)
     });
     let indices = Indices { language: Language::C, prefix: &names.prefix, vars };
-    let mut steps = Steps {
-        module,
-        names,
-        indices,
-        scope,
-        next_call: None,
-        next_transfer: crate::profiled_calls(module).len(),
-        reports: true,
-        open: Vec::new(),
-        forks: Vec::new(),
-    };
-    let reset = steps.function("reset", &module.reset);
-    steps.next_call = profile.then_some(0);
-    let run = steps.function("run", &module.run);
+    let profiled = profile::numbers(module, profile);
+    let mut steps = Steps { module, names, indices, scope, profiled, open: Vec::new(), forks: Vec::new() };
+    let (reset, run) = (steps.function("reset", &module.reset), steps.function("run", &module.run));
     [offsets, "\n".into(), steps.forks.concat(), reset, run].concat().trim_start().into()
 }
 
@@ -49,16 +40,18 @@ pub fn branch(condition: &str, yes: &str, no: &str) -> String {
     format!("if ({condition}) {{\n{}{otherwise}}}\n", indent(yes, 1))
 }
 
+/// The statements between the harness's two functions, if they have a number. `wait` comes before each of those.
+pub fn reported(number: Option<&usize>, prefix: &str, wait: &str, text: String) -> String {
+    let Some(number) = number else { return text };
+    format!("{wait}{prefix}profile_begin({number});\n{text}{wait}{prefix}profile_end({number});\n")
+}
+
 struct Steps<'a> {
     module: &'a Module,
     names: &'a Names,
     indices: Indices<'a>,
     scope: Scope<'a>,
-    /// The number of the next call, if calls are profiled.
-    next_call: Option<usize>,
-    next_transfer: usize,
-    /// False in all but the first of parallel parts.
-    reports: bool,
+    profiled: HashMap<usize, usize>,
     /// The counters of the repeats around the action, and the sizes that were loaded before it.
     open: Vec<VarId>,
     forks: Vec<String>,
@@ -94,16 +87,13 @@ impl Steps<'_> {
             }
             Action::Transfer(transfer) => self.transfer(transfer),
             Action::Size(action) => self.size(action),
-            Action::Repeat { trips: Trips::If(comparisons), body, .. } => {
-                branch(&self.indices.all_hold(comparisons), &self.actions(body), "")
-            }
             Action::Repeat { counter, trips, while_true, body } => {
                 let name = self.indices.vars[counter.0].clone();
                 let (mut first, mut condition) = (format!("{name} = 0"), format!("{name} < "));
                 match trips {
                     Trips::Fixed(count) => condition += &count.to_string(),
                     Trips::Counted(count) => condition += &self.indices.index(count).text,
-                    Trips::If(_) => unreachable!("it is no loop"),
+                    Trips::If(all) => return branch(&self.indices.all_hold(all), &self.actions(body), ""),
                     Trips::At(address) => {
                         let count = self.scope.claim(&format!("{name}_trips"));
                         let read = self.read(address, ElementType::I64);
@@ -159,10 +149,8 @@ impl Steps<'_> {
         }
         body += "switch (part) {\n";
         for (number, part) in parts.iter().enumerate() {
-            self.reports = number == 0;
             body += &format!("case {number}:\n{}    break;\n", indent(&self.actions(part), 1));
         }
-        self.reports = true;
         let (name, body) = (format!("{prefix}parts{}", self.forks.len()), indent(&(body + "}"), 1));
         self.forks.push(format!(
             "static void {name}(void *context, unsigned part) {{\n    \
@@ -171,7 +159,7 @@ impl Steps<'_> {
         format!("{saves}{prefix}fork(frame, {name}, {});\n", parts.len())
     }
 
-    fn call(&mut self, call: &Call) -> String {
+    fn call(&self, call: &Call) -> String {
         let Names { prefix, upper, .. } = self.names;
         let kernel = &self.module.kernels[call.kernel.0];
         let buffers = kernel.variants[0].1.buffers.iter().zip(&call.buffers);
@@ -183,18 +171,9 @@ impl Steps<'_> {
             true => format!("{prefix}{}_portable", kernel.name),
             false => format!("{upper}BEST({prefix}{})", kernel.name),
         };
-        let mut text = format!("{callee}({})", arguments.join(", "));
-        text = match can_fail(kernel) {
-            true => format!("if ({text}) return {upper}ERR_INDEX;\n"),
-            false => text + ";\n",
-        };
-        if let Some(number) = self.next_call {
-            self.next_call = Some(number + 1);
-            if self.reports {
-                text = format!("{prefix}profile_begin({number});\n{text}{prefix}profile_end({number});\n");
-            }
-        }
-        comment(&call.layers) + &text
+        let text = format!("{callee}({})", arguments.join(", "));
+        let text = if can_fail(kernel) { format!("if ({text}) return {upper}ERR_INDEX;\n") } else { text + ";\n" };
+        comment(&call.layers) + &reported(self.profiled.get(&identity(call)), prefix, "", text)
     }
 
     fn transfer(&mut self, transfer: &Transfer) -> String {
@@ -203,7 +182,7 @@ impl Steps<'_> {
             (self.indices.index(&transfer.offset).text, self.pointer(&transfer.memory, ElementType::U8, true));
         let (function, place) =
             (format!("{prefix}swap_{}", transfer.kind.name()), format!("{offset}, {memory}, {}", transfer.bytes));
-        let mut text = match &transfer.kind {
+        let text = match &transfer.kind {
             TransferKind::Wait => format!("if ({function}(frame)) return {upper}ERR_IO;\n"),
             TransferKind::Rows { indices, count, rows, rows_per_block } => {
                 let (indices, status) = (self.pointer(indices, ElementType::I64, true), self.scope.claim("status"));
@@ -212,11 +191,7 @@ impl Steps<'_> {
             }
             _ => format!("if ({function}(frame, {place})) return {upper}ERR_IO;\n"),
         };
-        if self.next_call.is_some() {
-            text = format!("{prefix}profile_begin({0});\n{text}{prefix}profile_end({0});\n", self.next_transfer);
-            self.next_transfer += 1;
-        }
-        text
+        reported(self.profiled.get(&identity(transfer)), prefix, "", text)
     }
 
     fn read(&self, address: &Address, element: ElementType) -> String {

@@ -7,13 +7,13 @@ mod steps;
 mod targets;
 mod tokens;
 
-use crate::constants::{Constants, PLACE, literal_text};
+use crate::constants::Constants;
 use crate::expression::Expressions;
 use crate::names::{Reserved, Scope, snake_case};
 use crate::status::errors;
 use crate::table::Table;
 use crate::template::{Template, indent};
-use crate::{Language, Options, OutputFile, arena_bytes, called_kernels, can_fail, comments};
+use crate::{Language, Options, OutputFile, called_kernels, can_fail, comments};
 use modelc_ir::Result;
 use modelc_loops::{Isa, Module, NamedTensor};
 
@@ -38,24 +38,14 @@ impl Names {
 
 pub fn file(module: &Module, options: &Options, constants: &Constants) -> Result<OutputFile> {
     let (names, name) = (Names::new(module), format!("{}.rs", options.file_stem));
-    let mut template = Template::default();
-    template.set("opening", comments::opening(module, options, "//"));
-    template.set("arena_bytes", arena_bytes(module));
+    let mut template = crate::describe(module, options, constants, "");
     template.set("tensor_bytes", module.tensor_bytes);
-    template.set("threads", module.threads);
-    template.flag("threads", module.threads > 1);
-    template.flag("no_std", options.no_std);
+    template.set("file_name", format!("\"{}.bin\"", name.escape_default()));
     let link_section = |section| format!("#[unsafe(link_section = \"{section}\")]");
     template.set("link_section", options.section.as_ref().map(link_section).unwrap_or_default());
-    crate::memory::describe(&mut template, module);
-    crate::backing::describe(&mut template, module, options, constants);
-    template.set(", scratch: Option", module.scratch_bytes.map_or("", |_| ", scratch: Option<&mut [u8]>"));
-    crate::sizes::describe(&mut template, module, Language::Rust, "");
-    crate::self_test::describe(&mut template, module, Language::Rust);
     describe_errors(&mut template, module);
     ports::describe(&mut template, module, &names);
     describe_externs(&mut template, module, &names);
-    describe_constants(&mut template, module, constants, &name);
     describe_kernels(&mut template, module, &names, options)?;
     let parts = [
         include_str!("templates/model.rs.in"),
@@ -87,28 +77,12 @@ fn describe_errors(template: &mut Template, module: &Module) {
     let constant = |(code, (name, message))| {
         format!("    /// Means that {message}.\n    pub const {name}: Self = Self({code});\n")
     };
-    template.set("error_constants", (1..).zip(errors(module)).map(constant).collect::<String>());
-    let message = |(_, message)| format!("            \"{message}\",\n");
+    template.set("error_constants", errors(module).into_iter().map(constant).collect::<String>());
+    let message = |(_, (_, message))| format!("            \"{message}\",\n");
     template.set("error_messages", errors(module).into_iter().map(message).collect::<String>());
 }
 
-/// With externs, a model has one more type parameter and its constructors one more argument.
 fn describe_externs(template: &mut Template, module: &Module, names: &Names) {
-    let has_externs = !module.externs.is_empty();
-    template.flag("externs", has_externs);
-    for (key, text) in [
-        ("E,", "E, "),
-        ("E: Externs,", "E: Externs, "),
-        ("<E: Externs>", "<E: Externs>"),
-        ("<E>", "<E>"),
-        (", E: Externs", ", E: Externs"),
-        ("externs: E", "externs: E"),
-        (", externs: E", ", externs: E"),
-        ("externs", "externs"),
-        (", externs", ", externs"),
-    ] {
-        template.set(key, if has_externs { text } else { "" });
-    }
     let method = |(name, operator): (&String, &String)| {
         let operator = comments::escape(operator).replace('`', "'");
         format!("    /// The operator `{operator}`.\n    fn {name}(&mut self, call: Call<'_>) -> Result<(), Error>;\n")
@@ -116,26 +90,15 @@ fn describe_externs(template: &mut Template, module: &Module, names: &Names) {
     template.set("extern_methods", names.externs.iter().zip(&module.externs).map(method).collect::<String>());
 }
 
-fn describe_constants(template: &mut Template, module: &Module, constants: &Constants, source_name: &str) {
-    template.flag("side_file", constants.fingerprint.is_some() && !module.data_is_lent);
-    template.flag("names_only", constants.fingerprint.is_some());
-    template.set("literal", PLACE);
-    template.set("literal_bytes", constants.in_source.len());
-    template.set("data_bytes", module.data.len());
-    template.set("file_name", format!("\"{}.bin\"", source_name.escape_default()));
-    template.set("file_bytes", module.data.len() + constants.trailer().len());
-    template.set("trailer", literal_text(&constants.trailer(), Language::Rust));
-    template.set("fingerprint", format!("{:016x}", constants.fingerprint.unwrap_or_default()));
-}
-
 fn describe_kernels(template: &mut Template, module: &Module, names: &Names, options: &Options) -> Result<()> {
     let (steps, mut modules, mut choices) =
-        (steps::Functions::new(module, names, options.profile), String::new(), String::new());
+        (steps::functions(module, names, options.profile), String::new(), String::new());
     let mut needs_math = false;
     for section in module.isas.iter().copied().filter(|&isa| targets::is_printed(isa)).map(Some).chain([None]) {
         let isa = section.unwrap_or(Isa::Portable);
-        let (mut table, mut items) =
-            (Table::new(Language::Rust, isa), section.map_or(String::new(), |isa| steps.text(isa)));
+        let own_steps =
+            steps.iter().filter(|_| section.is_some()).map(|function| kernel::target_feature(isa) + function);
+        let (mut table, mut items) = (Table::new(Language::Rust, isa), String::from_iter(own_steps));
         table.no_std = options.no_std;
         for (id, function) in called_kernels(module, section) {
             let (kernel, expressions) =

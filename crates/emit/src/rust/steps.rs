@@ -1,17 +1,18 @@
 //! The trees of actions as Rust functions: the calls of a run and of a reset, for one instruction set.
 
 use super::Names;
-use super::kernel::target_feature;
 use super::tokens::{number, pretty, tokens};
 use crate::comments::layers;
 use crate::expression::Indices;
+use crate::profile::{self, identity};
 use crate::{Language, TEXT_TYPE, can_fail, is_shared, tensors};
 use modelc_loops::{
-    Action, Address, Call, DataRange, ExternCall, ExternTensor, Isa, Module, SizeAction, Space, Transfer, TransferKind,
+    Action, Address, Call, DataRange, ExternCall, ExternTensor, Module, SizeAction, Space, Transfer, TransferKind,
     Trips,
 };
 use proc_macro2::TokenStream;
 use quote::quote;
+use std::collections::HashMap;
 
 /// What these functions name, besides kernels and counters.
 pub const OWN_NAMES: &[&str] = &[
@@ -36,47 +37,27 @@ pub const OWN_NAMES: &[&str] = &[
 ];
 
 /// `reset` and `run`, without the attribute that names the instruction set.
-pub struct Functions([String; 2]);
-
-impl Functions {
-    pub fn new(module: &Module, names: &Names, profile: bool) -> Self {
-        let constants = tensors::names(module).into_iter().map(|name| format!("at::{name}"));
-        let vars = names.counters.iter().cloned().chain(constants).collect();
-        let indices = Indices { language: Language::Rust, prefix: "", vars };
-        let mut steps = Steps {
-            module,
-            names,
-            indices,
-            next_call: None,
-            next_transfer: crate::profiled_calls(module).len(),
-            reports: true,
-        };
-        let reset = steps.function(quote!(reset(m: &Frame)), &module.reset);
-        steps.next_call = profile.then_some(0);
-        let externs = (!module.externs.is_empty()).then(|| quote!(, externs: &mut dyn Externs));
-        let swap = module.swap.as_ref().map(|_| quote!(, swap: &mut Swap));
-        Self([reset, steps.function(quote!(run(m: &Frame #swap #externs)), &module.run)])
-    }
-
-    pub fn text(&self, isa: Isa) -> String {
-        self.0.iter().map(|function| target_feature(isa) + function).collect()
-    }
+pub fn functions(module: &Module, names: &Names, profile: bool) -> [String; 2] {
+    let constants = tensors::names(module).into_iter().map(|name| format!("at::{name}"));
+    let vars = names.counters.iter().cloned().chain(constants).collect();
+    let indices = Indices { language: Language::Rust, prefix: "", vars };
+    let steps = Steps { module, names, indices, profiled: profile::numbers(module, profile) };
+    let externs = (!module.externs.is_empty()).then(|| quote!(, externs: &mut dyn Externs));
+    let swap = module.swap.as_ref().map(|_| quote!(, swap: &mut Swap));
+    let reset = steps.function(quote!(reset(m: &Frame)), &module.reset);
+    [reset, steps.function(quote!(run(m: &Frame #swap #externs)), &module.run)]
 }
 
 struct Steps<'a> {
     module: &'a Module,
     names: &'a Names,
     indices: Indices<'a>,
-    /// The number of the next call, if calls are profiled.
-    next_call: Option<usize>,
-    next_transfer: usize,
-    /// False in all but the first of parallel parts.
-    reports: bool,
+    profiled: HashMap<usize, usize>,
 }
 
 impl Steps<'_> {
     /// Tokens have no comments, so those travel as documentation and lose a slash afterwards.
-    fn function(&mut self, signature: TokenStream, actions: &[Action]) -> String {
+    fn function(&self, signature: TokenStream, actions: &[Action]) -> String {
         let body = self.actions(actions);
         let text = pretty(quote! {
             #[allow(unused_variables)]
@@ -90,11 +71,11 @@ impl Steps<'_> {
         text.split_inclusive('\n').map(plain).collect()
     }
 
-    fn actions(&mut self, actions: &[Action]) -> TokenStream {
+    fn actions(&self, actions: &[Action]) -> TokenStream {
         actions.iter().map(|action| self.action(action)).collect()
     }
 
-    fn action(&mut self, action: &Action) -> TokenStream {
+    fn action(&self, action: &Action) -> TokenStream {
         match action {
             Action::Call(call) => self.call(call),
             Action::Extern(call) => self.extern_call(call),
@@ -109,23 +90,19 @@ impl Steps<'_> {
             }
             Action::Transfer(transfer) => self.transfer(transfer),
             Action::Size(action) => self.size(action),
-            Action::Repeat { trips: Trips::If(comparisons), body, .. } => {
-                let (condition, body) = (tokens(&self.indices.all_hold(comparisons)), self.actions(body));
-                quote!(if #condition { #body })
-            }
-            Action::Repeat { trips: Trips::Fixed(0), body, .. } => {
-                // Its calls keep their numbers.
-                self.actions(body);
-                quote!()
-            }
+            Action::Repeat { trips: Trips::Fixed(0), .. } => quote!(),
             Action::Repeat { counter, trips, while_true, body } => {
-                let (name, body) = (tokens(&self.indices.vars[counter.0]), self.actions(body));
+                let body = self.actions(body);
                 let trips = match trips {
                     Trips::Fixed(count) => tokens(&count.to_string()),
                     Trips::Counted(count) => tokens(&self.indices.index(count).text),
-                    Trips::If(_) => unreachable!("it is no loop"),
+                    Trips::If(all) => {
+                        let condition = tokens(&self.indices.all_hold(all));
+                        return quote!(if #condition { #body });
+                    }
                     Trips::At(address) => tokens(&format!("trips({})", self.view(address))),
                 };
+                let name = tokens(&self.indices.vars[counter.0]);
                 let condition = while_true.iter().map(|address| self.view(address));
                 quote!(for #name in 0..#trips { #(if !is_true(#condition) { break; })* #body })
             }
@@ -133,15 +110,9 @@ impl Steps<'_> {
                 parts.iter().map(|part| self.actions(part)).collect()
             }
             Action::Parallel(parts) => {
-                let mut arms = Vec::new();
-                for (position, part) in parts.iter().enumerate() {
-                    self.reports = position == 0;
-                    let (position, body) = (number(position), self.actions(part));
-                    arms.push(quote!(#position => { #body }));
-                }
-                self.reports = true;
-                let count = number(parts.len());
-                quote!(m.threads.fork(#count, &|part| match part { #(#arms)* _ => {} });)
+                let (count, positions) = (number(parts.len()), (0..parts.len()).map(number));
+                let bodies = parts.iter().map(|part| self.actions(part));
+                quote!(m.threads.fork(#count, &|part| match part { #(#positions => { #bodies })* _ => {} });)
             }
         }
     }
@@ -164,23 +135,21 @@ impl Steps<'_> {
         })
     }
 
-    fn call(&mut self, call: &Call) -> TokenStream {
+    fn call(&self, call: &Call) -> TokenStream {
         let kernel = &self.module.kernels[call.kernel.0];
         let indices = call.indices.iter().map(|index| tokens(&self.indices.index(index).text));
         let arguments: Vec<_> = call.buffers.iter().map(|address| self.view(address)).chain(indices).collect();
         let (home, name) = (is_shared(kernel).then(|| quote!(shared::)), tokens(&self.names.kernels[call.kernel.0]));
         let (check, comment) = (can_fail(kernel).then(|| quote!(?)), comment(&call.layers));
-        let statement = quote!(#comment #home #name(#(#arguments),*) #check;);
-        let Some(position) = self.next_call else { return statement };
-        self.next_call = Some(position + 1);
-        let position = number(position);
-        match self.reports {
-            true => quote!(super::super::profile_begin(#position); #statement super::super::profile_end(#position);),
-            false => statement,
-        }
+        self.reported(identity(call), quote!(#comment #home #name(#(#arguments),*) #check;))
     }
 
-    fn transfer(&mut self, transfer: &Transfer) -> TokenStream {
+    fn reported(&self, identity: usize, statement: TokenStream) -> TokenStream {
+        let Some(position) = self.profiled.get(&identity).copied().map(number) else { return statement };
+        quote!(super::super::profile_begin(#position); #statement super::super::profile_end(#position);)
+    }
+
+    fn transfer(&self, transfer: &Transfer) -> TokenStream {
         let offset = self.indices.index(&transfer.offset).text;
         let offset =
             tokens(&if transfer.offset.as_constant().is_some() { offset } else { format!("({offset}) as u64") });
@@ -194,12 +163,7 @@ impl Steps<'_> {
             }
             _ => quote!(swap.#method(#offset, #memory, #bytes)?;),
         };
-        if self.next_call.is_none() {
-            return statement;
-        }
-        let position = number(self.next_transfer);
-        self.next_transfer += 1;
-        quote!(super::super::profile_begin(#position); #statement super::super::profile_end(#position);)
+        self.reported(identity(transfer), statement)
     }
 
     fn extern_call(&self, call: &ExternCall) -> TokenStream {

@@ -82,7 +82,7 @@ fn the_side_file_of_other_weights_is_refused() {
     retrained.data[retrained.metadata_bytes] ^= 1;
     let [c, rust] = [Language::C, Language::Rust].map(|language| {
         let folder = portable(language, 1, Embed::File);
-        let files = emit(&retrained, &options(language, "net", Embed::File)).unwrap();
+        let files = emit(retrained.clone(), &options(language, "net", Embed::File)).unwrap();
         let side_file = files.last().unwrap();
         folder.write(&format!("models/{}", side_file.name), &side_file.bytes);
         folder

@@ -48,7 +48,7 @@ impl Folder {
 
     /// Into `models/`, so that the compiler's working directory is another.
     pub fn print(&self, module: &Module, options: &Options) {
-        for file in emit(module, options).unwrap() {
+        for file in emit(module.clone(), options).unwrap() {
             self.write(&format!("models/{}", file.name), file.bytes);
         }
     }

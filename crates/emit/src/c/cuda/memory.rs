@@ -3,8 +3,9 @@
 //! A replayed graph has fixed addresses, so the caller's tensors are copied to places of their own. The arena on the
 //! host has room for whatever the host may look at, at the same offsets.
 
+use crate::memory::port_bytes;
 use crate::template::Template;
-use modelc_loops::{Address, Index, Module, Port, Space};
+use modelc_loops::{Address, Index, Module, Space};
 
 /// What CUDA's own allocations have, and so what a caller may expect of an input's or an output's place.
 const PORT_ALIGNMENT: usize = 256;
@@ -18,16 +19,12 @@ pub struct Places {
     pub host_bytes: usize,
 }
 
-fn bytes(port: &Port) -> usize {
-    port.dims.iter().product::<usize>() * port.ty.bytes()
-}
-
 impl Places {
     pub fn of(module: &Module) -> Self {
         let (mut ports, mut end) = (Vec::new(), module.tensor_bytes);
         for port in module.inputs.iter().chain(&module.outputs) {
             ports.push(end.next_multiple_of(PORT_ALIGNMENT));
-            end = ports[ports.len() - 1] + bytes(port);
+            end = ports[ports.len() - 1] + port_bytes(port);
         }
         let flag = end.next_multiple_of(size_of::<i32>());
         let host_bytes = match module {
@@ -55,12 +52,11 @@ impl Places {
     pub(super) fn describe(&self, template: &mut Template, module: &Module) {
         template.set("device_bytes", self.device_bytes);
         template.set("flag_offset", self.flag);
-        template.flag("states", !module.states.is_empty());
         let ports = module.inputs.iter().chain(&module.outputs).zip(&self.ports);
         let all = ports.chain(module.states.iter().map(|(state, offset)| (state, offset)));
         template.set(
             "place_rows",
-            all.map(|(port, offset)| format!("    {{{offset}, {}}},\n", bytes(port))).collect::<String>(),
+            all.map(|(port, offset)| format!("    {{{offset}, {}}},\n", port_bytes(port))).collect::<String>(),
         );
     }
 }

@@ -4,7 +4,7 @@
 use super::kernels::{self, functions, is_raced};
 use crate::c::Names;
 use crate::c::kernel::pointer;
-use crate::template::Template;
+use crate::template::{Template, with_commas};
 use modelc_loops::{Images, Kernel, KernelId, Matrices, Matrix, Module, Product, Routine};
 
 /// The kernel's row in the table.
@@ -13,7 +13,7 @@ pub fn number(module: &Module, id: KernelId) -> usize {
 }
 
 fn list(numbers: &[usize]) -> String {
-    format!("{{{}}}", numbers.iter().map(usize::to_string).collect::<Vec<_>>().join(", "))
+    format!("{{{}}}", with_commas(numbers))
 }
 
 /// The name of the library, and the type and the initialiser of what it is told.

@@ -6,13 +6,15 @@ use super::{Places, races};
 use crate::Language;
 use crate::c::Names;
 use crate::c::kernel::pointer;
-use crate::c::steps::{branch, comment, extern_call};
+use crate::c::steps::{branch, comment, extern_call, reported};
 use crate::expression::Indices;
 use crate::names::Scope;
+use crate::profile::{self, identity};
 use crate::template::{Template, indent};
 use modelc_ir::ElementType;
 use modelc_loops::isa::Precedence;
 use modelc_loops::{Action, Address, Call, ExternCall, ExternTensor, Index, Module, SizeAction, Space, Trips, VarId};
+use std::collections::HashMap;
 
 /// A loop of more launches stays a loop on the host: its graph would take long to build, and much memory.
 const MOST_LAUNCHES_OF_A_LOOP: usize = 1 << 14;
@@ -21,10 +23,10 @@ pub fn describe(template: &mut Template, module: &Module, names: &Names, places:
     let mut scope = Scope::new(&names.reserved, &["frame", "gpu", "at", "call", "attributes", "inputs", "outputs"]);
     let vars = module.counters.iter().map(|name| scope.claim(name)).collect();
     let indices = Indices { language: Language::C, prefix: &names.prefix, vars };
-    let mut steps =
-        Steps { module, names, places, indices, scope, next_call: None, replays: false, phases: Vec::new() };
+    let profiled = profile::numbers(module, profile);
+    let mut steps = Steps { module, names, places, indices, scope, profiled, replays: false, phases: Vec::new() };
     let reset = steps.function("reset", &module.reset);
-    (steps.next_call, steps.replays) = (profile.then_some(0), !profile);
+    steps.replays = !profile;
     let run = steps.function("run", &module.run);
     let phases: Vec<_> = (0..steps.phases.len()).map(|number| format!("{}phase{number}", names.prefix)).collect();
     template.flag("phases", !phases.is_empty());
@@ -58,8 +60,7 @@ struct Steps<'a> {
     places: &'a Places,
     indices: Indices<'a>,
     scope: Scope<'a>,
-    /// The number of the next call, if calls are profiled.
-    next_call: Option<usize>,
+    profiled: HashMap<usize, usize>,
     /// Whether launches here may become a phase.
     replays: bool,
     phases: Vec<String>,
@@ -120,9 +121,7 @@ impl Steps<'_> {
                     Trips::Fixed(count) => (String::new(), count.to_string()),
                     Trips::Counted(count) => (String::new(), self.indices.index(count).text),
                     Trips::At(address) => self.fetch("trips", address, ElementType::I64),
-                    Trips::If(comparisons) => {
-                        return branch(&self.indices.all_hold(comparisons), &self.actions(body), "");
-                    }
+                    Trips::If(all) => return branch(&self.indices.all_hold(all), &self.actions(body), ""),
                 };
                 let test = while_true.as_ref().map_or(String::new(), |address| {
                     let (fetch, condition) = self.fetch("goes_on", address, ElementType::U8);
@@ -178,11 +177,11 @@ impl Steps<'_> {
         }
     }
 
-    fn call(&mut self, call: &Call) -> String {
+    fn call(&self, call: &Call) -> String {
         let Names { prefix, upper, .. } = self.names;
         let kernel = &self.module.kernels[call.kernel.0];
         let function = &kernel.variants[0].1;
-        let mut text = if function.body.is_empty() {
+        let text = if function.body.is_empty() {
             String::new()
         } else if is_raced(kernel) {
             let places: Vec<_> = call.buffers.iter().map(|address| self.on_gpu(address)).collect();
@@ -197,12 +196,8 @@ impl Steps<'_> {
             let name = kernels::name(self.names, kernel, 0);
             format!("{upper}TRY({});\n", kernels::launch(self.names, &name, function, arguments.collect()))
         };
-        if let Some(number) = self.next_call {
-            self.next_call = Some(number + 1);
-            let wait = self.attempt("wait", "gpu");
-            text = format!("{wait}{prefix}profile_begin({number});\n{text}{wait}{prefix}profile_end({number});\n");
-        }
-        comment(&call.layers) + &text
+        comment(&call.layers)
+            + &reported(self.profiled.get(&identity(call)), prefix, &self.attempt("wait", "gpu"), text)
     }
 
     fn extern_call(&self, call: &ExternCall, on_host: &mut Vec<(Address, usize)>) -> String {
