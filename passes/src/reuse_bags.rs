@@ -45,10 +45,9 @@ pub fn overwrites_safely(compute: &Compute, old: BagId, new: BagId) -> bool {
             && view.shift == output.shift
     };
     let fits = |view: &View, allowed: bool| view.bag != old || allowed && output.bag == new && in_step(view);
-    // Attention may compute a row twice.
     compute.band.is_none()
         && compute.inputs.iter().all(|view| fits(view, elementwise))
-        && compute.extras.iter().all(|view| fits(view, !matches!(compute.op, Op::Attention(_))))
+        && compute.extras.iter().all(|view| fits(view, true))
         && compute.outputs.iter().all(|view| view.bag != old)
 }
 

@@ -1,72 +1,80 @@
-//! Attention, a block of queries at a time, so that the scores never leave the cache.
+//! Attention for any number of queries and keys. The scores never leave the cache.
 
-mod open;
+mod blocks;
+mod formulas;
+mod rows;
+mod strip;
 
 use crate::context::Context;
-use crate::gemm::multiply;
-use crate::line::Line;
-use crate::math::exp_or_zero;
-use crate::matmul::{RightOperand, product};
-use crate::normalize::softmax_line;
-use crate::place::{At, LINE, nest};
+use crate::formula::evaluate;
+use crate::place::{At, Place, Span, nest};
 use crate::sink::Sink;
-use modelc_ir::Attention;
-use modelc_loops::{Builder, LoopKind};
+use modelc_ir::{Attention, Term};
+use modelc_loops::{Builder, Expr, Index, LoopKind};
 
-const SCORE_BYTES: usize = 96 << 10;
-/// Enough queries to make reading the keys and values worth it, and a multiple of the usual tile heights.
-const LEAST_QUERIES: usize = 24;
+/// Up to here, vectors across the queries would be mostly empty.
+const FEW_QUERIES: usize = 3;
 
-/// Of a row of scores. An odd number of cache lines keeps the rows of a tile out of each other's cache sets.
-fn pitch(keys: usize) -> usize {
-    (keys.div_ceil(LINE) | 1) * LINE
+/// One head. Every place is a matrix.
+struct Head<'a> {
+    cx: &'a Context<'a>,
+    attention: &'a Attention,
+    /// A row for each query, like the sink.
+    q: Place,
+    /// A row for each key, like `v`.
+    k: Place,
+    v: Place,
+    /// A row for each key, and a column for each query.
+    masks: Vec<Place>,
+    sink: Sink,
+    queries: Index,
+    keys: Index,
+    /// The elements of a key, and of a value.
+    depth: usize,
+    width: usize,
+}
+
+fn at(row: impl Into<Index>, column: impl Into<Index>) -> At {
+    At(vec![row.into(), column.into()])
 }
 
 pub(crate) fn generate(b: &mut Builder, cx: &Context, attention: &Attention) {
-    if cx.problem.is_open() {
-        return open::generate(b, cx, attention);
-    }
-    let (dims, rank) = (cx.problem.dims(), cx.problem.dims().len());
-    let (row_axis, column_axis) = (rank - 2, rank - 1);
-    let last = |input: usize| *cx.problem.inputs[input].dims().last().expect("a matrix");
-    let (queries, depth, keys) = (dims[row_axis], last(0), last(1));
-    let blocks = queries.div_ceil((SCORE_BYTES / (keys * 4 * LEAST_QUERIES)).max(1) * LEAST_QUERIES);
-    let rows = queries.div_ceil(blocks);
-    let block_dims = |columns: usize| [&dims[..row_axis], &[rows, columns]].concat();
-    let (score_dims, result_dims) = (block_dims(keys), block_dims(dims[column_axis]));
-    let pitch = pitch(keys);
-    let scores = cx.scratch(rows * pitch, [vec![0; row_axis], vec![pitch as isize, 1]].concat());
-    let masks = cx.inputs[3..].iter().map(|mask| mask.ranked(rank)).collect::<Vec<_>>();
-    let (key_operand, value_operand) =
-        (RightOperand::new(cx, 1, rank, queries), RightOperand::new(cx, 2, rank, queries));
-    let batch_axes: Vec<_> = (0..row_axis).collect();
-    nest(b, LoopKind::Parallel, dims, &batch_axes, &At::ORIGIN, &mut |b, head| {
-        let (key_matrix, value_matrix) = (key_operand.matrix(b, cx, head), value_operand.matrix(b, cx, head));
-        b.parallel("queries_block", blocks, |b, block| {
-            // The last block overlaps the one before it, which spares a second copy of the code.
-            let first = if blocks * rows == queries { block * rows } else { (block * rows).at_most(queries - rows) };
-            let at = head.plus(row_axis, b.bind_index("first", first));
-            let masks = masks.iter().map(|mask| mask.moved(&at)).collect();
-            let scored = Sink::new(Some(attention.scores.clone()), masks, scores.clone());
-            let left = (cx.inputs[0].ranked(rank).moved(&at), depth);
-            multiply(b, cx, product((&score_dims, &[row_axis]), left, key_matrix, scored));
-            b.parallel("query", rows, |b, query| {
-                let row = scores.open(b, "scores", &At::ORIGIN.plus(row_axis, query));
-                let line = Line {
-                    ty: row.ty,
-                    dims: &score_dims,
-                    axes: &[column_axis],
-                    lanes: cx.isa.lanes(),
-                    across: Vec::new(),
-                };
-                let weighted = Sink::new(Some(attention.weights.clone()), Vec::new(), row.clone());
-                softmax_line(b, &line, [&row, &row], &weighted, exp_or_zero);
-            });
-            multiply(
-                b,
-                cx,
-                product((&result_dims, &[row_axis]), (scores.clone(), keys), value_matrix, cx.sink.moved(&at)),
-            );
-        });
+    let (dims, keys) = (cx.problem.dims(), &cx.problem.inputs[1]);
+    let (down, across, key_axis) = (dims.len() - 2, dims.len() - 1, keys.view.rank() - 1);
+    nest(b, LoopKind::Parallel, dims, &Vec::from_iter(0..down), &At::ORIGIN, &mut |b, head| {
+        let matrix = |place: &Place, axes: [usize; 2]| {
+            let place = place.ranked(dims.len());
+            place.moved(head).with_strides(axes.map(|axis| place.stride(axis)).to_vec())
+        };
+        let head = Head {
+            cx,
+            attention,
+            q: matrix(&cx.inputs[0], [down, across]),
+            k: matrix(&cx.inputs[1], [across, down]),
+            v: matrix(&cx.inputs[2], [down, across]),
+            masks: cx.inputs[3..].iter().map(|mask| matrix(mask, [across, down])).collect(),
+            sink: cx.sink.each(|place| matrix(place, [down, across])),
+            queries: cx.len(&cx.problem.outputs[0], down),
+            keys: cx.len(keys, key_axis),
+            depth: keys.dims()[key_axis - 1],
+            width: dims[across],
+        };
+        if dims[down] <= FEW_QUERIES { rows::generate(b, &head) } else { blocks::generate(b, &head) }
     });
+}
+
+impl Head<'_> {
+    fn score(&self, b: &mut Builder, product: &Expr, masks: &[Place], at: &At, span: Span) -> Expr {
+        let score = evaluate(b, &self.attention.scores, &mut |b, term| match term {
+            Term::Input(0) => product.clone(),
+            Term::Input(n) => masks[n - 1].load(b, at, span),
+            _ => unreachable!("scores have no positions"),
+        });
+        b.bind("score", score.splat(span.lanes))
+    }
+
+    fn weight(&self, b: &mut Builder, share: Expr) -> Expr {
+        let (lanes, share) = (share.ty.lanes, b.bind("share", share));
+        evaluate(b, &self.attention.weights, &mut |_, _| share.clone()).splat(lanes)
+    }
 }

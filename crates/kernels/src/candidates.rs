@@ -1,7 +1,6 @@
 //! Which algorithms and tiles suit a problem, and which are likely to be the fastest.
 
 use crate::generate::variant;
-use crate::tiling::Tiling;
 use crate::{Algorithm, Choice, Optimize, Problem, Tile, winograd};
 use modelc_ir::WindowAxis;
 use modelc_loops::Isa;
@@ -20,14 +19,10 @@ pub fn candidates(problem: &Problem, optimize: Optimize) -> Vec<Algorithm> {
 /// Every register tile that suits a product in the algorithm's kernel, by rising estimate of its time.
 pub fn tiles(problem: &Problem, algorithm: Algorithm, isa: Isa, optimize: Optimize) -> Vec<Tile> {
     let (_, products) = variant(problem, &Choice { algorithm, tile: None }, (isa, &[isa]), optimize);
-    let tilings = products.iter().flat_map(|(extent, lanes)| Tiling::all(extent, isa, *lanes));
+    let tilings = products.iter().flat_map(|(tiler, extent)| tiler.all(extent));
     let tiles: BTreeSet<_> = tilings.map(|tiling| tiling.tile).collect();
-    let cycles = |tile| {
-        products
-            .iter()
-            .map(|(extent, lanes)| Tiling::choose(extent, isa, *lanes, Some(tile)).cycles(extent, *lanes))
-            .sum()
-    };
+    let cycles =
+        |tile| products.iter().map(|(tiler, extent)| tiler.cycles(extent, &tiler.choose(extent, Some(tile)))).sum();
     let mut costed: Vec<(f64, Tile)> = tiles.into_iter().map(|tile| (cycles(tile), tile)).collect();
     costed.sort_by(|a, b| a.0.total_cmp(&b.0));
     costed.into_iter().map(|(_, tile)| tile).collect()

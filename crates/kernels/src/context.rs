@@ -2,7 +2,7 @@
 
 use crate::place::{At, Place, ROW_AXIS};
 use crate::sink::Sink;
-use crate::tiling::{Extent, Tiling};
+use crate::tiling::{Extent, Tiler, Tiling};
 use crate::weight_order::Order;
 use crate::{Operand, Optimize, Problem, Tile};
 use modelc_ir::ElementType;
@@ -10,8 +10,8 @@ use modelc_loops::{BufferId, Index, Isa};
 use std::cell::{Cell, RefCell};
 use std::ops::Range;
 
-/// The extent and the vector width of each product in a kernel.
-pub(crate) type Products = Vec<(Extent, usize)>;
+/// The products in a kernel.
+pub(crate) type Products = Vec<(Tiler, Extent)>;
 
 /// What a generator knows of its surroundings.
 pub(crate) struct Context<'a> {
@@ -69,12 +69,9 @@ impl Context<'_> {
     }
 
     /// With the chosen tile if that suits the product, and else by the cost model.
-    pub fn tiling(&self, extent: &Extent, lanes: usize) -> Tiling {
-        self.products.borrow_mut().push((*extent, lanes));
-        match self.problem.narrow() {
-            Some(form) => Tiling::choose_widening(extent, self.isa, lanes, self.tile, form),
-            None => Tiling::choose(extent, self.isa, lanes, self.tile),
-        }
+    pub fn tiling(&self, tiler: Tiler, extent: &Extent) -> Tiling {
+        self.products.borrow_mut().push((tiler, *extent));
+        tiler.choose(extent, self.tile)
     }
 
     /// Reserves elements of the first input's type, which start on a cache line.

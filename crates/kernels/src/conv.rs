@@ -29,7 +29,7 @@ pub(crate) fn generate(b: &mut Builder, cx: &Context, window: &Window, groups: u
     let padded = window.iter().any(|axis| axis.before + axis.after > 0);
     let staged = padded || x.ring.is_some() && window[0].size > 1;
     if !staged && cx.band.is_none() {
-        return conv.multiply(b, x, dims, &At::ORIGIN);
+        return conv.multiply(b, x, cx.lens(&cx.problem.outputs[0]), &At::ORIGIN);
     }
     let rows = if cx.band.is_some() { cx.problem.grain } else { conv.rows_per_block() };
     let band = cx.band.clone().unwrap_or(Index::ZERO..dims[ROW_AXIS].into());
@@ -46,14 +46,14 @@ pub(crate) fn generate(b: &mut Builder, cx: &Context, window: &Window, groups: u
     });
     b.parallel("image", dims[0], |b, image| {
         bands::blocks(b, &band, dims[ROW_AXIS], rows, &mut |b, first, rows| {
-            let (image, mut block_dims) = (At::ORIGIN.plus(0, &image), dims.to_vec());
-            (block_dims[0], block_dims[ROW_AXIS]) = (1, rows);
+            let (image, mut lens) = (At::ORIGIN.plus(0, &image), cx.lens(&cx.problem.outputs[0]));
+            (lens[0], lens[ROW_AXIS]) = (1.into(), rows.into());
             let top = image.plus(ROW_AXIS, &first * window[0].stride - window[0].before);
             let source = match &staging {
                 Some(staging) => conv.stage(b, &top, staging, conv.staging_view(rows).dims[ROW_AXIS]),
                 None => x.moved(&top),
             };
-            conv.multiply(b, &source, &block_dims, &image.plus(ROW_AXIS, first));
+            conv.multiply(b, &source, lens, &image.plus(ROW_AXIS, first));
         });
     });
 }
@@ -134,27 +134,28 @@ impl Convolution<'_> {
         staging.clone()
     }
 
-    /// Computes the outputs of size `dims` at `at`, from a source that starts at their first tap.
-    fn multiply(&self, b: &mut Builder, source: &Place, dims: &[usize], at: &At) {
-        let (channels, mut dims) = (self.cx.problem.inputs[1].dims()[1], dims.to_vec());
-        dims[1] /= self.groups;
+    /// Computes the outputs of these lengths at `at`, from a source that starts at their first tap.
+    fn multiply(&self, b: &mut Builder, source: &Place, mut lens: Vec<Index>, at: &At) {
+        let (channels, filters) = (self.cx.problem.inputs[1].dims()[1], self.cx.problem.dims()[1] / self.groups);
+        lens[1] = filters.into();
         let spatial = || (2..).zip(self.window).map(|(axis, window)| (source.stride(axis), window));
         let taps =
             spatial().map(|(stride, axis)| DepthAxis { len: axis.size, stride: stride * axis.dilation as isize });
         let depth: Vec<_> = taps.chain([DepthAxis { len: channels, stride: source.stride(1) }]).collect();
         let pixels = spatial().map(|(stride, axis)| stride * axis.stride as isize);
         let strides: Vec<_> = [source.stride(0), 0].into_iter().chain(pixels).collect();
-        let row_axes: Vec<_> = (0..dims.len()).filter(|&axis| axis != 1).collect();
+        let row_axes: Vec<_> = (0..lens.len()).filter(|&axis| axis != 1).collect();
         b.parallel("group", self.groups, |b, group| {
             let product = Product {
-                dims: &dims,
+                lens,
                 row_axes: &row_axes,
                 column_axis: 1,
                 left: source.moved(&At::ORIGIN.plus(1, &group * channels)).with_strides(strides),
                 depth,
+                steps: None,
                 right: self.filters.moved(&At::ORIGIN.plus(0, &group)),
                 form: Right::weights(self.cx),
-                sink: self.cx.sink.moved(&at.plus(1, group * dims[1])),
+                sink: self.cx.sink.moved(&at.plus(1, group * filters)),
             };
             multiply(b, self.cx, product);
         });

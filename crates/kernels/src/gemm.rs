@@ -1,17 +1,19 @@
 //! A whole product: register tiles in an order that suits the caches, each finished through the epilogue.
 
 mod narrow_row;
-mod open;
+mod rows;
 
 use crate::context::Context;
-use crate::microkernel::{DepthAxis, Microkernel, Prefetch};
+use crate::microkernel::{Columns, DepthAxis, Microkernel, Prefetch};
 use crate::narrow::Reader;
 use crate::pack::column_offset;
-use crate::place::{At, LINE, Place, Span, Start, coalesce, groups, vectors};
+use crate::place::{At, LINE, Place, Span, Start, coalesce, groups, nest, vectors};
 use crate::sink::Sink;
-use crate::tiling::{Extent, Tiling};
+use crate::tiling::{Extent, Operands, Tiler, Tiling};
 use crate::{NarrowForm, Optimize};
+use modelc_ir::Op;
 use modelc_loops::{Builder, Expr, Index, LoopKind, PANEL, Type};
+use rows::Rows;
 
 /// What an operand may take of the second-level cache while it is being reused.
 const RESIDENT_BYTES: usize = 192 << 10;
@@ -23,8 +25,8 @@ const LEAST_BLOCK: usize = 16;
 pub(crate) enum Right {
     /// In panels. Those that are `streamed` come from far away, and are followed by more of their kind.
     Packed { streamed: bool },
-    /// As plain rows, this far apart.
-    Rows(isize),
+    /// Where it is, with these strides along the depth and along the columns.
+    Strided([isize; 2]),
     /// In streamed panels of bytes.
     Narrow(NarrowForm),
 }
@@ -37,19 +39,24 @@ impl Right {
 }
 
 /// `left` and `sink` have a stride for each axis of the result.
+#[derive(Clone)]
 pub(crate) struct Product<'a> {
-    pub dims: &'a [usize],
+    /// Only those of the rows may be open.
+    pub lens: Vec<Index>,
     /// The axes whose positions make the rows, outermost first.
     pub row_axes: &'a [usize],
     pub column_axis: usize,
     pub left: Place,
     /// Outermost first.
     pub depth: Vec<DepthAxis>,
+    /// The length of the depth in this call, if it is one open axis.
+    pub steps: Option<Index>,
     pub right: Place,
     pub form: Right,
     pub sink: Sink,
 }
 
+#[derive(Clone)]
 struct Gemm<'a> {
     product: Product<'a>,
     extent: Extent,
@@ -62,8 +69,6 @@ struct Gemm<'a> {
     most_unroll: usize,
     /// Holds a tile for a heavy epilogue.
     parked: Option<Place>,
-    /// What a tile prefetches with each step, if that depends on the call.
-    pace: Option<Index>,
 }
 
 /// One register tile.
@@ -72,40 +77,54 @@ struct Site {
     rows: usize,
     column: Index,
     columns: usize,
-    /// Its number among the row tiles of its block.
-    number: Index,
+    prefetch: Option<Prefetch>,
 }
 
 pub(crate) fn multiply(b: &mut Builder, cx: &Context, product: Product) {
-    if !matches!(cx.problem.op, modelc_ir::Op::Attention(_)) && cx.problem.is_open() {
-        return open::multiply(b, cx, product);
-    }
-    let mut dims = product.dims.to_vec();
-    let row_axes = coalesce(&mut dims, product.row_axes, product.sink.places().chain([&product.left]));
-    let extent = Extent {
-        rows: row_axes.iter().map(|&axis| dims[axis]).product(),
-        run: row_axes.last().map_or(1, |&axis| dims[axis]),
-        columns: dims[product.column_axis],
-        depth: product.depth.iter().map(|axis| axis.len).product(),
-    };
+    let mut lens = product.lens.clone();
+    let mut row_axes = coalesce(&mut lens, product.row_axes, product.sink.places().chain([&product.left]));
+    let is_open = row_axes.iter().any(|&axis| lens[axis].as_constant().is_none());
+    // A tile stays within one run of open rows.
+    let outer: Vec<_> = row_axes.drain(..if is_open { row_axes.len() - 1 } else { 0 }).collect();
+    let most = |axis: &usize| b.bounds(&lens[*axis]).1 as usize;
+    let depth = if product.steps.is_some() { product.depth.clone() } else { merged(&product.depth) };
+    let (rows, columns) = (row_axes.iter().map(most).product(), most(&product.column_axis));
+    let extent = Extent::new(rows, columns, depth.iter().map(|axis| axis.len).product());
+    let extent = Extent { run: row_axes.last().map_or(1, most), ..extent };
     let lanes = cx.lanes(product.left.ty);
-    if let (Right::Narrow(form), 1, 2.., &[axis]) = (product.form, extent.rows, lanes, &merged(&product.depth)[..])
+    if let (Right::Narrow(form), 1, false, 2.., &[axis]) = (product.form, rows, is_open, lanes, &depth[..])
         && axis.stride != 0
     {
-        return narrow_row::multiply_vector(b, cx, &product, form, axis.stride);
+        return narrow_row::multiply_vector(b, cx, &product, form, (columns, axis.stride));
     }
-    let tiling = cx.tiling(&extent, lanes);
-    let (small, width) = (cx.optimize == Optimize::Size, tiling.tile.vectors * lanes);
+    let operands = if let Right::Narrow(form) = product.form { Operands::Widened(form) } else { Operands::Plain };
+    // Open rows of a matrix have code for every height up to the tile's. Those of an image may be short.
+    let (is_matrix, small) = (cx.problem.op == Op::MatMul, cx.optimize == Optimize::Size);
+    let tiled = if is_open { extent.open(if is_matrix { 9 } else { 6 }) } else { extent };
+    let tiling = cx.tiling(Tiler { isa: cx.isa, lanes, operands }, &tiled);
+    let (height, width, bytes) = (tiling.tile.rows, tiling.tile.vectors * lanes, product.left.ty.bytes());
     let heavy = small || product.sink.is_heavy(product.column_axis, lanes);
-    let parked = heavy.then(|| cx.scratch(tiling.tile.rows * width, vec![width as isize, 1]));
-    let (depth, tiles, bytes) = (merged(&product.depth), tiling.count(), product.left.ty.bytes());
-    let rows_outside = extent.depth * extent.columns * bytes <= RESIDENT_BYTES && tiles > LEAST_BLOCK;
-    let tile_bytes = depth.last().map_or(1, |axis| axis.len) * tiling.tile.rows * bytes;
-    let per_block = tiles.div_ceil(tiles.div_ceil((RESIDENT_BYTES / tile_bytes).max(LEAST_BLOCK)));
+    let parked = heavy.then(|| cx.scratch(height * width, vec![width as isize, 1]));
+    let (tiles, tile_bytes) = (tiling.count(), depth.last().map_or(1, |axis| axis.len) * height * bytes);
+    let rows_outside = extent.depth * columns * bytes <= RESIDENT_BYTES && (is_open || tiles > LEAST_BLOCK);
+    let resident = (RESIDENT_BYTES / tile_bytes).max(LEAST_BLOCK);
+    let per_block = if is_open { resident } else { tiles.div_ceil(tiles.div_ceil(resident)) };
     // A step of a large tile is long enough to hide the loop's own instructions.
-    let most_unroll = if small || lanes == 1 || tiling.tile.rows * tiling.tile.vectors > 14 { 1 } else { 4 };
-    let product = Product { dims: &dims, row_axes: &row_axes, depth, ..product };
-    Gemm { product, extent, tiling, lanes, rows_outside, per_block, most_unroll, parked, pace: None }.generate(b);
+    let most_unroll = if small || lanes == 1 || height * tiling.tile.vectors > 14 { 1 } else { 4 };
+    let mut heights = match is_matrix {
+        _ if small => vec![height, 1],
+        true => (1..=height).rev().collect(),
+        false => vec![height, height.div_ceil(2), 1],
+    };
+    heights.dedup();
+    let rows = if is_open { Rows::Open { len: lens[row_axes[0]].clone(), heights } } else { Rows::Fixed(tiling) };
+    let product = Product { lens: lens.clone(), row_axes: &row_axes, depth, ..product };
+    let gemm = Gemm { product, extent, tiling, lanes, rows_outside, per_block, most_unroll, parked };
+    nest(b, LoopKind::Parallel, &lens, &outer, &At::ORIGIN, &mut |b, at| {
+        let mut gemm = gemm.clone();
+        (gemm.product.left, gemm.product.sink) = (gemm.product.left.moved(at), gemm.product.sink.moved(at));
+        gemm.generate(b, &rows);
+    });
 }
 
 fn merged(axes: &[DepthAxis]) -> Vec<DepthAxis> {
@@ -122,22 +141,21 @@ fn merged(axes: &[DepthAxis]) -> Vec<DepthAxis> {
 }
 
 impl Gemm<'_> {
-    fn generate(&self, b: &mut Builder) {
-        let (width, tiles, per_block) = (self.tiling.tile.vectors * self.lanes, self.tiling.count(), self.per_block);
+    fn generate(&self, b: &mut Builder, rows: &Rows) {
+        let (columns, width) = (self.extent.columns, self.tiling.tile.vectors * self.lanes);
         if self.rows_outside {
-            return self.row_tiles(b, 0.into(), tiles.into(), &mut |b, number, row, rows| {
-                groups(b, "column", self.extent.columns, width, &mut |b, column, columns| {
-                    self.tile(b, &Site { row: row.clone(), rows, column, columns, number: number.clone() });
+            return rows.tiles(b, &rows.whole(), &mut |b, _, row, rows| {
+                groups(b, "column", columns, width, &mut |b, column, columns| {
+                    self.tile(b, Site { row: row.clone(), rows, column, columns, prefetch: None });
                 });
             });
         }
-        b.parallel("block", tiles.div_ceil(per_block), |b, block| {
-            let first = block * per_block;
-            let end =
-                if tiles.is_multiple_of(per_block) { &first + per_block } else { (&first + per_block).at_most(tiles) };
-            groups(b, "column", self.extent.columns, width, &mut |b, column, columns| {
-                self.row_tiles(b, first.clone(), end.clone(), &mut |b, number, row, rows| {
-                    self.tile(b, &Site { row, rows, column: column.clone(), columns, number: number - &first });
+        rows.blocks(b, self.per_block, &mut |b, block| {
+            let pace = self.next_panels_len().and_then(|len| rows.share(b, block, len.div_ceil(self.extent.depth)));
+            groups(b, "column", columns, width, &mut |b, column, columns| {
+                rows.tiles(b, block, &mut |b, number, row, rows| {
+                    let prefetch = self.prefetch(&(&column + columns), &number, pace.as_ref());
+                    self.tile(b, Site { row, rows, column: column.clone(), columns, prefetch });
                 });
             });
         });
@@ -157,46 +175,20 @@ impl Gemm<'_> {
     }
 
     /// While a panel is used for the tiles of a block, each of them fetches its share of the next.
-    fn prefetch(&self, site: &Site) -> Option<Prefetch> {
-        if self.rows_outside || self.lanes == 1 || self.per_block == 1 {
-            return None;
-        }
-        let len = self.next_panels_len()?.div_ceil(self.per_block);
-        let next = (&site.column + (site.columns + PANEL - 1)) / PANEL;
-        let share = self.pace.as_ref().map_or(len.into(), |pace| pace * self.extent.depth);
-        let offset = &self.product.right.offset + next * self.streamed_panel_len()? + site.number.product(&share);
-        let pace = self.pace.clone().unwrap_or(len.div_ceil(self.extent.depth).into());
+    fn prefetch(&self, next_column: &Index, tile: &Index, pace: Option<&Index>) -> Option<Prefetch> {
+        let len = self.next_panels_len().filter(|_| self.lanes > 1 && self.per_block > 1)?.div_ceil(self.per_block);
+        let (next, share) =
+            ((next_column + (PANEL - 1)) / PANEL, pace.map_or(len.into(), |pace| pace * self.extent.depth));
+        let offset = &self.product.right.offset + next * self.streamed_panel_len()? + tile.product(&share);
+        let pace = pace.cloned().unwrap_or(len.div_ceil(self.extent.depth).into());
         Some(Prefetch { start: Start { buffer: self.product.right.buffer, offset }, pace })
-    }
-
-    /// Gives the body the number, first row and height of each tile in a range.
-    fn row_tiles(
-        &self,
-        b: &mut Builder,
-        first: Index,
-        end: Index,
-        body: &mut dyn FnMut(&mut Builder, Index, Index, usize),
-    ) {
-        let Tiling { tile, tall, short_rows, short, .. } = self.tiling;
-        let tall_end = if short == 0 { end.clone() } else { end.at_most(tall) };
-        b.range(LoopKind::Parallel, "tile", first.clone(), tall_end, |b, n| {
-            body(b, n.clone(), n * tile.rows, tile.rows)
-        });
-        if short > 0 {
-            b.range(LoopKind::Parallel, "tile", first.at_least(tall), end, |b, n| {
-                body(b, n.clone(), n * short_rows + tall * (tile.rows - short_rows), short_rows);
-            });
-        }
     }
 
     /// The position in the result of a row.
     fn locate(&self, b: &mut Builder, row: &Index) -> At {
         let (mut at, mut rest) = (At::ORIGIN, row.clone());
         for (n, &axis) in self.product.row_axes.iter().enumerate().rev() {
-            let len = self.product.dims[axis];
-            if n == 0 {
-                return at.plus(axis, rest);
-            }
+            let Some(len) = self.product.lens[axis].as_constant().filter(|_| n > 0) else { return at.plus(axis, rest) };
             let outer = b.bind_index("line", &rest / len);
             at = at.plus(axis, b.bind_index("along", rest % len));
             rest = outer;
@@ -204,29 +196,26 @@ impl Gemm<'_> {
         at
     }
 
-    fn right_vectors(&self, b: &mut Builder, Site { column, columns, .. }: &Site) -> Vec<(Start, Span)> {
-        let Product { right, form, .. } = &self.product;
-        let whole_panels = PANEL.is_multiple_of(self.tiling.tile.vectors * self.lanes);
-        let mut opened: Option<(Index, Start)> = None;
-        let vector = |(start, span): (usize, Span)| {
-            let (offset, span) = match form {
-                Right::Rows(_) => (column + start, span),
-                _ if whole_panels => {
-                    (column_offset(column, self.extent.depth) + start, Span { count: self.lanes, ..span })
-                }
-                _ => (column_offset(&(column + start), self.extent.depth), Span { count: self.lanes, ..span }),
-            };
-            let offset = offset + &right.offset;
-            if let Some((origin, first)) = &opened
-                && let Some(apart @ 0..) = (&offset - origin).as_constant()
-            {
-                return (Start { offset: &first.offset + apart, ..*first }, span);
-            }
-            let start = Start { buffer: b.window("right", right.buffer, offset.clone()), offset: Index::ZERO };
-            opened = Some((offset, start.clone()));
-            (start, span)
+    fn columns(&self, b: &mut Builder, Site { column, columns, .. }: &Site) -> Columns {
+        let (Product { right, form, .. }, Self { lanes, extent, .. }) = (&self.product, self);
+        let strides = match *form {
+            Right::Narrow(form) => return Columns::Narrow(Reader::new(b, form, right, column, *columns, *lanes)),
+            Right::Packed { .. } => [PANEL as isize, 1],
+            Right::Strided(strides) => strides,
         };
-        Span::covering(0, *columns, self.lanes).into_iter().map(vector).collect()
+        let (whole_panels, mut last) = (PANEL.is_multiple_of(self.tiling.tile.vectors * lanes), None);
+        let vector = |(start, span): (usize, Span)| {
+            let (offset, count) = match form {
+                Right::Strided(_) => ((column + start) * strides[1], span.count),
+                _ if whole_panels => (column_offset(column, extent.depth) + start, *lanes),
+                _ => (column_offset(&(column + start), extent.depth), *lanes),
+            };
+            match strides.iter().all(|&stride| stride >= 0) {
+                true => (right.open_near(b, "right", offset, &mut last), count),
+                false => (Start { buffer: right.buffer, offset: offset + &right.offset }, count),
+            }
+        };
+        Columns::Plain(Span::covering(0, *columns, *lanes).into_iter().map(vector).collect(), strides)
     }
 
     /// The axis along which the rows of a run lie.
@@ -234,8 +223,8 @@ impl Gemm<'_> {
         self.product.row_axes.last().copied().unwrap_or(self.product.column_axis)
     }
 
-    fn tile(&self, b: &mut Builder, site: &Site) {
-        let Product { left, depth, .. } = &self.product;
+    fn tile(&self, b: &mut Builder, mut site: Site) {
+        let (Product { left, depth, steps, .. }, prefetch, site) = (&self.product, site.prefetch.take(), &site);
         // Runs of rows that share one address: each its position and its length.
         let runs: Vec<(At, usize)> = match self.tiling.straddles {
             true => (0..site.rows).map(|r| (self.locate(b, &(&site.row + r)), 1)).collect(),
@@ -254,22 +243,15 @@ impl Gemm<'_> {
         let apart = left.stride(self.along());
         let reaches_next_row =
             |axis: &DepthAxis| axis.stride != 0 && (1..axis.len as isize).contains(&(apart / axis.stride));
-        let narrow = match self.product.form {
-            Right::Narrow(form) => {
-                Some(Reader::new(b, form, &self.product.right, &site.column, site.columns, self.lanes))
-            }
-            _ => None,
-        };
         let sums = Microkernel {
             accumulator: Type { element: left.ty, lanes: self.lanes },
             rows,
-            vectors: if narrow.is_some() { Vec::new() } else { self.right_vectors(b, site) },
-            narrow,
+            columns: self.columns(b, site),
             depth,
-            step: if let Right::Rows(stride) = self.product.form { stride } else { PANEL as isize },
+            steps: steps.as_ref(),
             most_unroll: self.most_unroll,
             overlapping: depth.iter().any(reaches_next_row),
-            prefetch: self.prefetch(site),
+            prefetch,
         }
         .generate(b);
         self.finish(b, site, &runs, sums);

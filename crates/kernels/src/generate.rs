@@ -61,7 +61,6 @@ pub(crate) fn variant(
 fn dispatch(b: &mut Builder, cx: &Context, choice: &Choice) {
     let problem = cx.problem;
     match (&problem.op, choice.algorithm) {
-        (Op::MatMul, _) if problem.inputs[0].is_open_from_end(1) => matmul::open::generate(b, cx),
         _ if problem.integer_sums().is_some() => integer::generate(b, cx),
         (Op::Conv { .. }, Algorithm::Winograd { tile }) => winograd::generate(b, cx, tile),
         (Op::Conv { window, .. }, _) if problem.is_depthwise() => sliding::depthwise(b, cx, window),

@@ -9,6 +9,10 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2, LOG2_E};
 /// `ln 2` in two parts, the first so short that its product with an exponent is exact.
 const LN_2_HIGH: f64 = 0.693359375;
 const LN_2_LOW: f64 = LN_2 - LN_2_HIGH;
+/// Adding it leaves a number's nearest integer in the low bits.
+const ROUNDER: f32 = 12_582_912.0;
+/// Within half of `ln 2` of zero.
+const EXP: [f64; 6] = [1.0, 0.9999997, 0.4999915, 0.16667637, 0.041897964, 0.0082903085];
 
 fn polynomial(b: &mut Builder, name: &str, x: &Expr, coefficients: &[f64]) -> Expr {
     let (&highest, lower) = coefficients.split_last().expect("a polynomial has coefficients");
@@ -23,13 +27,11 @@ fn clamp(x: Expr, low: f64, high: f64) -> Expr {
 
 /// `exp(x)` as a fraction near one and a power of two.
 fn exp_parts(b: &mut Builder, x: Expr) -> (Expr, Expr) {
-    /// Adding it leaves a number's nearest integer in the low bits.
-    const ROUNDER: f32 = 12_582_912.0;
     let x = b.bind("bounded", x);
     let power = b.bind("power", x.mul_add(LOG2_E, f64::from(ROUNDER)).bitcast(I32) - i64::from(ROUNDER.to_bits()));
     let n = b.bind("n", power.convert(F32));
     let rest = b.bind("rest", n.mul_add(-LN_2_LOW, n.mul_add(-LN_2_HIGH, x)));
-    (polynomial(b, "fraction", &rest, &[1.0, 0.9999997, 0.4999915, 0.16667637, 0.041897964, 0.0082903085]), power)
+    (polynomial(b, "fraction", &rest, &EXP), power)
 }
 
 fn two_to(power: Expr) -> Expr {
@@ -50,10 +52,17 @@ pub(crate) fn exp_coarse_ends(b: &mut Builder, x: Expr) -> Expr {
 }
 
 /// For weights of attention, where `x <= 0`. Below -64 it is zero: subnormal weights would slow the product.
+///
+/// Its error grows with `|x|`, as that of `x` itself does, so it takes no second part of `ln 2`.
 pub(crate) fn exp_or_zero(b: &mut Builder, x: Expr) -> Expr {
-    let x = b.bind("below_max", x);
-    let (fraction, power) = exp_parts(b, x.clone());
-    x.less(-64.0).select(x.like(0.0), fraction * two_to(power))
+    let (x, biased) = (b.bind("below_max", x), ROUNDER + 127.0);
+    let exponent = b.bind("exponent", x.mul_add(LOG2_E, f64::from(biased)).bitcast(I32));
+    let minus_n = (exponent.like(i64::from(biased.to_bits())) - &exponent).convert(F32);
+    let rest = b.bind("rest", x.mul_add(LOG2_E, minus_n));
+    let of_two: Vec<_> =
+        (0..).zip(EXP).map(|(power, coefficient)| (0..power).fold(coefficient, |scaled, _| scaled * LN_2)).collect();
+    let fraction = polynomial(b, "fraction", &rest, &of_two);
+    x.less(-64.0).select(x.like(0.0), fraction * exponent.shift_left(23).bitcast(F32))
 }
 
 pub(crate) fn log(b: &mut Builder, x: Expr) -> Expr {

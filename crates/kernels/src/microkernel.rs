@@ -1,7 +1,7 @@
 //! The register tile that every product is made of: accumulators summed over a list of operand blocks.
 
 use crate::narrow::{Block, Reader};
-use crate::place::{LINE, Span, Start};
+use crate::place::{LINE, Start, stretches};
 use crate::tiling::BUSY;
 use modelc_loops::{Builder, Expr, Index, Type, Variable};
 
@@ -18,15 +18,20 @@ pub(crate) struct Prefetch {
     pub pace: Index,
 }
 
+/// The vectors of the right operand.
+pub(crate) enum Columns {
+    /// Where each starts and how many lanes it fills, and the strides along the depth and from lane to lane.
+    Plain(Vec<(Start, usize)>, [isize; 2]),
+    Narrow(Reader),
+}
+
 pub(crate) struct Microkernel<'a> {
     pub accumulator: Type,
     pub rows: Vec<Start>,
-    pub vectors: Vec<(Start, Span)>,
-    /// In place of `vectors`.
-    pub narrow: Option<Reader>,
+    pub columns: Columns,
     pub depth: &'a [DepthAxis],
-    /// How far the right operand moves with each step.
-    pub step: isize,
+    /// The length of the only axis of the depth, if that is open.
+    pub steps: Option<&'a Index>,
     /// Rows read the same elements at different steps, as neighbouring windows do.
     pub overlapping: bool,
     pub most_unroll: usize,
@@ -39,6 +44,35 @@ const STRETCH: usize = 16;
 /// Where one step reads: the offset in the left operand, and the number of the step.
 type Step = (Index, Index);
 
+pub(crate) fn accumulators(b: &mut Builder, name: &str, ty: Type, count: usize) -> Vec<Variable> {
+    (0..count).map(|n| b.variable(&format!("{name}{n}"), Expr::number(ty, 0))).collect()
+}
+
+/// One step of a tile, whose `totals` lie row by row: each gains the product of its row's value and its column's.
+/// One side is kept in registers, and the other streams past it.
+pub(crate) fn outer_product<T>(
+    b: &mut Builder,
+    (totals, width, keeps_columns): (&[Variable], usize, bool),
+    row: impl Fn(&mut Builder, usize) -> T,
+    column: impl Fn(&mut Builder, usize) -> T,
+    add: impl Fn(&T, &T, Expr) -> Expr,
+) {
+    let add = |b: &mut Builder, n: usize, left: &T, right: &T| b.assign(totals[n], add(left, right, totals[n].get()));
+    if keeps_columns {
+        let kept: Vec<_> = (0..width).map(|v| column(b, v)).collect();
+        for r in 0..totals.len() / width {
+            let left = row(b, r);
+            kept.iter().enumerate().for_each(|(v, right)| add(b, r * width + v, &left, right));
+        }
+    } else {
+        let kept: Vec<_> = (0..totals.len() / width).map(|r| row(b, r)).collect();
+        for v in 0..width {
+            let right = column(b, v);
+            kept.iter().enumerate().for_each(|(r, left)| add(b, r * width + v, left, &right));
+        }
+    }
+}
+
 impl Microkernel<'_> {
     /// The sums, row by row.
     ///
@@ -48,20 +82,26 @@ impl Microkernel<'_> {
         let sums = self.rows.len() * self.width();
         // A small tile alternates between two sets of accumulators, so that it does not wait for its own sums.
         let sets = if sums * 2 <= BUSY && self.depth.last().is_some_and(|axis| axis.len >= 16) { 2 } else { 1 };
-        let zero = Expr::number(self.accumulator, 0);
-        let totals: Vec<_> = (0..sets * sums).map(|n| b.variable(&format!("acc{n}"), zero.clone())).collect();
+        let totals = accumulators(b, "acc", self.accumulator, sets * sums);
         self.descend(b, &totals.chunks(sums).collect::<Vec<_>>(), self.depth, (Index::ZERO, Index::ZERO));
         let total =
             |n: usize| totals.iter().skip(n).step_by(sums).map(|total| total.get()).reduce(|sum, next| sum + next);
         let sums = (0..sums).filter_map(total).collect();
-        match &self.narrow {
+        match self.narrow() {
             Some(reader) => reader.finish(b, sums),
             None => sums,
         }
     }
 
+    fn narrow(&self) -> Option<&Reader> {
+        if let Columns::Narrow(reader) = &self.columns { Some(reader) } else { None }
+    }
+
     fn width(&self) -> usize {
-        self.narrow.as_ref().map_or(self.vectors.len(), Reader::vectors)
+        match &self.columns {
+            Columns::Plain(vectors, _) => vectors.len(),
+            Columns::Narrow(reader) => reader.vectors(),
+        }
     }
 
     fn descend(&self, b: &mut Builder, sets: &[&[Variable]], axes: &[DepthAxis], origin: Step) {
@@ -73,10 +113,9 @@ impl Microkernel<'_> {
         }
         // Fetching between stretches of steps keeps it out of the innermost loop.
         let stretch = if self.prefetch.is_some() && axis.len >= 2 * STRETCH { STRETCH } else { axis.len };
-        let stretch = self.narrow.as_ref().and_then(Reader::block_len).unwrap_or(stretch);
+        let stretch = self.narrow().and_then(Reader::block_len).unwrap_or(stretch);
         let run = |b: &mut Builder, first: Index, len: usize| {
-            let block =
-                self.narrow.as_ref().filter(|_| len > 0).map(|reader| reader.block(b, &moved(first.clone()).1, len));
+            let block = self.narrow().filter(|_| len > 0).map(|reader| reader.block(b, &moved(first.clone()).1, len));
             self.fetch(b, &moved(first.clone()).1, len);
             let take = |b: &mut Builder, from: Index, count: usize| {
                 (0..count).for_each(|n| self.multiply(b, sets[n], block.as_ref(), &moved(&first + &from + n)));
@@ -86,6 +125,9 @@ impl Microkernel<'_> {
             b.unrolled("k", trips, unroll.unwrap_or(1), |b, k| take(b, k * sets.len(), sets.len()));
             take(b, (trips * sets.len()).into(), len % sets.len());
         };
+        if let Some(steps) = self.steps {
+            return stretches(b, "stretch", steps, &[STRETCH / 2, 1], &mut { run });
+        }
         b.reduction("stretch", axis.len / stretch, |b, n| run(b, n * stretch, stretch));
         run(b, (axis.len - axis.len % stretch).into(), axis.len % stretch);
     }
@@ -103,7 +145,6 @@ impl Microkernel<'_> {
         }
     }
 
-    /// Keeps the shorter side of the tile in registers, and streams the other past it.
     fn multiply(&self, b: &mut Builder, totals: &[Variable], block: Option<&Block>, (left, step): &Step) {
         if self.overlapping && self.accumulator.is_vector() {
             // Or compilers keep scalars for a later step, on the stack, when loading them again is free.
@@ -115,30 +156,17 @@ impl Microkernel<'_> {
             if width > 1 { b.bind("a", value) } else { value }
         };
         let vector = |b: &mut Builder, v: usize| {
-            let value = match block {
-                Some(block) => block.vector(b, v, step),
-                None => {
-                    let (start, span) = &self.vectors[v];
-                    b.load_lanes(start.buffer, &start.offset + step * self.step, 1, span.count, lanes)
+            let value = match &self.columns {
+                Columns::Narrow(_) => block.expect("a step lies in a block").vector(b, v, step),
+                Columns::Plain(vectors, [down, across]) => {
+                    let (start, count) = &vectors[v];
+                    b.load_lanes(start.buffer, &start.offset + step * *down, *across, *count, lanes)
                 }
             };
             if height > 1 { b.bind("b", value) } else { value }
         };
-        let add = |b: &mut Builder, r: usize, v: usize, left: &Expr, right: &Expr| {
-            b.assign(totals[r * width + v], left.mul_add(right, totals[r * width + v].get()));
-        };
-        if width <= height {
-            let held: Vec<_> = (0..width).map(|v| vector(b, v)).collect();
-            for r in 0..height {
-                let left = row(b, r);
-                held.iter().enumerate().for_each(|(v, right)| add(b, r, v, &left, right));
-            }
-        } else {
-            let held: Vec<_> = (0..height).map(|r| row(b, r)).collect();
-            for v in 0..width {
-                let right = vector(b, v);
-                held.iter().enumerate().for_each(|(r, left)| add(b, r, v, left, &right));
-            }
-        }
+        outer_product(b, (totals, width, width <= height), row, vector, |left, right, total| {
+            left.mul_add(right, total)
+        });
     }
 }

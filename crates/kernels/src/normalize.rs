@@ -7,7 +7,7 @@ use crate::map::memory_order;
 use crate::place::{At, Place, coalesce, nest, vectors};
 use crate::sink::Sink;
 use modelc_ir::{Reduction, Unary};
-use modelc_loops::{Builder, Expr, LoopKind};
+use modelc_loops::{Builder, LoopKind};
 
 /// Runs `body` for each line along `axis`, or for each vector of them where another axis is the contiguous one.
 fn each_line(b: &mut Builder, cx: &Context, axis: usize, body: &mut dyn FnMut(&mut Builder, &Line, &Place, &Sink)) {
@@ -28,29 +28,6 @@ fn each_line(b: &mut Builder, cx: &Context, axis: usize, body: &mut dyn FnMut(&m
     });
 }
 
-/// Reads a line of `x`, keeps its exponentials in `powers` (which may be `x`), and stores the softmax.
-pub(crate) fn softmax_line(
-    b: &mut Builder,
-    line: &Line,
-    [x, powers]: [&Place; 2],
-    sink: &Sink,
-    exp: fn(&mut Builder, Expr) -> Expr,
-) {
-    let greatest = line.fold(b, Fold::MaxOfNumbers, &mut |b, at, span| x.load(b, at, span)).remove(0);
-    let sum = line.fold(b, Fold::With(Reduction::Sum), &mut |b, at, span| {
-        let below = x.load(b, at, span) - &greatest;
-        let power = exp(b, below);
-        let power = b.bind("weight", power);
-        powers.store(b, at, span, power.clone());
-        power
-    });
-    let scale = b.bind("scale", sum[0].like(1.0) / &sum[0]);
-    line.each(b, &mut |b, at, span| {
-        let share = powers.load(b, at, span) * &scale;
-        sink.put(b, at, span, share);
-    });
-}
-
 pub(crate) fn softmax(b: &mut Builder, cx: &Context, axis: usize) {
     let dims = cx.problem.dims();
     let mut scratch = None;
@@ -60,7 +37,19 @@ pub(crate) fn softmax(b: &mut Builder, cx: &Context, axis: usize) {
             strides[axis] = width as isize;
             cx.scratch(dims[axis] * width, strides)
         });
-        softmax_line(b, line, [x, powers], sink, |b, x| unary(b, Unary::Exp, x));
+        let greatest = line.fold(b, Fold::MaxOfNumbers, &mut |b, at, span| x.load(b, at, span)).remove(0);
+        let sum = line.fold(b, Fold::With(Reduction::Sum), &mut |b, at, span| {
+            let below = x.load(b, at, span) - &greatest;
+            let power = unary(b, Unary::Exp, below);
+            let power = b.bind("weight", power);
+            powers.store(b, at, span, power.clone());
+            power
+        });
+        let scale = b.bind("scale", sum[0].like(1.0) / &sum[0]);
+        line.each(b, &mut |b, at, span| {
+            let share = powers.load(b, at, span) * &scale;
+            sink.put(b, at, span, share);
+        });
     });
 }
 

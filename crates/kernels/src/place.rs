@@ -9,6 +9,11 @@ pub(crate) const ROW_AXIS: usize = 2;
 /// Elements of four bytes in a cache line.
 pub(crate) const LINE: usize = 16;
 
+/// A pitch for rows of so many elements that keeps them out of each other's cache sets.
+pub(crate) fn odd_lines(len: usize) -> usize {
+    (len.div_ceil(LINE) | 1) * LINE
+}
+
 /// The type of a buffer that holds these elements.
 pub(crate) fn stored_as(ty: ElementType) -> ElementType {
     match ty {
@@ -105,6 +110,18 @@ impl Place {
             return moved;
         }
         Self { buffer: b.window(name, self.buffer, moved.offset.clone()), offset: Index::ZERO, ..moved }
+    }
+
+    /// A window so many elements on, unless the `last` that was opened reaches there.
+    pub fn open_near(&self, b: &mut Builder, name: &str, offset: Index, last: &mut Option<(Index, BufferId)>) -> Start {
+        if let Some((origin, buffer)) = last
+            && let Some(apart @ 0..) = (&offset - &*origin).as_constant()
+        {
+            return Start { buffer: *buffer, offset: apart.into() };
+        }
+        let buffer = b.window(name, self.buffer, &self.offset + &offset);
+        *last = Some((offset, buffer));
+        Start { buffer, offset: Index::ZERO }
     }
 
     /// A scalar where the place does not move along the span. `Bool` comes as a flag or a mask.
@@ -224,4 +241,18 @@ pub(crate) fn vectors(
         Some(len) => groups(b, "j", len as usize, lanes, &mut |b, start, count| vector(b, start, count, lanes)),
         None => stretches(b, "j", &len, &[lanes, 1], &mut |b, start, count| vector(b, start, count, count)),
     }
+}
+
+/// The conjunction of two tests, leaving out what is known.
+pub(crate) fn all(tests: [Expr; 2]) -> Expr {
+    match tests.each_ref().map(|test| test.as_constant().map(|known| known.bits() != 0)) {
+        [Some(false), _] | [_, Some(true)] => tests[0].clone(),
+        [_, Some(false)] | [Some(true), _] => tests[1].clone(),
+        _ => &tests[0] & &tests[1],
+    }
+}
+
+/// Whether `len` positions from this one on are all in `0..end`.
+pub(crate) fn is_inside(b: &Builder, position: &Index, len: usize, end: impl Into<Index>) -> Expr {
+    all([b.is_less(-1, position), b.is_less(position + (len - 1), end)])
 }

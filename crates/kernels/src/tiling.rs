@@ -2,11 +2,31 @@
 //! loads a cycle, and four cycles before a sum can be added to again.
 
 use crate::{NarrowForm, Tile};
+use modelc_loops::isa::Multiply;
 use modelc_loops::{Isa, PANEL};
 
 const LATENCY: usize = 4;
 /// Accumulators that it takes to start two multiply-adds every cycle.
 pub(crate) const BUSY: usize = 2 * LATENCY;
+/// A number of rows that favours no height.
+const EVEN_ROWS: usize = 2520;
+
+/// What a tile multiplies.
+#[derive(Clone, Copy)]
+pub(crate) enum Operands {
+    Plain,
+    /// Every tile widens the weights again, so tall ones win.
+    Widened(NarrowForm),
+    /// Words of four bytes. Without a dot product, they are multiplied one by one.
+    Integers(Option<&'static Multiply>),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Tiler {
+    pub isa: Isa,
+    pub lanes: usize,
+    pub operands: Operands,
+}
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Extent {
@@ -15,6 +35,19 @@ pub(crate) struct Extent {
     pub run: usize,
     pub columns: usize,
     pub depth: usize,
+    pub tallest: usize,
+}
+
+impl Extent {
+    pub fn new(rows: usize, columns: usize, depth: usize) -> Self {
+        Self { rows, run: rows, columns, depth, tallest: 14 }
+    }
+
+    /// For any number of rows up to its own, in tiles of at most so many.
+    pub fn open(self, tallest: usize) -> Self {
+        let rows = if self.rows > tallest { EVEN_ROWS } else { self.rows };
+        Self { rows, run: rows, tallest, ..self }
+    }
 }
 
 /// First `tall` tiles of `tile.rows` rows, then `short` ones of `short_rows`.
@@ -28,17 +61,6 @@ pub(crate) struct Tiling {
     pub straddles: bool,
 }
 
-/// Whether the registers hold the tile, and so many more values.
-fn fits(tile: &Tile, isa: Isa, more: usize) -> bool {
-    let operands = match tile.rows {
-        _ if isa.loads_early => tile.rows + tile.vectors,
-        1 => 2,
-        _ => tile.rows.min(tile.vectors) + 1,
-    };
-    // One register stays free: LLVM spills a tile that needs them all.
-    tile.rows * tile.vectors + operands + more + usize::from(!isa.has_fused_multiply_add()) < isa.registers
-}
-
 impl Tiling {
     /// Rather than one stub at the end, several tiles lose a row.
     fn new(extent: &Extent, tile: Tile) -> Self {
@@ -49,59 +71,88 @@ impl Tiling {
         Self { tile, tall: count - short, short_rows, short, straddles }
     }
 
-    /// Every tiling that the registers can hold.
-    pub fn all(extent: &Extent, isa: Isa, lanes: usize) -> impl Iterator<Item = Self> {
-        let fits = move |tile: &Tile| fits(tile, isa, 0);
-        let (most_rows, most_vectors) = (extent.rows.min(14), extent.columns.div_ceil(lanes).min(BUSY));
-        let tiles = (1..=most_rows).flat_map(move |rows| (1..=most_vectors).map(move |vectors| Tile { rows, vectors }));
-        let tilings = tiles.filter(fits).map(move |tile| Self::new(extent, tile));
+    pub fn count(&self) -> usize {
+        self.tall + self.short
+    }
+}
+
+impl Tiler {
+    /// Whether the registers hold the tile.
+    fn fits(&self, Tile { rows, vectors }: Tile) -> bool {
+        let isa = self.isa;
+        let operands = match rows {
+            _ if isa.loads_early => rows + vectors,
+            1 => 2,
+            _ => rows.min(vectors) + 1,
+        };
+        // One register stays free: LLVM spills a tile that needs them all.
+        let of_floats = operands + usize::from(!isa.has_fused_multiply_add()) + 1;
+        let beside_sums = match (self.operands, &isa.assembly) {
+            (Operands::Plain, _) => of_floats,
+            (Operands::Widened(form), _) => of_floats + form.registers(vectors),
+            (Operands::Integers(None), _) => return rows <= 2 && rows * vectors <= 4,
+            (Operands::Integers(_), Some(assembly)) => return assembly.tiles.contains(&(rows, vectors)),
+            (Operands::Integers(Some(dot)), _) if dot.takes_pairs() => 2 * vectors + 4,
+            (Operands::Integers(_), _) if isa.loads_early => vectors + rows + 4,
+            (Operands::Integers(_), _) => vectors + 2,
+        };
+        rows * vectors + beside_sums <= isa.registers
+    }
+
+    /// The cycles for one step of the reduction. For integers, the instructions for a word, where they are the limit.
+    pub fn step(&self, tile: Tile) -> f64 {
+        let (rows, vectors) = (tile.rows as f64, tile.vectors as f64);
+        let (sums, loads) = (rows * vectors, rows + vectors);
+        let waiting = if tile.rows * tile.vectors * 2 <= BUSY { LATENCY as f64 / 2.0 } else { LATENCY as f64 };
+        // Even when they are not the limit, loads and a nearly full pipeline cost a little.
+        let of_floats = (sums / 2.0).max(loads / 2.0).max(waiting) + 0.03 * rows + 0.1 * vectors + 0.3;
+        match self.operands {
+            Operands::Plain => of_floats,
+            Operands::Widened(form) => of_floats + form.instructions() as f64 * vectors / 2.0,
+            Operands::Integers(None) => 4.0 * (sums + loads),
+            Operands::Integers(Some(dot)) => match (dot.k, dot.instructions as f64 * sums) {
+                (2, products) if self.lanes == 1 => 2.0 * products + rows + 2.0 * vectors + 1.0,
+                (2, products) => 2.0 * products + 0.6 * rows + 3.0 * vectors + 1.0,
+                // Each accumulator waits five cycles for its last sum.
+                (4, _) if dot.instructions == 1 => sums.max(loads).max(10.0) + 0.2 * loads + 0.5,
+                (k, products) => (products + loads) / (k / 4) as f64,
+            },
+        }
+    }
+
+    /// Every tile up to this one that the registers can hold.
+    pub fn tiles(self, most: Tile) -> impl Iterator<Item = Tile> {
+        let tiles = (1..=most.rows).flat_map(move |rows| (1..=most.vectors).map(move |vectors| Tile { rows, vectors }));
+        tiles.filter(move |&tile| self.fits(tile))
+    }
+
+    pub fn all(self, extent: &Extent) -> impl Iterator<Item = Tiling> {
+        let most =
+            Tile { rows: extent.rows.min(extent.tallest), vectors: extent.columns.div_ceil(self.lanes).min(BUSY) };
+        let tilings = self.tiles(most).map(|tile| Tiling::new(extent, tile));
         // Row addresses must stay in the general registers.
         tilings.filter(|tiling| tiling.tall > 0 && !(tiling.straddles && tiling.tile.rows > 8))
     }
 
-    pub fn choose(extent: &Extent, isa: Isa, lanes: usize, wanted: Option<Tile>) -> Self {
-        let tilings = Self::all(extent, isa, lanes);
-        let rank = |tiling: &Self| if Some(tiling.tile) == wanted { 0.0 } else { tiling.cycles(extent, lanes) };
-        tilings.min_by(|a, b| rank(a).total_cmp(&rank(b))).expect("one row by one vector fits")
+    /// With the wanted tile if that suits the product, and else the quickest.
+    pub fn choose(self, extent: &Extent, wanted: Option<Tile>) -> Tiling {
+        let rank = |tiling: &Tiling| if Some(tiling.tile) == wanted { 0.0 } else { self.cycles(extent, tiling) };
+        self.all(extent).min_by(|a, b| rank(a).total_cmp(&rank(b))).expect("one row by one vector fits")
     }
 
-    pub fn choose_widening(extent: &Extent, isa: Isa, lanes: usize, wanted: Option<Tile>, form: NarrowForm) -> Self {
-        let rank = |tiling: &Self| match Some(tiling.tile) == wanted {
-            true => 0.0,
-            false => tiling.cycles_with(extent, isa, lanes, Some(form)),
+    pub fn cycles(&self, extent: &Extent, tiling: &Tiling) -> f64 {
+        let (&Tiling { tile, tall, short_rows, short, straddles }, lanes) = (tiling, self.lanes);
+        let of_tile = |rows: usize, vectors: usize| match rows * vectors {
+            0 => 0.0,
+            sums => {
+                let addresses = if straddles { 5.0 * rows as f64 } else { 0.0 };
+                self.step(Tile { rows, vectors }) * extent.depth as f64 + 12.0 + sums as f64 + addresses
+            }
         };
-        Self::all(extent, isa, lanes).min_by(|a, b| rank(a).total_cmp(&rank(b))).expect("one row by one vector fits")
-    }
-
-    /// Every tile widens narrow weights again, so tall ones win. Infinite if the registers cannot hold the scales too.
-    pub fn cycles_with(&self, extent: &Extent, isa: Isa, lanes: usize, narrow: Option<NarrowForm>) -> f64 {
-        let widening = |form: NarrowForm| match fits(&self.tile, isa, form.registers(self.tile.vectors)) {
-            true => (form.instructions() * extent.columns.div_ceil(lanes) * extent.depth * self.count()) as f64 / 2.0,
-            false => f64::INFINITY,
-        };
-        self.cycles(extent, lanes) + narrow.map_or(0.0, widening)
-    }
-
-    pub fn count(&self) -> usize {
-        self.tall + self.short
-    }
-
-    pub fn cycles(&self, extent: &Extent, lanes: usize) -> f64 {
-        let tile = |rows: usize, vectors: usize| {
-            let (sums, loads) = ((rows * vectors) as f64, (rows + vectors) as f64);
-            let waiting = if rows * vectors * 2 <= BUSY { LATENCY as f64 / 2.0 } else { LATENCY as f64 };
-            // Even when they are not the limit, loads and a nearly full pipeline cost a little.
-            let step = (sums / 2.0).max(loads / 2.0).max(waiting) + 0.03 * rows as f64 + 0.1 * vectors as f64 + 0.3;
-            let addresses = if self.straddles { 5.0 * rows as f64 } else { 0.0 };
-            if rows * vectors == 0 { 0.0 } else { step * extent.depth as f64 + 12.0 + sums + addresses }
-        };
-        let column = |vectors| {
-            self.tall as f64 * tile(self.tile.rows, vectors) + self.short as f64 * tile(self.short_rows, vectors)
-        };
-        let (width, vectors) = (self.tile.vectors * lanes, extent.columns.div_ceil(lanes));
+        let column = |vectors| tall as f64 * of_tile(tile.rows, vectors) + short as f64 * of_tile(short_rows, vectors);
+        let (width, vectors) = (tile.vectors * lanes, extent.columns.div_ceil(lanes));
         let splits_panels = !width.is_multiple_of(PANEL) && width < extent.columns && lanes > 1;
-        let total =
-            (vectors / self.tile.vectors) as f64 * column(self.tile.vectors) + column(vectors % self.tile.vectors);
+        let total = (vectors / tile.vectors) as f64 * column(tile.vectors) + column(vectors % tile.vectors);
         let unevenly = splits_panels && !PANEL.is_multiple_of(width) || lanes == 1 && !PANEL.is_multiple_of(width);
         total * if unevenly { 1.06 } else { 1.0 }
     }

@@ -5,9 +5,12 @@
 
 use super::Product;
 use crate::context::Context;
+use crate::line::{Fold, horizontal};
+use crate::microkernel::accumulators;
 use crate::narrow::{NarrowForm, Reader};
 use crate::place::{At, Place, Span, groups};
 use modelc_ir::ElementType::F32;
+use modelc_ir::Reduction;
 use modelc_loops::{Builder, Expr, Index, PANEL, Type, Variable};
 
 const LINE_BYTES: usize = 64;
@@ -29,16 +32,22 @@ struct RowProduct {
     ty: Type,
 }
 
-/// The product has one row, whose elements are `stride` apart.
-pub(crate) fn multiply_vector(b: &mut Builder, cx: &Context, product: &Product, form: NarrowForm, stride: isize) {
+/// The product has so many columns and one row, whose elements are `stride` apart.
+pub(crate) fn multiply_vector(
+    b: &mut Builder,
+    cx: &Context,
+    product: &Product,
+    form: NarrowForm,
+    (columns, stride): (usize, isize),
+) {
     let (lanes, across) = (cx.lanes(F32), product.column_axis);
     let row = product.left.with_strides(vec![stride]).open(b, "left", &At::ORIGIN);
     let row_sums = form.has_offset().then(|| cx.scratch(form.blocks(), vec![1]));
     let work = RowProduct { form, row, row_sums, ty: Type { element: F32, lanes } };
     let is_unusual = work.sum_the_row(b).map(|sum| b.bind("is_unusual", !sum.abs().less(MOST_ROW_SUM)));
-    groups(b, "column", product.dims[across], PANEL, &mut |b, column, count| {
+    groups(b, "column", columns, PANEL, &mut |b, column, count| {
         let reader = Reader::new(b, form, &product.right, &column, count, lanes);
-        let totals = work.accumulators(b, "total", reader.vectors());
+        let totals = accumulators(b, "total", work.ty, reader.vectors());
         let by_blocks =
             |b: &mut Builder| form.each_block(b, &mut |b, first, len| work.add_block(b, &reader, &totals, &first, len));
         match is_unusual.clone() {
@@ -53,10 +62,6 @@ pub(crate) fn multiply_vector(b: &mut Builder, cx: &Context, product: &Product, 
 }
 
 impl RowProduct {
-    fn accumulators(&self, b: &mut Builder, name: &str, count: usize) -> Vec<Variable> {
-        (0..count).map(|n| b.variable(&format!("{name}{n}"), Expr::number(self.ty, 0))).collect()
-    }
-
     /// Gives the sum over all blocks, if there are zero points.
     fn sum_the_row(&self, b: &mut Builder) -> Option<Expr> {
         let (row_sums, lanes) = (self.row_sums.as_ref()?, self.ty.lanes);
@@ -73,9 +78,9 @@ impl RowProduct {
             if !len.is_multiple_of(lanes) {
                 take(b, (len - len % lanes).into(), len % lanes);
             }
-            (0..lanes.ilog2()).for_each(|power| b.assign(sum, sum.get() + sum.get().exchange(1 << power)));
-            row_sums.store(b, &At::ORIGIN.plus(0, &first / self.form.block), Span::ONE, sum.get().lane(0));
-            b.assign(whole, whole.get() + sum.get());
+            let sum = horizontal(b, Fold::With(Reduction::Sum), sum.get());
+            row_sums.store(b, &At::ORIGIN.plus(0, &first / self.form.block), Span::ONE, sum.lane(0));
+            b.assign(whole, whole.get() + sum);
         });
         Some(whole.get().lane(0))
     }
@@ -99,7 +104,7 @@ impl RowProduct {
     fn add_block(&self, b: &mut Builder, reader: &Reader, totals: &[Variable], first: &Index, len: usize) {
         let (form, vectors, (skipped, header)) = (&self.form, totals.len(), reader.locate(first, len));
         let sets = (ACCUMULATORS / vectors).clamp(1, len);
-        let sums = self.accumulators(b, "acc", sets * vectors);
+        let sums = accumulators(b, "acc", self.ty, sets * vectors);
         let fetch = |b: &mut Builder, from: &Index, bytes: usize| {
             (0..bytes).step_by(LINE_BYTES).for_each(|line| reader.prefetch(b, from + line + FETCH_AHEAD_BYTES));
         };

@@ -3,10 +3,10 @@
 use super::lines::Lines;
 use super::patches::Shape;
 use super::plane::Plane;
-use super::tile::Tile;
+use super::tile;
 use super::weights::Words;
-use crate::Optimize;
 use crate::context::Context;
+use crate::{Optimize, Tile};
 
 /// Instructions to start a tile, and to start the epilogue of a row's channels.
 const TILE_START: f64 = 8.0;
@@ -42,15 +42,15 @@ impl Blocking {
         // A host that is not short of memory loses little by going on to its second-level cache.
         let is_roomy = cx.order.is_for_hosts && cx.optimize == Optimize::Speed && cx.problem.lean.is_none();
         let leeway = if is_roomy { 12.0 } else { 1.0 };
-        let mut tiles = Tile::all(cx, weights, width);
-        let work = |tile: &Tile| {
-            let count = width.div_ceil(tile.pixels) * weights.columns().div_ceil(tile.width());
-            count as f64 * (tile.cost(cx) * weights.depth() as f64 + TILE_START)
+        let mut tiles = tile::all(cx, weights, width);
+        let work = |&tile: &Tile| {
+            let count = width.div_ceil(tile.rows) * weights.columns().div_ceil(tile::width(cx, tile));
+            count as f64 * (tile::tiler(cx).step(tile) * weights.depth() as f64 + TILE_START)
         };
         tiles.sort_by(|a, b| work(a).total_cmp(&work(b)));
         let mut best: Option<(f64, Self)> = None;
         for (rank, tile) in tiles.into_iter().enumerate() {
-            let widths = (1..=MOST_TILES).map(|tiles| tiles * tile.pixels).take_while(|&pixels| pixels < width);
+            let widths = (1..=MOST_TILES).map(|tiles| tiles * tile.rows).take_while(|&pixels| pixels < width);
             // Only a tile that is among the best is tried with larger blocks.
             for pixels in widths.chain([width]).take(if rank < 4 { MOST_TILES } else { 1 }) {
                 for rows in 1..=plane.most_rows(cx).min(MOST_ROWS) {
@@ -73,7 +73,7 @@ impl Blocking {
     }
 
     fn new(cx: &Context, plane: &Plane, weights: &Words, tile: Tile, [rows, pixels]: [usize; 2]) -> Self {
-        let patches = Shape::new(cx, plane, weights, rows, pixels.next_multiple_of(tile.pixels));
+        let patches = Shape::new(cx, plane, weights, rows, pixels.next_multiple_of(tile.rows));
         let whole = Lines::bytes(cx, plane.lines(rows), plane.across.reach(plane.across.output), weights.channels());
         let source = match plane.across.is_padded() && 2 * whole <= super::budget_bytes(cx) {
             _ if patches.reads_input(plane, weights, pixels) => Source::Input,
@@ -90,11 +90,11 @@ impl Blocking {
 
     /// The output channels whose sums are finished together: a tile's, but at least a vector.
     pub fn group(&self, cx: &Context) -> usize {
-        self.tile.width().max(cx.isa.lanes())
+        tile::width(cx, self.tile).max(cx.isa.lanes())
     }
 
     fn parked(&self, cx: &Context) -> usize {
-        self.pixels.next_multiple_of(self.tile.pixels) * self.group(cx)
+        self.pixels.next_multiple_of(self.tile.rows) * self.group(cx)
     }
 
     fn bytes(&self, cx: &Context, plane: &Plane, weights: &Words) -> usize {
@@ -105,8 +105,8 @@ impl Blocking {
     fn cost(&self, cx: &Context, plane: &Plane, weights: &Words) -> f64 {
         let Self { tile, rows, pixels, source, .. } = *self;
         let (height, lanes) = (plane.down.output, cx.isa.lanes());
-        let tiles = pixels.div_ceil(tile.pixels) * weights.columns().div_ceil(tile.width());
-        let row = tiles as f64 * (tile.cost(cx) * weights.depth() as f64 + TILE_START)
+        let tiles = pixels.div_ceil(tile.rows) * weights.columns().div_ceil(tile::width(cx, tile));
+        let row = tiles as f64 * (tile::tiler(cx).step(tile) * weights.depth() as f64 + TILE_START)
             + weights.columns().div_ceil(lanes) as f64 * EPILOGUE_START;
         let tests_borders = source == Source::BlockLines && plane.across.is_padded() && pixels < plane.across.output;
         let line =

@@ -4,7 +4,7 @@ use super::plane::Plane;
 use crate::bytes::Filler;
 use crate::context::Context;
 use crate::map::copy;
-use crate::place::{At, Place};
+use crate::place::{At, Place, is_inside};
 use modelc_loops::{Builder, Expr, Index, Type};
 
 pub(super) struct Lines<'a> {
@@ -55,7 +55,7 @@ impl<'a> Lines<'a> {
         b.serial("line", self.plane.lines_at_run_time(rows), |b, line| {
             let at = down.first_tap(row) + &line * self.plane.line_step();
             let to = self.image().open(b, "to", &At::ORIGIN.plus(down.axis, line));
-            let inside = if down.is_padded() { is_inside(b, &at, down.input) } else { Expr::constant(true) };
+            let inside = if down.is_padded() { is_inside(b, &at, 1, down.input) } else { Expr::constant(true) };
             let from = x.moved(&origin.plus(down.axis, at));
             b.branch(
                 inside,
@@ -86,18 +86,9 @@ impl<'a> Lines<'a> {
             }
             None if !across.is_padded() => pixels(b, Index::ZERO, self.width),
             None => b.serial("pixel", self.width, |b, n| {
-                let inside = is_inside(b, &(&left + &n), across.input);
+                let inside = is_inside(b, &(&left + &n), 1, across.input);
                 b.branch(inside, |b| pixels(b, n.clone(), 1), |b| self.padding.fill(b, to, &n * channels, channels));
             }),
         }
-    }
-}
-
-fn is_inside(b: &Builder, position: &Index, len: usize) -> Expr {
-    let tests = [b.is_less(-1, position), b.is_less(position, len)];
-    match tests.each_ref().map(|test| test.as_constant().map(|known| known.bits() != 0)) {
-        [Some(false), _] | [_, Some(true)] => tests[0].clone(),
-        [_, Some(false)] | [Some(true), _] => tests[1].clone(),
-        _ => &tests[0] & &tests[1],
     }
 }

@@ -29,7 +29,7 @@ struct Product<'a> {
 pub(super) fn generate(b: &mut Builder, cx: &Context) {
     let (plane, weights) = (&Plane::of(cx), &Words::of(cx.problem, cx.order));
     let blocking = Blocking::choose(cx, plane, weights);
-    let parked = Parked::new(b, cx, plane, blocking.pixels.next_multiple_of(blocking.tile.pixels), blocking.group(cx));
+    let parked = Parked::new(b, cx, plane, blocking.pixels.next_multiple_of(blocking.tile.rows), blocking.group(cx));
     let product = Product {
         patches: Patches::new(cx, plane, weights, blocking.patches, parked.buffer),
         lines: (blocking.source != Source::Input).then(|| {
@@ -97,16 +97,17 @@ impl Product<'_> {
 
     fn multiply(&self, b: &mut Builder, line: &Index, first_panel: &Index, channel: &Index) {
         let (cx, weights, Blocking { tile, pixels, patches, .. }) = (self.cx, self.weights, self.blocking);
-        let (order, width, count) = (cx.order, self.blocking.group(cx), pixels.div_ceil(tile.pixels));
+        let (order, width, count) = (cx.order, self.blocking.group(cx), pixels.div_ceil(tile.rows));
         let word =
             (first_panel + channel / order.panel) * (weights.panel_bytes() / 4) + channel % order.panel * order.chunk;
         let per_word = if tile::dot(cx).is_some() { 1 } else { 4 };
-        b.parallel("part", width / tile.width(), |b, part| {
-            let right = b.window("right", self.right, (word + &part * (tile.width() * order.chunk)) * per_word);
+        b.parallel("part", width / tile::width(cx, tile), |b, part| {
+            let right =
+                b.window("right", self.right, (word + &part * (tile::width(cx, tile) * order.chunk)) * per_word);
             let open = |b: &mut Builder, number: Index| {
-                let first = &self.parked.start + &number * (tile.pixels * width) + &part * tile.width();
+                let first = &self.parked.start + &number * (tile.rows * width) + &part * tile::width(cx, tile);
                 (
-                    self.patches.open(b, "left", line, &(number * tile.pixels)),
+                    self.patches.open(b, "left", line, &(number * tile.rows)),
                     b.window("parked", self.parked.buffer, first),
                 )
             };
@@ -119,7 +120,7 @@ impl Product<'_> {
                 for (n, sum) in
                     (Microkernel { cx, weights, tile, patches }).generate(b, left, right).into_iter().enumerate()
                 {
-                    b.store(parked, n / tile.columns * width + n % tile.columns * tile.lanes, sum);
+                    b.store(parked, n / tile.vectors * width + n % tile.vectors * tile::tiler(cx).lanes, sum);
                 }
             });
         });
@@ -129,19 +130,19 @@ impl Product<'_> {
         let (cx, Blocking { tile, patches, .. }) = (self.cx, self.blocking);
         let (Order { panel, chunk, .. }, depth, width) = (cx.order, self.weights.depth(), self.blocking.group(cx));
         let tiles = Tiles {
-            pixels: tile.pixels,
-            columns: tile.columns,
+            pixels: tile.rows,
+            columns: tile.vectors,
             count,
             steps: depth / chunk,
-            most_unrolled: super::unrolling(cx, if tile.pixels == 1 { 8 } else { 16 }),
+            most_unrolled: super::unrolling(cx, if tile.rows == 1 { 8 } else { 16 }),
             patch_pitch: 4 * patches.across * patches.spread(),
             sums_pitch: 4 * width,
         };
-        let last_pixel = count * tile.pixels - 1;
+        let last_pixel = count * tile.rows - 1;
         let reaches = [
             (left, (last_pixel * patches.across + depth) * patches.spread()),
-            (right, depth * panel - (panel - tile.columns) * chunk),
-            (parked, last_pixel * width + tile.columns),
+            (right, depth * panel - (panel - tile.vectors) * chunk),
+            (parked, last_pixel * width + tile.vectors),
         ];
         b.assembly(&reaches, (assembly.product)(&tiles));
     }

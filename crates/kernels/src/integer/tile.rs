@@ -2,8 +2,10 @@
 
 use super::patches::Shape;
 use super::weights::Words;
-use crate::Optimize;
 use crate::context::Context;
+use crate::microkernel::outer_product;
+use crate::tiling::{Operands, Tiler};
+use crate::{Optimize, Tile};
 use modelc_ir::ElementType::{I8, I32};
 use modelc_loops::isa::{Assembly, Multiply};
 use modelc_loops::{BufferId, Builder, Expr, Index, Type, Variable};
@@ -17,55 +19,24 @@ pub(super) fn assembly<'a>(cx: &'a Context) -> Option<&'a Assembly> {
     dot(cx).and(cx.isa.assembly.as_ref())
 }
 
-/// `pixels` by `columns` accumulators, each for `lanes` output channels.
-#[derive(Clone, Copy)]
-pub(super) struct Tile {
-    pub pixels: usize,
-    pub columns: usize,
-    pub lanes: usize,
+/// A tile's rows are pixels, and its lanes output channels.
+pub(super) fn tiler(cx: &Context) -> Tiler {
+    Tiler { isa: cx.isa, lanes: dot(cx).map_or(1, |dot| dot.n), operands: Operands::Integers(dot(cx)) }
 }
 
-impl Tile {
-    /// In output channels.
-    pub fn width(&self) -> usize {
-        self.columns * self.lanes
-    }
+/// In output channels.
+pub(super) fn width(cx: &Context, tile: Tile) -> usize {
+    tile.vectors * tiler(cx).lanes
+}
 
-    /// Every tile that fits the registers, and whose columns stay within the padded weights.
-    pub fn all(cx: &Context, weights: &Words, most_pixels: usize) -> Vec<Self> {
-        let lanes = dot(cx).map_or(1, |dot| dot.n);
-        let fits = |&Tile { pixels, columns, .. }: &Tile| match (dot(cx), assembly(cx)) {
-            _ if cx.optimize == Optimize::Size && pixels * columns > 4 => false,
-            (None, _) => pixels <= 2 && pixels * columns <= 4,
-            (_, Some(assembly)) => assembly.tiles.contains(&(pixels, columns)),
-            (Some(dot), _) if dot.takes_pairs() => pixels * columns + 2 * columns + 4 <= cx.isa.registers,
-            _ if cx.isa.loads_early => pixels * columns + columns + pixels + 4 <= cx.isa.registers,
-            _ => pixels * columns + columns + 2 <= cx.isa.registers,
-        };
-        let panel = cx.order.panel;
-        let divides = |tile: &Tile| {
-            panel.is_multiple_of(tile.width())
-                || tile.width().is_multiple_of(panel) && weights.panels().is_multiple_of(tile.width() / panel)
-        };
-        let tiles =
-            (1..=most_pixels.min(16)).flat_map(|pixels| (1..=4).map(move |columns| Tile { pixels, columns, lanes }));
-        tiles.filter(fits).filter(divides).collect()
-    }
-
-    /// Roughly the instructions for a word of depth, where they are the limit.
-    pub fn cost(&self, cx: &Context) -> f64 {
-        let (pixels, columns) = (self.pixels as f64, self.columns as f64);
-        let sums = pixels * columns;
-        let Some(dot) = dot(cx) else { return 4.0 * (sums + pixels + columns) };
-        let products = dot.instructions as f64 * sums;
-        match dot.k {
-            2 if self.lanes == 1 => 2.0 * products + pixels + 2.0 * columns + 1.0,
-            2 => 2.0 * products + 0.6 * pixels + 3.0 * columns + 1.0,
-            // Each accumulator waits five cycles for its last sum.
-            4 if dot.instructions == 1 => sums.max(pixels + columns).max(10.0) + 0.2 * (pixels + columns) + 0.5,
-            k => (products + pixels + columns) / (k / 4) as f64,
-        }
-    }
+/// Every tile whose columns stay within the padded weights.
+pub(super) fn all(cx: &Context, weights: &Words, most_pixels: usize) -> Vec<Tile> {
+    let (panel, tiles) = (cx.order.panel, tiler(cx).tiles(Tile { rows: most_pixels.min(16), vectors: 4 }));
+    let divides = |width: usize| {
+        panel.is_multiple_of(width) || width.is_multiple_of(panel) && weights.panels().is_multiple_of(width / panel)
+    };
+    let is_small_enough = |tile: &Tile| cx.optimize == Optimize::Speed || tile.rows * tile.vectors <= 4;
+    tiles.filter(|&tile| divides(width(cx, tile))).filter(is_small_enough).collect()
 }
 
 pub(super) struct Microkernel<'a> {
@@ -78,7 +49,7 @@ pub(super) struct Microkernel<'a> {
 impl Microkernel<'_> {
     /// The sums, pixel by pixel. `left` starts at the first patch, and `right` at the first column's place in its panel.
     pub fn generate(&self, b: &mut Builder, left: BufferId, right: BufferId) -> Vec<Expr> {
-        let (cx, Tile { pixels, columns, lanes }) = (self.cx, self.tile);
+        let (cx, Tile { rows: pixels, vectors: columns }, lanes) = (self.cx, self.tile, tiler(self.cx).lanes);
         let sum = Type { element: cx.problem.integer_sums().expect("an integer product"), lanes };
         let first = |column: usize| match dot(cx) {
             Some(dot) if dot.takes_unsigned() => {
@@ -102,7 +73,7 @@ impl Microkernel<'_> {
 
     /// The word at which an accumulator's column starts.
     fn column(&self, column: usize) -> usize {
-        let (channel, order) = (column * self.tile.lanes, &self.cx.order);
+        let (channel, order) = (column * tiler(self.cx).lanes, &self.cx.order);
         channel / order.panel * (self.weights.panel_bytes() / 4) + channel % order.panel * order.chunk
     }
 
@@ -113,53 +84,32 @@ impl Microkernel<'_> {
         (left, word): (BufferId, Index),
         (right, in_panel): (BufferId, Index),
     ) {
-        let Tile { pixels, columns, lanes } = self.tile;
+        let (columns, lanes) = (self.tile.vectors, tiler(self.cx).lanes);
         let patch = |pixel: usize| (&word + pixel * self.patches.across) * self.patches.spread();
-        let weight = |b: &mut Builder, column: usize| {
+        let Some(dot) = dot(self.cx) else {
+            for element in 0..4 {
+                let widened = |b: &mut Builder, buffer, at: Index| {
+                    let value = b.load(buffer, at + element).convert(I32).convert(totals[0].get().ty.element);
+                    b.bind("a", value)
+                };
+                let row = |b: &mut Builder, pixel| widened(b, left, patch(pixel));
+                let column = |b: &mut Builder, column| widened(b, right, (&in_panel + self.column(column)) * 4);
+                outer_product(b, (totals, columns, false), row, column, |a, w, total| total + a * w);
+            }
+            return;
+        };
+        let words = |column| {
             let words = b.load_lanes(right, &in_panel + self.column(column), 1, lanes, lanes);
             b.bind("b", words)
         };
-        let bound = |b: &mut Builder, value: Expr| b.bind("a", value);
-        let add = |b: &mut Builder, pixel: usize, column: usize, a: &Expr, w: &Expr| {
-            let total = totals[pixel * columns + column];
-            b.assign(total, if dot(self.cx).is_some() { a.dot(w, total.get()) } else { total.get() + a * w });
-        };
-        match dot(self.cx) {
-            None => {
-                let sum = totals[0].get().ty.element;
-                for element in 0..4 {
-                    let widened = |b: &mut Builder, buffer, at: Index| {
-                        let value = b.load(buffer, at + element).convert(I32).convert(sum);
-                        bound(b, value)
-                    };
-                    let held: Vec<_> = (0..pixels).map(|pixel| widened(b, left, patch(pixel))).collect();
-                    for column in 0..columns {
-                        let w = widened(b, right, (&in_panel + self.column(column)) * 4);
-                        held.iter().enumerate().for_each(|(pixel, a)| add(b, pixel, column, a, &w));
-                    }
-                }
-            }
-            Some(dot) if dot.takes_pairs() => {
-                let words: Vec<_> = (0..columns).map(|column| weight(b, column)).collect();
-                for (half, apart) in
-                    [(Expr::even_bytes as fn(&Expr) -> Expr, 0), (Expr::odd_bytes, self.patches.odd_offset())]
-                {
-                    let held: Vec<_> = words.iter().map(|w| b.bind("half", half(w))).collect();
-                    for pixel in 0..pixels {
-                        let a = b.load(left, patch(pixel) + apart).splat(lanes);
-                        let a = bound(b, a);
-                        held.iter().enumerate().for_each(|(column, w)| add(b, pixel, column, &a, w));
-                    }
-                }
-            }
-            Some(_) => {
-                let held: Vec<_> = (0..columns).map(|column| weight(b, column)).collect();
-                for pixel in 0..pixels {
-                    let a = b.load(left, patch(pixel)).splat(lanes);
-                    let a = bound(b, a);
-                    held.iter().enumerate().for_each(|(column, w)| add(b, pixel, column, &a, w));
-                }
-            }
+        let words: Vec<_> = (0..columns).map(words).collect();
+        let halves = [(Expr::even_bytes as fn(&Expr) -> Expr, 0), (Expr::odd_bytes, self.patches.odd_offset())];
+        for (part, apart) in if dot.takes_pairs() { halves.to_vec() } else { vec![(Expr::clone as _, 0)] } {
+            let row = |b: &mut Builder, pixel| {
+                let a = b.load(left, patch(pixel) + apart).splat(lanes);
+                b.bind("a", a)
+            };
+            outer_product(b, (totals, columns, true), row, |b, column| b.bind("half", part(&words[column])), Expr::dot);
         }
     }
 }

@@ -29,17 +29,6 @@ pub(crate) struct Block<'a> {
     factors: Vec<(Expr, Option<Expr>)>,
 }
 
-/// Opens a window unless the last one reaches the offset.
-fn open(b: &mut Builder, name: &str, panels: &Place, offset: Index, last: &mut Option<(Index, Start)>) -> Start {
-    if let Some((origin, first)) = last
-        && let Some(apart @ 0..) = (&offset - &*origin).as_constant()
-    {
-        return Start { offset: apart.into(), ..*first };
-    }
-    let start = Start { buffer: b.window(name, panels.buffer, &panels.offset + &offset), offset: Index::ZERO };
-    last.insert((offset, start)).1.clone()
-}
-
 impl Reader {
     /// For the vectors that cover `count` columns from `first` on. Panels are whole, so every vector is.
     pub fn new(b: &mut Builder, form: NarrowForm, panels: &Place, first: &Index, count: usize, lanes: usize) -> Self {
@@ -50,9 +39,9 @@ impl Reader {
             let (panel, quad) = (&column / 4 / 4 * form.panel_bytes(), &column / 4 % 4);
             let lane = &quad * 4 + &column % 4;
             let within = if form.bits() == 4 { &column % 2 * 4 + quad } else { &lane * (form.bits() / 8) };
-            let numbers = open(b, "right", panels, &panel + within, &mut last_numbers);
+            let numbers = panels.open_near(b, "right", &panel + within, &mut last_numbers);
             let scales = match form.scaling() {
-                Some(_) => open(b, "scales", panels, panel + lane * form.scale_type().bytes(), &mut last_scales),
+                Some(_) => panels.open_near(b, "scales", panel + lane * form.scale_type().bytes(), &mut last_scales),
                 None => numbers.clone(),
             };
             Columns { numbers, scales, shift: b.bind("shift", Expr::index(column / 2 % 2 * 4).convert(I32)) }

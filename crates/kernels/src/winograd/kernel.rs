@@ -4,9 +4,9 @@ use super::outliers::Energy;
 use super::plan::{Plan, with_rows};
 use super::transform::{Matrix, apply};
 use crate::context::Context;
-use crate::gemm::{Right, multiply};
-use crate::matmul::product;
-use crate::place::{At, Place, Span, vectors};
+use crate::gemm::Right;
+use crate::matmul::multiply_matrix;
+use crate::place::{At, Place, Span, all, is_inside, odd_lines, vectors};
 use crate::sink::Sink;
 use modelc_loops::{Builder, Expr, Index, Type};
 
@@ -29,8 +29,7 @@ pub(crate) fn generate(b: &mut Builder, cx: &Context, tile: [usize; 2]) {
     let (filters, rows, tiles) = (plan.filters.clone(), plan.tiles_per_block(), plan.tiles());
     let (channels, width) = (filters.view.dims[1], filters.transforms[1].points());
     let points = |tiles: usize, channels: usize| {
-        // An odd number of cache lines from point to point keeps a tile's points out of each other's cache sets.
-        let pitch = ((tiles * channels).div_ceil(16) | 1) * 16;
+        let pitch = odd_lines(tiles * channels);
         cx.scratch(pitch * filters.points(), [channels, 1, pitch * width, pitch].map(|stride| stride as isize).to_vec())
     };
     let (inputs, products) = (points(rows, channels), points(rows, filters.block));
@@ -55,7 +54,7 @@ pub(crate) fn generate(b: &mut Builder, cx: &Context, tile: [usize; 2]) {
                 let offset = (&group * filters.points() + &point) * filters.matrix_len();
                 let right = (Place { offset, ..cx.inputs[1].clone() }, Right::Packed { streamed: true });
                 let sink = Sink::plain(matrix(&products));
-                multiply(b, cx, product((&[rows, filters.block], &[0]), (matrix(&inputs), channels), right, sink));
+                multiply_matrix(b, cx, [rows, filters.block, channels].map(Index::from), matrix(&inputs), right, sink);
             });
             b.parallel("t", count, |b, t| {
                 let corner = winograd.corner(b, &first + &t).plus(CHANNEL, &group * filters.block);
@@ -92,7 +91,7 @@ impl Winograd<'_> {
 
     /// Whether `len` pixels from this one on along an axis are all in the image.
     pub(super) fn inside(&self, b: &Builder, at: &At, axis: usize, len: usize) -> Expr {
-        all([b.is_less(-1, at.get(axis)), b.is_less(at.get(axis) + (len - 1), self.plan.input[axis - DOWN])])
+        is_inside(b, &at.get(axis), len, self.plan.input[axis - DOWN])
     }
 
     /// How many of a tile's outputs along an axis are in the image.
@@ -223,14 +222,5 @@ fn transform_into(
 ) {
     for (n, result) in apply(b, matrix, values).into_iter().enumerate() {
         to.store(b, &at.plus(axis, n), span, result);
-    }
-}
-
-/// The conjunction, leaving out what is known.
-pub(super) fn all(tests: [Expr; 2]) -> Expr {
-    match tests.each_ref().map(|test| test.as_constant().map(|known| known.bits() != 0)) {
-        [Some(false), _] | [_, Some(true)] => tests[0].clone(),
-        [_, Some(false)] | [Some(true), _] => tests[1].clone(),
-        _ => &tests[0] & &tests[1],
     }
 }

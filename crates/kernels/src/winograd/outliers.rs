@@ -3,10 +3,10 @@
 //! The transforms mix a tile's pixels, so every output's rounding error follows the whole tile's *energy*: the sum of
 //! its squares, each times its channel's gain. That is harmless while no window has far less energy than the tile.
 
-use super::kernel::{ACROSS, CHANNEL, DOWN, Winograd, all};
+use super::kernel::{ACROSS, CHANNEL, DOWN, Winograd};
 use crate::line::{Fold, horizontal};
 use crate::map::{clear, copy};
-use crate::place::{At, Place, Span, nest, vectors};
+use crate::place::{At, Place, Span, all, nest, vectors};
 use modelc_ir::Reduction;
 use modelc_loops::{Builder, Expr, Index, LoopKind, Type, Variable};
 

@@ -6,7 +6,7 @@
 use super::Filters;
 use super::transform::{MOST_POINTS, Transform};
 use crate::Problem;
-use crate::tiling::{Extent, Tiling};
+use crate::tiling::{Extent, Operands, Tiler};
 use modelc_ir::{ElementType, Op, Strided, WindowAxis};
 use modelc_loops::Isa;
 
@@ -69,8 +69,9 @@ fn overlapped(arithmetic: f64, weights: usize) -> f64 {
 }
 
 fn product_cycles(rows: usize, columns: usize, depth: usize) -> f64 {
-    let extent = Extent { rows, run: rows, columns, depth };
-    Tiling::choose(&extent, Isa::TYPICAL, LANES, None).cycles(&extent, LANES)
+    let (extent, tiler) =
+        (Extent::new(rows, columns, depth), Tiler { isa: Isa::TYPICAL, lanes: LANES, operands: Operands::Plain });
+    tiler.cycles(&extent, &tiler.choose(&extent, None))
 }
 
 /// Zero for what is no convolution, which has no rival.
