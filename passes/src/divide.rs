@@ -1,10 +1,10 @@
 //! Divides one step among threads. Each part is the same operator over narrower views, so parts of equal size
 //! share a kernel.
 
-use crate::program::{Compute, Program, View};
+use crate::program::{Compute, OpenAxis, Program, View};
 use crate::sizes::blocks::part;
 use modelc_ir::{Op, shape_of};
-use modelc_loops::PANEL;
+use modelc_loops::{Index, PANEL};
 use std::ops::Range;
 
 /// A part with less work would lose more in starting and in moving data between cores than it gains.
@@ -67,12 +67,52 @@ pub fn axes(compute: &Compute) -> Vec<(usize, usize)> {
 
 /// Along an open axis, a thread has the same fraction of each run's length as of the bound.
 fn share_of(compute: &Compute, axis: usize, share: Range<usize>) -> Option<Compute> {
-    let Some(open) = compute.outputs[0].open.iter().find(|open| open.axis == axis) else {
-        return narrowed(compute, axis, share);
+    let open_in = |view: &View| view.open.iter().find(|open| open.axis == axis).cloned();
+    let slides = axis >= 2 && matches!(compute.op, Op::Conv { .. } | Op::Pool { .. });
+    let input = compute.inputs.first().filter(|_| slides).and_then(open_in);
+    let Some(open) = open_in(&compute.outputs[0]) else {
+        return narrowed(compute, axis, share).filter(|_| input.is_none());
     };
-    let [start, end] = [share.start, share.end].map(|border| &open.len * border / open.most);
     // A share of a long axis would overflow the indices of a 32-bit target.
-    (open.most <= usize::from(u16::MAX / 2)).then(|| part(compute, axis, &start, share.len(), Some(&(end - &start))))
+    if open.most > usize::from(u16::MAX / 2) {
+        return None;
+    }
+    if slides {
+        return share_of_image(compute, &input?, &open, share);
+    }
+    let [start, end] = [share.start, share.end].map(|border| &open.len * border / open.most);
+    Some(part(compute, axis, &start, share.len(), Some(&(end - &start))))
+}
+
+/// The first share has all outputs that read the padding before the axis, so that no amount of it varies. Any share may
+/// meet the padding after the axis, which starts where its input ends.
+fn share_of_image(compute: &Compute, input: &OpenAxis, output: &OpenAxis, share: Range<usize>) -> Option<Compute> {
+    let (Op::Conv { window, .. } | Op::Pool { window, .. }) = &compute.op else { return None };
+    let (axis, window) = (output.axis, window[output.axis - 2]);
+    let (padded, needed) = (window.before.div_ceil(window.stride), window.needs(share.clone(), input.most));
+    if needed.is_empty() || (1..padded).contains(&share.start) || share.end < padded {
+        return None;
+    }
+    // Borders move back no further than the input's end does, so no run reads more than `needed` rows.
+    let whole =
+        (Index::from(output.most) - (Index::from(input.most) - &input.len) / window.stride).at_least(&output.len);
+    let border = |at: usize| match &whole * at / output.most {
+        border if at > 0 && padded > 0 => border.at_least(padded),
+        border => border,
+    };
+    let (start, before) = (border(share.start), if share.start == 0 { window.before } else { 0 });
+    let len = (border(share.end).at_most(&output.len) - &start).at_least(0);
+    let first = &start * window.stride + before - window.before;
+    let read = match (&len - 1) * window.stride + window.reach() - before {
+        read if read == len && window.after == 0 => read,
+        read => read.at_most(&input.len - &first).at_least(0),
+    };
+    let mut part = part(compute, axis, &start, share.len(), Some(&len));
+    part.inputs[0] = compute.inputs[0].cut(axis, &first, needed.len(), Some(read));
+    if let Op::Conv { window, .. } | Op::Pool { window, .. } = &mut part.op {
+        window[axis - 2].before = before;
+    }
+    Some(part)
 }
 
 /// The step that computes this share of the output's axis. None if it would read nothing but padding.

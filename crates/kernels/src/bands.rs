@@ -24,6 +24,23 @@ pub(crate) fn blocks(
     }
 }
 
+/// Cuts a range into pieces of `most` positions, and gives the body the start and the length of each. One body serves
+/// the short last piece too.
+pub(crate) fn pieces(
+    b: &mut Builder,
+    [name, len_name]: [&str; 2],
+    Range { start, end }: Range<Index>,
+    most: usize,
+    body: impl FnOnce(&mut Builder, Index, Index),
+) {
+    let len = &end - &start;
+    b.parallel(name, (&len + (most - 1)) / most, |b, piece| {
+        let is_even = most == 1 || len.as_constant().is_some_and(|len| (len as usize).is_multiple_of(most));
+        let own = if is_even { most.into() } else { b.bind_index(len_name, (&len - &piece * most).at_most(most)) };
+        body(b, start + piece * most, own)
+    });
+}
+
 impl Problem {
     /// The rows that a band is a range of: the result's, or the input's if they are reduced.
     pub(crate) fn band_rows(&self) -> usize {

@@ -46,9 +46,9 @@ impl Filler {
     }
 
     /// Fills whole registers, so perhaps more than `len` elements.
-    pub fn fill(&self, b: &mut Builder, to: &Place, start: impl Into<Index>, len: usize) {
+    pub fn fill(&self, b: &mut Builder, to: &Place, start: impl Into<Index>, len: impl Into<Index>) {
         let start = &to.offset + start.into();
-        b.serial("j", len.div_ceil(self.elements), |b, n| match self.elements {
+        b.serial("j", (len.into() + (self.elements - 1)) / self.elements, |b, n| match self.elements {
             1 => b.store(to.buffer, start + n, self.register.clone()),
             _ => b.store_words(to.buffer, start + n * self.elements, self.register.clone()),
         });

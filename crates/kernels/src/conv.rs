@@ -32,29 +32,33 @@ pub(crate) fn generate(b: &mut Builder, cx: &Context, window: &Window, groups: u
         return conv.multiply(b, x, cx.lens(&cx.problem.outputs[0]), &At::ORIGIN);
     }
     let rows = if cx.band.is_some() { cx.problem.grain } else { conv.rows_per_block() };
-    let band = cx.band.clone().unwrap_or(Index::ZERO..dims[ROW_AXIS].into());
+    let band = cx.band.clone().unwrap_or(Index::ZERO..cx.len(&cx.problem.outputs[0], ROW_AXIS));
     let staging = staged.then(|| {
         let view = conv.staging_view(rows);
         let staging = cx.scratch(view.len(), view.strides.clone());
         if window[1..].iter().any(|axis| axis.before + axis.after > 0) {
             // Many bands are empty.
             b.range(LoopKind::Parallel, "once", 0, (&band.end - &band.start).at_most(1), |b, _| {
-                conv.clear_sides(b, &view.dims, &staging)
+                conv.clear_sides(b, rows, &staging)
             });
         }
         staging
     });
     b.parallel("image", dims[0], |b, image| {
-        bands::blocks(b, &band, dims[ROW_AXIS], rows, &mut |b, first, rows| {
+        let block = |b: &mut Builder, first: Index, rows: Index| {
             let (image, mut lens) = (At::ORIGIN.plus(0, &image), cx.lens(&cx.problem.outputs[0]));
-            (lens[0], lens[ROW_AXIS]) = (1.into(), rows.into());
             let top = image.plus(ROW_AXIS, &first * window[0].stride - window[0].before);
             let source = match &staging {
-                Some(staging) => conv.stage(b, &top, staging, conv.staging_view(rows).dims[ROW_AXIS]),
+                Some(staging) => conv.stage(b, &top, staging, (&rows - 1) * window[0].stride + window[0].reach()),
                 None => x.moved(&top),
             };
+            (lens[0], lens[ROW_AXIS]) = (1.into(), rows);
             conv.multiply(b, &source, lens, &image.plus(ROW_AXIS, first));
-        });
+        };
+        match cx.problem.outputs[0].is_open(ROW_AXIS) {
+            true => bands::pieces(b, ["block", "rows"], band.clone(), rows, block),
+            false => bands::blocks(b, &band, dims[ROW_AXIS], rows, &mut |b, first, rows| block(b, first, rows.into())),
+        }
     });
 }
 
@@ -70,9 +74,14 @@ impl Convolution<'_> {
     }
 
     /// One loop over everything is the least code, but a band would pay for it again and again.
-    fn clear_sides(&self, b: &mut Builder, dims: &[usize], staging: &Place) {
+    fn clear_sides(&self, b: &mut Builder, rows: usize, staging: &Place) {
+        let dims = self.staging_view(rows).dims;
         if self.cx.band.is_none() {
-            return clear(b, self.cx, dims, staging);
+            let mut lens: Vec<Index> = dims.iter().map(|&dim| dim.into()).collect();
+            for (axis, window) in (ROW_AXIS + 1..).zip(&self.window[1..]) {
+                lens[axis] = self.cx.len(&self.cx.problem.inputs[0], axis) + (window.before + window.after);
+            }
+            return clear(b, self.cx, &lens, staging);
         }
         for (axis, window) in (ROW_AXIS + 1..).zip(&self.window[1..]) {
             for (start, width) in [(0, window.before), (dims[axis] - window.after, window.after)] {
@@ -84,7 +93,7 @@ impl Convolution<'_> {
         }
     }
 
-    /// It divides the height, so that blocks are all alike, unless memory is short.
+    /// It divides a fixed height, so that blocks are all alike, unless memory is short.
     fn rows_per_block(&self) -> usize {
         let dims = self.cx.problem.dims();
         let (height, row_pixels) = (dims[ROW_AXIS], dims[ROW_AXIS + 1..].iter().product::<usize>());
@@ -93,25 +102,26 @@ impl Convolution<'_> {
             let fitting = (least..=height).take_while(|&rows| self.staging_view(rows).len() * 4 <= bytes);
             return fitting.max_by_key(|&rows| rows * (1 + usize::from(height.is_multiple_of(rows)))).unwrap_or(least);
         }
-        let mut enough = (1..=height).filter(|rows| height.is_multiple_of(*rows) && rows * row_pixels >= LEAST_PIXELS);
+        let is_even = |rows: usize| height.is_multiple_of(rows) || self.cx.problem.outputs[0].is_open(ROW_AXIS);
+        let mut enough = (1..=height).filter(|&rows| is_even(rows) && rows * row_pixels >= LEAST_PIXELS);
         let least = enough.next().unwrap_or(height);
         enough.take_while(|&rows| self.staging_view(rows).len() * 4 <= STAGING_BYTES).last().unwrap_or(least)
     }
 
     /// Copies the input's rows from `top` on. The borders at the sides stay as they were cleared.
-    fn stage(&self, b: &mut Builder, top: &At, staging: &Place, height: usize) -> Place {
-        let (cx, mut dims) = (self.cx, self.cx.problem.inputs[0].dims().to_vec());
-        let (first, input_rows) = (top.get(ROW_AXIS), dims[ROW_AXIS]);
+    fn stage(&self, b: &mut Builder, top: &At, staging: &Place, height: Index) -> Place {
+        let (cx, mut dims) = (self.cx, self.cx.lens(&self.cx.problem.inputs[0]));
+        let (first, input_rows) = (top.get(ROW_AXIS), dims[ROW_AXIS].clone());
         let inside = (3..).zip(&self.window[1..]).fold(At::ORIGIN, |at, (axis, window)| at.plus(axis, window.before));
         let (start, end) =
-            ((Index::ZERO - &first).at_least(0).at_most(height), (Index::from(input_rows) - &first).at_most(height));
+            ((Index::ZERO - &first).at_least(0).at_most(&height), (input_rows - &first).at_most(&height));
         let start = b.bind_index("start", start);
         let end = b.bind_index("stop", end.at_least(&start));
-        dims[0] = 1;
+        dims[0] = 1.into();
         let mut rows = |b: &mut Builder, from: Index, to: Index, present: bool| {
             // Rows whose count is known are copied as one block, which matters where a row is a single pixel.
             let count = (&to - &from).as_constant().filter(|_| cx.inputs[0].ring.is_none());
-            dims[ROW_AXIS] = count.map_or(1, |count| count as usize);
+            dims[ROW_AXIS] = count.unwrap_or(1).into();
             let to = count.map_or(to, |count| &from + count.min(1));
             b.range(LoopKind::Parallel, "r", from, to, |b, r| match present {
                 true => copy(
@@ -129,7 +139,7 @@ impl Convolution<'_> {
         }
         rows(b, start, end.clone(), true);
         if self.window[0].after > 0 {
-            rows(b, end, height.into(), false);
+            rows(b, end, height, false);
         }
         staging.clone()
     }

@@ -14,11 +14,11 @@ pub(crate) fn generate(b: &mut Builder, cx: &Context, formula: &Formula) {
     map(b, cx, formula, &lens, &inputs, &cx.outputs[0]);
 }
 
-pub(crate) fn copy(b: &mut Builder, cx: &Context, dims: &[usize], from: &Place, to: &Place) {
+pub(crate) fn copy(b: &mut Builder, cx: &Context, dims: &[impl Clone + Into<Index>], from: &Place, to: &Place) {
     map(b, cx, &Formula::identity(to.ty), dims, std::slice::from_ref(from), to);
 }
 
-pub(crate) fn clear(b: &mut Builder, cx: &Context, dims: &[usize], to: &Place) {
+pub(crate) fn clear(b: &mut Builder, cx: &Context, dims: &[impl Clone + Into<Index>], to: &Place) {
     let zero = Formula::build(|scope| scope.constant(Scalar::zero(to.ty))).expect("a constant is well typed");
     map(b, cx, &zero, dims, &[], to);
 }

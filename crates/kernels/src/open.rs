@@ -1,8 +1,8 @@
 //! Axes whose length is given at run time, and which kernels take them. Operands keep the strides of their bounds, and
-//! nothing past an axis's length is read or written.
+//! nothing past an axis's length is read or written. The padding after an open axis starts at the input's length.
 
 use crate::{Operand, Problem};
-use modelc_ir::{ElementType, Op};
+use modelc_ir::Op;
 
 impl Operand {
     pub fn is_open(&self, axis: usize) -> bool {
@@ -26,17 +26,17 @@ impl Problem {
 
     /// Whether the kernel can take the length of this axis of its output at run time.
     pub fn follows(&self, axis: usize) -> bool {
-        let (rank, is_float) = (self.dims().len(), self.inputs.first().is_some_and(|x| x.ty == ElementType::F32));
+        let rank = self.dims().len();
         match &self.op {
             Op::Map { .. } | Op::Reduce { .. } => true,
             Op::MatMul if self.inputs[0].is_open_from_end(1) => axis != rank - 1,
             Op::MatMul => {
                 let right = &self.inputs[1].view;
                 let is_shared = (axis + right.rank()).checked_sub(rank).is_none_or(|own| right.dims[own] == 1);
-                is_float && axis != rank - 1 && (axis == rank - 2 || is_shared)
+                axis != rank - 1 && (axis == rank - 2 || is_shared)
             }
             Op::Attention(_) => axis == rank - 2,
-            Op::Conv { .. } | Op::Pool { .. } => is_float && axis >= 2,
+            Op::Conv { .. } | Op::Pool { .. } => axis >= 2,
             Op::Scan { axis: own, .. } => axis == *own,
             Op::Scatter { .. } => true,
             _ => false,

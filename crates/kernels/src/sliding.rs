@@ -1,12 +1,13 @@
 //! Windows that slide over each channel on its own: depthwise convolution and pooling, with vectors of channels.
 //!
 //! Taps along the last axis are written out, and those in the padding left out. Other axes clip their loops.
+//! Where the last axis is open, a tile at its border tests each pixel.
 
 use crate::Optimize;
 use crate::context::Context;
 use crate::formula::{accumulator, combine, identity, reduced};
 use crate::pack::{self, column_offset};
-use crate::place::{At, LINE, Place, ROW_AXIS, Span, stretches, vectors};
+use crate::place::{At, LINE, Place, ROW_AXIS, Span, all, vectors};
 use modelc_ir::{ElementType, Op, Reduction, Window, WindowAxis};
 use modelc_loops::{Builder, Expr, Index, LoopKind, PANEL, Variable};
 use std::collections::BTreeMap;
@@ -29,6 +30,18 @@ struct Sliding<'a> {
     /// Outputs along the last axis that are computed together. None if that axis is not written out.
     width: Option<usize>,
 }
+
+/// A tile on an open axis that may pass either of its ends.
+struct Border {
+    /// The position of its first tap, which may be negative.
+    first_tap: Index,
+    /// What is left of the input from there on, and of the output from its first result on.
+    inputs: Index,
+    outputs: Index,
+}
+
+/// For each output of a tile, its taps, with how far each is from the tile's first tap.
+type Reads = [Vec<(usize, usize)>];
 
 pub(crate) fn depthwise(b: &mut Builder, cx: &Context, window: &Window) {
     let filters = pack::filters(b, cx);
@@ -55,8 +68,9 @@ impl<'a> Sliding<'a> {
             true => 4,
             false => cx.isa.registers.saturating_sub(axis.size + 2).clamp(7, 8),
         };
-        let width = output.div_ceil(output.div_ceil(most));
-        let borders = output.div_ceil(width) - interior(axis, input, output, width).len();
+        let is_open = cx.problem.inputs[0].is_open(last);
+        let width = if is_open { most.min(output) } else { output.div_ceil(output.div_ceil(most)) };
+        let borders = if is_open { 1 } else { output.div_ceil(width) - interior(axis, input, output, width).len() };
         let banded = cx.band.is_some() && last == ROW_AXIS;
         let written_out =
             axis.size <= MOST_TAPS && borders <= MOST_BORDER_TILES && !banded && cx.optimize == Optimize::Speed;
@@ -75,64 +89,71 @@ impl<'a> Sliding<'a> {
     fn outputs(&self, b: &mut Builder, at: &At, taps: &[Range<Index>]) {
         let (axis, dims) = (taps.len() + 2, self.cx.problem.dims());
         if axis == dims.len() {
-            return self.tile(b, at, taps, &[vec![(0, 0)]]);
+            return self.tile(b, at, taps, &[vec![(0, 0)]], None);
         }
-        let (window, input) = (&self.window[taps.len()], self.cx.problem.inputs[0].dims()[axis]);
+        let (window, input) = (&self.window[taps.len()], self.cx.len(&self.cx.problem.inputs[0], axis));
         if let (Some(width), true) = (self.width, axis + 1 == dims.len()) {
-            return self.line(b, at, taps, width);
+            let line = if input.as_constant().is_some() { Self::line } else { Self::open_line };
+            return line(self, b, at, taps, width);
         }
-        let all = self
+        let positions = self
             .cx
             .band
             .clone()
             .filter(|_| axis == ROW_AXIS)
             .unwrap_or(Index::ZERO..self.cx.len(&self.cx.problem.outputs[0], axis));
-        b.range(LoopKind::Parallel, "out", all.start, all.end, |b, position| {
+        b.range(LoopKind::Parallel, "out", positions.start, positions.end, |b, position| {
             let first_tap = &position * window.stride - window.before;
-            let taps_before = |limit: usize| {
-                ((Index::from(limit) - &first_tap).at_least(0) + (window.dilation - 1)) / window.dilation
-            };
-            let first = if window.before == 0 { Index::ZERO } else { taps_before(0) };
+            let taps_before =
+                |limit: Index| ((limit - &first_tap).at_least(0) + (window.dilation - 1)) / window.dilation;
+            let first = if window.before == 0 { Index::ZERO } else { taps_before(Index::ZERO) };
             let end = if window.after == 0 { window.size.into() } else { taps_before(input).at_most(window.size) };
             let inside = b.bind_index("first_tap", first)..b.bind_index("end_tap", end);
             self.outputs(b, &at.plus(axis, position), &[taps, &[inside]].concat());
         });
     }
 
+    /// The reads of a tile of so many outputs, at the offsets that are wanted.
+    fn reads(&self, outputs: usize, is_wanted: impl Fn(usize) -> bool) -> Vec<Vec<(usize, usize)>> {
+        let window = &self.window[self.window.len() - 1];
+        let of_output = |n: usize| (0..window.size).map(move |tap| (tap, n * window.stride + tap * window.dilation));
+        (0..outputs).map(|n| of_output(n).filter(|read| is_wanted(read.1)).collect()).collect()
+    }
+
+    fn open_line(&self, b: &mut Builder, at: &At, taps: &[Range<Index>], width: usize) {
+        let (axis, window, problem) = (taps.len() + 2, &self.window[taps.len()], self.cx.problem);
+        let [input, output] = [&problem.inputs[0], &problem.outputs[0]].map(|operand| self.cx.len(operand, axis));
+        let (reads, reach) = (self.reads(width, |_| true), (width - 1) * window.stride + window.reach());
+        b.parallel("tile", (&output + (width - 1)) / width, |b, tile| {
+            let (at, first_tap) = (at.plus(axis, &tile * width), &tile * (width * window.stride) - window.before);
+            let border = Border { inputs: &input - &first_tap, outputs: &output - &tile * width, first_tap };
+            let is_whole = all([b.is_less(reach - 1, &border.inputs), b.is_less(width - 1, &border.outputs)]);
+            b.branch(
+                all([b.is_less(-1, &border.first_tap), is_whole]),
+                |b| self.tile(b, &at, taps, &reads, None),
+                |b| self.tile(b, &at, taps, &reads, Some(&border)),
+            );
+        });
+    }
+
     fn line(&self, b: &mut Builder, at: &At, taps: &[Range<Index>], width: usize) {
         let (axis, window) = (taps.len() + 2, &self.window[taps.len()]);
         let (input, output) = (self.cx.problem.inputs[0].dims()[axis], self.cx.problem.dims()[axis]);
-        // For each output of a tile, its taps that are inside, with how far each is from the tile's first tap.
-        let reads = |tile: usize| -> Vec<Vec<(usize, usize)>> {
-            let inside = |offset: usize| {
-                (window.before..window.before + input).contains(&(tile * width * window.stride + offset))
-            };
-            let of_output =
-                |n: usize| (0..window.size).map(move |tap| (tap, n * window.stride + tap * window.dilation));
-            (0..width.min(output - tile * width))
-                .map(|n| of_output(n).filter(|read| inside(read.1)).collect())
-                .collect()
+        let reads = |tile: usize| {
+            let inside = window.before..window.before + input;
+            self.reads(width.min(output - tile * width), |at| inside.contains(&(tile * width * window.stride + at)))
         };
-        if self.cx.problem.outputs[0].is_open(axis) {
-            // An open window has no padding, so all tiles are alike.
-            return stretches(
-                b,
-                "tile",
-                &self.cx.len(&self.cx.problem.outputs[0], axis),
-                &[width, 1],
-                &mut |b, first, count| self.tile(b, &at.plus(axis, first), taps, &reads(0)[..count]),
-            );
-        }
         let middle = interior(window, input, output, width);
-        let border = |b: &mut Builder, tile: usize| self.tile(b, &at.plus(axis, tile * width), taps, &reads(tile));
+        let border =
+            |b: &mut Builder, tile: usize| self.tile(b, &at.plus(axis, tile * width), taps, &reads(tile), None);
         (0..middle.start).for_each(|tile| border(b, tile));
         b.range(LoopKind::Parallel, "tile", middle.start, middle.end, |b, tile| {
-            self.tile(b, &at.plus(axis, tile * width), taps, &reads(middle.start));
+            self.tile(b, &at.plus(axis, tile * width), taps, &reads(middle.start), None);
         });
         (middle.end..output.div_ceil(width)).for_each(|tile| border(b, tile));
     }
 
-    fn tile(&self, b: &mut Builder, at: &At, taps: &[Range<Index>], reads: &[Vec<(usize, usize)>]) {
+    fn tile(&self, b: &mut Builder, at: &At, taps: &[Range<Index>], reads: &Reads, border: Option<&Border>) {
         let (x, dims) = (&self.cx.inputs[0], self.cx.problem.dims());
         let corner = (2..).zip(self.window).map(|(axis, window)| (axis, at.get(axis) * window.stride - window.before));
         let corner = corner.fold(At::ORIGIN.plus(0, at.get(0)), |corner, (axis, index)| corner.plus(axis, index));
@@ -143,12 +164,18 @@ impl<'a> Sliding<'a> {
             self.fetch_next_tile(b, at, &corner, &channel, reads.len());
             let totals: Vec<_> = (0..reads.len()).map(|n| b.variable(&format!("acc{n}"), nothing.clone())).collect();
             self.taps(b, &corner.plus(CHANNEL_AXIS, &channel), taps, 0, Index::ZERO, &mut |b, from, tap| {
-                self.accumulate(b, (from, tap), span, &totals, reads);
+                self.accumulate(b, (from, tap), span, &totals, (reads, border));
             });
-            let mut sink = self.cx.sink.open(b, &at.plus(CHANNEL_AXIS, channel));
+            // A window on a tile at the border might pass the end of its buffer.
+            let at = at.plus(CHANNEL_AXIS, channel);
+            let mut sink = if border.is_some() { self.cx.sink.moved(&at) } else { self.cx.sink.open(b, &at) };
             for (n, total) in totals.iter().enumerate() {
                 let total = if ty == x.ty { total.get() } else { reduced(self.reduction, x.ty, total.get()) };
-                sink.store(b, &At::ORIGIN.plus(dims.len() - 1, n), span, total);
+                let at = At::ORIGIN.plus(dims.len() - 1, n);
+                match border {
+                    Some(border) => b.when(b.is_less(n, &border.outputs), |b| sink.put(b, &at, span, total)),
+                    None => sink.store(b, &at, span, total),
+                }
             }
         });
     }
@@ -202,7 +229,7 @@ impl<'a> Sliding<'a> {
         (from, tap): (&At, Index),
         span: Span,
         totals: &[Variable],
-        reads: &[Vec<(usize, usize)>],
+        (reads, border): (&Reads, Option<&Border>),
     ) {
         let last = self.window.len() + 1;
         let mut uses: BTreeMap<usize, Vec<(usize, Variable)>> = BTreeMap::new();
@@ -210,7 +237,8 @@ impl<'a> Sliding<'a> {
             reads.iter().for_each(|&(tap, offset)| uses.entry(offset).or_default().push((tap, total)));
         }
         let Some(&nearest) = uses.keys().next() else { return };
-        let row = self.cx.inputs[0].open(b, "x_at", &from.plus(last, nearest));
+        let (x, first) = (&self.cx.inputs[0], from.plus(last, nearest));
+        let row = if border.is_some() { x.moved(&first) } else { x.open(b, "x_at", &first) };
         let filters = self.filters.as_ref().map(|filters| {
             let all_taps = self.window.iter().map(|axis| axis.size).product();
             b.window(
@@ -220,23 +248,35 @@ impl<'a> Sliding<'a> {
             )
         });
         let mut weights: BTreeMap<usize, Expr> = BTreeMap::new();
+        let mut weight = |b: &mut Builder, tap: usize| {
+            let filters = filters?;
+            let known = weights.entry(tap).or_insert_with(|| {
+                let weight = b.load_lanes(filters, tap * PANEL, 1, self.lanes, self.lanes);
+                b.bind("weight", weight)
+            });
+            Some(known.clone())
+        };
         for (offset, uses) in uses {
-            let pixel = row.load(b, &At::ORIGIN.plus(last, offset - nearest), span);
-            let pixel = pixel.convert(Self::accumulator(self.cx, self.reduction)).splat(self.lanes);
-            let pixel = b.bind("pixel", pixel);
-            for (tap, total) in uses {
-                let updated = match filters {
-                    None => combine(b, self.reduction, total.get(), pixel.clone()),
-                    Some(filters) => {
-                        let weight = weights.entry(tap).or_insert_with(|| {
-                            let weight = b.load_lanes(filters, tap * PANEL, 1, self.lanes, self.lanes);
-                            b.bind("weight", weight)
-                        });
-                        pixel.mul_add(&*weight, total.get())
-                    }
-                };
-                b.assign(total, updated);
+            let mut inside = Expr::constant(true);
+            if let Some(Border { first_tap, inputs, .. }) = border {
+                inside = all([b.is_less(-1 - offset as isize, first_tap), b.is_less(offset, inputs)]);
+                // Later pixels use them too, so they are loaded outside the branch.
+                for &(tap, _) in &uses {
+                    weight(b, tap);
+                }
             }
+            b.when(inside, |b| {
+                let pixel = row.load(b, &At::ORIGIN.plus(last, offset - nearest), span);
+                let pixel = pixel.convert(Self::accumulator(self.cx, self.reduction)).splat(self.lanes);
+                let pixel = b.bind("pixel", pixel);
+                for (tap, total) in uses {
+                    let updated = match weight(b, tap) {
+                        None => combine(b, self.reduction, total.get(), pixel.clone()),
+                        Some(weight) => pixel.mul_add(&weight, total.get()),
+                    };
+                    b.assign(total, updated);
+                }
+            });
         }
     }
 }

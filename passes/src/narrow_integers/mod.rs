@@ -8,7 +8,7 @@ mod quantized;
 mod scaling;
 
 use crate::rewrite::{Elementwise, Rewriter, rewrite_keeping_bytes};
-use modelc_ir::{ElementType, Graph, Node, Op, Reduction, Result, ValueId};
+use modelc_ir::{Dim, ElementType, Graph, Node, Op, Reduction, Result, ValueId};
 use quantized::Quantized;
 
 pub fn run(graph: Graph) -> Result<Graph> {
@@ -27,8 +27,17 @@ fn sum_bytes(g: &mut Rewriter, node: &Node) -> Option<ValueId> {
     let Quantized { q, zero, .. } = Quantized::behind(g, x).filter(|x| g[x.q].ty.bytes() == 1)?;
     let Some(zero) = zero else { return g.op(node.op.clone(), &[q]) };
     let (Op::Reduce { axes, .. }, 1) = (&node.op, g[zero].elements()) else { return None };
-    let dims = g.dims(x)?;
-    let (count, sums) = (axes.iter().map(|&axis| dims[axis] as i64).product::<i64>(), g.op(node.op.clone(), &[q])?);
-    let work = Elementwise::write(|scope| Some(g.read(scope, sums) - g.read(scope, zero) * count))?;
+    let count = Dim::product(&Vec::from_iter(axes.iter().map(|&axis| g[x].shape[axis].clone())));
+    let sums = g.op(node.op.clone(), &[q])?;
+    let work = match count.as_fixed() {
+        Some(count) => Elementwise::write(|scope| Some(g.read(scope, sums) - g.read(scope, zero) * count as i64))?,
+        None => {
+            let count = g.op(Op::Size(count), &[])?;
+            let of_zeros = g.map_operands(&Elementwise::write(|scope| {
+                Some(g.read(scope, zero) * g.read(scope, count).cast(ElementType::I32))
+            })?)?;
+            Elementwise::write(|scope| Some(g.read(scope, sums) - g.read(scope, of_zeros)))?
+        }
+    };
     g.map(&work, &g.result(node).shape)
 }

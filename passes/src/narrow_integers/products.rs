@@ -85,7 +85,7 @@ impl<'a> Product<'a> {
         let (weights, result) = (g[w.q].constant.clone().filter(|weights| weights.ty() != I16)?, g.result(node));
         let (channel_axis, trailing) = match (&node.op, weights.dims().len()) {
             (Op::MatMul, 2) => (1, 0),
-            (Op::Conv { .. }, rank @ (3 | 4)) if g.dims(x.q).is_some() => (0, rank - 2),
+            (Op::Conv { .. }, rank @ (3 | 4)) => (0, rank - 2),
             _ => return None,
         };
         let only_along = |parameter: &ValueId, rank: usize, axis: &dyn Fn(usize) -> bool| {

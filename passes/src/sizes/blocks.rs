@@ -93,7 +93,7 @@ fn in_blocks(program: &mut Program, compute: &Compute, open: &OpenAxis, is_last:
     let each = compute.outputs[0].at.len() / open.most.max(1);
     let widths: &[usize] = match compute.op {
         _ if !is_last => &[1],
-        Op::MatMul | Op::Conv { .. } if open.axis > 0 || compute.outputs[0].at.rank() == 2 => &[64, 16, 4, 1],
+        Op::MatMul if open.axis > 0 || compute.outputs[0].at.rank() == 2 => &[64, 16, 4, 1],
         _ if each >= ENOUGH_ELEMENTS => &[1],
         _ if each * 8 >= ENOUGH_ELEMENTS => &[8, 1],
         _ => &[64, 8, 1],
@@ -114,28 +114,20 @@ fn in_blocks(program: &mut Program, compute: &Compute, open: &OpenAxis, is_last:
 }
 
 /// The step that computes `most` positions of an open axis of the output from `start` on, or only `len` of them.
+/// Along an image, it is left to the caller to cut the input under the window.
 pub fn part(compute: &Compute, axis: usize, start: &Index, most: usize, len: Option<&Index>) -> Compute {
     let (mut part, rank) = (compute.clone(), compute.outputs[0].at.rank());
-    let cut = |view: &mut View, axis: usize, stride: usize, reach: usize| {
-        let spread = |outputs: &Index| ((outputs - 1) * stride + reach).at_least(0);
-        let (most, len) = (
-            (most - 1) * stride + reach,
-            len.map(|len| if (stride, reach) == (1, 1) { len.clone() } else { spread(len) }),
-        );
-        *view = view.cut(axis, &(start * stride), most, len);
-    };
+    let cut = |view: &mut View, axis: usize| *view = view.cut(axis, start, most, len.cloned());
     // For a view that broadcasts against the output.
     let follow = |view: &mut View| {
         let own = (axis + view.at.rank()).checked_sub(rank);
         if let Some(own) = own.filter(|&own| view.at.dims[own] > 1 || view.open.iter().any(|open| open.axis == own)) {
-            cut(view, own, 1, 1);
+            cut(view, own);
         }
     };
     part.outputs.iter_mut().chain(&mut part.extras).for_each(follow);
     match &mut part.op {
-        Op::Conv { window, .. } | Op::Pool { window, .. } if axis >= 2 => {
-            cut(&mut part.inputs[0], axis, window[axis - 2].stride, window[axis - 2].reach())
-        }
+        Op::Conv { .. } | Op::Pool { .. } if axis >= 2 => {}
         Op::Conv { .. } => follow(&mut part.inputs[0]),
         Op::MatMul if axis + 2 >= rank => follow(&mut part.inputs[axis + 2 - rank]),
         Op::Attention(_) if axis + 2 == rank => {
@@ -143,9 +135,9 @@ pub fn part(compute: &Compute, axis: usize, start: &Index, most: usize, len: Opt
             queries[..1].iter_mut().chain(masks).for_each(follow);
         }
         &mut Op::Gather { axis: picked } => match part.inputs[1].at.rank() {
-            _ if axis < picked => cut(&mut part.inputs[0], axis, 1, 1),
-            indices if axis < picked + indices => cut(&mut part.inputs[1], axis - picked, 1, 1),
-            indices => cut(&mut part.inputs[0], axis + 1 - indices, 1, 1),
+            _ if axis < picked => cut(&mut part.inputs[0], axis),
+            indices if axis < picked + indices => cut(&mut part.inputs[1], axis - picked),
+            indices => cut(&mut part.inputs[0], axis + 1 - indices),
         },
         op => {
             if let Op::Map { shape, .. } = op {

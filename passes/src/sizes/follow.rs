@@ -1,8 +1,7 @@
 //! Rewrites what strides cannot express, or no kernel does, once an axis is open.
 
 use crate::rewrite::{Elementwise, Rewriter, rewrite};
-use crate::simplify::identity_of;
-use modelc_ir::{Dim, Expr, Graph, Node, Op, Reduction, Result, Shape, Tensor, ValueId, WindowAxis};
+use modelc_ir::{Dim, Expr, Graph, Node, Op, Reduction, Result, Shape, Tensor, ValueId};
 
 pub fn run(graph: Graph) -> Result<Graph> {
     let mut is_sized = graph.values.iter().any(|value| value.is_open());
@@ -12,11 +11,7 @@ pub fn run(graph: Graph) -> Result<Graph> {
     if !is_sized {
         return Ok(graph);
     }
-    rewrite(
-        graph,
-        &[repack, gather_for_slice, scatter_elements, pad_for_window, spell_out_softmax, spell_out_norm],
-        &[],
-    )
+    rewrite(graph, &[repack, gather_for_slice, scatter_elements, spell_out_softmax, spell_out_norm], &[])
 }
 
 /// The shape, cut before each open axis, as the size of each piece and its bound. Within a piece, the elements of a
@@ -72,26 +67,6 @@ fn scatter_elements(g: &mut Rewriter, node: &Node) -> Option<ValueId> {
         [data, places, updates].map(|x| g.op(Op::Reshape { shape: vec![Dim::product(&g[x].shape)] }, &[x]));
     let y = g.op(node.op.clone(), &[data?, places?, updates?])?;
     g.op(Op::Reshape { shape }, &[y])
-}
-
-/// The padding after an open axis moves from run to run, so it is stored. The producer mostly writes inside it.
-fn pad_for_window(g: &mut Rewriter, node: &Node) -> Option<ValueId> {
-    let (mut op, x) = (node.op.clone(), *node.inputs.first()?);
-    let (window, reduction) = match &mut op {
-        Op::Conv { window, .. } => (window, Reduction::Sum),
-        Op::Pool { window, reduction } => (window, *reduction),
-        _ => return None,
-    };
-    if g[x].shape[2..].iter().all(Dim::is_constant) || window.iter().all(|axis| axis.before + axis.after == 0) {
-        return None;
-    }
-    let mut take = |side: fn(&mut WindowAxis) -> &mut usize| -> Vec<usize> {
-        [0, 0].into_iter().chain(window.iter_mut().map(|axis| std::mem::take(side(axis)))).collect()
-    };
-    let pad = Op::Pad { before: take(|axis| &mut axis.before), after: take(|axis| &mut axis.after) };
-    let nothing = g.constant(Tensor::scalar(identity_of(reduction, g[x].ty)));
-    let padded = g.op(pad, &[x, nothing])?;
-    g.fused(op, &[&[padded], &node.inputs[1..]].concat(), node.epilogue.clone())
 }
 
 fn size(g: &mut Rewriter, dim: &Dim) -> Option<ValueId> {

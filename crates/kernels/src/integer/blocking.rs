@@ -75,7 +75,7 @@ impl Blocking {
     fn new(cx: &Context, plane: &Plane, weights: &Words, tile: Tile, [rows, pixels]: [usize; 2]) -> Self {
         let patches = Shape::new(cx, plane, weights, rows, pixels.next_multiple_of(tile.rows));
         let whole = Lines::bytes(cx, plane.lines(rows), plane.across.reach(plane.across.output), weights.channels());
-        let source = match plane.across.is_padded() && 2 * whole <= super::budget_bytes(cx) {
+        let source = match plane.across.is_padded() && !plane.is_open() && 2 * whole <= super::budget_bytes(cx) {
             _ if patches.reads_input(plane, weights, pixels) => Source::Input,
             true => Source::WholeLines,
             false => Source::BlockLines,
@@ -108,7 +108,10 @@ impl Blocking {
         let tiles = pixels.div_ceil(tile.rows) * weights.columns().div_ceil(tile::width(cx, tile));
         let row = tiles as f64 * (tile::tiler(cx).step(tile) * weights.depth() as f64 + TILE_START)
             + weights.columns().div_ceil(lanes) as f64 * EPILOGUE_START;
-        let tests_borders = source == Source::BlockLines && plane.across.is_padded() && pixels < plane.across.output;
+        let tests_borders = source == Source::BlockLines
+            && plane.across.is_padded()
+            && pixels < plane.across.output
+            && !plane.is_open();
         let line =
             pixels as f64 * (weights.row_words() as f64 * 5.0 / lanes as f64 + if tests_borders { 10.0 } else { 2.0 });
         let block = (line + 12.0) * plane.lines(rows) as f64 + fetching(cx, weights);

@@ -5,8 +5,9 @@ use super::parked::Parked;
 use super::plane::Plane;
 use super::weights::Words;
 use crate::Optimize;
+use crate::bands::pieces;
 use crate::context::Context;
-use crate::place::{At, Place, groups, vectors};
+use crate::place::{At, Place, groups, stretches, vectors};
 use modelc_ir::ElementType::{self, I32};
 use modelc_loops::isa::{Class, DepthwiseLoop};
 use modelc_loops::{BufferId, Builder, Expr, Index, Type, Variable};
@@ -15,7 +16,7 @@ use std::collections::BTreeMap;
 /// A larger window loops over its rows, or over all its taps.
 const MOST_TAPS: usize = 15;
 
-/// What is staged at a time. The pixels and the channels divide those of a row.
+/// What is staged at a time. The pixels and the channels divide those of a row, or its bound.
 #[derive(Clone, Copy)]
 struct Block {
     rows: usize,
@@ -33,7 +34,7 @@ struct Depthwise<'a> {
 }
 
 pub(super) fn generate(b: &mut Builder, cx: &Context) {
-    let (plane, sum) = (&Plane::of(cx), cx.problem.integer_sums().expect("an integer product"));
+    let (plane, sum) = (&Plane::of(b, cx), cx.problem.integer_sums().expect("an integer product"));
     let (Plane { down, across, channel_axis, .. }, channels) = (plane, cx.problem.dims()[1]);
     let lanes = if sum == I32 && cx.sink.vectorizes() { cx.isa.lanes() } else { 1 };
     let block = choose_block(cx, plane, channels);
@@ -42,17 +43,25 @@ pub(super) fn generate(b: &mut Builder, cx: &Context) {
     let parked = assembly(cx, plane).map(|own| (own, Parked::new(b, cx, plane, block.pixels, cx.order.panel)));
     plane.images(b, &mut |b, image| {
         plane.row_blocks(b, cx, block.rows, |b, row, rows| {
-            b.parallel("across", across.output / block.pixels, |b, column| {
-                b.parallel("slice", channels / block.channels, |b, slice| {
-                    let (column, origin) = (column * block.pixels, image.plus(*channel_axis, slice * block.channels));
-                    lines.stage(b, &origin, (&row, &rows), &column);
-                    let at = origin.plus(down.axis, &row).plus(across.axis, column);
-                    match &parked {
-                        Some(parked) => depthwise.block_in_assembly(b, &lines.image(), parked, &at, &rows),
-                        None => depthwise.block(b, &lines.image(), &at, &rows),
-                    }
-                });
-            });
+            pieces(
+                b,
+                ["across", "pixels"],
+                Index::ZERO..across.output_len.clone(),
+                block.pixels,
+                |b, column, pixels| {
+                    b.parallel("slice", channels / block.channels, |b, slice| {
+                        let origin = image.plus(*channel_axis, slice * block.channels);
+                        lines.stage(b, &origin, (&row, &rows), (&column, across.is_open().then_some(&pixels)));
+                        let at = origin.plus(down.axis, &row).plus(across.axis, column);
+                        match &parked {
+                            Some(parked) => {
+                                depthwise.block_in_assembly(b, &lines.image(), parked, &at, (&rows, &pixels))
+                            }
+                            None => depthwise.block(b, &lines.image(), &at, (&rows, &pixels)),
+                        }
+                    });
+                },
+            );
         });
     });
 }
@@ -109,11 +118,23 @@ impl Depthwise<'_> {
             _ => 5,
         };
         let pixels = self.block.pixels;
+        if self.plane.across.is_open() {
+            return most.min(pixels);
+        }
         let even = (most.div_ceil(2).max(2)..=most).rev().find(|width| pixels.is_multiple_of(*width));
         even.unwrap_or(pixels.div_ceil(pixels.div_ceil(most)))
     }
 
-    fn block(&self, b: &mut Builder, image: &Place, at: &At, rows: &Index) {
+    /// Gives the body the first pixel and the width of each tile of a row.
+    fn tiles(&self, b: &mut Builder, pixels: &Index, body: &mut dyn FnMut(&mut Builder, Index, usize)) {
+        let width = self.tile_width();
+        match pixels.as_constant() {
+            Some(pixels) => groups(b, "tile", pixels as usize, width, body),
+            None => stretches(b, "tile", pixels, &[width, width.min(2), 1], body),
+        }
+    }
+
+    fn block(&self, b: &mut Builder, image: &Place, at: &At, (rows, pixels): (&Index, &Index)) {
         let (cx, Plane { down, across, channel_axis, .. }) = (self.cx, self.plane);
         vectors(b, *channel_axis, self.block.channels, self.lanes, &mut |b, own, span| {
             let (at, panel) = (at.plus(*channel_axis, own.get(*channel_axis)), cx.order.panel);
@@ -127,7 +148,7 @@ impl Depthwise<'_> {
                 if self.holds_weights() {
                     sink.hold_invariants(b, across.axis, span);
                 }
-                groups(b, "tile", self.block.pixels, self.tile_width(), &mut |b, first, count| {
+                self.tiles(b, pixels, &mut |b, first, count| {
                     let corner = own.plus(down.axis, &r * self.plane.lines_per_row());
                     let source = image.open(b, "x_at", &corner.plus(across.axis, &first * across.window.stride));
                     let totals = self.sums(b, &source, count, (filters, &held));
@@ -146,7 +167,7 @@ impl Depthwise<'_> {
         image: &Place,
         (own, parked): &(DepthwiseLoop, Parked),
         at: &At,
-        rows: &Index,
+        (rows, wanted): (&Index, &Index),
     ) {
         let (cx, Plane { down, across, channel_axis, .. }, Block { pixels, channels, .. }) =
             (self.cx, self.plane, self.block);
@@ -169,7 +190,7 @@ impl Depthwise<'_> {
                 );
                 let reach = taps[taps.len() - 1] + (pixels - 1) * apart + panel;
                 b.assembly(&[(source, reach), (filters, taps.len() * panel), (sums, pixels * panel)], lines);
-                parked.finish(b, &at.plus(down.axis, r), (&Index::ZERO, pixels), &number, channels);
+                parked.finish(b, &at.plus(down.axis, r), (&Index::ZERO, wanted), &number, channels);
             });
         });
     }

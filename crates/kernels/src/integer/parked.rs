@@ -29,20 +29,26 @@ impl<'a> Parked<'a> {
     }
 
     /// Stores these pixels of the row that starts at `at`, for the `number`th group of its `channels`.
-    pub fn finish(&self, b: &mut Builder, at: &At, (first, end): (&Index, usize), number: &Index, channels: usize) {
+    pub fn finish(&self, b: &mut Builder, at: &At, (first, end): (&Index, &Index), number: &Index, channels: usize) {
         let (&Self { cx, width, lanes, .. }, Plane { across, channel_axis, .. }) = (self, self.plane);
         let vector = |b: &mut Builder, start: Index, count: usize| {
             let span = Span { axis: *channel_axis, count, lanes };
-            let mut sink = cx.sink.open(b, &at.plus(*channel_axis, number * width + &start));
+            let at = at.plus(*channel_axis, number * width + &start);
+            // A window for the most pixels might pass the end of its buffer.
+            let mut sink = if end.as_constant().is_some() { cx.sink.open(b, &at) } else { cx.sink.moved(&at) };
             let parked = b.window("parked", self.buffer, &self.start + start);
             sink.hold_invariants(b, across.axis, span);
             let mut finish = |b: &mut Builder, pixel: Index| {
                 let sum = b.load_lanes(parked, &pixel * width, 1, lanes, lanes);
                 sink.put(b, &At::ORIGIN.plus(across.axis, pixel), span, sum);
             };
-            match *first == Index::ZERO && cx.isa.class == Class::Microcontroller && lanes == 1 && cx.sink.is_short() {
-                true => repeat(b, "pixel", end, super::unrolling(cx, if end % 5 == 0 { 5 } else { 4 }), &mut finish),
-                false => b.range(LoopKind::Parallel, "pixel", first, end, finish),
+            let repeats =
+                *first == Index::ZERO && cx.isa.class == Class::Microcontroller && lanes == 1 && cx.sink.is_short();
+            match end.as_constant().filter(|_| repeats).map(|end| end as usize) {
+                Some(end) => {
+                    repeat(b, "pixel", end, super::unrolling(cx, if end % 5 == 0 { 5 } else { 4 }), &mut finish)
+                }
+                None => b.range(LoopKind::Parallel, "pixel", first, end, finish),
             }
         };
         let (whole, rest) = (width / lanes, channels % lanes);

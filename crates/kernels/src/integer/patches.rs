@@ -66,13 +66,14 @@ impl Shape {
         is_dense && is_whole && runs == 1 && !down.is_padded() && !across.is_padded() && x.stride(across.axis) >= 0
     }
 
-    /// Whether each pixel's run follows the one before it in the source as it does here.
+    /// Whether each pixel's run follows the one before it in the source as it does here, in a row of a fixed length.
     fn is_flat(&self, plane: &Plane, weights: &Words, source: &Place) -> bool {
         let apart = source.stride(plane.across.axis) * plane.across.window.stride as isize;
-        weights.runs() == (1, 4 * self.across) && apart == 4 * self.across as isize
+        !plane.is_open() && weights.runs() == (1, 4 * self.across) && apart == 4 * self.across as isize
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Patches<'a> {
     cx: &'a Context<'a>,
     plane: &'a Plane,
@@ -91,6 +92,20 @@ impl<'a> Patches<'a> {
         Self { cx, plane, weights, shape, buffer, start }
     }
 
+    /// Those from a pixel on.
+    pub fn after(&self, pixels: &Index) -> Self {
+        Self { start: &self.start + pixels * (self.shape.across * self.shape.spread()), ..self.clone() }
+    }
+
+    /// How many runs these pixels are converted in from the source, and how long each is.
+    fn runs(&self, source: &Place, pixels: &Index) -> (Index, usize) {
+        let run = self.weights.runs().1;
+        match pixels.as_constant().filter(|_| self.shape.is_flat(self.plane, self.weights, source)) {
+            Some(pixels) => (1.into(), pixels as usize * run),
+            None => (pixels.clone(), run),
+        }
+    }
+
     /// A window from a pixel's run on.
     pub fn open(&self, b: &mut Builder, name: &str, line: &Index, pixel: &Index) -> BufferId {
         let word = line * self.shape.per_line + pixel * self.shape.across;
@@ -98,10 +113,9 @@ impl<'a> Patches<'a> {
     }
 
     /// Converts from the input itself. `corner` is the position of the first pixel's first tap.
-    pub fn stage_input(&self, b: &mut Builder, corner: &At, lines: Index, pixels: usize) {
-        let (Plane { x, down, across, .. }, run) = (self.plane, self.weights.runs().1);
-        let (count, len) =
-            if self.shape.is_flat(self.plane, self.weights, x) { (1, pixels * run) } else { (pixels, run) };
+    pub fn stage_input(&self, b: &mut Builder, corner: &At, lines: Index, pixels: &Index) {
+        let Plane { x, down, across, .. } = self.plane;
+        let (count, len) = self.runs(x, pixels);
         b.parallel("line", lines, |b, line| {
             let row = x.moved(&corner.plus(down.axis, &line * self.plane.line_step()));
             b.parallel("pixel", count, |b, pixel| {
@@ -114,10 +128,9 @@ impl<'a> Patches<'a> {
     }
 
     /// Converts from staged lines, in whole registers. What goes too far is written over by the next run.
-    pub fn stage_lines(&self, b: &mut Builder, image: &Place, lines: Index, pixels: usize) {
+    pub fn stage_lines(&self, b: &mut Builder, image: &Place, lines: Index, pixels: &Index) {
         let (Plane { down, across, .. }, (runs, run)) = (self.plane, self.weights.runs());
-        let (count, len) =
-            if self.shape.is_flat(self.plane, self.weights, image) { (1, pixels * run) } else { (pixels, run) };
+        let (count, len) = self.runs(image, pixels);
         let convert = |b: &mut Builder, line: &Index, pixel: &Index| {
             let at = At::ORIGIN.plus(down.axis, line).plus(across.axis, pixel * across.window.stride);
             let (from, to) = (b.window("from", image.buffer, image.index(&at)), self.open(b, "to", line, pixel));

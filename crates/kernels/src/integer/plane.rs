@@ -1,18 +1,22 @@
 //! Sees any integer product as windows that slide down and across images.
 
+use crate::bands::pieces;
 use crate::context::Context;
 use crate::place::{At, Place, ROW_AXIS, coalesce, nest};
 use modelc_ir::{Op, WindowAxis};
 use modelc_loops::{Builder, Index, LoopKind};
-use std::ops::Range;
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(super) struct Direction {
     /// Beyond the rank if the images have no such direction.
     pub axis: usize,
     pub window: WindowAxis,
+    /// The bounds, where it is open.
     pub input: usize,
     pub output: usize,
+    /// The lengths in this call.
+    pub input_len: Index,
+    pub output_len: Index,
 }
 
 impl Direction {
@@ -26,48 +30,68 @@ impl Direction {
         output * self.window.stride - self.window.before
     }
 
+    pub fn is_open(&self) -> bool {
+        self.input_len.as_constant().and(self.output_len.as_constant()).is_none()
+    }
+
     pub fn is_padded(&self) -> bool {
         self.window.before + self.window.after > 0
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Plane {
     /// The input, at the result's rank.
     pub x: Place,
     pub down: Direction,
     pub across: Direction,
     pub channel_axis: usize,
-    dims: Vec<usize>,
+    lens: Vec<Index>,
     image_axes: Vec<usize>,
 }
 
 impl Plane {
-    pub fn of(cx: &Context) -> Self {
-        let (problem, mut dims) = (cx.problem, cx.problem.dims().to_vec());
-        let (rank, x) = (dims.len(), cx.inputs[0].ranked(dims.len()));
+    pub fn of(b: &Builder, cx: &Context) -> Self {
+        let (problem, mut lens) = (cx.problem, cx.lens(&cx.problem.outputs[0]));
+        let (rank, x) = (lens.len(), cx.inputs[0].ranked(lens.len()));
         let channel_axis = if problem.op == Op::MatMul { rank - 1 } else { 1 };
-        let none = |axis| Direction { axis, window: WindowAxis::POINT, input: 1, output: 1 };
+        let sliding = |axis, window, input_len: Index, output_len: Index| {
+            let [input, output] = [&input_len, &output_len].map(|len| b.bounds(len).1 as usize);
+            Direction { axis, window, input, output, input_len, output_len }
+        };
+        let none = |axis| sliding(axis, WindowAxis::POINT, 1.into(), 1.into());
         let windows =
             problem.window().filter(|window| problem.banded || window.iter().any(|axis| *axis != WindowAxis::POINT));
         let Some(windows) = windows else {
             let axes: Vec<_> = (0..rank).filter(|&axis| axis != channel_axis).collect();
-            let mut image_axes = coalesce(&mut dims, &axes, cx.sink.places().chain([&x]));
-            let points = |axis| Direction { input: dims[axis], output: dims[axis], ..none(axis) };
+            let mut image_axes = coalesce(&mut lens, &axes, cx.sink.places().chain([&x]));
+            let points = |axis: usize| sliding(axis, WindowAxis::POINT, lens[axis].clone(), lens[axis].clone());
             let across = image_axes.pop().map_or(none(rank + 1), points);
             let down = image_axes.pop().map_or(none(rank), points);
-            return Self { x, down, across, channel_axis, dims, image_axes };
+            return Self { x, down, across, channel_axis, lens, image_axes };
         };
         let direction = |axis: usize| match windows.get(axis - ROW_AXIS) {
-            Some(&window) => Direction { axis, window, input: problem.inputs[0].dims()[axis], output: dims[axis] },
+            Some(&window) => sliding(axis, window, cx.len(&problem.inputs[0], axis), lens[axis].clone()),
             None => none(axis),
         };
         let (down, across) = (direction(ROW_AXIS), direction(ROW_AXIS + 1));
         let (down, across) = if problem.is_turned() { (across, down) } else { (down, across) };
-        Self { x, down, across, channel_axis, dims, image_axes: vec![0] }
+        Self { x, down, across, channel_axis, lens, image_axes: vec![0] }
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.down.is_open() || self.across.is_open()
+    }
+
+    /// With all of its pixels in one row, as blocks that ignore the ends of rows see it.
+    pub fn in_one_row(&self) -> Self {
+        let mut plane = self.clone();
+        (plane.down.output, plane.across.output) = (1, self.down.output * self.across.output);
+        plane
     }
 
     pub fn images(&self, b: &mut Builder, body: &mut dyn FnMut(&mut Builder, &At)) {
-        nest(b, LoopKind::Parallel, &self.dims, &self.image_axes, &At::ORIGIN, body);
+        nest(b, LoopKind::Parallel, &self.lens, &self.image_axes, &At::ORIGIN, body);
     }
 
     /// Gives the body the first output row and the number of rows of each block.
@@ -78,17 +102,11 @@ impl Plane {
         height: usize,
         body: impl FnOnce(&mut Builder, Index, Index),
     ) {
-        let Range { start, end } = cx.band.clone().unwrap_or(Index::ZERO..self.down.output.into());
+        let rows = cx.band.clone().unwrap_or(Index::ZERO..self.down.output_len.clone());
         if height == 1 {
-            return b.range(LoopKind::Parallel, "row", start, end, |b, row| body(b, row, 1.into()));
+            return b.range(LoopKind::Parallel, "row", rows.start, rows.end, |b, row| body(b, row, 1.into()));
         }
-        let len = &end - &start;
-        b.parallel("block", (&len + (height - 1)) / height, |b, block| {
-            let is_even = len.as_constant().is_some_and(|len| (len as usize).is_multiple_of(height));
-            let rows =
-                if is_even { height.into() } else { b.bind_index("rows", (&len - &block * height).at_most(height)) };
-            body(b, start + block * height, rows)
-        });
+        pieces(b, ["block", "rows"], rows, height, body);
     }
 
     /// The input rows that a block needs are this far apart.

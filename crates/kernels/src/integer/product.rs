@@ -1,4 +1,7 @@
 //! The loops of an integer product: stage a block, multiply it by each group of columns, and finish the sums.
+//!
+//! In an image of fixed size a block is a rectangle. In an open one it is a run of pixels in reading order, so that
+//! its tiles are full however short the rows turn out.
 
 use super::blocking::{Blocking, Source};
 use super::lines::Lines;
@@ -7,12 +10,13 @@ use super::patches::Patches;
 use super::plane::Plane;
 use super::tile::{self, Microkernel};
 use super::weights::Words;
+use crate::bands::pieces;
 use crate::context::Context;
 use crate::place::At;
 use crate::weight_order::Order;
 use modelc_ir::ElementType::{I8, I32};
 use modelc_loops::isa::{Assembly, Tiles};
-use modelc_loops::{BufferId, Builder, Index};
+use modelc_loops::{BufferId, Builder, Expr, Index, LoopKind};
 
 struct Product<'a> {
     cx: &'a Context<'a>,
@@ -26,9 +30,19 @@ struct Product<'a> {
     parked: Parked<'a>,
 }
 
+/// The pixels of one row in a block of an open image.
+struct Segment {
+    row: Index,
+    /// The column that the block's first pixel would have in this row.
+    origin: Index,
+    /// Among the block's pixels.
+    first: Index,
+    end: Index,
+}
+
 pub(super) fn generate(b: &mut Builder, cx: &Context) {
-    let (plane, weights) = (&Plane::of(cx), &Words::of(cx.problem, cx.order));
-    let blocking = Blocking::choose(cx, plane, weights);
+    let (plane, weights) = (&Plane::of(b, cx), &Words::of(cx.problem, cx.order));
+    let blocking = Blocking::choose(cx, &if plane.is_open() { plane.in_one_row() } else { plane.clone() }, weights);
     let parked = Parked::new(b, cx, plane, blocking.pixels.next_multiple_of(blocking.tile.rows), blocking.group(cx));
     let product = Product {
         patches: Patches::new(cx, plane, weights, blocking.patches, parked.buffer),
@@ -43,8 +57,11 @@ pub(super) fn generate(b: &mut Builder, cx: &Context) {
         blocking,
     };
     plane.images(b, &mut |b, image| {
-        b.parallel("group", weights.groups(), |b, group| {
-            plane.row_blocks(b, cx, blocking.rows, |b, row, rows| product.blocks(b, image, &group, (&row, &rows)));
+        b.parallel("group", weights.groups(), |b, group| match plane.is_open() {
+            true => product.open_blocks(b, image, &group),
+            false => {
+                plane.row_blocks(b, cx, blocking.rows, |b, row, rows| product.blocks(b, image, &group, (&row, &rows)))
+            }
         });
     });
 }
@@ -53,51 +70,95 @@ impl Product<'_> {
     /// The blocks beside each other. The last moves back to be as wide as the others.
     fn blocks(&self, b: &mut Builder, image: &At, group: &Index, (row, rows): (&Index, &Index)) {
         let (Plane { down, across, channel_axis, .. }, Blocking { pixels, source, .. }) = (self.plane, self.blocking);
-        let (origin, lines) =
-            (image.plus(*channel_axis, group * self.weights.channels()), self.plane.lines_at_run_time(rows));
+        let origin = image.plus(*channel_axis, group * self.weights.channels());
         if let (Some(staged), Source::WholeLines) = (&self.lines, source) {
-            staged.stage(b, &origin, (row, rows), &Index::ZERO);
+            staged.stage(b, &origin, (row, rows), (&Index::ZERO, None));
         }
         b.parallel("across", across.output.div_ceil(pixels), |b, block| {
             let column = match across.output.is_multiple_of(pixels) {
                 true => &block * pixels,
                 false => b.bind_index("column", (&block * pixels).at_most(across.output - pixels)),
             };
-            match &self.lines {
-                None => {
-                    let corner =
-                        origin.plus(down.axis, down.first_tap(row)).plus(across.axis, across.first_tap(&column));
-                    self.patches.stage_input(b, &corner, lines, pixels);
-                }
-                Some(staged) if source == Source::WholeLines => {
-                    let image = staged.image().moved(&At::ORIGIN.plus(across.axis, &column * across.window.stride));
-                    self.patches.stage_lines(b, &image, lines, pixels);
-                }
-                Some(staged) => {
-                    staged.stage(b, &origin, (row, rows), &column);
-                    self.patches.stage_lines(b, &staged.image(), lines, pixels);
-                }
-            }
+            self.stage(b, &self.patches, &origin, (row, rows), (&column, &pixels.into()));
             let at = image.plus(*channel_axis, group * self.weights.columns()).plus(across.axis, &column);
             let width = self.blocking.group(self.cx);
             b.parallel("channels", self.weights.columns().div_ceil(width), |b, channels| {
                 b.parallel("r", rows, |b, r| {
-                    self.multiply(
-                        b,
-                        &(&r * self.plane.lines_per_row()),
-                        &(group * self.weights.panels()),
-                        &(&channels * width),
-                    );
-                    let fresh = (&(&block * pixels - &column), pixels);
+                    self.multiply(b, (&(&r * self.plane.lines_per_row()), &pixels.into()), group, &channels);
+                    let fresh = (&(&block * pixels - &column), &pixels.into());
                     self.parked.finish(b, &at.plus(down.axis, row + r), fresh, &channels, self.weights.columns());
                 });
             });
         });
     }
 
-    fn multiply(&self, b: &mut Builder, line: &Index, first_panel: &Index, channel: &Index) {
-        let (cx, weights, Blocking { tile, pixels, patches, .. }) = (self.cx, self.weights, self.blocking);
-        let (order, width, count) = (cx.order, self.blocking.group(cx), pixels.div_ceil(tile.rows));
+    fn open_blocks(&self, b: &mut Builder, image: &At, group: &Index) {
+        let (Plane { down, across, channel_axis, .. }, weights) = (self.plane, self.weights);
+        let (origin, width) = (image.plus(*channel_axis, group * weights.channels()), &across.output_len);
+        let all = Index::ZERO..b.bind_index("all", down.output_len.product(width));
+        pieces(b, ["block", "pixels"], all, self.blocking.pixels, |b, start, pixels| {
+            let mut row_of = |pixel: Index| match down.output {
+                1 => Index::ZERO,
+                rows => b.index_from("row", Expr::index(pixel) / Expr::index(width.at_least(1)), rows),
+            };
+            let (top, bottom) = (row_of(start.clone()), row_of(&start + &pixels - 1));
+            let segments = |b: &mut Builder, body: &dyn Fn(&mut Builder, Segment)| {
+                b.range(LoopKind::Serial, "r", &top, &bottom + 1, |b, row| {
+                    let origin = b.bind_index("origin", &start - row.product(width));
+                    let (first, end) = match down.output {
+                        1 => (Index::ZERO, pixels.clone()),
+                        _ => ((Index::ZERO - &origin).at_least(0), (width - &origin).at_most(&pixels)),
+                    };
+                    let (first, end) = (b.bind_index("first", first), b.bind_index("end", end));
+                    body(b, Segment { row, origin, first, end });
+                })
+            };
+            segments(b, &|b, Segment { row, origin: left, first, end }| {
+                let (patches, columns) = (self.patches.after(&first), (&(left + &first), &(end - &first)));
+                self.stage(b, &patches, &origin, (&row, &1.into()), columns);
+            });
+            let at = image.plus(*channel_axis, group * weights.columns());
+            b.parallel("channels", weights.columns().div_ceil(self.blocking.group(self.cx)), |b, channels| {
+                self.multiply(b, (&Index::ZERO, &pixels), group, &channels);
+                segments(b, &|b, Segment { row, origin, first, end }| {
+                    let at = at.plus(down.axis, row).plus(across.axis, origin);
+                    self.parked.finish(b, &at, (&first, &end), &channels, weights.columns());
+                });
+            });
+        });
+    }
+
+    /// Makes the patches of a rectangle of outputs.
+    fn stage(
+        &self,
+        b: &mut Builder,
+        patches: &Patches,
+        origin: &At,
+        (row, rows): (&Index, &Index),
+        (column, pixels): (&Index, &Index),
+    ) {
+        let (Plane { down, across, .. }, lines) = (self.plane, self.plane.lines_at_run_time(rows));
+        match &self.lines {
+            None => {
+                let corner = origin.plus(down.axis, down.first_tap(row)).plus(across.axis, across.first_tap(column));
+                patches.stage_input(b, &corner, lines, pixels);
+            }
+            Some(staged) if self.blocking.source == Source::WholeLines => {
+                let image = staged.image().moved(&At::ORIGIN.plus(across.axis, column * across.window.stride));
+                patches.stage_lines(b, &image, lines, pixels);
+            }
+            Some(staged) => {
+                staged.stage(b, origin, (row, rows), (column, self.plane.is_open().then_some(pixels)));
+                patches.stage_lines(b, &staged.image(), lines, pixels);
+            }
+        }
+    }
+
+    /// Parks the sums of so many pixels whose patches start at this line, for one of a group's sets of `channels`.
+    fn multiply(&self, b: &mut Builder, (line, pixels): (&Index, &Index), group: &Index, channels: &Index) {
+        let (cx, weights, Blocking { tile, patches, .. }) = (self.cx, self.weights, self.blocking);
+        let (order, width, count) = (cx.order, self.blocking.group(cx), (pixels + (tile.rows - 1)) / tile.rows);
+        let (first_panel, channel) = (&(group * weights.panels()), &(channels * width));
         let word =
             (first_panel + channel / order.panel) * (weights.panel_bytes() / 4) + channel % order.panel * order.chunk;
         let per_word = if tile::dot(cx).is_some() { 1 } else { 4 };
@@ -111,12 +172,15 @@ impl Product<'_> {
                     b.window("parked", self.parked.buffer, first),
                 )
             };
-            if let Some(assembly) = tile::assembly(cx) {
+            if let (Some(assembly), Some(count)) = (tile::assembly(cx), count.as_constant()) {
                 let (left, parked) = open(b, Index::ZERO);
-                return self.assembly(b, assembly, [left, right, parked], count);
+                return self.assembly(b, assembly, [left, right, parked], count as usize);
             }
             b.parallel("tile", count, |b, number| {
                 let (left, parked) = open(b, number);
+                if let Some(assembly) = tile::assembly(cx) {
+                    return self.assembly(b, assembly, [left, right, parked], 1);
+                }
                 for (n, sum) in
                     (Microkernel { cx, weights, tile, patches }).generate(b, left, right).into_iter().enumerate()
                 {

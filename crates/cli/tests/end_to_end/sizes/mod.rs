@@ -30,8 +30,9 @@ fn net_json(text: &str) -> String {
     let mut weights = serde_json::Map::new();
     for (seed, (name, shape)) in seeded.split_whitespace().map(declared).enumerate() {
         let len: u64 = shape.iter().filter_map(Value::as_u64).product();
-        let values: Vec<_> = (0..len as usize).map(|position| (noise(seed, position) * 1e3).round() / 1e3).collect();
-        weights.insert(name, json!({"shape": shape, "values": values}));
+        let (ty, scale, unit) = if name.ends_with('8') { ("i8", 255.0, 1.0) } else { ("f32", 1e3, 1e3) };
+        let values: Vec<_> = (0..len as usize).map(|position| (noise(seed, position) * scale).round() / unit).collect();
+        weights.insert(name, json!({"type": ty, "shape": shape, "values": values}));
     }
     let node = |line: &str| {
         let (call, attributes) = line.find('{').map_or((line, "{}"), |at| line.split_at(at));
@@ -93,6 +94,17 @@ fn one_build_is_right_at_every_size() {
     check(&bench, count, RANGES);
     let narrow = format!("modelc check cases/dense {RANGES} --weights int8 --layers");
     bench.succeeds(&narrow).prints("every layer agrees with the interpreter");
+}
+
+#[test]
+fn windows_pad_and_integers_stay_narrow_at_every_size() {
+    let bench = Workbench::new();
+    let count = write_cases(&bench, &SIZES, |name| ["wide-borders", "quantized-image"].contains(&name));
+    check(&bench, count, &format!("{RANGES} --target native --threads 2"));
+    let dump = format!("modelc build cases/quantized-image/model.json -o net.c {RANGES} --dump-after follow-sizes");
+    let graph = bench.succeeds(&dump).stdout;
+    assert!(graph.contains("conv") && !graph.contains("= pad"), "{graph}");
+    assert!(bench.text("net.c").contains(", i8[40, 3, 3, 3]"), "the filters are bytes");
 }
 
 #[test]
