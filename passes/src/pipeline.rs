@@ -36,7 +36,7 @@ const GRAPH_PASSES: [(&str, GraphPass); 10] = [
     ("fold-constants", |graph, _| fold_constants::run(graph)),
     ("simplify", |graph, _| simplify::run(graph)),
     ("recognize", |graph, _| recognize::run(graph)),
-    (NARROW_WEIGHTS, |graph, options| narrow::run(graph, &options.narrowing, options.optimize)),
+    (NARROW_WEIGHTS, |graph, options| narrow::run(graph, &options.narrowing)),
     (FUSE, |graph, _| fuse::run(graph)),
     ("follow-sizes", |graph, _| sizes::follow::run(graph)),
     (SPLIT, |graph, options| split::run(graph, options.is_for_gpu())),

@@ -49,6 +49,7 @@ fn operand(operand: &Operand) -> String {
     words.extend(ring.map(|rows| format!("ring={rows}")));
     words.extend(constant.then(|| "constant".into()));
     words.extend(narrow.map(|form| format!("narrow={}", form.panel_bytes())));
+    words.extend(narrow.and_then(|form| form.rounding).map(|rounding| format!("rounded={}", rounding.block)));
     words.extend(open.iter().map(|(axis, parameter)| format!("open={axis}:{parameter}")));
     words.join(" ")
 }

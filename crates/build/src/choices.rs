@@ -69,23 +69,25 @@ choice! {
 }
 
 choice! {
-    /// The narrowest type to which a GPU's libraries may round the operands of a product.
+    /// The narrowest type to which the operands of a product may be rounded.
     #[derive(Default)]
     Precision {
-        /// They round nothing.
+        /// Nothing is rounded.
         #[default]
         F32 = "f32",
-        /// Eleven bits, with the range of `f32`.
+        /// On a GPU: eleven bits, with the range of `f32`.
         Tf32 = "tf32",
-        /// IEEE half precision.
+        /// On a GPU: IEEE half precision.
         F16 = "f16",
+        /// On a processor: activations are rounded to bytes in small blocks at run time, and meet integer weights.
+        Int8 = "int8",
     }
 }
 
 impl From<Precision> for modelc_loops::Arithmetic {
     fn from(precision: Precision) -> Self {
         match precision {
-            Precision::F32 => Self::F32,
+            Precision::F32 | Precision::Int8 => Self::F32,
             Precision::Tf32 => Self::Tf32,
             Precision::F16 => Self::F16,
         }
@@ -143,7 +145,7 @@ choice! {
 }
 
 choice! {
-    /// How weights are stored. Arithmetic stays in `f32`.
+    /// How weights are stored. [`Precision`] says how they are multiplied.
     Weights {
         /// IEEE half precision.
         F16 = "f16",

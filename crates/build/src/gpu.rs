@@ -8,9 +8,11 @@ use std::path::Path;
 pub fn validate(options: &Options) -> Result<()> {
     if options.target != Target::Cuda {
         return match options.precision {
-            Precision::F32 => Ok(()),
-            _ => Err(Error::new("--precision is for the libraries of a GPU")
-                .help("build OUT.cu for a GPU, or use --weights f16 in its place")),
+            Some(precision @ (Precision::Tf32 | Precision::F16)) => {
+                Err(Error::new(format!("--precision {precision} is for the libraries of a GPU"))
+                    .help("build OUT.cu for a GPU, or use --weights f16 in its place"))
+            }
+            _ => Ok(()),
         };
     }
     let one_arena = "all tensors are in one arena on the GPU";
@@ -24,6 +26,7 @@ pub fn validate(options: &Options) -> Result<()> {
         (options.no_std, "--no-std", "CUDA needs an operating system"),
         (options.section.is_some(), "--section", "the weights are copied to the GPU wherever they lie"),
         (options.weights.is_some(), "--weights", "its kernels read f32; see --precision"),
+        (options.precision == Some(Precision::Int8), "--precision int8", "its libraries round to tf32 or f16"),
         (options.calibrate.is_some(), "--calibrate", "its integer kernels are no quicker; see --precision"),
         (options.tuning.is_some(), "--tuning", "init times the kernels on the GPU itself"),
         (options.self_test, "--self-test", "`modelc check --target cuda` tests a GPU"),

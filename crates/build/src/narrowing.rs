@@ -3,7 +3,7 @@
 use crate::batches::Batches;
 use crate::error::{Error, Result};
 use crate::samples::Sample;
-use crate::{Options, Weights};
+use crate::{Options, Precision, Target, Weights};
 use modelc_frontend::{ImportOptions, Model};
 use modelc_passes::{Narrowing, calibrate};
 
@@ -12,10 +12,17 @@ const USUAL_MAX_ERROR: f64 = 0.05;
 const LEAST_BLOCK: usize = 8;
 
 impl Options {
-    /// Whether the generated code differs from the model on purpose.
+    /// Whether they make the generated code differ from the model on purpose.
     #[doc(hidden)]
     pub fn narrows(&self) -> bool {
-        self.weights.is_some() || self.calibrate.is_some()
+        self.stored_weights().is_some()
+    }
+
+    /// The form that the options give to weights, or imply.
+    fn stored_weights(&self) -> Option<Weights> {
+        // What cannot be an integer product, such as an embedding, still has its weights narrowed.
+        let implies_bytes = self.calibrate.is_some() || self.precision == Some(Precision::Int8);
+        self.weights.or(implies_bytes.then_some(Weights::Int8))
     }
 
     /// The rms error that `--calibrate` may cause, if it is given.
@@ -36,7 +43,18 @@ impl Options {
         if self.max_error.is_some() && self.calibrate.is_none() {
             return Err(Error::new("--max-error is measured on samples").help("add --calibrate with a folder of them"));
         }
-        if self.weights_block.is_some() && !matches!(self.weights, Some(Weights::Int8 | Weights::Int4)) {
+        let has_integers = matches!(self.stored_weights(), Some(Weights::Int8 | Weights::Int4));
+        if self.precision == Some(Precision::Int8) && self.calibrate.is_some() {
+            return Err(Error::new("--precision int8 and --calibrate are two ways to round activations")
+                .help("leave --precision out to use the samples"));
+        }
+        if self.precision == Some(Precision::Int8) && !has_integers {
+            return Err(Error::new("--precision int8 multiplies integer weights")
+                .help("leave --weights out, or make it int8 or int4"));
+        }
+        if self.weights_block.is_some()
+            && !(has_integers && self.calibrate.as_ref().is_none_or(|_| self.weights.is_some()))
+        {
             return Err(Error::new("--weights-block is for integer weights").help("add --weights int8 or int4"));
         }
         if self.weights_block.is_some_and(|block| block < LEAST_BLOCK) {
@@ -57,10 +75,16 @@ impl Options {
         samples: &[Sample],
         notes: &mut Vec<String>,
     ) -> Result<Narrowing> {
-        // What cannot be an integer product, such as an embedding, still has its weights narrowed.
-        let precision = self.weights.or(self.calibrate.as_ref().map(|_| Weights::Int8)).map(Into::into);
-        let narrowing =
-            Narrowing { precision, block: self.weights_block, exempt: self.keep_float.clone(), ..Narrowing::default() };
+        let may_round = self.calibrate.is_none() && self.target != Target::Cuda;
+        let narrowing = Narrowing {
+            precision: self.stored_weights().map(Into::into),
+            rounds_activations: self
+                .precision
+                .map_or(may_round && model.asks_for_bytes(), |own| own == Precision::Int8),
+            block: self.weights_block,
+            exempt: self.keep_float.clone(),
+            ..Narrowing::default()
+        };
         let Some((folder, allowed)) = self.calibrate.as_ref().zip(self.allowed_error()) else { return Ok(narrowing) };
         let (batches, folder) = (Batches::new(model, import, samples), folder.display());
         if batches.samples.len() == 1 {

@@ -62,11 +62,10 @@ impl StoredRun {
                 .help("name a case in place of the model, and its first data set is stored")),
         };
         let of_float_model = || all_of(answers, &graph.output_names).map_or_else(|| answer(graph), Ok);
-        let options = &source.options;
-        let expected = if options.narrows() { answer(&source.narrowed(graph.clone())?)? } else { of_float_model()? };
+        let expected = if source.narrows() { answer(&source.narrowed(graph.clone())?)? } else { of_float_model()? };
         let mut outputs: Vec<_> =
             expected.into_iter().map(|want| (Tolerance::Model.allowance(&want)(0.0), want)).collect();
-        if options.calibrate.is_some() {
+        if source.rounds_activations() {
             for ((tolerance, want), float) in outputs.iter_mut().zip(of_float_model()?) {
                 let errors = want.iter().zip(float.iter()).map(|(a, b)| (a.to_f64() - b.to_f64()).abs());
                 *tolerance += ROUNDING_SLACK * errors.filter(|error| error.is_finite()).fold(0.0, f64::max);

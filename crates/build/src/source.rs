@@ -204,8 +204,17 @@ impl Source {
 
     /// What the cost of `--weights` is measured on: the samples, or seeded inputs if they are not all there.
     pub(crate) fn trial(&self, graph: &Graph, samples: &[(String, Tensor)], patience: Patience) -> Option<Trial> {
-        let is_wanted = self.options.weights.is_some() && self.narrowing.calibration.is_none();
+        let is_wanted = self.narrows() && self.narrowing.calibration.is_none();
         is_wanted.then(|| accuracy::trial(graph, samples, patience).ok()).flatten()
+    }
+
+    /// Whether the generated code differs from the float model on purpose.
+    pub fn narrows(&self) -> bool {
+        self.narrowing.precision.is_some() || self.narrowing.rounds_activations
+    }
+
+    pub fn rounds_activations(&self) -> bool {
+        self.narrowing.calibration.is_some() || self.narrowing.rounds_activations
     }
 
     /// The samples of `--calibrate` that its error was measured on. With state, they are one sequence.
@@ -235,7 +244,7 @@ impl Source {
             isas,
             optimize: optimize.into(),
             threads,
-            arithmetic: self.options.precision.into(),
+            arithmetic: self.options.precision.unwrap_or_default().into(),
             choices,
             memory: self.options.memory(),
             narrowing,

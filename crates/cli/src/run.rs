@@ -51,7 +51,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
     let names = graph.output_names.clone();
     let quantizations: Vec<_> = graph.outputs().iter().map(|&id| graph[id].quantization.clone()).collect();
     let results = match arguments.reference {
-        true if options.narrows() => interpret(&subject.source.narrowed(graph)?, &frames)?,
+        true if subject.source.narrows() => interpret(&subject.source.narrowed(graph)?, &frames)?,
         true => interpret(&graph, &frames)?,
         false => {
             let program = subject.compile(&subject.lower(graph)?, &harness)?;

@@ -2,6 +2,7 @@
 
 use crate::map::map;
 use crate::movement::{broadcast, concat, gather, pad, positions, scatter, slice, transpose};
+use crate::narrow::rounded_operands;
 use crate::number::widened;
 use crate::products::{conv, mat_mul, pool};
 use crate::reductions::{arg_extreme, normalize, reduce, scan, softmax, top_k};
@@ -24,6 +25,8 @@ pub fn first_output(op: &Op, inputs: &[Tensor]) -> Result<(Option<ElementType>, 
 
 /// The inputs are known to fit, and `dims` are those of the first output.
 pub fn primitive(op: &Op, inputs: &[Tensor], dims: &[usize]) -> Result<Vec<Tensor>> {
+    let rounded = rounded_operands(op, inputs);
+    let inputs = rounded.as_deref().unwrap_or(inputs);
     match in_pieces(op, inputs, dims) {
         Some(result) => Ok(vec![result?]),
         None if inputs.iter().all(Tensor::is_plain) => of_plain(op, inputs, dims),

@@ -1,7 +1,7 @@
 //! A model file, recognised by its content and read into memory.
 
 use crate::files::{Folder, foreign_format, read_bytes};
-use crate::network::{Declared, Network};
+use crate::network::{Attribute, Declared, Network};
 use crate::problem::{Problem, Problems, Refusal};
 use crate::{Converted, ImportOptions, Imported, InputFormat, PixelInput, import, json, onnx, tflite};
 use bytes::Bytes;
@@ -126,6 +126,13 @@ impl Model {
         let Network { graph, states, .. } = &self.network;
         let is_fed = |name: &str| graph.weight(name).is_none() && states.iter().all(|(state, _)| state != name);
         graph.inputs.iter().filter(|input| is_fed(&input.name)).collect()
+    }
+
+    /// Whether it has quantized products, and each says that its activations may be rounded to bytes.
+    pub fn asks_for_bytes(&self) -> bool {
+        let mut products = self.network.graph.nodes.iter().filter(|node| node.operator == "MatMulNBits").peekable();
+        let asks = |(name, value): &(String, Attribute)| name == "accuracy_level" && matches!(value, Attribute::Int(4));
+        products.peek().is_some() && products.all(|node| node.attributes.iter().any(asks))
     }
 
     /// Whether it keeps tensors between runs without being told to.

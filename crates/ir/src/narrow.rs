@@ -4,7 +4,7 @@
 
 use crate::ElementType::{self, BF16, F32, I8, U8};
 use crate::storage::runs;
-use crate::{Piece, Strided, Tensor, piece_dims};
+use crate::{Piece, Rounding, Strided, Tensor, piece_dims};
 use bytes::Bytes;
 use std::ops::Range;
 
@@ -27,6 +27,7 @@ pub struct Levels {
     /// A block's size along each axis. The last one of an axis may be cut short.
     block: Vec<usize>,
     bits: usize,
+    rounding: Option<Rounding>,
 }
 
 /// What must be stored for each block.
@@ -138,7 +139,7 @@ impl Levels {
         } else {
             (scales.plain(), Some(zeros.plain()))
         };
-        Self { dims: dims.to_vec(), codes, scales, zero_points, block, bits }
+        Self { dims: dims.to_vec(), codes, scales, zero_points, block, bits, rounding: None }
     }
 
     pub fn dims(&self) -> &[usize] {
@@ -181,6 +182,15 @@ impl Levels {
 
     pub fn bits(&self) -> usize {
         self.bits
+    }
+
+    /// How a product by these weights rounds its other operand, if it does.
+    pub fn rounding(&self) -> Option<Rounding> {
+        self.rounding
+    }
+
+    pub fn with_rounding(&self, rounding: Rounding) -> Self {
+        Self { rounding: Some(rounding), ..self.clone() }
     }
 
     pub fn scaling(&self) -> Scaling {

@@ -3,7 +3,6 @@
 //! A term is a vector only if one of its operands is, so what does not vary along a vector stays scalar.
 
 use crate::place::stored_as;
-use crate::ranges::exact_casts;
 use crate::{half, math};
 use modelc_ir::ElementType::{self, Bool, F32, F64, I32};
 use modelc_ir::{Binary, Formula, Reduction, Scalar, Term, Unary};
@@ -24,7 +23,7 @@ pub(crate) fn instructions(formula: &Formula) -> usize {
 pub(crate) fn evaluate(b: &mut Builder, formula: &Formula, leaf: &mut dyn FnMut(&mut Builder, Term) -> Expr) -> Expr {
     /// Longer expressions are hard to read, and deep ones trouble compilers.
     const DEEPEST: usize = 4;
-    let (terms, exact) = (formula.terms(), exact_casts(formula));
+    let (terms, bounds) = (formula.terms(), formula.bounds(|_| None));
     let mut uses = vec![0; terms.len()];
     terms.iter().flat_map(|(term, _)| term.operands()).for_each(|id| uses[id] += 1);
     let (mut values, mut depths): (Vec<Expr>, Vec<usize>) = Default::default();
@@ -56,7 +55,14 @@ pub(crate) fn evaluate(b: &mut Builder, formula: &Formula, leaf: &mut dyn FnMut(
                 let condition = if ty == Bool { b.bind("t", get(condition)) } else { get(condition) };
                 condition.select(get(yes), get(no))
             }
-            Term::Cast(x) if exact[id] && vector && ty.bytes() == 1 => get(x),
+            Term::Cast(x)
+                if vector
+                    && ty.bytes() == 1
+                    && [ty, terms[x].1].iter().all(|ty| ty.is_integer())
+                    && ty.holds(bounds[x]) =>
+            {
+                get(x)
+            }
             Term::Cast(x) => cast(b, get(x), terms[x].1, ty),
             Term::Bitcast(x) if terms[x].1 == Bool => cast(b, get(x), Bool, ty),
             Term::Bitcast(x) => get(x).bitcast(stored_as(ty)),

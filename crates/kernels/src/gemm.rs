@@ -1,24 +1,33 @@
 //! A whole product: register tiles in an order that suits the caches, each finished through the epilogue.
 
+mod bytes;
 mod narrow_row;
+mod rounded;
 mod rows;
+mod tile;
 
 use crate::context::Context;
-use crate::microkernel::{Columns, DepthAxis, Microkernel, Prefetch};
+use crate::microkernel::{DepthAxis, Prefetch};
 use crate::narrow::Reader;
-use crate::pack::column_offset;
-use crate::place::{At, LINE, Place, Span, Start, coalesce, groups, nest, vectors};
+use crate::place::{At, Place, Start, coalesce, groups, nest};
 use crate::sink::Sink;
-use crate::tiling::{Extent, Operands, Tiler, Tiling};
+use crate::tiling::{ByteDot, Extent, Operands, Tiler, Tiling};
 use crate::{NarrowForm, Optimize};
+use bytes::Bytes;
 use modelc_ir::Op;
-use modelc_loops::{Builder, Expr, Index, LoopKind, PANEL, Type};
+use modelc_loops::isa::Class;
+use modelc_loops::{Builder, Index, LoopKind, PANEL};
 use rows::Rows;
+use tile::Site;
 
 /// What an operand may take of the second-level cache while it is being reused.
 const RESIDENT_BYTES: usize = 192 << 10;
 /// With fewer row tiles to a block, the right operand would be streamed too often.
 const LEAST_BLOCK: usize = 16;
+/// With more rows than this, narrow weights are widened once for all the tiles of a block.
+const FEW_ROWS: usize = 16;
+/// Weights that are read once are fetched so many bytes ahead, on into the next layer's.
+const STREAM_AHEAD: usize = 4096;
 
 /// How the right operand lies.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -69,15 +78,21 @@ struct Gemm<'a> {
     most_unroll: usize,
     /// Holds a tile for a heavy epilogue.
     parked: Option<Place>,
+    staged: Staged,
 }
 
-/// One register tile.
-struct Site {
-    row: Index,
-    rows: usize,
-    column: Index,
-    columns: usize,
-    prefetch: Option<Prefetch>,
+/// What is put into the workspace before the tiles read it.
+#[derive(Clone)]
+enum Staged {
+    Nothing,
+    /// The weights of one column of tiles, as floats.
+    Widened(Place),
+    /// The rows of a block.
+    Rounded {
+        dot: ByteDot,
+        bytes: Bytes,
+        totals: Place,
+    },
 }
 
 pub(crate) fn multiply(b: &mut Builder, cx: &Context, product: Product) {
@@ -91,13 +106,21 @@ pub(crate) fn multiply(b: &mut Builder, cx: &Context, product: Product) {
     let (rows, columns) = (row_axes.iter().map(most).product(), most(&product.column_axis));
     let extent = Extent::new(rows, columns, depth.iter().map(|axis| axis.len).product());
     let extent = Extent { run: row_axes.last().map_or(1, most), ..extent };
-    let lanes = cx.lanes(product.left.ty);
-    if let (Right::Narrow(form), 1, false, 2.., &[axis]) = (product.form, rows, is_open, lanes, &depth[..])
+    let (narrow, dot) = (if let Right::Narrow(form) = product.form { Some(form) } else { None }, ByteDot::of(cx.isa));
+    let rounding = narrow.and_then(|form| form.rounding);
+    let lanes = if rounding.is_some() && dot == ByteDot::Scalars { 1 } else { cx.lanes(product.left.ty) };
+    if let (Some(form), None, 1, false, 2.., &[axis]) = (narrow, rounding, rows, is_open, lanes, &depth[..])
         && axis.stride != 0
     {
         return narrow_row::multiply_vector(b, cx, &product, form, (columns, axis.stride));
     }
-    let operands = if let Right::Narrow(form) = product.form { Operands::Widened(form) } else { Operands::Plain };
+    let has_room = cx.optimize == Optimize::Speed && cx.problem.lean.is_none() && cx.isa.class == Class::Host;
+    let widens = narrow.is_some() && rounding.is_none() && rows > FEW_ROWS && has_room;
+    let operands = match (narrow, rounding) {
+        (_, Some(rounding)) => Operands::Rounded(dot, rounding),
+        (Some(form), _) if !widens => Operands::Widened(form),
+        _ => Operands::Plain,
+    };
     // Open rows of a matrix have code for every height up to the tile's. Those of an image may be short.
     let (is_matrix, small) = (cx.problem.op == Op::MatMul, cx.optimize == Optimize::Size);
     let tiled = if is_open { extent.open(if is_matrix { 9 } else { 6 }) } else { extent };
@@ -106,9 +129,24 @@ pub(crate) fn multiply(b: &mut Builder, cx: &Context, product: Product) {
     let heavy = small || product.sink.is_heavy(product.column_axis, lanes);
     let parked = heavy.then(|| cx.scratch(height * width, vec![width as isize, 1]));
     let (tiles, tile_bytes) = (tiling.count(), depth.last().map_or(1, |axis| axis.len) * height * bytes);
-    let rows_outside = extent.depth * columns * bytes <= RESIDENT_BYTES && (is_open || tiles > LEAST_BLOCK);
-    let resident = (RESIDENT_BYTES / tile_bytes).max(LEAST_BLOCK);
+    let is_near = extent.depth * columns * bytes <= RESIDENT_BYTES && !widens && rounding.is_none();
+    let rows_outside = is_near && (is_open || tiles > LEAST_BLOCK);
+    let resident = match rounding {
+        Some(_) if !has_room => 1,
+        Some(rounding) => (RESIDENT_BYTES / 2 / (4 * Bytes::row_len(rounding, extent.depth) * height)).max(LEAST_BLOCK),
+        // Each block widens the weights again.
+        None => (RESIDENT_BYTES / tile_bytes).max(if widens { 2 * LEAST_BLOCK } else { LEAST_BLOCK }),
+    };
     let per_block = if is_open { resident } else { tiles.div_ceil(tiles.div_ceil(resident)) };
+    let staged = match narrow.zip(rounding) {
+        Some((form, rounding)) => {
+            let sizes = [rows.min(per_block * height), extent.depth, lanes];
+            let bytes = Bytes::new(b, cx, rounding, sizes, rounded::common_zero(dot, form));
+            Staged::Rounded { dot, bytes, totals: cx.scratch(height * width, vec![1]) }
+        }
+        None if widens => Staged::Widened(cx.scratch(extent.depth * width, vec![width as isize, 1])),
+        None => Staged::Nothing,
+    };
     // A step of a large tile is long enough to hide the loop's own instructions.
     let most_unroll = if small || lanes == 1 || height * tiling.tile.vectors > 14 { 1 } else { 4 };
     let mut heights = match is_matrix {
@@ -119,7 +157,7 @@ pub(crate) fn multiply(b: &mut Builder, cx: &Context, product: Product) {
     heights.dedup();
     let rows = if is_open { Rows::Open { len: lens[row_axes[0]].clone(), heights } } else { Rows::Fixed(tiling) };
     let product = Product { lens: lens.clone(), row_axes: &row_axes, depth, ..product };
-    let gemm = Gemm { product, extent, tiling, lanes, rows_outside, per_block, most_unroll, parked };
+    let gemm = Gemm { product, extent, tiling, lanes, rows_outside, per_block, most_unroll, parked, staged };
     nest(b, LoopKind::Parallel, &lens, &outer, &At::ORIGIN, &mut |b, at| {
         let mut gemm = gemm.clone();
         (gemm.product.left, gemm.product.sink) = (gemm.product.left.moved(at), gemm.product.sink.moved(at));
@@ -146,16 +184,32 @@ impl Gemm<'_> {
         if self.rows_outside {
             return rows.tiles(b, &rows.whole(), &mut |b, _, row, rows| {
                 groups(b, "column", columns, width, &mut |b, column, columns| {
-                    self.tile(b, Site { row: row.clone(), rows, column, columns, prefetch: None });
+                    self.tile(
+                        b,
+                        Site { row: row.clone(), rows, first_row: Index::ZERO, column, columns, prefetch: None },
+                    );
                 });
             });
         }
         rows.blocks(b, self.per_block, &mut |b, block| {
             let pace = self.next_panels_len().and_then(|len| rows.share(b, block, len.div_ceil(self.extent.depth)));
+            let (range, Product { left, depth, right, form, .. }) = (rows.of(block), &self.product);
+            if let Staged::Rounded { bytes, .. } = &self.staged {
+                b.range(LoopKind::Parallel, "row", &range.start, &range.end, |b, row| {
+                    let from = left.moved(&self.locate(b, &row));
+                    bytes.open(b, &(row - &range.start)).round(b, &from, depth, Index::ZERO);
+                });
+            }
             groups(b, "column", columns, width, &mut |b, column, columns| {
+                if let (Staged::Widened(floats), &Right::Narrow(form)) = (&self.staged, form) {
+                    Reader::new(b, form, right, &column, columns, self.lanes).widen(b, floats);
+                }
                 rows.tiles(b, block, &mut |b, number, row, rows| {
-                    let prefetch = self.prefetch(&(&column + columns), &number, pace.as_ref());
-                    self.tile(b, Site { row, rows, column: column.clone(), columns, prefetch });
+                    let prefetch = self.prefetch((&column, columns), &number, pace.as_ref());
+                    self.tile(
+                        b,
+                        Site { row, rows, first_row: range.start.clone(), column: column.clone(), columns, prefetch },
+                    );
                 });
             });
         });
@@ -175,129 +229,19 @@ impl Gemm<'_> {
     }
 
     /// While a panel is used for the tiles of a block, each of them fetches its share of the next.
-    fn prefetch(&self, next_column: &Index, tile: &Index, pace: Option<&Index>) -> Option<Prefetch> {
+    fn prefetch(&self, (column, columns): (&Index, usize), tile: &Index, pace: Option<&Index>) -> Option<Prefetch> {
+        if let (Staged::Rounded { .. }, 1, 2.., Some(len)) =
+            (&self.staged, self.per_block, self.lanes, self.streamed_panel_len())
+        {
+            let Place { buffer, offset, .. } = &self.product.right;
+            let start = Start { buffer: *buffer, offset: offset + column / PANEL * len + STREAM_AHEAD };
+            return Some(Prefetch { start, pace: len.div_ceil(self.extent.depth).into() });
+        }
         let len = self.next_panels_len().filter(|_| self.lanes > 1 && self.per_block > 1)?.div_ceil(self.per_block);
         let (next, share) =
-            ((next_column + (PANEL - 1)) / PANEL, pace.map_or(len.into(), |pace| pace * self.extent.depth));
+            ((column + (columns + PANEL - 1)) / PANEL, pace.map_or(len.into(), |pace| pace * self.extent.depth));
         let offset = &self.product.right.offset + next * self.streamed_panel_len()? + tile.product(&share);
         let pace = pace.cloned().unwrap_or(len.div_ceil(self.extent.depth).into());
         Some(Prefetch { start: Start { buffer: self.product.right.buffer, offset }, pace })
-    }
-
-    /// The position in the result of a row.
-    fn locate(&self, b: &mut Builder, row: &Index) -> At {
-        let (mut at, mut rest) = (At::ORIGIN, row.clone());
-        for (n, &axis) in self.product.row_axes.iter().enumerate().rev() {
-            let Some(len) = self.product.lens[axis].as_constant().filter(|_| n > 0) else { return at.plus(axis, rest) };
-            let outer = b.bind_index("line", &rest / len);
-            at = at.plus(axis, b.bind_index("along", rest % len));
-            rest = outer;
-        }
-        at
-    }
-
-    fn columns(&self, b: &mut Builder, Site { column, columns, .. }: &Site) -> Columns {
-        let (Product { right, form, .. }, Self { lanes, extent, .. }) = (&self.product, self);
-        let strides = match *form {
-            Right::Narrow(form) => return Columns::Narrow(Reader::new(b, form, right, column, *columns, *lanes)),
-            Right::Packed { .. } => [PANEL as isize, 1],
-            Right::Strided(strides) => strides,
-        };
-        let (whole_panels, mut last) = (PANEL.is_multiple_of(self.tiling.tile.vectors * lanes), None);
-        let vector = |(start, span): (usize, Span)| {
-            let (offset, count) = match form {
-                Right::Strided(_) => ((column + start) * strides[1], span.count),
-                _ if whole_panels => (column_offset(column, extent.depth) + start, *lanes),
-                _ => (column_offset(&(column + start), extent.depth), *lanes),
-            };
-            match strides.iter().all(|&stride| stride >= 0) {
-                true => (right.open_near(b, "right", offset, &mut last), count),
-                false => (Start { buffer: right.buffer, offset: offset + &right.offset }, count),
-            }
-        };
-        Columns::Plain(Span::covering(0, *columns, *lanes).into_iter().map(vector).collect(), strides)
-    }
-
-    /// The axis along which the rows of a run lie.
-    fn along(&self) -> usize {
-        self.product.row_axes.last().copied().unwrap_or(self.product.column_axis)
-    }
-
-    fn tile(&self, b: &mut Builder, mut site: Site) {
-        let (Product { left, depth, steps, .. }, prefetch, site) = (&self.product, site.prefetch.take(), &site);
-        // Runs of rows that share one address: each its position and its length.
-        let runs: Vec<(At, usize)> = match self.tiling.straddles {
-            true => (0..site.rows).map(|r| (self.locate(b, &(&site.row + r)), 1)).collect(),
-            false => vec![(self.locate(b, &site.row), site.rows)],
-        };
-        let mut rows = Vec::new();
-        for (at, len) in &runs {
-            let run = if depth.iter().all(|axis| axis.stride >= 0) { left.open(b, "left", at) } else { left.moved(at) };
-            rows.extend(
-                (0..*len).map(|r| Start { buffer: run.buffer, offset: run.index(&At::ORIGIN.plus(self.along(), r)) }),
-            );
-        }
-        if !self.rows_outside && self.lanes > 1 {
-            self.fetch_destinations(b, site, &runs);
-        }
-        let apart = left.stride(self.along());
-        let reaches_next_row =
-            |axis: &DepthAxis| axis.stride != 0 && (1..axis.len as isize).contains(&(apart / axis.stride));
-        let sums = Microkernel {
-            accumulator: Type { element: left.ty, lanes: self.lanes },
-            rows,
-            columns: self.columns(b, site),
-            depth,
-            steps: steps.as_ref(),
-            most_unroll: self.most_unroll,
-            overlapping: depth.iter().any(reaches_next_row),
-            prefetch,
-        }
-        .generate(b);
-        self.finish(b, site, &runs, sums);
-    }
-
-    /// A column of tiles writes a line here and a line there, in no pattern that the processor would follow.
-    fn fetch_destinations(&self, b: &mut Builder, site: &Site, runs: &[(At, usize)]) {
-        let (sink, across) = (&self.product.sink, self.product.column_axis);
-        let far = self.extent.rows * self.extent.columns * sink.output.ty.bytes() > RESIDENT_BYTES;
-        for place in sink.places().filter(|place| far && place.stride(self.along()) != 0 && place.stride(across) == 1) {
-            for at in runs.iter().flat_map(|(at, len)| (0..*len).map(|r| at.plus(self.along(), r))) {
-                let row = place.index(&at.plus(across, &site.column));
-                (0..site.columns).step_by(LINE).for_each(|start| b.prefetch(place.buffer, &row + start));
-            }
-        }
-    }
-
-    fn finish(&self, b: &mut Builder, site: &Site, runs: &[(At, usize)], sums: Vec<Expr>) {
-        let (sink, across) = (&self.product.sink, self.product.column_axis);
-        let Some(parked) = &self.parked else {
-            let (spans, mut sums) = (Span::covering(across, site.columns, self.lanes), sums.into_iter());
-            for (at, len) in runs {
-                let mut sink = sink.open(b, &at.plus(across, &site.column));
-                for r in 0..*len {
-                    for ((start, span), sum) in spans.iter().zip(&mut sums) {
-                        sink.store(b, &At::ORIGIN.plus(self.along(), r).plus(across, *start), *span, sum);
-                    }
-                }
-            }
-            return;
-        };
-        let whole = Span { axis: 1, count: self.lanes, lanes: self.lanes };
-        let slot = |r: Index, start: Index| At::ORIGIN.plus(0, r).plus(1, start);
-        let slots = (0..site.rows).flat_map(|r| (0..site.columns).step_by(self.lanes).map(move |start| (r, start)));
-        slots.zip(sums).for_each(|((r, start), sum)| parked.store(b, &slot(r.into(), start.into()), whole, sum));
-        b.parallel("r", site.rows, |b, r| {
-            let at = if self.tiling.straddles {
-                self.locate(b, &(&site.row + &r))
-            } else {
-                runs[0].0.plus(self.along(), &r)
-            };
-            let sink = sink.open(b, &at.plus(across, &site.column));
-            vectors(b, across, site.columns, self.lanes, &mut |b, at, span| {
-                let sum = parked.load(b, &slot(r.clone(), at.get(across)), whole);
-                sink.put(b, at, span, sum);
-            });
-        });
     }
 }

@@ -18,7 +18,8 @@ pub struct Generated {
 
 pub fn generate(problem: &Problem, choice: &Choice, isas: &[Isa], optimize: Optimize) -> Generated {
     let for_isa = |isa| (isa, variant(problem, choice, (isa, isas), optimize).0);
-    let has_dot_products = problem.integer_sums() == Some(ElementType::I32) && !problem.is_depthwise();
+    let rounds = problem.macs() > 0 && problem.narrow().is_some_and(|form| form.rounding.is_some());
+    let has_dot_products = rounds || problem.integer_sums() == Some(ElementType::I32) && !problem.is_depthwise();
     let extensions = isas.iter().flat_map(|isa| isa.extensions()).filter(|_| has_dot_products);
     let mut variants: Vec<_> = isas.iter().copied().chain(extensions).map(for_isa).collect();
     if !variants.iter().any(|(isa, function)| function.uses_vectors() || isa.class == Class::Microcontroller) {

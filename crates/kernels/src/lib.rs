@@ -33,7 +33,6 @@ mod packing;
 mod parameters;
 mod place;
 mod problem;
-mod ranges;
 mod reduce;
 mod sink;
 mod sliding;

@@ -18,6 +18,21 @@ pub(crate) struct Prefetch {
     pub pace: Index,
 }
 
+impl Prefetch {
+    /// The share that goes with `count` steps from `first` on.
+    pub fn fetch(&self, b: &mut Builder, first: &Index, count: usize) {
+        let Prefetch { start, pace } = self;
+        let (line, from) =
+            (LINE * size_of::<f32>() / b.element(start.buffer).bytes(), &start.offset + first.product(pace));
+        match (pace * count).as_constant() {
+            Some(len) => (0..len).step_by(line).for_each(|ahead| b.prefetch(start.buffer, &from + ahead)),
+            None => {
+                b.serial("ahead", (pace * count + (line - 1)) / line, |b, n| b.prefetch(start.buffer, from + n * line))
+            }
+        }
+    }
+}
+
 /// The vectors of the right operand.
 pub(crate) enum Columns {
     /// Where each starts and how many lanes it fills, and the strides along the depth and from lane to lane.
@@ -116,7 +131,7 @@ impl Microkernel<'_> {
         let stretch = self.narrow().and_then(Reader::block_len).unwrap_or(stretch);
         let run = |b: &mut Builder, first: Index, len: usize| {
             let block = self.narrow().filter(|_| len > 0).map(|reader| reader.block(b, &moved(first.clone()).1, len));
-            self.fetch(b, &moved(first.clone()).1, len);
+            self.prefetch.iter().for_each(|prefetch| prefetch.fetch(b, &moved(first.clone()).1, len));
             let take = |b: &mut Builder, from: Index, count: usize| {
                 (0..count).for_each(|n| self.multiply(b, sets[n], block.as_ref(), &moved(&first + &from + n)));
             };
@@ -130,19 +145,6 @@ impl Microkernel<'_> {
         }
         b.reduction("stretch", axis.len / stretch, |b, n| run(b, n * stretch, stretch));
         run(b, (axis.len - axis.len % stretch).into(), axis.len % stretch);
-    }
-
-    /// The share of the prefetch that goes with `count` steps from `first` on.
-    fn fetch(&self, b: &mut Builder, first: &Index, count: usize) {
-        let Some(Prefetch { start, pace }) = &self.prefetch else { return };
-        let (line, from) =
-            (LINE * size_of::<f32>() / b.element(start.buffer).bytes(), &start.offset + first.product(pace));
-        match (pace * count).as_constant() {
-            Some(len) => (0..len).step_by(line).for_each(|ahead| b.prefetch(start.buffer, &from + ahead)),
-            None => {
-                b.serial("ahead", (pace * count + (line - 1)) / line, |b, n| b.prefetch(start.buffer, from + n * line))
-            }
-        }
     }
 
     fn multiply(&self, b: &mut Builder, totals: &[Variable], block: Option<&Block>, (left, step): &Step) {

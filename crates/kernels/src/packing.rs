@@ -43,8 +43,8 @@ impl Packing {
                 return panels.arrange_narrow(form, source, start);
             }
             Packing::Panels(panels) => return panels.deferred(source.clone(), start),
+            Packing::Winograd(filters) => return filters.pack(source, start),
             Packing::Words(words) => words.arrange(&source.plain().bytes()[start..]),
-            Packing::Winograd(filters) => filters.transform(&source.elements()[start..]),
         };
         Tensor::from_bytes(source.ty(), packed.dims(), packed.bytes().clone()).expect("only the order changed")
     }

@@ -2,7 +2,9 @@
 //! loads a cycle, and four cycles before a sum can be added to again.
 
 use crate::{NarrowForm, Tile};
-use modelc_loops::isa::Multiply;
+use modelc_ir::ElementType::{I16, I32};
+use modelc_ir::Rounding;
+use modelc_loops::isa::{Class, Multiply};
 use modelc_loops::{Isa, PANEL};
 
 const LATENCY: usize = 4;
@@ -19,6 +21,33 @@ pub(crate) enum Operands {
     Widened(NarrowForm),
     /// Words of four bytes. Without a dot product, they are multiplied one by one.
     Integers(Option<&'static Multiply>),
+    /// Activations that were rounded to bytes. A step is then one element of the depth, as for floats.
+    Rounded(ByteDot, Rounding),
+}
+
+/// How an instruction set multiplies signed bytes by the codes of weights.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum ByteDot {
+    /// Two products are summed in 16 bits.
+    Shorts,
+    /// Four in 32 bits, with codes that are unsigned.
+    Unsigned,
+    Signed,
+    /// The bytes are widened first.
+    Pairs,
+    Scalars,
+}
+
+impl ByteDot {
+    pub fn of(isa: Isa) -> Self {
+        match isa.multiply(I32).filter(|_| isa.class == Class::Host) {
+            None => Self::Scalars,
+            Some(_) if isa.multiply(I16).is_some() => Self::Shorts,
+            Some(dot) if dot.takes_pairs() => Self::Pairs,
+            Some(dot) if dot.takes_unsigned() => Self::Unsigned,
+            Some(_) => Self::Signed,
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -90,6 +119,12 @@ impl Tiler {
         let beside_sums = match (self.operands, &isa.assembly) {
             (Operands::Plain, _) => of_floats,
             (Operands::Widened(form), _) => of_floats + form.registers(vectors),
+            (Operands::Rounded(ByteDot::Scalars, _), _) => return rows * vectors <= 2,
+            // One row streams its weights, which are then fetched a panel at a time.
+            (Operands::Rounded(..), _) if vectors * self.lanes > PANEL && rows == 1 => return false,
+            (Operands::Rounded(ByteDot::Shorts, Rounding { together: 4, .. }), _) => 2 * vectors + 5,
+            (Operands::Rounded(ByteDot::Pairs, _), _) => 3 * vectors + 5,
+            (Operands::Rounded(..), _) => 2 * vectors + 4 + if isa.loads_early { rows } else { 0 },
             (Operands::Integers(None), _) => return rows <= 2 && rows * vectors <= 4,
             (Operands::Integers(_), Some(assembly)) => return assembly.tiles.contains(&(rows, vectors)),
             (Operands::Integers(Some(dot)), _) if dot.takes_pairs() => 2 * vectors + 4,
@@ -109,6 +144,7 @@ impl Tiler {
         match self.operands {
             Operands::Plain => of_floats,
             Operands::Widened(form) => of_floats + form.instructions() as f64 * vectors / 2.0,
+            Operands::Rounded(..) => (sums.max(rows).max(waiting) + 0.4 * loads + 0.5) / 4.0,
             Operands::Integers(None) => 4.0 * (sums + loads),
             Operands::Integers(Some(dot)) => match (dot.k, dot.instructions as f64 * sums) {
                 (2, products) if self.lanes == 1 => 2.0 * products + rows + 2.0 * vectors + 1.0,

@@ -71,6 +71,11 @@ pub enum Operation {
     /// `c` plus the products of the parts of `a` and `b`, all `I32` vectors, as the instruction set's
     /// [`Multiply`](crate::isa::Multiply) says.
     Dot,
+    /// Each half of a lane gets the sum of the products of its two unsigned bytes in `a` and signed ones in `b`, which
+    /// fits. `I32` vectors, where a [`Multiply`](crate::isa::Multiply) sums in `I16`, like `AddHalves`.
+    ByteProducts,
+    /// Adds the halves of each lane on their own.
+    AddHalves,
     /// Gives `Bool`, like `Lt`. `F32` and `I32` vectors.
     Eq,
     Lt,

@@ -5,6 +5,7 @@ mod biases;
 mod epilogues;
 mod hoist;
 mod maps;
+mod masks;
 mod subnormals;
 mod tables;
 
@@ -29,6 +30,7 @@ pub fn run(graph: Graph) -> Result<Graph> {
     ];
     let graph = rewrite(graph, &rules, &[])?;
     let graph = rewrite(graph, &[attention::form, attention::absorb_scales], &[])?;
+    let graph = rewrite(graph, &[masks::compute_in_place], &[])?;
     // These add reshapes, which would hide the patterns above.
     let mut graph =
         rewrite(graph, &[attention::share_repeated_heads, maps::read_repeats_in_place, compose_views], &[])?;

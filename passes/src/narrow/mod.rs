@@ -28,6 +28,8 @@ pub enum Precision {
 pub struct Narrowing {
     /// None keeps them as the model has them.
     pub precision: Option<Precision>,
+    /// Products by integer weights round their other operand to bytes.
+    pub rounds_activations: bool,
     /// How many integers share a scale, if not the usual number.
     pub block: Option<usize>,
     /// Names of layers or of their weights, in which `*` stands for anything.

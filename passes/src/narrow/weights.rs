@@ -2,10 +2,11 @@
 
 use super::exempt::{require_matches, weights_of};
 use super::{Narrowing, Precision};
-use crate::Optimize;
 use crate::rewrite::prune;
 use modelc_eval::{round_to_halves, round_to_levels};
-use modelc_ir::{Block, ElementType, Graph, Narrow, Node, Op, Result, Strided, Tensor, Value, ValueId};
+use modelc_ir::{
+    Block, ElementType, Graph, Narrow, Node, Op, Result, Rounding, Strided, Tensor, Value, ValueId, WindowAxis,
+};
 use modelc_kernels::NarrowForm;
 use std::collections::HashMap;
 use std::ops::Range;
@@ -13,6 +14,7 @@ use std::ops::Range;
 const INT8_BLOCK: usize = 128;
 const INT4_BLOCK: usize = 32;
 const LEAST_BLOCK: usize = 8;
+const LEAST_ROUNDED_COLUMNS: usize = 32;
 /// A table with shorter or fewer rows is more likely a list of coefficients than an embedding, and saves little.
 const LEAST_TABLE_SIDE: usize = 16;
 /// A table with less than this share of the weights keeps eight bits: positions and rotations bear four badly.
@@ -20,35 +22,28 @@ const LEAST_INT4_TABLE_SHARE: f64 = 0.05;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Treatment {
-    /// Drops the narrow form that the model gave.
-    Widen,
     Halves(ElementType),
-    Levels {
-        bits: usize,
-        axes: Range<usize>,
-        block: usize,
-    },
+    Levels { bits: usize, axes: Range<usize>, block: usize },
 }
 
 struct Narrower<'a> {
     narrowing: &'a Narrowing,
-    optimize: Optimize,
     all_weights: usize,
-    treated: HashMap<(ValueId, Treatment), ValueId>,
+    treated: HashMap<(ValueId, Option<Treatment>, Option<usize>), ValueId>,
 }
 
-pub fn run(graph: Graph, narrowing: &Narrowing, optimize: Optimize) -> Result<Graph> {
+pub fn run(graph: Graph, narrowing: &Narrowing) -> Result<Graph> {
     if narrowing.precision.is_some() {
         require_matches(&narrowing.exempt, &graph)?;
     }
-    Ok(prune(narrow(graph, narrowing, optimize)))
+    Ok(prune(narrow(graph, narrowing)))
 }
 
 /// The values keep their ids, and the weights that were replaced are left in.
-pub(super) fn narrow(mut graph: Graph, narrowing: &Narrowing, optimize: Optimize) -> Graph {
+pub(super) fn narrow(mut graph: Graph, narrowing: &Narrowing) -> Graph {
     let mut all_weights = 0;
     graph.body.walk(&mut |node| all_weights += weights_of(&graph, node).map_or(0, |id| graph[id].elements()));
-    let mut narrower = Narrower { narrowing, optimize, all_weights, treated: HashMap::new() };
+    let mut narrower = Narrower { narrowing, all_weights, treated: HashMap::new() };
     let mut body = std::mem::take(&mut graph.body);
     narrower.block(&mut graph, &mut body);
     Graph { body, ..graph }
@@ -59,9 +54,14 @@ impl Narrower<'_> {
         for node in &mut block.nodes {
             node.blocks.iter_mut().for_each(|inner| self.block(graph, inner));
             let Some(weights) = weights_of(graph, node) else { continue };
-            let Some(treatment) = self.treatment(graph, node, weights) else { continue };
-            let treated = self.treated.entry((weights, treatment)).or_insert_with_key(|(_, treatment)| {
-                let Some(tensor) = treat(&node.op, &graph[weights], treatment) else { return weights };
+            let (treatment, tensor) = (self.treatment(graph, node, weights), graph[weights].constant.clone());
+            let rounds = self.narrowing.rounds_activations && !self.narrowing.leaves_float(graph, node);
+            let axis = tensor.as_ref().filter(|_| rounds).and_then(|tensor| rounded_axis(&node.op, tensor.dims()));
+            let treated = self.treated.entry((weights, treatment, axis)).or_insert_with_key(|(_, treatment, _)| {
+                let narrowed = treatment.as_ref().and_then(|treatment| treat(&node.op, &graph[weights], treatment));
+                let rounding =
+                    axis.and_then(|axis| with_rounding(&node.op, narrowed.as_ref().or(tensor.as_ref())?, axis));
+                let Some(tensor) = rounding.or(narrowed) else { return weights };
                 graph.values.push(Value { constant: Some(tensor), ..graph[weights].clone() });
                 ValueId(graph.values.len() as u32 - 1)
             });
@@ -72,10 +72,7 @@ impl Narrower<'_> {
     fn treatment(&self, graph: &Graph, node: &Node, weights: ValueId) -> Option<Treatment> {
         let tensor = graph[weights].constant.as_ref().filter(|tensor| tensor.ty() == ElementType::F32)?;
         let (dims, stored_bits) = (tensor.dims(), tensor.narrow().map_or(32, Narrow::bits));
-        let Some(precision) = self.narrowing.precision.filter(|_| !self.narrowing.leaves_float(graph, node)) else {
-            let is_faster_wide = self.optimize == Optimize::Speed && may_use_winograd(&node.op);
-            return (stored_bits < 32 && is_faster_wide).then_some(Treatment::Widen);
-        };
+        let precision = self.narrowing.precision.filter(|_| !self.narrowing.leaves_float(graph, node))?;
         // What has no name is no weight of the model's: an importer made it, for a transform or an interpolation.
         graph[weights].name.as_ref().filter(|_| !tensor.is_empty())?;
         let treatment = match precision {
@@ -117,15 +114,28 @@ impl Narrower<'_> {
 fn treat(op: &Op, weights: &Value, treatment: &Treatment) -> Option<Tensor> {
     let tensor = weights.constant.as_ref()?;
     let rounded = match treatment {
-        Treatment::Widen => return Some(tensor.clone().with_narrow(None)),
         Treatment::Halves(ty) => round_to_halves(tensor, *ty)?,
         Treatment::Levels { bits, axes, block } => round_to_levels(tensor, *bits, axes.clone(), *block)?,
     };
     NarrowForm::of(op, &Strided::row_major(tensor.dims()), &rounded).map(|_| rounded)
 }
 
-/// That algorithm transforms the weights, so it needs them as floats.
-fn may_use_winograd(op: &Op) -> bool {
-    matches!(op, Op::Conv { window, groups: 1 }
-        if window.iter().all(|axis| axis.stride == 1 && axis.dilation == 1) && window.iter().any(|axis| axis.size > 1))
+/// The axis of the weights along which activations would be rounded in blocks. None where that would gain nothing:
+/// with few columns, and where Winograd's algorithm saves as much. A table lies as the product that is tied to it.
+fn rounded_axis(op: &Op, dims: &[usize]) -> Option<usize> {
+    let has_windows = |axis: &WindowAxis| axis.size > 1 && axis.stride == 1 && axis.dilation == 1;
+    let (axis, columns) = match op {
+        Op::MatMul => (dims.len() - 2, dims[dims.len() - 1]),
+        Op::Conv { window, groups: 1 } if !window.iter().all(has_windows) => (1, dims[0]),
+        Op::Gather { .. } if dims.len() == 2 => (1, dims[0]),
+        _ => return None,
+    };
+    (columns >= LEAST_ROUNDED_COLUMNS).then_some(axis)
+}
+
+fn with_rounding(op: &Op, weights: &Tensor, axis: usize) -> Option<Tensor> {
+    let (Narrow::Levels(levels), dims) = (weights.narrow()?, weights.dims()) else { return None };
+    NarrowForm::of(op, &Strided::row_major(dims), weights)?;
+    let rounding = Rounding::suiting(levels.bits(), levels.block()[axis], dims[axis])?;
+    Some(Narrow::Levels(levels.with_rounding(rounding)).into())
 }

@@ -18,10 +18,9 @@ options! {
     /// In a build script the default, [`Target::Auto`], generates only the paths that Cargo's target can use.
     fn target(target: Target) = target;
 
-    precision: Precision = Precision::F32, "precision" "PRECISION"
-        "What a GPU's libraries may round the operands of products to",
-        stated: Stated::If(|options| options.target == Target::Cuda);
-    /// What a GPU's libraries may round the operands of products to.
+    precision: Option<Precision> = None, "precision" "PRECISION"
+        "What the operands of products may be rounded to [default: what the file asks for, else f32]";
+    /// What the operands of products may be rounded to. The default is what the model's file asks for, else `f32`.
     fn precision(precision: Precision) = precision;
 
     shapes: Vec<(String, Vec<usize>)> = Vec::new(), "shape" "INPUT=1x3x224x224"

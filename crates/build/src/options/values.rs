@@ -51,7 +51,7 @@ macro_rules! plain_fields {
         }
     )*};
 }
-plain_fields!(bool, usize, Io, Optimize, Precision, Resize, Scratch, Target);
+plain_fields!(bool, usize, Io, Optimize, Resize, Scratch, Target);
 
 pub trait Value: Sized {
     fn takes() -> Takes;

@@ -151,7 +151,7 @@ fn sizes(compiled: &Compiled, options: &Options) -> Vec<String> {
         lines.push(format!("scratch    {} bytes", count(bytes)));
     }
     lines.push(format!("constants  {} bytes", count(module.data.len())));
-    if options.narrows() {
+    if options.narrows() || compiled.accuracy.is_some() {
         lines.push(format!("weights    {}", savings(compiled.narrowed)));
     }
     lines.extend(

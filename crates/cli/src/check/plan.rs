@@ -54,7 +54,7 @@ impl Plan {
             let usual = if bytes < SMALL_MODEL_BYTES { Tolerance::Element } else { Tolerance::Model };
             let references = References {
                 tolerance: tolerance.unwrap_or(usual),
-                rounds_activations: options.calibrate.is_some(),
+                rounds_activations: subject.source.rounds_activations(),
                 max_error: options.allowed_error(),
             };
             let mut plan =
@@ -76,7 +76,7 @@ impl Plan {
     }
 
     fn add_variant(&mut self, subject: &Subject, graph: Graph, trial: Trial) -> Result<()> {
-        let narrowed = subject.options.narrows().then(|| subject.source.narrowed(graph.clone())).transpose()?;
+        let narrowed = subject.source.narrows().then(|| subject.source.narrowed(graph.clone())).transpose()?;
         if self.by_layer && self.variants.is_empty() {
             self.layers = Some(Layers::new(subject, &graph, narrowed.as_ref(), &trial)?);
         }

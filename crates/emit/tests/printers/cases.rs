@@ -109,6 +109,9 @@ pub fn vectors(isa: Isa) -> Vec<Case> {
     if dot.takes_pairs() {
         cases.extend([EvenBytes, OddBytes].map(|operation| case(operation, integers, &[integers], None)));
     }
+    if isa.multiply(I16).is_some() {
+        cases.extend([ByteProducts, AddHalves].map(|operation| case(operation, integers, &[integers; 2], None)));
+    }
     for amount in [0, 5, 31] {
         cases.extend([Shl, Shr].map(|operation| case(operation, integers, &[integers], Some(amount))));
     }

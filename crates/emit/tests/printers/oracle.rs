@@ -53,6 +53,16 @@ fn apply(operation: Operation, ty: ElementType, operands: &[Scalar]) -> Option<S
             let products = (0..32 / bits).map(|n| part(a.to_i128(), n, bits) * part(b.to_i128(), n, bits));
             Some(Scalar::from_i128(ty, operands[2].to_i128() + products.sum::<i128>()))
         }
+        ByteProducts | AddHalves => {
+            let (a, b) = (a.to_i128(), b.to_i128());
+            let half = |n: u32| match operation {
+                AddHalves => Some(part(a, n, 16) + part(b, n, 16)),
+                _ => i16::try_from((2 * n..2 * n + 2).map(|n| (part(a, n, 8) & 255) * part(b, n, 8)).sum::<i128>())
+                    .ok()
+                    .map(i128::from),
+            };
+            Some(Scalar::from_i128(ty, half(0)? & 0xffff | half(1)? << 16))
+        }
         MulAdd => {
             let unfused = apply(Add, ty, &[apply(Mul, ty, &[a, b])?, operands[2]])?;
             let fused = Scalar::from_f64(ty, a.to_f64().mul_add(b.to_f64(), operands[2].to_f64()));

@@ -1,8 +1,10 @@
 //! Gives `F32` constants a narrow form: by rounding them, or by keeping the one that they were computed from.
 
+mod activations;
 mod follow;
 mod round;
 
+pub(crate) use activations::rounded_operands;
 pub(crate) use follow::follow;
 pub use round::{round_filters, round_to_halves, round_to_levels};
 

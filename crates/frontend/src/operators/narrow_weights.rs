@@ -87,7 +87,7 @@ fn applied(op: Op, inputs: &[Tensor]) -> Result<Tensor> {
 }
 
 fn matmul_n_bits(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
-    // It allows a runtime to round the activations, and does not ask for that.
+    // It sets the default of `--precision`, for the whole model.
     node.ignore(&["accuracy_level"]);
     if node.int("weight_prepacked", 0)? != 0 {
         return Err(Refusal::new("its weights are packed for a GPU").help("quantize the model without prepacking"));

@@ -50,6 +50,11 @@ groups!(
     windows: [convolution::direct 6, convolution::staged 1, convolution::depthwise 3, convolution::pools 3],
     large_windows: [convolution::winograd 3, convolution::winograd_outliers 3, convolution::divided 2, bands::chains 3],
     narrow_weights: [narrow::one_row 8, narrow::several_rows 8, narrow::convolutions 3, narrow::tied_tables 2, narrow::one_row_with_an_infinity 4],
+    narrow_windows: [narrow::narrow_winograd 4],
+    rounded: [
+        narrow::integer_rounded_products 12, narrow::integer_rounded_extremes 3, narrow::integer_rounded_convolutions 2,
+        narrow::integer_rounded_tables 2
+    ],
     under_budgets: [budgets::streams 3, budgets::residual_bytes 1],
     quantized: [
         integers::integer_convolutions 6, integers::integer_depthwise 4, integers::integer_matrices 4,

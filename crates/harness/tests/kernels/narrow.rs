@@ -3,14 +3,12 @@
 use crate::case::Case;
 use modelc_ir::ElementType::{BF16, F16, F32, I8, I64, U8};
 use modelc_ir::{Levels, Op, Scalar, Tensor, ValueId, WindowAxis};
-use modelc_passes::Precision;
+use modelc_passes::Optimize;
 
 const FORMS: usize = 8;
 
 /// Takes the forms in turn: the halves, and then bytes and nibbles with each kind of scaling.
 fn weights(c: &mut Case, form: usize, dims: &[usize], block: &[usize]) -> Tensor {
-    // Asking for any narrow form keeps a convolution's from being widened for Winograd.
-    c.options.narrowing.precision = Some(Precision::F16);
     if let Some(&ty) = [F16, BF16].get(form % FORMS) {
         // Some are subnormal as `F16`.
         let value = |_| ((c.random.f32() - 0.5) * c.pick(&[2.0, 2.0, 1e-4])).into();
@@ -60,7 +58,7 @@ pub fn one_row_with_an_infinity(c: &mut Case) -> Vec<ValueId> {
 }
 
 pub fn several_rows(c: &mut Case) -> Vec<ValueId> {
-    let rows = c.within(2..=33);
+    let rows = c.within(2..=40);
     product(c, rows)
 }
 
@@ -92,4 +90,64 @@ pub fn tied_tables(c: &mut Case) -> Vec<ValueId> {
     let x = c.map([embedded, positions], |[embedded, positions]| embedded + positions);
     let turned = c.g.transpose(table, &[1, 0]).unwrap();
     vec![x, c.op(Op::MatMul, &[x, turned])]
+}
+
+/// Narrow filters are transformed at run time: all at once for a large image, and else a few at a time.
+pub fn narrow_winograd(c: &mut Case) -> Vec<ValueId> {
+    let (side, channels, filters) = [(30, 16, 24), (14, 32, 96), (12, 48, 40)][c.number % 3];
+    let block = if c.number.is_multiple_of(2) { [1, 16, 1, 1] } else { [1, channels, 3, 3] };
+    let (x, form) = (c.input(F32, &[1, channels, side, side]), [6, 2, 0, 3][c.number % 4]);
+    let w = weights(c, form, &[filters, channels, 3, 3], &block);
+    let window = vec![WindowAxis { size: 3, stride: 1, dilation: 1, before: 1, after: 1 }; 2];
+    (c.kernel, c.options.optimize, c.options.threads) = (Some("winograd"), Optimize::Speed, 1);
+    c.spoil_first_input();
+    let w = c.g.constant(w);
+    vec![c.op(Op::Conv { window, groups: 1 }, &[x, w])]
+}
+
+/// Integer weights of each kind in turn, which meet activations that are rounded to bytes.
+fn rounding_weights(c: &mut Case, dims: &[usize], block: &[usize]) -> ValueId {
+    let weights = weights(c, 2 + c.number % (FORMS - 2), dims, block);
+    (c.kernel, c.options.narrowing.rounds_activations) = (Some("against bytes"), true);
+    c.g.constant(weights)
+}
+
+pub fn integer_rounded_products(c: &mut Case) -> Vec<ValueId> {
+    let rows = [1, c.within(2..=13), c.within(60..=110), 1, 7][c.number % 5];
+    let (depth, columns, block) = (32 * c.within(1..=6), c.within(32..=75), [32, 64, 1000, 32][c.number % 4]);
+    let (left, right) = (c.operand(F32, &[rows, depth]), rounding_weights(c, &[depth, columns], &[block, 1]));
+    let y = c.op(Op::MatMul, &[left, right]);
+    if rows > 3 {
+        c.spoil_first_input();
+    }
+    vec![c.epilogue(y)]
+}
+
+/// The greatest codes meet activations that are all alike, which is where sums in 16 bits would saturate.
+pub fn integer_rounded_extremes(c: &mut Case) -> Vec<ValueId> {
+    let (top, block) = [(255u8, 32), (255, 64), (15, 32)][c.number % 3];
+    let signs = Tensor::from_fn(F32, [5, 64], |n| [1f32, -1.0, 0.996, -0.5, [1.0, 0.004][n / 8 % 2]][n / 64].into());
+    let [scales, zeros] = [0.01f32, 3.0].map(|number| Tensor::new([64 / block, 32], vec![number; 64 / block * 32]));
+    let weights = Levels::new(&Tensor::new([64, 32], vec![top; 64 * 32]), scales, &zeros, &[block, 1]).into_floats();
+    (c.kernel, c.options.narrowing.rounds_activations) = (Some("against bytes"), true);
+    let (left, right) = (c.given(signs), c.g.constant(weights));
+    vec![c.op(Op::MatMul, &[left, right])]
+}
+
+pub fn integer_rounded_convolutions(c: &mut Case) -> Vec<ValueId> {
+    let ((size, stride), channels) = ([(1, 1), (3, 2)][c.number % 2], c.pick(&[32, 64, 96]));
+    let (filters, side) = (c.within(32..=50), c.within(3..=9));
+    let block = if c.one_in(2) { [1, channels, size, size] } else { [1, 32, 1, 1] };
+    let (x, w) =
+        (c.operand(F32, &[1, channels, side, side]), rounding_weights(c, &[filters, channels, size, size], &block));
+    let window = vec![WindowAxis { size, stride, dilation: 1, before: size / 2, after: size / 2 }; 2];
+    let y = c.op(Op::Conv { window, groups: 1 }, &[x, w]);
+    vec![c.epilogue(y)]
+}
+
+/// A table lies as the product that is tied to it needs.
+pub fn integer_rounded_tables(c: &mut Case) -> Vec<ValueId> {
+    c.number *= 5;
+    let (table, ids) = (rounding_weights(c, &[70, 96], &[1, 32]), c.given(Tensor::new([3], vec![69i64, 0, 21])));
+    vec![c.op(Op::Gather { axis: 0 }, &[table, ids])]
 }

@@ -3,7 +3,7 @@
 //! So a block is summed as it is stored, and its scale and zero point are applied to the sum. Panels are taken one
 //! at a time: the weights are then one stream, which is fetched well ahead and runs on into the next layer's.
 
-use super::Product;
+use super::{Product, STREAM_AHEAD};
 use crate::context::Context;
 use crate::line::{Fold, horizontal};
 use crate::microkernel::accumulators;
@@ -14,7 +14,6 @@ use modelc_ir::Reduction;
 use modelc_loops::{Builder, Expr, Index, PANEL, Type, Variable};
 
 const LINE_BYTES: usize = 64;
-const FETCH_AHEAD_BYTES: usize = 4096;
 /// Steps in a trip of the innermost loop: a line of nibbles.
 const TRIP: usize = 8;
 /// Enough that none waits for its last sum.
@@ -106,7 +105,7 @@ impl RowProduct {
         let sets = (ACCUMULATORS / vectors).clamp(1, len);
         let sums = accumulators(b, "acc", self.ty, sets * vectors);
         let fetch = |b: &mut Builder, from: &Index, bytes: usize| {
-            (0..bytes).step_by(LINE_BYTES).for_each(|line| reader.prefetch(b, from + line + FETCH_AHEAD_BYTES));
+            (0..bytes).step_by(LINE_BYTES).for_each(|line| reader.prefetch(b, from + line + STREAM_AHEAD));
         };
         let take = |b: &mut Builder, from: Index, count: usize| {
             let start = (first + &from) * form.row_bytes() + &skipped;

@@ -56,6 +56,16 @@ impl Rows {
         }
     }
 
+    pub fn of(&self, Block(Range { start, end }): &Block) -> Range<Index> {
+        let Rows::Fixed(Tiling { tile, tall, short_rows, short, .. }) = *self else {
+            return start.clone()..end.clone();
+        };
+        let first_row = |n: &Index| {
+            if short == 0 { n * tile.rows } else { n * short_rows + n.at_most(tall) * (tile.rows - short_rows) }
+        };
+        first_row(start)..first_row(end)
+    }
+
     /// What each tile of a block gets of `whole`, if their number depends on the call.
     pub fn share(&self, b: &mut Builder, Block(range): &Block, whole: usize) -> Option<Index> {
         let Rows::Open { heights, .. } = self else { return None };

@@ -2,6 +2,7 @@
 //!
 //! A panel of sixteen columns is a run of blocks along the depth. Each block is its rows and then, for integers, the
 //! sixteen scales and perhaps the sixteen zero points. So a panel is read as one stream, and needs nothing outside it.
+//! Weights that meet rounded activations have the same blocks, with a word of each column where others have an element.
 //! A table is stored as its transpose would be for a product, which lets tied weights share their bytes.
 
 mod pack;
@@ -10,12 +11,14 @@ mod reader;
 pub(crate) use pack::pack;
 pub(crate) use reader::{Block, Reader};
 
-use modelc_ir::{ElementType, Levels, Narrow, Op, Scaling, Strided, Tensor};
+use modelc_ir::{ElementType, Levels, Narrow, Op, Rounding, Scaling, Strided, Tensor};
 use modelc_loops::PANEL;
 use std::fmt;
 
 /// Shorter blocks would spend more on their scales than they save.
 const LEAST_BLOCK: usize = 8;
+/// A word of each column of a panel.
+pub(crate) const WORD_ROW_BYTES: usize = 4 * PANEL;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Encoding {
@@ -35,6 +38,9 @@ pub struct NarrowForm {
     /// The rows of a block, but for the last. A block lies within the innermost loop of the reduction, unless it is
     /// the only one.
     pub(crate) block: usize,
+    /// The codes are then unsigned, and in the words of a [`Rounding::UNIT`]. Its second four words of nibbles are the
+    /// high halves of its first.
+    pub rounding: Option<Rounding>,
 }
 
 impl NarrowForm {
@@ -50,11 +56,12 @@ impl NarrowForm {
         };
         let depth = view.dims[depth_axes.clone()].iter().product();
         let form = match narrow {
-            Narrow::Half(halves) => Self { encoding: Encoding::Half(halves.ty()), depth, block: depth },
+            Narrow::Half(halves) => Self { encoding: Encoding::Half(halves.ty()), depth, block: depth, rounding: None },
             Narrow::Levels(levels) => Self {
                 encoding: Encoding::Levels { bits: levels.bits(), scaling: levels.scaling() },
                 depth,
                 block: block_along(levels, view, depth_axes)?,
+                rounding: levels.rounding(),
             },
         };
         (depth > 0 && form.panel_bytes() < PANEL * depth * size_of::<f32>()).then_some(form)
@@ -63,7 +70,7 @@ impl NarrowForm {
     /// The type of the packed buffer.
     pub(crate) fn element(&self) -> ElementType {
         match self.encoding {
-            Encoding::Levels { bits: 8, scaling: Scaling::Centred } => ElementType::I8,
+            Encoding::Levels { bits: 8, scaling: Scaling::Centred } if self.rounding.is_none() => ElementType::I8,
             _ => ElementType::U8,
         }
     }
@@ -72,7 +79,7 @@ impl NarrowForm {
         self.depth * self.row_bytes() + self.blocks() * self.scaling_bytes()
     }
 
-    fn bits(&self) -> usize {
+    pub(crate) fn bits(&self) -> usize {
         match self.encoding {
             Encoding::Half(_) => 16,
             Encoding::Levels { bits, .. } => bits,
@@ -145,6 +152,9 @@ fn block_along(levels: &Levels, view: &Strided, depth_axes: std::ops::Range<usiz
 
 impl fmt::Display for NarrowForm {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.rounding.is_some() {
+            return write!(f, "{} against bytes", Self { rounding: None, ..*self });
+        }
         match self.encoding {
             Encoding::Half(ty) => write!(f, "{ty}"),
             Encoding::Levels { bits, .. } if self.blocks() == 1 => write!(f, "int{bits}"),

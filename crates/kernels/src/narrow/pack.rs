@@ -1,7 +1,7 @@
 //! Writes narrow panels. Plain loops over slices: build scripts run this unoptimised.
 
-use super::NarrowForm;
-use modelc_ir::{ElementType, Narrow, Tensor};
+use super::{NarrowForm, WORD_ROW_BYTES};
+use modelc_ir::{ElementType, Narrow, Rounding, Tensor};
 use modelc_loops::PANEL;
 
 /// Each panel is the position in `source` of its first element, and its width. `rows` are counted from there, and
@@ -24,8 +24,8 @@ pub(crate) fn pack(
     for (&(first, width), panel) in panels.iter().zip(packed.chunks_mut(form.panel_bytes())) {
         for (rows, block) in rows.chunks(form.block).zip(panel.chunks_mut(block_bytes)) {
             let (numbers, scaling) = block.split_at_mut(rows.len() * form.row_bytes());
-            for (row, to) in rows.iter().zip(numbers.chunks_mut(form.row_bytes())) {
-                write_row(form, codes, first + row, apart, width, to);
+            for (step, row) in rows.iter().enumerate() {
+                write_row(form, codes, (first + row, apart, width), step, numbers);
             }
             let Narrow::Levels(levels) = narrow else { continue };
             for lane in 0..width {
@@ -39,13 +39,28 @@ pub(crate) fn pack(
     Tensor::from_bytes(form.element(), [packed.len()], packed).expect("bytes are elements")
 }
 
-fn write_row(form: &NarrowForm, source: &[u8], mut from: isize, apart: isize, width: usize, to: &mut [u8]) {
+/// One step of a block, from so many elements of the source that lie `apart`.
+fn write_row(
+    form: &NarrowForm,
+    source: &[u8],
+    (mut from, apart, width): (isize, isize, usize),
+    step: usize,
+    to: &mut [u8],
+) {
     let (bits, sign, mut lane) = (form.bits(), if form.element() == ElementType::I8 { 0x80 } else { 0 }, 0);
+    // A unit has as many words as a code has bits.
+    let (is_in_words, words) = (form.rounding.is_some(), bits);
+    let (unit, word, byte) = (step / Rounding::UNIT, step % 8, step % Rounding::UNIT / 8);
+    let start =
+        if is_in_words { (unit * words + word % words) * WORD_ROW_BYTES + byte } else { step * form.row_bytes() };
+    let to = &mut to[start..];
     while lane < width {
         let at = from as usize;
         match bits {
             16 => (to[2 * lane], to[2 * lane + 1]) = (source[2 * at], source[2 * at + 1]),
+            8 if is_in_words => to[4 * lane] = source[at],
             8 => to[lane] = source[at] ^ sign,
+            _ if is_in_words => to[4 * lane] |= (source[at >> 1] >> ((at & 1) << 2) & 15) << (word & 4),
             _ => to[(lane & 1) << 2 | lane >> 2] |= (source[at >> 1] >> ((at & 1) << 2) & 15) << ((lane & 2) << 1),
         }
         (from, lane) = (from + apart, lane + 1);

@@ -1,9 +1,9 @@
 //! Reads some columns of narrow panels as floats.
 
-use super::{Encoding, NarrowForm};
-use crate::place::{Place, Start};
+use super::{Encoding, NarrowForm, WORD_ROW_BYTES};
+use crate::place::{At, Place, Span, Start, stretches};
 use modelc_ir::ElementType::{F32, I32};
-use modelc_ir::Scaling;
+use modelc_ir::{Rounding, Scaling};
 use modelc_loops::{Builder, Expr, Index, Operation, PANEL, Type};
 
 pub(crate) struct Reader {
@@ -38,7 +38,11 @@ impl Reader {
             // By way of groups of four, so that neighbouring columns are seen to be a constant apart.
             let (panel, quad) = (&column / 4 / 4 * form.panel_bytes(), &column / 4 % 4);
             let lane = &quad * 4 + &column % 4;
-            let within = if form.bits() == 4 { &column % 2 * 4 + quad } else { &lane * (form.bits() / 8) };
+            let within = match form.bits() {
+                _ if form.rounding.is_some() => &lane * 4,
+                4 => &column % 2 * 4 + quad,
+                bits => &lane * (bits / 8),
+            };
             let numbers = panels.open_near(b, "right", &panel + within, &mut last_numbers);
             let scales = match form.scaling() {
                 Some(_) => panels.open_near(b, "scales", panel + lane * form.scale_type().bytes(), &mut last_scales),
@@ -69,16 +73,22 @@ impl Reader {
 
     /// Applies to the sums of a tile, row by row, what [`Block::vector`] left out.
     pub fn finish(&self, b: &mut Builder, sums: Vec<Expr>) -> Vec<Expr> {
-        if !self.form.scales_last() {
-            return sums;
+        let scales = self.last_scales(b);
+        if scales.is_empty() {
+            sums
+        } else {
+            sums.into_iter().zip(scales.iter().cycle()).map(|(sum, scale)| sum * scale).collect()
         }
+    }
+
+    /// What each vector's sums are multiplied by, if anything.
+    pub fn last_scales(&self, b: &mut Builder) -> Vec<Expr> {
         let (_, header) = self.locate(&Index::ZERO, self.form.depth);
         let scale = |vector| {
             let scale = self.scale(b, vector, &header);
             b.bind("scale", scale)
         };
-        let scales: Vec<_> = (0..self.vectors.len()).map(scale).collect();
-        sums.into_iter().zip(scales.iter().cycle()).map(|(sum, scale)| sum * scale).collect()
+        (0..self.vectors.len()).filter(|_| self.form.scales_last()).map(scale).collect()
     }
 
     /// The bytes of scales before a block, and where its own are.
@@ -109,6 +119,27 @@ impl Reader {
         }
     }
 
+    /// A word of codes for each column, of weights that meet rounded activations.
+    pub(crate) fn words(&self, b: &mut Builder, vector: usize, row: &Index) -> Expr {
+        let Start { buffer, offset } = &self.vectors[vector].numbers;
+        match self.lanes {
+            1 => {
+                let bytes = [0, 1, 2, 3].map(|n| b.load(*buffer, offset + row + n).convert(I32).shift_left(8 * n));
+                bytes.into_iter().reduce(|word, byte| word | byte).expect("a word has bytes")
+            }
+            lanes => b.load_words(*buffer, offset + row, lanes),
+        }
+    }
+
+    /// The code of one step and one column among such words.
+    fn code(&self, b: &mut Builder, step: &Index, skipped: &Index) -> Expr {
+        let (Start { buffer, offset }, words) = (&self.vectors[0].numbers, self.form.bits());
+        let word = step / Rounding::UNIT * words + step % words;
+        let code = b.load(*buffer, offset + skipped + word * WORD_ROW_BYTES + step % Rounding::UNIT / 8).convert(I32);
+        let shift = Expr::index(step % 8 / 4 * 4).convert(I32);
+        (if words == 4 { code.binary(Operation::Shr, shift) & 15 } else { code }).convert(F32)
+    }
+
     /// Divides by the powers of sixteen that a vector of nibbles comes with.
     pub(crate) fn in_place(&self, value: Expr) -> Expr {
         if self.form.bits() != 4 || self.lanes == 1 {
@@ -131,6 +162,22 @@ impl Reader {
         }
     }
 
+    /// Stores all its weights as floats, a row of `to` for each step.
+    pub fn widen(&self, b: &mut Builder, to: &Place) {
+        let whole = Span { axis: 1, count: self.lanes, lanes: self.lanes };
+        self.form.each_block(b, &mut |b, first, len| {
+            let (block, last) = (self.block(b, &first, len), self.last_scales(b));
+            stretches(b, "k", &len.into(), &[4, 1], &mut |b, from, count| {
+                for (step, vector) in (0..count).flat_map(|n| (0..self.vectors.len()).map(move |vector| (n, vector))) {
+                    let step = &first + &from + step;
+                    let weights =
+                        last.get(vector).into_iter().fold(block.vector(b, vector, &step), |x, scale| x * scale);
+                    to.store(b, &At(vec![step, (vector * self.lanes).into()]), whole, weights);
+                }
+            });
+        });
+    }
+
     pub fn vectors(&self) -> usize {
         self.vectors.len()
     }
@@ -145,7 +192,10 @@ impl Reader {
 impl Block<'_> {
     /// The weights of one step of the reduction, but for what [`Reader::finish`] applies.
     pub fn vector(&self, b: &mut Builder, vector: usize, step: &Index) -> Expr {
-        let stored = self.reader.stored(b, vector, &(step * self.reader.form.row_bytes() + &self.skipped));
+        let stored = match self.reader.form.rounding {
+            Some(_) => self.reader.code(b, step, &self.skipped),
+            None => self.reader.stored(b, vector, &(step * self.reader.form.row_bytes() + &self.skipped)),
+        };
         match self.factors.get(vector) {
             None => stored,
             Some((scale, None)) => stored * scale,

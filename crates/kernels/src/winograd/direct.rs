@@ -20,7 +20,13 @@ impl Winograd<'_> {
             let (sums, whole) = (sums.moved(filter), Span { count: lanes, ..span });
             b.serial("channel", channels, |b, channel| {
                 let offset = group * (filters.points() * pitch) + column_offset(&filter.get(CHANNEL), channels);
-                let noise = self.recover_taps(b, &Place { offset: offset + &channel * PANEL, ..points.clone() }, whole);
+                let noise = match self.cx.problem.narrow() {
+                    None => self.recover_taps(b, &Place { offset: offset + &channel * PANEL, ..points.clone() }, whole),
+                    Some(form) => {
+                        self.widen_taps(b, form, &(group * filters.block + filter.get(CHANNEL)), &channel);
+                        Expr::constant(0f32)
+                    }
+                };
                 b.serial("row", down.taps, |b, row| {
                     let tap = |n: usize| {
                         let tap = self.between.load(b, &At::ORIGIN.plus(DOWN, &row).plus(ACROSS, n), whole);

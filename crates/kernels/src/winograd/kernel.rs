@@ -3,8 +3,8 @@
 use super::outliers::Energy;
 use super::plan::{Plan, with_rows};
 use super::transform::{Matrix, apply};
+use super::weights::Weights;
 use crate::context::Context;
-use crate::gemm::Right;
 use crate::matmul::multiply_matrix;
 use crate::place::{At, Place, Span, all, is_inside, odd_lines, vectors};
 use crate::sink::Sink;
@@ -20,13 +20,16 @@ pub(super) struct Winograd<'a> {
     pub plan: Plan,
     pub x: Place,
     pub sink: Sink,
+    /// The lengths of the images in this call, by axis.
+    pub input: Vec<Index>,
+    pub output: Vec<Index>,
     /// One tile between its two passes.
     pub between: Place,
 }
 
 pub(crate) fn generate(b: &mut Builder, cx: &Context, tile: [usize; 2]) {
     let plan = Plan::new(cx.problem, tile);
-    let (filters, rows, tiles) = (plan.filters.clone(), plan.tiles_per_block(), plan.tiles());
+    let (filters, rows) = (plan.filters.clone(), plan.tiles_per_block());
     let (channels, width) = (filters.view.dims[1], filters.transforms[1].points());
     let points = |tiles: usize, channels: usize| {
         let pitch = odd_lines(tiles * channels);
@@ -37,24 +40,39 @@ pub(crate) fn generate(b: &mut Builder, cx: &Context, tile: [usize; 2]) {
     let between = points(1, channels.max(filters.block));
     // Nonzero for a tile with an outlier. Its inputs are then its pixels as they came.
     let marks = cx.scratch(rows, vec![1]);
-    let winograd = Winograd { cx, plan, x: as_image(&cx.inputs[0]), sink: cx.sink.each(as_image), between };
-    b.parallel("tiles", tiles.div_ceil(rows), |b, block| {
-        // A short last block multiplies the rows that the one before it left, and drops the results.
+    let [input, output] =
+        [&cx.problem.inputs[0], &cx.problem.outputs[0]].map(|image| with_rows(&cx.lens(image), 1.into()));
+    let winograd =
+        Winograd { cx, plan, x: as_image(&cx.inputs[0]), sink: cx.sink.each(as_image), input, output, between };
+    let [down, across] = winograd.grid();
+    let tiles = b.bind_index("tiles", winograd.output[0].product(&down).product(&across));
+    let weights = Weights::new(b, &winograd);
+    b.parallel("tiles", (&tiles + (rows - 1)) / rows, |b, block| {
         let first = block * rows;
-        let count = if tiles.is_multiple_of(rows) { rows.into() } else { (Index::from(tiles) - &first).at_most(rows) };
+        let count = match tiles.as_constant() {
+            Some(tiles) if (tiles as usize).is_multiple_of(rows) => rows.into(),
+            _ => (&tiles - &first).at_least(0).at_most(rows),
+        };
+        // A short last block multiplies the rows that the one before it left, and drops the results.
+        let multiplied = if tiles.as_constant().is_some() { rows.into() } else { b.bind_index("count", count.clone()) };
         b.parallel("t", count.clone(), |b, t| {
             let (corner, tile) = (winograd.corner(b, &first + &t), At::ORIGIN.plus(0, t));
             let energy = winograd.input(b, &corner, &inputs.moved(&tile));
             winograd.mark_outliers(b, &corner, energy, &inputs.moved(&tile), &marks.moved(&tile));
         });
         b.parallel("filters", filters.view.dims[0] / filters.block, |b, group| {
-            b.parallel("point", filters.points(), |b, point| {
-                let at = At::ORIGIN.plus(ACROSS, &point);
+            weights.each_matrix(b, &winograd, &group, &mut |b, point, (filter, count), right| {
+                let at = At::ORIGIN.plus(ACROSS, point);
                 let matrix = |place: &Place| place.moved(&at).with_strides(place.strides[..2].to_vec());
-                let offset = (&group * filters.points() + &point) * filters.matrix_len();
-                let right = (Place { offset, ..cx.inputs[1].clone() }, Right::Packed { streamed: true });
-                let sink = Sink::plain(matrix(&products));
-                multiply_matrix(b, cx, [rows, filters.block, channels].map(Index::from), matrix(&inputs), right, sink);
+                let sink = Sink::plain(matrix(&products).moved(&At::ORIGIN.plus(CHANNEL, filter)));
+                multiply_matrix(
+                    b,
+                    cx,
+                    [multiplied.clone(), count.into(), channels.into()],
+                    matrix(&inputs),
+                    right,
+                    sink,
+                );
             });
             b.parallel("t", count, |b, t| {
                 let corner = winograd.corner(b, &first + &t).plus(CHANNEL, &group * filters.block);
@@ -74,13 +92,18 @@ pub(crate) fn generate(b: &mut Builder, cx: &Context, tile: [usize; 2]) {
 type Strip<'a> = dyn FnMut(&mut Builder, &At, Span, Vec<Expr>) + 'a;
 
 impl Winograd<'_> {
+    /// Tiles down and across one image.
+    fn grid(&self) -> [Index; 2] {
+        [0, 1].map(|axis| (&self.output[DOWN + axis] + (self.plan.tile()[axis] - 1)) / self.plan.tile()[axis])
+    }
+
     /// The position in the output of a tile's first pixel.
     fn corner(&self, b: &mut Builder, number: Index) -> At {
-        let ([down, across], tile) = (self.plan.grid(), self.plan.tile());
-        let line = if across == 1 { number.clone() } else { b.bind_index("line", &number / across) };
-        let (image, row) = if self.plan.images == 1 { (Index::ZERO, line) } else { (&line / down, line % down) };
-        let row = if down == 1 { Index::ZERO } else { b.bind_index("down", row) };
-        let column = b.bind_index("across", number % across);
+        let ([down, across], tile) = (self.grid(), self.plan.tile());
+        let (line, column) = divide(b, "line", &number, &across);
+        let (image, row) = if self.plan.images == 1 { (Index::ZERO, line) } else { divide(b, "image", &line, &down) };
+        let row = if down == 1.into() { Index::ZERO } else { b.bind_index("down", row) };
+        let column = b.bind_index("across", column);
         At::ORIGIN.plus(0, image).plus(DOWN, row * tile[0]).plus(ACROSS, column * tile[1])
     }
 
@@ -91,13 +114,14 @@ impl Winograd<'_> {
 
     /// Whether `len` pixels from this one on along an axis are all in the image.
     pub(super) fn inside(&self, b: &Builder, at: &At, axis: usize, len: usize) -> Expr {
-        is_inside(b, &at.get(axis), len, self.plan.input[axis - DOWN])
+        is_inside(b, &at.get(axis), len, &self.input[axis])
     }
 
     /// How many of a tile's outputs along an axis are in the image.
     pub(super) fn outputs_along(&self, corner: &At, axis: usize) -> Index {
-        let (size, tile) = (self.plan.output[axis - DOWN], self.plan.tile()[axis - DOWN]);
-        if size.is_multiple_of(tile) { tile.into() } else { (Index::from(size) - corner.get(axis)).at_most(tile) }
+        let (size, tile) = (&self.output[axis], self.plan.tile()[axis - DOWN]);
+        let is_even = size.as_constant().is_some_and(|size| (size as usize).is_multiple_of(tile));
+        if is_even { tile.into() } else { (size - corner.get(axis)).at_most(tile) }
     }
 
     /// For every vector of channels, gives the body the `len` values that `from` has along an axis.
@@ -189,9 +213,10 @@ impl Winograd<'_> {
                 self.pass_into(b, &first.output(), [&from.moved(&at), &half_done.moved(&at)], axis, channels);
             });
         }
-        let size = |axis: usize| plan.output[axis - DOWN];
-        // Results that every tile has, the last included.
-        let certain = (size(other) - 1) % second.outputs + 1;
+        let size = &self.output[other];
+        // Results that every tile has, the last included. Where the size is fixed, a tile has those or all.
+        let certain = size.as_constant().map_or(1, |size| (size as usize - 1) % second.outputs + 1);
+        let at_once = if size.as_constant().is_some() { second.outputs } else { 1 };
         b.parallel("strip", self.outputs_along(corner, axis), |b, n| {
             let (start, from) = (corner.plus(axis, &n), half_done.moved(&At::ORIGIN.plus(axis, n)));
             self.strip(b, (&from, other), [second.points(), channels], &mut |b, at, span, values| {
@@ -204,8 +229,8 @@ impl Winograd<'_> {
                         .for_each(|(n, result)| sink.store(b, &At::ORIGIN.plus(other, n), span, result));
                 };
                 store(b, certain);
-                if certain < second.outputs {
-                    b.when(b.is_less(start.get(other) + certain, size(other)), |b| store(b, second.outputs));
+                for next in (certain..second.outputs).step_by(at_once) {
+                    b.when(b.is_less(start.get(other) + next, size), |b| store(b, at_once));
                 }
             });
         });
@@ -223,4 +248,14 @@ fn transform_into(
     for (n, result) in apply(b, matrix, values).into_iter().enumerate() {
         to.store(b, &at.plus(axis, n), span, result);
     }
+}
+
+/// The quotient and the remainder.
+fn divide(b: &mut Builder, name: &str, number: &Index, by: &Index) -> (Index, Index) {
+    if let Some(by) = by.as_constant() {
+        return (b.bind_index(name, number / by), number % by);
+    }
+    let quotient = Expr::index(number.clone()) / Expr::index(by.at_least(1));
+    let quotient = b.index_from(name, quotient, b.bounds(number).1 as usize + 1);
+    (quotient.clone(), (number - quotient.product(by)).at_least(0).at_most(b.bounds(by).1 - 1))
 }

@@ -26,7 +26,8 @@ pub(super) struct Energy {
 impl Energy {
     pub fn new(b: &mut Builder, winograd: &Winograd) -> Self {
         let Winograd { cx, plan, x, .. } = winograd;
-        let gains = Place { offset: plan.filters.gains_offset().into(), ..cx.inputs[1].with_strides(vec![0, 1]) };
+        let (buffer, offset) = (b.retyped("gains", cx.inputs[1].buffer, x.ty), plan.filters.gains_offset().into());
+        let gains = Place { buffer, offset, ..cx.inputs[1].with_strides(vec![0, 1]) };
         Self { sum: b.variable("energy", Expr::number(Type { element: x.ty, lanes: cx.isa.lanes() }, FLOOR)), gains }
     }
 
@@ -70,11 +71,11 @@ impl Winograd<'_> {
     fn probes(&self, corner: &At) -> Vec<At> {
         let first = self.first_read(corner);
         let along = |axis: usize| -> Vec<Index> {
-            let (transform, last) = (self.plan.filters.transforms[axis - DOWN], self.plan.input[axis - DOWN] - 1);
+            let (transform, last) = (self.plan.filters.transforms[axis - DOWN], &self.input[axis] - 1);
             let offsets = (0..transform.outputs)
                 .step_by(transform.taps)
                 .map(|n| (n + transform.taps).min(transform.points()) - 1);
-            offsets.map(|offset| (first.get(axis) + offset).at_least(0).at_most(last)).collect()
+            offsets.map(|offset| (first.get(axis) + offset).at_least(0).at_most(&last)).collect()
         };
         let (image, columns) = (At::ORIGIN.plus(0, corner.get(0)), along(ACROSS));
         let rows = along(DOWN).into_iter().map(|row| image.plus(DOWN, row));

@@ -17,6 +17,9 @@ const MEMORY_BYTES_PER_CYCLE: f64 = 3.5;
 const BLOCK_BYTES: usize = 256 << 10;
 /// Fewer tiles to a block would read the weights too often.
 const LEAST_TILES: usize = 24;
+const KEPT_BYTES: usize = 640 << 10;
+/// For a vector of one point of narrow filters.
+const TRANSFORM_CYCLES: f64 = 2.2;
 /// Rounding errors grow with the points of both axes together.
 const MOST_POINTS_IN_ALL: usize = 49;
 
@@ -24,14 +27,13 @@ const MOST_POINTS_IN_ALL: usize = 49;
 pub(crate) struct Plan {
     pub filters: Filters,
     pub(super) images: usize,
-    pub(super) input: [usize; 2],
     pub(super) output: [usize; 2],
     pub(super) before: [usize; 2],
 }
 
 /// Gives a list for the axes of a one-dimensional image an entry for its rows.
-pub(super) fn with_rows<T: Copy>(axes: &[T], row: T) -> Vec<T> {
-    if axes.len() == 3 { vec![axes[0], axes[1], row, axes[2]] } else { axes.to_vec() }
+pub(super) fn with_rows<T: Clone>(axes: &[T], row: T) -> Vec<T> {
+    if axes.len() == 3 { [&axes[..2], &[row], &axes[2..]].concat() } else { axes.to_vec() }
 }
 
 fn window(problem: &Problem) -> [WindowAxis; 2] {
@@ -48,9 +50,8 @@ pub(crate) fn plans(problem: &Problem) -> impl Iterator<Item = Plan> {
         if window.len() <= 2 && window.iter().all(|axis| axis.stride == 1 && axis.dilation == 1 && axis.size < MOST_POINTS))
         && problem.inputs[0].ty == ElementType::F32
         && problem.inputs[1].constant
-        && problem.narrow().is_none()
+        && problem.narrow().is_none_or(|form| form.rounding.is_none())
         && !problem.banded
-        && !problem.is_open()
         && problem.lean.is_none();
     let sizes = |axis: usize| match suits.then(|| window(problem)[axis].size) {
         None => 0..0,
@@ -63,8 +64,8 @@ pub(crate) fn plans(problem: &Problem) -> impl Iterator<Item = Plan> {
 }
 
 /// Arithmetic and the stream of weights overlap, though not perfectly.
-fn overlapped(arithmetic: f64, weights: usize) -> f64 {
-    let memory = (weights * 4) as f64 / MEMORY_BYTES_PER_CYCLE;
+fn overlapped(arithmetic: f64, bytes: usize) -> f64 {
+    let memory = bytes as f64 / MEMORY_BYTES_PER_CYCLE;
     arithmetic.max(memory) + 0.3 * arithmetic.min(memory)
 }
 
@@ -78,7 +79,10 @@ fn product_cycles(rows: usize, columns: usize, depth: usize) -> f64 {
 pub(crate) fn direct_cycles(problem: &Problem) -> f64 {
     let Op::Conv { .. } = problem.op else { return 0.0 };
     let (weights, filters) = (problem.inputs[1].view.len(), problem.dims()[1]);
-    overlapped(product_cycles(problem.outputs[0].view.len() / filters, filters, weights / filters), weights)
+    overlapped(
+        product_cycles(problem.outputs[0].view.len() / filters, filters, weights / filters),
+        weights * problem.narrow().map_or(32, |form| form.bits()) / 8,
+    )
 }
 
 impl Plan {
@@ -87,12 +91,15 @@ impl Plan {
         let view = Strided::new(with_rows(&weights.dims, 1), with_rows(&weights.strides, 0), weights.offset);
         let transforms = [0, 1].map(|axis| Transform { outputs: tile[axis], taps: window[axis].size });
         let block = [64, 48, 32].into_iter().find(|block| view.dims[0].is_multiple_of(*block)).unwrap_or(view.dims[0]);
-        let size = |dims: &[usize]| [2, 3].map(|axis| with_rows(dims, 1)[axis]);
         Self {
-            filters: Filters { view, transforms, block },
+            filters: Filters {
+                view,
+                transforms,
+                block,
+                narrow: problem.panels().filter(|panels| panels.narrow.is_some()),
+            },
             images: problem.dims()[0],
-            input: size(problem.inputs[0].dims()),
-            output: size(problem.dims()),
+            output: [2, 3].map(|axis| with_rows(problem.dims(), 1)[axis]),
             before: window.map(|axis| axis.before),
         }
     }
@@ -110,10 +117,17 @@ impl Plan {
         self.images * self.grid()[0] * self.grid()[1]
     }
 
+    /// Whether the filters are narrow, and too many to keep their points for the whole run.
+    pub(super) fn transforms_for_each_block(&self) -> bool {
+        let is_kept = 4 * self.filters.transformed_len() <= KEPT_BYTES && self.tiles() > 2 * LEAST_TILES;
+        self.filters.narrow.is_some() && !is_kept
+    }
+
     /// Tiles that are transformed and multiplied together.
     pub(super) fn tiles_per_block(&self) -> usize {
         let tile_bytes = self.filters.points() * (self.filters.view.dims[1] + self.filters.block) * 4;
-        let wanted = (BLOCK_BYTES / tile_bytes).clamp(LEAST_TILES, 4 * LEAST_TILES);
+        let least = if self.transforms_for_each_block() { 2 * LEAST_TILES } else { LEAST_TILES };
+        let wanted = (BLOCK_BYTES / tile_bytes).clamp(least, 4 * LEAST_TILES);
         let blocks = (self.tiles() + wanted / 4).div_euclid(wanted).max(1);
         self.tiles().div_ceil(blocks)
     }
@@ -131,6 +145,11 @@ impl Plan {
         let passes = self.filters.transforms.iter().filter(|transform| transform.points() > 1).count();
         let vectors = self.tiles() * points * (channels.div_ceil(LANES) + filters.div_ceil(LANES));
         let transforms = vectors as f64 * (2.0 + 2.0 * passes as f64) + (self.tiles() * points * 10) as f64;
-        overlapped(products, self.filters.packed_len()) + transforms
+        if self.filters.narrow.is_none() {
+            return overlapped(products, 4 * self.filters.packed_len()) + transforms;
+        }
+        let of_filters =
+            self.filters.transformed_len() / LANES * if self.transforms_for_each_block() { blocks } else { 1 };
+        overlapped(products + of_filters as f64 * TRANSFORM_CYCLES, self.filters.packed_len()) + transforms
     }
 }

@@ -84,7 +84,7 @@ pub struct Multiply {
     pub k: usize,
     /// More than one where it is put together from others.
     pub instructions: usize,
-    /// None if no vector operation has it, but only scalars or loops of assembly.
+    /// How `MulAdd` or `Dot` is written. None where it takes other operations, scalars or loops of assembly.
     pub(super) entry: Option<fn(&Signature) -> Entry>,
 }
 

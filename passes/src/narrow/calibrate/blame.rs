@@ -3,7 +3,6 @@
 use super::observe::{Frame, Observer, failure};
 use super::parallel::in_parallel;
 use super::{Calibration, groups};
-use crate::Optimize;
 use crate::narrow::exempt::weights_of;
 use crate::narrow::{Narrowing, weights};
 use modelc_eval::{Distance, Stepper};
@@ -98,7 +97,7 @@ fn attempts(
     let attempt = |name: &String| {
         let alone =
             Narrowing { kept: layers.keys().filter(|other| *other != name).cloned().collect(), ..narrowing.clone() };
-        let graph = weights::narrow(groups::insert(float.clone(), &alone, calibration)?, &alone, Optimize::Size);
+        let graph = weights::narrow(groups::insert(float.clone(), &alone, calibration)?, &alone);
         Ok(Attempt { weights: name.clone(), shared: same_nodes(&graph.body.nodes, &float.body.nodes), graph })
     };
     let mut attempts = layers.keys().map(attempt).collect::<Result<Vec<_>>>()?;

@@ -45,7 +45,7 @@ pub(super) const AVX2: Record = Record {
     name: "avx2",
     target: "avx2",
     lanes: 8,
-    multiplies: &[FMA_256, pairs(8, |signature| dot_of_pairs(signature, "_mm256", "ymm"))],
+    multiplies: &[FMA_256, pairs(8, |signature| dot_of_pairs(signature, "_mm256", "ymm")), shorts(8)],
     types: &[Spelling::same("__m256"), Spelling::same("__m256i"), Spelling::same("__m256")],
     vectors: avx2::entry,
     architecture: &X86_64,
@@ -69,7 +69,7 @@ pub(super) const AVX512: Record = Record {
     target: "avx512",
     lanes: 16,
     registers: 32,
-    multiplies: &[FMA_512, pairs(16, |signature| dot_of_pairs(signature, "_mm512", "zmm"))],
+    multiplies: &[FMA_512, pairs(16, |signature| dot_of_pairs(signature, "_mm512", "zmm")), shorts(16)],
     has_masks: true,
     types: &[Spelling::same("__m512"), Spelling::same("__m512i"), Spelling::same("__mmask16")],
     vectors: avx512::entry,
@@ -95,15 +95,27 @@ const fn pairs(lanes: usize, entry: fn(&Signature) -> Entry) -> Multiply {
     Multiply { instructions: 2, ..Multiply::dot([I16, I16], lanes, Some(entry)) }
 }
 
+const fn shorts(lanes: usize) -> Multiply {
+    Multiply { sum: I16, k: 2, ..Multiply::dot([U8, I8], 2 * lanes, None) }
+}
+
 const fn quads(lanes: usize, entry: fn(&Signature) -> Entry) -> Multiply {
     Multiply::dot([U8, I8], lanes, Some(entry))
 }
 
-/// The empty assembly keeps compilers from regrouping a tile's sums, which makes them spill.
 fn dot_of_pairs(signature: &Signature, prefix: &str, register: &str) -> Entry {
-    let sum = format!("{prefix}_add_epi32(total, {prefix}_madd_epi16(a, b))");
+    in_order(signature, ("dot", DOT), &format!("{prefix}_add_epi32(total, {prefix}_madd_epi16(a, b))"), register)
+}
+
+/// A new `total`. The empty assembly keeps compilers from regrouping a tile's sums, which makes them spill.
+fn in_order(
+    signature: &Signature,
+    (verb, parameters): (&str, &'static [&'static str]),
+    sum: &str,
+    register: &str,
+) -> Entry {
     let c = format!("total = {sum};\n__asm__(\"\" : \"+v\"(total));\nreturn total;");
     let operands = format!("inout({register}_reg) total, options(pure, nomem, nostack, preserves_flags)");
     let rust = format!("let mut total = {sum};\nunsafe {{ core::arch::asm!(\"/* {{}} */\", {operands}) }};\ntotal");
-    Entry::helpers(signature, "dot", DOT, c, rust)
+    Entry::helpers(signature, verb, parameters, c, rust)
 }

@@ -40,6 +40,11 @@ pub(super) fn entry(signature: &Signature, bits: usize) -> Option<Entry> {
         (ShrLanes, I32) => call("_mm#_srav_epi32($0, $1)"),
         (EvenBytes, I32) => unary("even_bytes", "_mm#_srai_epi16::<8>(_mm#_slli_epi16::<8>(a))"),
         (OddBytes, I32) => call("_mm#_srai_epi16::<8>($0)"),
+        (ByteProducts, I32) => call("_mm#_maddubs_epi16($0, $1)"),
+        (AddHalves, I32) => {
+            let (sum, register) = (sized("_mm#_add_epi16(total, more)"), if bits == 256 { "ymm" } else { "zmm" });
+            super::in_order(signature, ("add_halves", &["total", "more"]), &sum, register)
+        }
         (Convert, I32) => call("_mm#_cvtepi32_ps($0)"),
         (Bitcast, I32) => call("_mm#_castsi#_ps($0)"),
         (Splat, I32) => call("_mm#_set1_epi32($0)"),
