@@ -3,7 +3,7 @@
 //! A term is a vector only if one of its operands is, so what does not vary along a vector stays scalar.
 
 use crate::place::stored_as;
-use crate::{half, math};
+use crate::{elementary, half, math};
 use modelc_ir::ElementType::{self, Bool, F32, F64, I32};
 use modelc_ir::{Binary, Formula, Reduction, Scalar, Term, Unary};
 use modelc_loops::{Builder, Expr, LibraryFunction, Operation};
@@ -14,6 +14,8 @@ pub(crate) fn instructions(formula: &Formula) -> usize {
         Term::Input(_) | Term::Constant(_) => 0,
         Term::Unary(Unary::Exp | Unary::Log | Unary::Tanh | Unary::Sigmoid, _) => 16,
         Term::Unary(Unary::Erf | Unary::Gelu | Unary::Silu, _) => 20,
+        Term::Unary(Unary::Sin | Unary::Cos, _) => 32,
+        Term::Binary(Binary::Pow, ..) => 96,
         _ => 1,
     };
     formula.terms().iter().map(|(term, _)| cost(term)).sum()
@@ -164,6 +166,8 @@ pub(crate) fn unary(b: &mut Builder, op: Unary, x: Expr) -> Expr {
             let x = b.bind("t", x);
             math::erf_f64(b, &x * std::f64::consts::FRAC_1_SQRT_2).mul_add(0.5, 0.5) * x
         }
+        Unary::Sin if x.ty.is_vector() => elementary::sin(b, x),
+        Unary::Cos if x.ty.is_vector() => elementary::cos(b, x),
         Unary::Exp => call(Library::Exp),
         Unary::Log => call(Library::Log),
         Unary::Tanh => call(Library::Tanh),
@@ -208,6 +212,7 @@ fn binary(b: &mut Builder, op: Binary, x: Expr, y: Expr) -> Expr {
         Binary::Rem if ty.is_float() => x % y,
         Binary::Div => divide(b, Operation::Div, x, y),
         Binary::Rem => divide(b, Operation::Rem, x, y),
+        Binary::Pow if x.ty.is_vector() || y.ty.is_vector() => elementary::pow(b, x, y),
         Binary::Pow if ty.is_float() => library(LibraryFunction::Pow, vec![x, y]),
         Binary::Pow => integer_power(b, x, y),
         Binary::Min => extreme(b, Operation::Min, x, y),

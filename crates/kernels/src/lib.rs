@@ -11,6 +11,7 @@ mod context;
 mod conv;
 mod describe;
 mod effort;
+mod elementary;
 mod formula;
 mod gather_narrow;
 mod gemm;

@@ -10,18 +10,18 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2, LOG2_E};
 const LN_2_HIGH: f64 = 0.693359375;
 const LN_2_LOW: f64 = LN_2 - LN_2_HIGH;
 /// Adding it leaves a number's nearest integer in the low bits.
-const ROUNDER: f32 = 12_582_912.0;
+pub(crate) const ROUNDER: f32 = 12_582_912.0;
 /// Within half of `ln 2` of zero.
 const EXP: [f64; 6] = [1.0, 0.9999997, 0.4999915, 0.16667637, 0.041897964, 0.0082903085];
 
-fn polynomial(b: &mut Builder, name: &str, x: &Expr, coefficients: &[f64]) -> Expr {
+pub(crate) fn polynomial(b: &mut Builder, name: &str, x: &Expr, coefficients: &[f64]) -> Expr {
     let (&highest, lower) = coefficients.split_last().expect("a polynomial has coefficients");
     let sum = lower.iter().rev().fold(x.like(highest), |sum, &coefficient| sum.mul_add(x, coefficient));
     b.bind(name, sum)
 }
 
 /// Keeps a NaN.
-fn clamp(x: Expr, low: f64, high: f64) -> Expr {
+pub(crate) fn clamp(x: Expr, low: f64, high: f64) -> Expr {
     x.like(high).min(x.like(low).max(x.clone()))
 }
 
@@ -40,9 +40,20 @@ fn two_to(power: Expr) -> Expr {
 
 pub(crate) fn exp(b: &mut Builder, x: Expr) -> Expr {
     let (fraction, power) = exp_parts(b, clamp(x, -105.0, 89.0));
-    // Two factors reach the subnormals and infinity, which one could not.
+    times_two_to(b, fraction, power)
+}
+
+/// Two factors reach the subnormals and infinity, which one could not.
+pub(crate) fn times_two_to(b: &mut Builder, fraction: Expr, power: Expr) -> Expr {
     let half = b.bind("half_power", power.shift_right(1));
     fraction * two_to(half.clone()) * two_to(power - half)
+}
+
+/// `2^x`, within one half of zero.
+pub(crate) fn exp2_near_zero(b: &mut Builder, x: &Expr) -> Expr {
+    let of_two: Vec<_> =
+        (0..).zip(EXP).map(|(power, coefficient)| (0..power).fold(coefficient, |scaled, _| scaled * LN_2)).collect();
+    polynomial(b, "fraction", x, &of_two)
 }
 
 /// For sums like `1 + exp(x)`: it stops falling at -87, and is infinite from 88.4 on.
@@ -59,20 +70,22 @@ pub(crate) fn exp_or_zero(b: &mut Builder, x: Expr) -> Expr {
     let exponent = b.bind("exponent", x.mul_add(LOG2_E, f64::from(biased)).bitcast(I32));
     let minus_n = (exponent.like(i64::from(biased.to_bits())) - &exponent).convert(F32);
     let rest = b.bind("rest", x.mul_add(LOG2_E, minus_n));
-    let of_two: Vec<_> =
-        (0..).zip(EXP).map(|(power, coefficient)| (0..power).fold(coefficient, |scaled, _| scaled * LN_2)).collect();
-    let fraction = polynomial(b, "fraction", &rest, &of_two);
+    let fraction = exp2_near_zero(b, &rest);
     x.less(-64.0).select(x.like(0.0), fraction * exponent.shift_left(23).bitcast(F32))
+}
+
+/// A positive `x` as `m * 2^n`, with `m` between the square roots of one half and of two.
+pub(crate) fn split_exponent(b: &mut Builder, x: &Expr) -> (Expr, Expr) {
+    let subnormal = b.bind("subnormal", x.less(f64::from(f32::MIN_POSITIVE)));
+    let bits = b.bind("bits", subnormal.select(x * 2f64.powi(23), x).bitcast(I32));
+    let power = b.bind("power", (&bits - i64::from(std::f32::consts::FRAC_1_SQRT_2.to_bits())).shift_right(23));
+    let m = b.bind("m", (bits - power.shift_left(23)).bitcast(F32));
+    (m, b.bind("n", power.convert(F32) - subnormal.select(x.like(23.0), 0.0)))
 }
 
 pub(crate) fn log(b: &mut Builder, x: Expr) -> Expr {
     let x = b.bind("t", x);
-    let subnormal = b.bind("subnormal", x.less(f64::from(f32::MIN_POSITIVE)));
-    let bits = b.bind("bits", subnormal.select(&x * 2f64.powi(23), &x).bitcast(I32));
-    // x = m * 2^power, with m between the square roots of one half and of two.
-    let power = b.bind("power", (&bits - i64::from(std::f32::consts::FRAC_1_SQRT_2.to_bits())).shift_right(23));
-    let m = b.bind("m", (bits - power.shift_left(23)).bitcast(F32));
-    let n = b.bind("n", power.convert(F32) - subnormal.select(x.like(23.0), 0.0));
+    let (m, n) = split_exponent(b, &x);
     // log(m) = 2 atanh(s)
     let s = b.bind("s", (&m - 1.0) / (&m + 1.0));
     let square = b.bind("square", &s * &s);

@@ -22,14 +22,17 @@ fn term_vectorizes(term: Term, ty: ElementType, terms: &[(Term, ElementType)]) -
         Term::Bitcast(_) => matches!(ty, F32 | I32),
         Term::Unary(Neg | Abs | Not, _) => matches!(ty, F32 | I32 | Bool),
         Term::Unary(op, _) => {
-            matches!(op, Floor | Ceil | Trunc | Round | Sqrt | Exp | Log | Tanh | Sigmoid | Erf | Gelu | Silu)
+            matches!(
+                op,
+                Floor | Ceil | Trunc | Round | Sqrt | Exp | Log | Tanh | Sigmoid | Erf | Gelu | Silu | Sin | Cos
+            )
         }
         Term::Binary(Add | Sub | Mul, ..) => matches!(ty, F32 | I32),
         Term::Binary(ShrInRange | MulFraction, ..) => true,
         Term::Binary(Shl | Shr, _, amount) => {
             matches!(terms[amount], (Term::Constant(bits), I32) if (0..32).contains(&bits.to_i128()))
         }
-        Term::Binary(Div, a, _) => terms[a].1 == F32,
+        Term::Binary(Div | Pow, a, _) => terms[a].1 == F32,
         Term::Binary(op, ..) => matches!(op, Min | Max | And | Or | Xor | Eq | Lt | Le),
     }
 }

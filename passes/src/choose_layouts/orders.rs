@@ -1,6 +1,6 @@
 //! The orders in which a node can write its output, and the search for the cheapest of them.
 
-use modelc_ir::{Formula, Graph, Layout, Node, Op, Strided, Term, Unary, ValueId};
+use modelc_ir::{Binary, Formula, Graph, Layout, Node, Op, Strided, Term, Unary, ValueId};
 
 /// Up to this many axes longer than 1, every order is tried.
 const MAX_SEARCHED_AXES: usize = 6;
@@ -100,7 +100,12 @@ fn order_of(strided: &Strided) -> Layout {
 
 fn is_heavy(formula: &Formula) -> bool {
     use Unary::*;
-    let is_function = |term: &Term| matches!(term, Term::Unary(Exp | Log | Tanh | Sigmoid | Erf | Gelu | Silu, _));
+    let is_function = |term: &Term| {
+        matches!(
+            term,
+            Term::Unary(Exp | Log | Tanh | Sigmoid | Erf | Gelu | Silu | Sin | Cos, _) | Term::Binary(Binary::Pow, ..)
+        )
+    };
     formula.terms().iter().any(|(term, _)| is_function(term))
 }
 

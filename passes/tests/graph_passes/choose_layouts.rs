@@ -19,7 +19,7 @@ fn copies_are_made_only_where_no_order_helps() {
     check_layouts(&[
         ("conv copy", steps!(n: y = features() => y)),
         ("conv copy", steps!(n: y = features() => y, y)),
-        ("conv map", steps!(n: y = features() => n.map([y], |[y]| y.sin()))),
+        ("conv map", steps!(n: y = features() => n.map([y], |[y]| y.unary(modelc_ir::Unary::Atan)))),
         ("conv softmax copy", steps!(n: y = features() => n.op(Op::Softmax { axis: 1 }, &[y]))),
         ("conv transpose", steps!(n: y = features() => n.transpose(y, &[0, 2, 3, 1]))),
         ("conv copy reshape matmul", steps!(n: y = features(), flat = reshape(y, &[1, 128]) => n.dense(flat, 2))),

@@ -3,7 +3,7 @@
 use crate::harness::{check, snapshot};
 use crate::net::{Net, steps};
 use modelc_ir::ElementType::{F32, I64, U8};
-use modelc_ir::{Op, Reduction, Tensor, ValueId};
+use modelc_ir::{Op, Reduction, Tensor, Unary, ValueId};
 
 const PASS: &str = "fuse";
 
@@ -23,7 +23,10 @@ fn maps() {
                 "map transpose",
                 steps!(n: x = input(&[2, 3]), a = relu(x), t = transpose(a, &[1, 0]) => n.biased(t, &[2])),
             ),
-            ("map map", steps!(n: x = input(&[999]), a = map([x], |[x]| x.tanh()) => n.map([a], |[a]| a.sin()))),
+            (
+                "map map",
+                steps!(n: x = input(&[999]), a = map([x], |[x]| x.tanh()) => n.map([a], |[a]| a.unary(Unary::Atan))),
+            ),
             ("map map", |n| vec![(0..20).fold(n.input(&[4]), |x, _| n.biased(x, &[4]))]),
         ],
     );
@@ -37,7 +40,8 @@ fn epilogues() {
             ("conv+", steps!(n: y = features(), b = biased(y, &[8, 1, 1]) => n.relu(b))),
             ("conv conv+", steps!(n: y = features(), z = conv(y, 8, 1), s = add(z, y) => n.relu(s))),
             ("conv map", steps!(n: y = features() => y, n.relu(y))),
-            ("conv map", steps!(n: y = features() => n.map([y], |[y]| y.sin()))),
+            ("conv map", steps!(n: y = features() => n.map([y], |[y]| y.unary(Unary::Atan)))),
+            ("conv+", steps!(n: y = features() => n.map([y], |[y]| y.sin().abs().pow(y.cos())))),
             ("conv map", steps!(n: y = features() => n.biased(y, &[2, 1, 1, 1]))),
             (
                 "conv reduce+ conv+ map",
