@@ -10,6 +10,7 @@ pub mod fold_constants;
 pub mod fuse;
 mod global_data;
 mod gpu;
+pub mod large_images;
 mod link;
 mod memory;
 mod narrow;

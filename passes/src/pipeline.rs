@@ -7,7 +7,9 @@ use crate::{Compiled, Options};
 use crate::{
     assign_bags, choose_kernels, dead_bags, global_data, link, pack_weights, plan_memory, reuse_bags, schedule,
 };
-use crate::{choose_layouts, fold_constants, fuse, gpu, narrow_integers, recognize, simplify, sizes, split, swap};
+use crate::{
+    choose_layouts, fold_constants, fuse, gpu, large_images, narrow_integers, recognize, simplify, sizes, split, swap,
+};
 use modelc_ir::{Error, Graph, Result, Value, ValueId, verify};
 use modelc_loops::{Entry, Module};
 use std::fmt::Display;
@@ -30,7 +32,7 @@ impl From<Graph> for EntryPoint {
 type GraphPass = fn(Graph, &Options) -> Result<Graph>;
 type ProgramPass = fn(&mut Program, &Options) -> Result<()>;
 
-const GRAPH_PASSES: [(&str, GraphPass); 10] = [
+const GRAPH_PASSES: [(&str, GraphPass); 11] = [
     ("calibrate", |graph, options| narrow::calibrate::run(graph, &options.narrowing)),
     ("narrow-integers", |graph, _| narrow_integers::run(graph)),
     ("fold-constants", |graph, _| fold_constants::run(graph)),
@@ -38,6 +40,7 @@ const GRAPH_PASSES: [(&str, GraphPass); 10] = [
     ("recognize", |graph, _| recognize::run(graph)),
     (NARROW_WEIGHTS, |graph, options| narrow::run(graph, &options.narrowing)),
     (FUSE, |graph, _| fuse::run(graph)),
+    ("large-images", large_images::run),
     ("follow-sizes", |graph, _| sizes::follow::run(graph)),
     (SPLIT, |graph, options| split::run(graph, options.is_for_gpu())),
     ("choose-layouts", |graph, _| choose_layouts::run(graph)),

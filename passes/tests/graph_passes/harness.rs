@@ -4,16 +4,19 @@ use crate::net::{Net, Random};
 use crate::unfuse::unfuse;
 use modelc_eval::{Tolerance, compare};
 use modelc_ir::{Block, Graph, Node, Op, Result, ValueId, verify};
-use modelc_passes::{choose_layouts, fold_constants, fuse, narrow_integers, recognize, simplify};
+use modelc_passes::{
+    Options, choose_layouts, fold_constants, fuse, large_images, narrow_integers, recognize, simplify,
+};
 
 type Pass = fn(Graph) -> Result<Graph>;
 
-const PASSES: [(&str, Pass); 6] = [
+const PASSES: [(&str, Pass); 7] = [
     ("narrow-integers", narrow_integers::run),
     ("fold-constants", fold_constants::run),
     ("simplify", simplify::run),
     ("recognize", recognize::run),
     ("fuse", fuse::run),
+    ("large-images", |graph| large_images::run(graph, &Options::default())),
     ("choose-layouts", choose_layouts::run),
 ];
 

@@ -5,6 +5,7 @@ mod contract;
 mod fold_constants;
 mod fuse;
 mod harness;
+mod large_images;
 mod narrow_integers;
 mod net;
 mod random_graphs;

@@ -91,7 +91,8 @@ const BLOCK: &str = r#"{
   "outputs": ["y"]
 }"#;
 
-const RECORDED_WITH_THE_PASSES: [&str; 5] = ["narrow-integers", "fold-constants", "simplify", "recognize", "fuse"];
+const RECORDED_WITH_THE_PASSES: [&str; 6] =
+    ["narrow-integers", "fold-constants", "simplify", "recognize", "fuse", "large-images"];
 
 #[test]
 fn dumps_of_the_passes_that_depend_on_options() {

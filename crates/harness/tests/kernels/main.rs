@@ -62,7 +62,7 @@ groups!(
     ],
     maps: [elementwise::strided 4, elementwise::edge_values 13],
     folds: [lines::reductions 5, lines::normalizations 5, lines::orderings 3],
-    memory: [indexing::gathers_and_scatters 8, indexing::joins 2, control::branches_and_loops 3, networks::tangled 2],
+    memory: [indexing::gathers_and_scatters 8, indexing::joins 2, control::branches_and_loops 3, networks::tangled 2, networks::large_images 2],
 );
 
 fn check_a_share(machine: Machine) {

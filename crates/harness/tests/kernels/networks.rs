@@ -18,6 +18,23 @@ pub fn tangled(c: &mut Case) -> Vec<ValueId> {
     vec![values[values.len() - 1], c.pick(&values)]
 }
 
+/// A gate, a projection, a transposed convolution, waves and powers in an epilogue, and a head of few filters.
+pub fn large_images(c: &mut Case) -> Vec<ValueId> {
+    c.options.optimize = modelc_passes::Optimize::Speed;
+    let (images, height, width, rows) = (c.within(1..=2), c.within(17..=21), c.within(17..=21), c.within(2..=3));
+    let (x, gate, point) = (c.operand(F32, &[images, 19, height, width]), c.input(F32, &[19, 1, 1]), [same(1, 1); 2]);
+    let x = c.map([x, gate], |[x, gate]| x * gate);
+    let x = convolve(c, x, 18, &point, 1);
+    let x = c.map([x], |[x]| x.sin() + (x.cos() + 2.0).pow(0.3));
+    let (x, bias) = (convolve(c, x, rows * 16, &point, 1), c.weights(F32, &[rows * 16, 1, 1]));
+    let x = c.map([x, bias], |[x, bias]| (x + bias) * 0.1);
+    let x = c.g.reshape(x, shape_of(&[images, rows, 2, 8, height, width])).unwrap();
+    let x = c.g.transpose(x, &[0, 3, 4, 1, 5, 2]).unwrap();
+    let x = c.g.reshape(x, shape_of(&[images, 8, rows * height, 2 * width])).unwrap();
+    let y = convolve(c, x, 3, &point, 1);
+    vec![c.map([y], |[y]| (y + 0.5).sigmoid())]
+}
+
 fn grow(c: &mut Case, x: ValueId, earlier: &[ValueId]) -> ValueId {
     let dims = c.dims(x);
     let axis = c.within(0..=3);
