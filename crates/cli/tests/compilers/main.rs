@@ -13,7 +13,7 @@ use std::path::Path;
 const STRICT: &str = "-Wall -Wextra -Werror -pedantic";
 /// MinGW's stand in for them, and must be read as by gcc.
 const MSVC_HEADERS: &str = "#define WIN32_LEAN_AND_MEAN\n#include <windows.h>\n#include <math.h>\n#include <stdio.h>\n\
-    #include <stdint.h>\n#undef __GNUC__\n#undef __forceinline\n";
+    #include <stdint.h>\n#include <string.h>\n#include <intrin.h>\n#include <immintrin.h>\n#undef __GNUC__\n#undef __forceinline\n";
 
 const QUANTIZED: &str = r#"{
   "modelc": 1,
@@ -22,6 +22,8 @@ const QUANTIZED: &str = r#"{
   "nodes": [{"op": "MatMulInteger", "inputs": ["x", "w"], "outputs": ["y"]}],
   "outputs": ["y", "x"]
 }"#;
+
+const DOT_PRODUCTS: &str = "modelc build digits/net.json --calibrate digits/samples --embed array -o dots.c";
 
 /// Between them they have each part of each template. The first has every instruction set.
 const FORMS: [(&str, &str); 7] = [
@@ -64,11 +66,19 @@ fn c_builds_without_warnings() {
 
     let bench = with_forms("c", "array");
     bench.succeeds("tcc -Wall -Werror -c all.c").quietly();
+    bench.succeeds(DOT_PRODUCTS);
     // First as clang-cl, then as MSVC itself, whose warning of unused functions the file turns off by its number.
-    for rest in ["", "#undef __clang__\n#define _M_FP_FAST\n#pragma GCC diagnostic ignored \"-Wunused-function\"\n"] {
-        bench.write("msvc.c", format!("{MSVC_HEADERS}{rest}#include \"all.c\"\n"));
+    // It allows any intrinsic anywhere.
+    let itself = "#undef __clang__\n#define _M_FP_FAST\n#pragma GCC diagnostic ignored \"-Wunused-function\"\n";
+    let dots = "#include \"dots.c\"\n#if !defined(DOTS_HAS_AVX_VNNI)\n#error no vector kernels\n#endif\n";
+    for (rest, features) in [("", ""), (itself, "-march=sapphirerapids")] {
+        bench.write("msvc.c", format!("{MSVC_HEADERS}{rest}#include \"all.c\"\n{dots}"));
         let target = "--target=x86_64-pc-windows-msvc -fgnuc-version=4.2.1 -isystem /usr/x86_64-w64-mingw32/include";
-        bench.succeeds(&format!("clang-19 {target} {STRICT} -Wno-language-extension-token -c msvc.c")).quietly();
+        bench
+            .succeeds(&format!(
+                "clang-19 {target} {features} {STRICT} -Wno-language-extension-token -Wno-cpp -c msvc.c"
+            ))
+            .quietly();
     }
     // Keil's compiler is clang. IAR's and the older Arm compiler's pragmas are only passed over.
     let arm = format!("clang-19 --target=thumbv7em-none-eabihf -isystem /usr/include/newlib {STRICT} -c all.c");
@@ -91,6 +101,27 @@ fn gnu_extensions_are_behind_guards() {
     let plain = bench.succeeds("tcc -E -P plain.c").stdout;
     assert!(plain.contains("custom_invoke"));
     assert_eq!(plain.lines().find(|line| line.contains("__") || line.contains("pragma")), None);
+}
+
+#[test]
+#[ignore = "needs tcc"]
+fn the_vector_kernels_for_msvc_have_no_gnu_extension() {
+    let bench = Workbench::new();
+    bench.succeeds(DOT_PRODUCTS);
+    bench.succeeds("modelc build digits/net.json --weights int4 --embed array -o nibbles.c");
+    let source = [bench.text("dots.c"), bench.text("nibbles.c")].concat();
+    bench.write("plain.c", source.replace("#include <", "// "));
+    for (machine, intrinsics) in
+        [("_M_X64", ["__cpuidex", "_mm512_dpbusd_epi32"]), ("_M_ARM64", ["IsProcessorFeaturePresent", "vdotq_s32"])]
+    {
+        let line = format!("tcc -E -P -U__linux__ -D_WIN32 -D_MSC_VER=1930 -D{machine} plain.c");
+        let plain = bench.succeeds(&line).stdout;
+        assert!(intrinsics.iter().all(|name| plain.contains(name)), "{machine}");
+        let is_gnu = |line: &&str| {
+            ["__builtin", "__attribute", "__asm", "__typeof", "GCC"].iter().any(|word| line.contains(word))
+        };
+        assert_eq!(plain.lines().find(is_gnu), None);
+    }
 }
 
 #[test]

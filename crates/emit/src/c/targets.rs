@@ -64,7 +64,7 @@ fn selection(isas: &[Isa], names: &Names) -> String {
             let definition = format!("#define {}\n", guard(isa, names));
             text += &isa.compilers.map_or(definition.clone(), |able| format!("#if {able}\n{definition}#endif\n"));
             if let Some(features) = isa.features.filter(|features| !features.c.is_empty()) {
-                text += &format!("#define{} __attribute__((target(\"{}\")))\n", attribute(isa, names), features.c);
+                text += &format!("#define{} {upper}TARGET(\"{}\")\n", attribute(isa, names), features.c);
             }
             let is_last = number == members.len();
             best += &if is_last {
@@ -81,7 +81,11 @@ fn selection(isas: &[Isa], names: &Names) -> String {
     };
     let mut text = String::new();
     for (condition, mut members) in architectures(isas) {
-        text += &format!("#{}if defined(__GNUC__) && {condition}\n", if text.is_empty() { "" } else { "el" });
+        let condition = match members[0].architecture.msvc_condition {
+            Some(msvc) => format!("defined(__GNUC__) && {condition} || \\\n    defined(_MSC_VER) && {msvc}"),
+            None => format!("defined(__GNUC__) && {condition}"),
+        };
+        text += &format!("#{}if {condition}\n", if text.is_empty() { "" } else { "el" });
         text.extend(members[0].architecture.headers.iter().map(|header| format!("#include <{header}>\n")));
         if members.iter().all(|isa| isa.is_detected) && isas.contains(&Isa::Portable) {
             members.push(Isa::Portable);

@@ -123,6 +123,27 @@ fn tcc() {
     suite::check(&trials(5, 1, vary), &[machine]);
 }
 
+/// MSVC allows any intrinsic anywhere, which clang does only for the features of the whole file.
+#[test]
+#[cfg(target_arch = "x86_64")]
+#[ignore = "needs clang-19, lld-19, the C library for AArch64, and qemu-aarch64"]
+fn the_branches_for_msvc() {
+    let headers = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/kernels/as_msvc");
+    let arm = "clang-19 --target=aarch64-linux-gnu -march=armv8.2-a+dotprod -static -fuse-ld=lld";
+    for (turn, compiler, runner, isa) in
+        [(0, "clang-19 -mavx2 -mfma -mf16c -mxsave", "", Isa::Avx2), (1, arm, "qemu-aarch64", Isa::Neon)]
+    {
+        let mut machine = Machine::with_compiler(compiler, runner, &[]);
+        (machine.isas, machine.harness.embed) = (vec![isa], Embed::Array);
+        let flags = "-O0 -fms-extensions -Wno-unused-function -Wno-unknown-pragmas -include intrin.h -isystem";
+        machine.harness.toolchain.flags.extend(flags.split(' ').chain([headers]).map(String::from));
+        let wanted = ["beyond_the_cache", "one_row", "several_rows", "integer_matrices", "large_images"];
+        let families = FAMILIES.iter().filter(|family| sweep().is_some() || wanted.contains(&family.name));
+        let trials = families.flat_map(|family| family.in_turn(turn, |case, _| case.options.threads = 1));
+        suite::check(&Vec::from_iter(trials), &[machine]);
+    }
+}
+
 #[test]
 #[ignore = "needs MinGW and wine"]
 fn windows_under_wine() {

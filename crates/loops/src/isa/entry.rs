@@ -193,9 +193,9 @@ impl Entry {
     /// [`Entry::words`] through `memcpy`.
     pub(super) fn copied_words(signature: &Signature, register: &str) -> Self {
         if signature.operation == Operation::LoadWords {
-            Self::words(signature, format!("{register} v;\n__builtin_memcpy(&v, &from[at], sizeof v);\nreturn v;"))
+            Self::words(signature, format!("{register} v;\n@memcpy(&v, &from[at], sizeof v);\nreturn v;"))
         } else {
-            Self::words(signature, "__builtin_memcpy(&to[at], &v, sizeof v);")
+            Self::words(signature, "@memcpy(&to[at], &v, sizeof v);")
         }
     }
 

@@ -147,6 +147,8 @@ pub struct Architecture {
     /// When the C preprocessor keeps their kernels, and the headers that those need.
     pub c_condition: fn(Build) -> &'static str,
     pub headers: &'static [&'static str],
+    /// The condition for MSVC and clang-cl, if they can build them. The one above is for compilers that act as gcc.
+    pub msvc_condition: Option<&'static str>,
     /// A template of C that defines `cpu_has_NAME()` for each that is detected. Its flags are `no_std`, and `extended`
     /// for a module with an extension.
     pub c_detection: &'static str,

@@ -108,7 +108,7 @@ fn load_narrow(signature: &Signature) -> Option<Entry> {
         ),
         LoadAs(BF16) => format!("vreinterpretq_f32_u32(vshlq_n_u32({halves}, 16))"),
         LoadNibbles => format!(
-            "const uint32x4_t masks = {{{}}};\nuint64_t words;\n__builtin_memcpy(&words, &from[at], sizeof words);\n\
+            "const uint32x4_t masks = {{{}}};\nuint64_t words;\n@memcpy(&words, &from[at], sizeof words);\n\
              vcvtq_f32_u32(vandq_u32(vcreateq_u32(words, words), masks))",
             nibble_masks(4)
         ),

@@ -9,6 +9,7 @@ use modelc_ir::ElementType::I8;
 const AARCH64: Architecture = Architecture {
     c_condition: |_| "defined(__aarch64__) && defined(__ARM_NEON)",
     headers: &["arm_neon.h"],
+    msvc_condition: Some("defined(_M_ARM64) && (defined(__clang__) || _MSC_VER >= 1920)"),
     c_detection: include_str!("detection.c.in"),
     rust_condition: Some(|_| r#"all(target_arch = "aarch64", target_feature = "neon")"#),
     rust_intrinsics: Some("aarch64"),

@@ -69,11 +69,11 @@ pub(super) fn entry(signature: &Signature) -> Option<Entry> {
         (Bitcast, I32) => call("vreinterpretq_f32_s32($0)"),
 
         (Load, F32 | I32) if stored == element => {
-            let body = format!("{vector} v;\n__builtin_memcpy(&v, &from[at], sizeof v);\nreturn v;");
+            let body = format!("{vector} v;\n@memcpy(&v, &from[at], sizeof v);\nreturn v;");
             Entry::load(signature, Form::helper(signature, "load", LOAD, body))
         }
         (Store, F32 | I32) if stored == element => {
-            Entry::store(signature, Form::helper(signature, "store", STORE, "__builtin_memcpy(&to[at], &v, sizeof v);"))
+            Entry::store(signature, Form::helper(signature, "store", STORE, "@memcpy(&to[at], &v, sizeof v);"))
         }
         (Load, I32) if matches!(stored, I8 | U8) => load_bytes(signature),
         (Store, I32) if matches!(stored, I8 | U8) => store_bytes(signature),
@@ -101,13 +101,17 @@ pub(super) fn dot_without_extension(signature: &Signature) -> Entry {
     Entry::stepwise(signature, ("dot", DOT), "int8x16_t", &values, &result)
 }
 
-/// In assembly, because stable Rust lacks the intrinsic and C compilers disagree on how to enable theirs.
+/// In assembly, because stable Rust lacks the intrinsic and gcc and clang disagree on how to enable theirs.
 pub(super) fn dot_product(signature: &Signature) -> Entry {
-    let c = "__asm__(\n\
+    let c = "#if !defined(__GNUC__) && !defined(__clang__)\n\
+             total = vdotq_s32(total, vreinterpretq_s8_s32(a), vreinterpretq_s8_s32(b));\n\
+             #else\n\
+             __asm__(\n\
              #if defined(__clang__)\n    \".arch_extension dotprod\\n\"\n\
              #elif !defined(__ARM_FEATURE_DOTPROD)\n    \".arch armv8.2-a+dotprod+crypto\\n\"\n\
              #endif\n    \
              \"sdot %0.4s, %1.16b, %2.16b\" : \"+w\"(total) : \"w\"(a), \"w\"(b));\n\
+             #endif\n\
              return total;";
     let rust = "let mut total = total;\n\
                 unsafe {\n    \
@@ -129,7 +133,7 @@ fn load_bytes(signature: &Signature) -> Entry {
         I8 => "vmovl_s16(vget_low_s16(vmovl_s8(vreinterpret_s8_u32(vdup_n_u32(bytes)))))",
         _ => "vreinterpretq_s32_u32(vmovl_u16(vget_low_u16(vmovl_u8(vreinterpret_u8_u32(vdup_n_u32(bytes))))))",
     };
-    let c = format!("uint32_t bytes;\n__builtin_memcpy(&bytes, &from[at], sizeof bytes);\nreturn {widened};");
+    let c = format!("uint32_t bytes;\n@memcpy(&bytes, &from[at], sizeof bytes);\nreturn {widened};");
     let rust = format!("let bytes = unsafe {{ from.read(at) }};\n{widened}");
     Entry::helpers(signature, &format!("load_{}_as", signature.stored), LOAD, c, rust)
 }
@@ -137,7 +141,7 @@ fn load_bytes(signature: &Signature) -> Entry {
 fn store_bytes(signature: &Signature) -> Entry {
     let bytes = "vget_lane_u32::<0>(vreinterpret_u32_s8(vmovn_s16(vcombine_s16(words, words))))";
     let c = format!(
-        "int16x4_t words = vmovn_s32(v);\nuint32_t bytes = {};\n__builtin_memcpy(&to[at], &bytes, sizeof bytes);",
+        "int16x4_t words = vmovn_s32(v);\nuint32_t bytes = {};\n@memcpy(&to[at], &bytes, sizeof bytes);",
         immediates_last(bytes)
     );
     let rust = format!("let words = vmovn_s32(v);\nunsafe {{ to.write(at, {bytes}) }}");
@@ -155,7 +159,7 @@ fn load_first(signature: &Signature) -> Entry {
 }
 
 fn load_narrow(signature: &Signature) -> Option<Entry> {
-    let c = |ty: &str, value: &str| format!("{ty} bits;\n__builtin_memcpy(&bits, &from[at], sizeof bits);\n{value}");
+    let c = |ty: &str, value: &str| format!("{ty} bits;\n@memcpy(&bits, &from[at], sizeof bits);\n{value}");
     match signature.operation {
         LoadAs(F32) => widening::helper(signature, &c("float32x4_t", "bits"), READ),
         // Rust's intrinsic for it is newer than the oldest compiler that the code must suit.

@@ -9,6 +9,7 @@ use super::{Architecture, Class, Record};
 pub(super) const ANY: Architecture = Architecture {
     c_condition: |_| "1",
     headers: &[],
+    msvc_condition: None,
     c_detection: "",
     c_after_run: "",
     rust_condition: Some(|_| "all()"),

@@ -147,11 +147,7 @@ fn bitcast(signature: &Signature) -> Entry {
 
 /// The address may lie outside the buffer, so it is computed as a number.
 fn prefetch(isa: &Record, signature: &Signature) -> Entry {
-    let c = "#ifdef __GNUC__\n\
-             __builtin_prefetch((const void *)((uintptr_t)from + (uintptr_t)at * sizeof *from));\n\
-             #else\n\
-             (void)from, (void)at;\n\
-             #endif";
+    let c = "@fetch_line((const char *)((uintptr_t)from + (uintptr_t)at * sizeof *from));";
     Entry::helpers(signature, "prefetch", LOAD, c, isa.architecture.rust_prefetch)
 }
 

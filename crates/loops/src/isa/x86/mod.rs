@@ -22,7 +22,11 @@ macro_rules! has {
 
 const X86_64: Architecture = Architecture {
     c_condition: |_| "defined(__x86_64__) && defined(__SSE2__)",
-    headers: &["cpuid.h", "immintrin.h"],
+    headers: &["immintrin.h"],
+    // Older clang-cl hides the intrinsics that the whole file is not compiled for. ARM64EC poses as x86-64.
+    msvc_condition: Some(
+        "defined(_M_X64) && !defined(_M_ARM64EC) && (defined(__clang__) ? __clang_major__ >= 19 : _MSC_VER >= 1920)",
+    ),
     c_detection: include_str!("detection.c.in"),
     c_after_run: "#if defined({{NET_}}HAS_AVX2) || defined({{NET_}}HAS_AVX512)\n    \
                   if (frame.isa <= {{count}}) {{net_}}leave_avx();\n#endif",
@@ -39,7 +43,8 @@ const X86_64: Architecture = Architecture {
 
 const FMA_256: Multiply = Multiply::fused(8, Some(|_| Entry::intrinsics("_mm256_fmadd_ps($0, $1, $2)")));
 const FMA_512: Multiply = Multiply::fused(16, Some(|_| Entry::intrinsics("_mm512_fmadd_ps($0, $1, $2)")));
-const VNNI_COMPILERS: Option<&str> = Some("__GNUC__ >= 12 || defined(__clang__) && __clang_major__ >= 13");
+const VNNI_COMPILERS: Option<&str> =
+    Some("__GNUC__ >= 12 || defined(__clang__) && __clang_major__ >= 13 || _MSC_VER >= 1930");
 
 pub(super) const AVX2: Record = Record {
     name: "avx2",
@@ -114,7 +119,9 @@ fn in_order(
     sum: &str,
     register: &str,
 ) -> Entry {
-    let c = format!("total = {sum};\n__asm__(\"\" : \"+v\"(total));\nreturn total;");
+    let c = format!(
+        "total = {sum};\n#if defined(__GNUC__) || defined(__clang__)\n__asm__(\"\" : \"+v\"(total));\n#endif\nreturn total;"
+    );
     let operands = format!("inout({register}_reg) total, options(pure, nomem, nostack, preserves_flags)");
     let rust = format!("let mut total = {sum};\nunsafe {{ core::arch::asm!(\"/* {{}} */\", {operands}) }};\ntotal");
     Entry::helpers(signature, verb, parameters, c, rust)

@@ -79,7 +79,7 @@ fn load_narrow(signature: &Signature, bits: usize) -> Option<Entry> {
             let masks = format!("{prefix}_setr_epi32({})", nibble_masks(bits / 32));
             let value = format!("{prefix}_{convert}({prefix}_and_si{bits}({prefix}_{splat}(words), masks))");
             let c = format!(
-                "const __m{bits}i masks = {masks};\nint64_t words;\n__builtin_memcpy(&words, &from[at], sizeof words);\n{value}"
+                "const __m{bits}i masks = {masks};\nint64_t words;\n@memcpy(&words, &from[at], sizeof words);\n{value}"
             );
             widening::helper(signature, &c, &format!("let masks = {masks};\nlet words = {READ};\n{value}"))
         }
