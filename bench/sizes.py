@@ -4,8 +4,8 @@
 sizes.py                    # every table
 sizes.py lengths images     # only these
 
-Every answer is checked against ONNX Runtime's. llama.cpp is timed if $LLAMA_BENCH names a llama-bench, which must
-be built for this processor: packaged ones may use no AVX.
+Every answer is checked against ONNX Runtime's, or in `ranges` against the pinned build's. llama.cpp is timed if
+$LLAMA_BENCH names a llama-bench, which must be built for this processor: packaged ones may use no AVX.
 """
 
 from __future__ import annotations
@@ -27,6 +27,7 @@ import contestants
 import llama_cpp_speed
 import narrow
 import numpy as np
+import onnx
 import onnxruntime
 import pages
 from compare import TOLERANCE
@@ -129,6 +130,38 @@ def images() -> str:
     return table(["image", "`32..960`, ms", "ONNX Runtime, ms", "speed", "largest error"], rows)
 
 
+def integer_mobilenet() -> Path:
+    """The zoo's MobileNetV2 in ONNX Runtime's QDQ form, with its height and width left open."""
+    case = narrow.zoo_case("mobilenetv2")
+    narrow.WORK.mkdir(parents=True, exist_ok=True)
+    model, path = onnx.load(narrow.ort_int8(case, narrow.seeded_feeds(case, 0))), WORK / "mobilenetv2-int8.onnx"
+    for axis, name in [(2, "height"), (3, "width")]:
+        model.graph.input[0].type.tensor_type.shape.dim[axis].dim_param = name
+    del model.graph.value_info[:]
+    WORK.mkdir(parents=True, exist_ok=True)
+    onnx.save(model, path)
+    return path
+
+
+def ranges() -> str:
+    """Each model at the size of its test data, against a build that is pinned to it."""
+    rows = []
+    for name, title, sizes in [
+        ("ocr-det", "`ocr-det`", "32..960"),
+        ("mobilenetv2", "`mobilenetv2` in int8", "32..448"),
+    ]:
+        case = narrow.zoo_case(name)
+        [(port, image)] = case.inputs.items()
+        side, model = image.shape[-1], case.model if name == "ocr-det" else integer_mobilenet()
+        built = nets(model, {size: [f"--shape={port}=1x3x{size}x{size}"] for size in (sizes, side)})
+        ranged = partial(built[sizes], [image], {f"{port}:2": side, f"{port}:3": side})
+        pinned = partial(built[side], [image], {})
+        own, fixed = race([ranged, pinned])
+        figures = [f"{own:.1f}", f"{fixed:.1f}", f"{fixed / own:.2f}x", error(ranged(), pinned())]
+        rows.append([title, f"`{sizes}`", f"{side} x {side}", *figures])
+    return table(["model", "range", "image", "ranged, ms", "pinned, ms", "speed", "largest difference"], rows)
+
+
 Step = Callable[[list[int], int], int]  # from new tokens and the number of those before them to the next
 
 
@@ -207,7 +240,7 @@ def with_setting(part: Callable[[], str]) -> str:
 
 def main() -> None:
     logging.disable(logging.WARNING)
-    pages.measure(PAGE, {part.__name__: partial(with_setting, part) for part in (lengths, images, text)})
+    pages.measure(PAGE, {part.__name__: partial(with_setting, part) for part in (lengths, images, ranges, text)})
 
 
 if __name__ == "__main__":

@@ -75,17 +75,16 @@ impl Convolution<'_> {
 
     /// One loop over everything is the least code, but a band would pay for it again and again.
     fn clear_sides(&self, b: &mut Builder, rows: usize, staging: &Place) {
-        let dims = self.staging_view(rows).dims;
+        let mut lens: Vec<Index> = self.staging_view(rows).dims.into_iter().map(Index::from).collect();
+        for (axis, window) in (ROW_AXIS + 1..).zip(&self.window[1..]) {
+            lens[axis] = self.cx.len(&self.cx.problem.inputs[0], axis) + (window.before + window.after);
+        }
         if self.cx.band.is_none() {
-            let mut lens: Vec<Index> = dims.iter().map(|&dim| dim.into()).collect();
-            for (axis, window) in (ROW_AXIS + 1..).zip(&self.window[1..]) {
-                lens[axis] = self.cx.len(&self.cx.problem.inputs[0], axis) + (window.before + window.after);
-            }
             return clear(b, self.cx, &lens, staging);
         }
         for (axis, window) in (ROW_AXIS + 1..).zip(&self.window[1..]) {
-            for (start, width) in [(0, window.before), (dims[axis] - window.after, window.after)] {
-                let side = [&dims[..axis], &[width], &dims[axis + 1..]].concat();
+            for (start, width) in [(Index::ZERO, window.before), (&lens[axis] - window.after, window.after)] {
+                let side = [&lens[..axis], &[width.into()], &lens[axis + 1..]].concat();
                 if width > 0 {
                     clear(b, self.cx, &side, &staging.moved(&At::ORIGIN.plus(axis, start)));
                 }

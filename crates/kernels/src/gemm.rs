@@ -152,7 +152,7 @@ pub(crate) fn multiply(b: &mut Builder, cx: &Context, product: Product) {
     let mut heights = match is_matrix {
         _ if small => vec![height, 1],
         true => (1..=height).rev().collect(),
-        false => vec![height, height.div_ceil(2), 1],
+        false => vec![height, height.min(4), height.min(2), 1],
     };
     heights.dedup();
     let rows = if is_open { Rows::Open { len: lens[row_axes[0]].clone(), heights } } else { Rows::Fixed(tiling) };

@@ -18,6 +18,12 @@ pub(crate) fn copy(b: &mut Builder, cx: &Context, dims: &[impl Clone + Into<Inde
     map(b, cx, &Formula::identity(to.ty), dims, std::slice::from_ref(from), to);
 }
 
+/// A copy into another type.
+pub(crate) fn cast(b: &mut Builder, cx: &Context, dims: &[usize], from: &Place, to: &Place) {
+    let formula = Formula::build(|scope| scope.input(0, from.ty).cast(to.ty)).expect("numbers can be cast");
+    map(b, cx, &formula, dims, std::slice::from_ref(from), to);
+}
+
 pub(crate) fn clear(b: &mut Builder, cx: &Context, dims: &[impl Clone + Into<Index>], to: &Place) {
     let zero = Formula::build(|scope| scope.constant(Scalar::zero(to.ty))).expect("a constant is well typed");
     map(b, cx, &zero, dims, &[], to);

@@ -1,7 +1,7 @@
 //! Declares a kernel's parameters, and makes the context that its generator gets.
 
 use crate::context::{Context, Products};
-use crate::place::{Place, stored_as};
+use crate::place::{Place, ROW_AXIS, stored_as};
 use crate::sink::Sink;
 use crate::weight_order::Order;
 use crate::{Choice, Operand, Optimize, Problem};
@@ -40,7 +40,7 @@ pub(crate) fn declared(
         let rows = problem.band_rows();
         b.index_param("first", 0, rows)..b.index_param("end", 0, rows)
     });
-    let context = Context {
+    let mut context = Context {
         problem,
         isa,
         order: Order::of(isas),
@@ -55,6 +55,13 @@ pub(crate) fn declared(
         workspace,
         workspace_len: Cell::new(0),
     };
+    if problem.banded && problem.outputs[0].is_open(ROW_AXIS) {
+        // A stream's timetable is that of the bounds.
+        let rows = context.len(&problem.outputs[0], ROW_AXIS);
+        context.band = context.band.map(|band| {
+            b.bind_index("top", band.start.at_most(&rows))..b.bind_index("bottom", band.end.at_most(&rows))
+        });
+    }
     body(b, &context);
     let mut function = builder.finish();
     function.buffers[workspace.0].len = context.workspace_len.get();

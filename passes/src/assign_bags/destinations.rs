@@ -3,7 +3,7 @@
 use super::Assigner;
 use crate::program::View;
 use modelc_ir::{Block, Dim, Node, Op, Strided, ValueId};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 /// The axes that move, outermost first.
 fn moving_order(at: &Strided) -> Vec<usize> {
@@ -14,9 +14,15 @@ impl Assigner<'_> {
     pub(super) fn choose_destinations(&mut self, block: &Block, results: &[ValueId], destinations: &[View]) {
         let mut wanted: HashMap<ValueId, View> =
             results.iter().copied().zip(destinations.iter().cloned()).rev().collect();
+        // The values whose places have room for their bounds, whatever the sizes of a run.
+        let mut roomy = HashSet::new();
         for node in block.nodes.iter().rev() {
             if node.op.is_view() {
-                if let Some(source) = wanted.get(&node.outputs[0]).and_then(|view| self.source_of(node, view)) {
+                let source = |view: &View| match roomy.contains(&node.outputs[0]) && self.keeps_bounds(node) {
+                    true => Some(view.clone()),
+                    false => self.source_of(node, view),
+                };
+                if let Some(source) = wanted.get(&node.outputs[0]).and_then(source) {
                     wanted.entry(node.inputs[0]).or_insert(source);
                 }
                 continue;
@@ -29,13 +35,16 @@ impl Assigner<'_> {
                 }
             }
             if matches!(node.op, Op::Concat { .. } | Op::Pad { .. }) {
+                let has_room = !self.views.contains_key(&node.outputs[0])
+                    && matches!(node.op, Op::Concat { axis } if self.graph[node.outputs[0]].shape[axis].is_constant());
                 let whole = self.view(node.outputs[0]);
                 let axes = self.graph[node.outputs[0]].shape.iter();
                 // A part may be computed before the size that places it is.
                 let is_placed = axes.flat_map(Dim::symbols).all(|symbol| !symbol.computed);
                 for (&input, (part, overhangs)) in node.inputs.iter().zip(self.parts(node, &whole)) {
-                    if is_placed && !overhangs {
-                        wanted.entry(input).or_insert(part);
+                    if is_placed && !overhangs && !wanted.contains_key(&input) {
+                        wanted.insert(input, part);
+                        roomy.extend(has_room.then_some(input));
                     }
                 }
             }
@@ -73,6 +82,13 @@ impl Assigner<'_> {
         let room = whole.at.dims[axis].saturating_sub(start.as_fixed().unwrap_or(0));
         let most = if open.is_some() { len.extent().min(room) } else { len.extent() };
         whole.cut(axis, &self.program.index(start), most, open)
+    }
+
+    /// Whether the node is a slice that only shortens open axes, as one that renames a size is.
+    fn keeps_bounds(&self, node: &Node) -> bool {
+        let Op::Slice { starts, steps, .. } = &node.op else { return false };
+        let is_plain = starts.iter().all(|start| *start == 0) && steps.iter().all(|&step| step == 1);
+        is_plain && self.graph[node.inputs[0]].extents() == self.graph[node.outputs[0]].extents()
     }
 
     /// Where a view node's input must be for its output to be `view`.

@@ -3,6 +3,7 @@
 //! Importers widen such tensors and take their zero points off, and ONNX's QDQ form goes on to floats. This pass comes
 //! first, while constant weights are still bytes.
 
+mod matrices;
 mod products;
 mod quantized;
 mod scaling;
@@ -15,7 +16,10 @@ pub fn run(graph: Graph) -> Result<Graph> {
     if !graph.values.iter().any(|value| matches!(value.ty, ElementType::I8 | ElementType::U8)) {
         return Ok(graph);
     }
-    rewrite_keeping_bytes(graph, &[products::narrow, sum_bytes, scaling::add_bias_to_sums, scaling::divide_the_scale])
+    rewrite_keeping_bytes(
+        graph,
+        &[products::narrow, matrices::narrow, sum_bytes, scaling::add_bias_to_sums, scaling::divide_the_scale],
+    )
 }
 
 /// Sums bytes as they are, and takes the zero point off afterwards.

@@ -63,7 +63,7 @@ pub(super) fn narrow(g: &mut Rewriter, node: &Node) -> Option<ValueId> {
 }
 
 /// The integers as a signed type, and their zero point to match.
-fn signed(g: &mut Rewriter, &Quantized { q, zero, .. }: &Quantized) -> Option<(ValueId, ValueId)> {
+pub(super) fn signed(g: &mut Rewriter, &Quantized { q, zero, .. }: &Quantized) -> Option<(ValueId, ValueId)> {
     let zero = zero.unwrap_or_else(|| g.constant(Tensor::scalar(0i32)));
     if g[q].ty != U8 {
         return Some((q, zero));

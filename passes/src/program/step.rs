@@ -170,7 +170,10 @@ impl Compute {
         let operands = |views: &[View]| views.iter().map(operand).collect::<Vec<_>>();
         let mut inputs = operands(&self.inputs);
         if matches!(self.op, Op::Conv { .. } | Op::MatMul) {
-            inputs[1].constant = program.constant(&self.inputs[1]).is_some();
+            // Packed bytes are one matrix, so a batch of them is packed by its kernel.
+            let is_batch = self.op == Op::MatMul && inputs[1].view.strides.iter().rev().skip(2).any(|&step| step != 0);
+            let is_integer = inputs[0].ty.widened_product(inputs[1].ty).is_some();
+            inputs[1].constant = program.constant(&self.inputs[1]).is_some() && !(is_batch && is_integer);
         }
         if self.table(program).is_some_and(|table| program.tied.values().any(|&tied| tied == table)) {
             inputs[0].constant = true;

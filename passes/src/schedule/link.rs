@@ -89,7 +89,7 @@ fn ranked(at: &Strided, rank: usize) -> Strided {
 
 impl Link {
     fn of(program: &Program, compute: &Compute, pitches: &HashMap<BagId, usize>) -> Option<Self> {
-        let is_plain = !compute.can_fail() && !compute.is_open() && compute.outputs.len() == 1;
+        let is_plain = !compute.can_fail() && (has_window(compute) || !compute.is_open()) && compute.outputs.len() == 1;
         if !is_plain || compute.tensors().any(|view| view.at.is_empty()) {
             return None;
         }
@@ -118,6 +118,11 @@ impl Link {
         });
         let (uses, row_elements) = (uses.collect(), at.len() / rows);
         (rows > 1).then_some(Self { compute, rows, row_elements, pixel_elements, sums, uses })
+    }
+
+    /// Whether a run may have fewer rows.
+    pub fn has_open_rows(&self) -> bool {
+        self.compute.outputs[0].open.iter().any(|open| open.axis == ROW_AXIS)
     }
 
     /// Its kernel, before any of its tensors is in a ring.

@@ -132,7 +132,8 @@ impl Stream {
         let rings = flows.iter().filter(is_private).map(|flow| ring(flow, &paces)).collect();
         if style.parts > 1 {
             let is_shared = |flow: &Flow| flow.is_inner() && !is_private(&flow);
-            if flows.iter().any(is_shared) || links.iter().any(|link| link.sums) {
+            // Shares of a bound would leave the last threads idle in a shorter run.
+            if flows.iter().any(is_shared) || links.iter().any(|link| link.sums || link.has_open_rows()) {
                 return None;
             }
             return Some(Self { parts: divide(&flows, &paces, style.parts)?, paces, rings, overlay: None });

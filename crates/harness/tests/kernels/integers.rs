@@ -142,6 +142,40 @@ pub fn integer_matrices(c: &mut Case) -> Vec<ValueId> {
     finished(c, sums, &[columns], depth, false)
 }
 
+/// The right operand is an activation, or a constant with a batch.
+pub fn integer_pairs(c: &mut Case) -> Vec<ValueId> {
+    let (ty, own, depth) = (activation_type(c), c.pick(&[I8, I8, U8]), c.pick(&[1, 3, 4, 15, 16, 64, 65, 530]));
+    let (batch, rows, columns) = (c.sizes(0..=2, 6), c.size(33), c.size(47));
+    let right_dims = [c.broadcastable(&batch), vec![depth, columns]].concat();
+    let x = activations(c, ty, &[&batch[..], &[rows, depth]].concat(), false);
+    let w = match c.one_in(5) {
+        true => weights(c, sum_type(ty), &right_dims, right_dims.len() - 1),
+        false => {
+            let (w, zero_dims) = (activations(c, own, &right_dims, false), [c.pick(&[1, columns])]);
+            let w = centred(c, w, &zero_dims);
+            c.g.cast(w, sum_type(ty)).unwrap()
+        }
+    };
+    let zero_dims = if c.one_in(4) { vec![rows, 1] } else { Vec::new() };
+    let x = centred(c, x, &zero_dims);
+    c.kernel = Some(", i8[");
+    let sums = c.op(Op::MatMul, &[x, w]);
+    finished(c, sums, &[columns], depth, false)
+}
+
+/// Sums of 16-bit activations that pass 32 bits, at the ends of both ranges.
+pub fn integer_long_sums(c: &mut Case) -> Vec<ValueId> {
+    let (channels, is_depthwise) = (c.pick(&[57, 120]), c.number % 2 == 1);
+    let (size, groups) = if is_depthwise { (c.pick(&[3, 22, 23]), channels) } else { (3, 1) };
+    let dims =
+        [[1, channels, size + 1, size + 4], [if is_depthwise { channels } else { 19 }, channels / groups, size, size]];
+    let [x, w] = [(I16, dims[0]), (I8, dims[1])]
+        .map(|(ty, dims)| Tensor::from_fn(ty, dims, |_| if c.one_in(2000) { ty.highest() } else { ty.lowest() }));
+    let pair = [c.given(x), c.g.constant(w)].map(|q| c.g.cast(q, I64).unwrap());
+    c.kernel = Some(", i8[");
+    vec![c.op(Op::Conv { window: vec![WindowAxis { size, ..WindowAxis::POINT }; 2], groups }, &pair)]
+}
+
 pub fn byte_sums(c: &mut Case) -> Vec<ValueId> {
     let ((window, sizes), ty) = (any_window(c, 9), c.pick(&[I8, U8]));
     let dims = [&[c.within(1..=2), c.size(33)], &sizes[..]].concat();

@@ -58,7 +58,7 @@ groups!(
     under_budgets: [budgets::streams 3, budgets::residual_bytes 1],
     quantized: [
         integers::integer_convolutions 6, integers::integer_depthwise 4, integers::integer_matrices 4,
-        integers::byte_sums 2, integers::integer_streams 2
+        integers::integer_pairs 4, integers::integer_long_sums 2, integers::byte_sums 2, integers::integer_streams 2
     ],
     maps: [elementwise::strided 4, elementwise::edge_values 13],
     folds: [lines::reductions 5, lines::normalizations 5, lines::orderings 3],

@@ -99,7 +99,9 @@ impl Blocking {
 
     fn bytes(&self, cx: &Context, plane: &Plane, weights: &Words) -> usize {
         let lines = Lines::bytes(cx, plane.lines(self.rows), self.line_width(plane), weights.channels());
-        self.patches.bytes(cx) + 4 * self.parked(cx) + if self.source == Source::Input { 0 } else { lines }
+        self.patches.bytes(cx)
+            + 4 * self.parked(cx) * tile::stretches(cx, weights)
+            + if self.source == Source::Input { 0 } else { lines }
     }
 
     fn cost(&self, cx: &Context, plane: &Plane, weights: &Words) -> f64 {

@@ -31,16 +31,19 @@ struct Depthwise<'a> {
     sum: ElementType,
     lanes: usize,
     block: Block,
+    /// For sums that the epilogue takes in 64 bits.
+    parked: Option<Parked<'a>>,
 }
 
 pub(super) fn generate(b: &mut Builder, cx: &Context) {
-    let (plane, sum) = (&Plane::of(b, cx), cx.problem.integer_sums().expect("an integer product"));
+    let (plane, sum) = (&Plane::of(b, cx), super::accumulator(cx));
     let (Plane { down, across, channel_axis, .. }, channels) = (plane, cx.problem.dims()[1]);
-    let lanes = if sum == I32 && cx.sink.vectorizes() { cx.isa.lanes() } else { 1 };
+    let lanes = if sum == I32 && cx.sink.vectorizes() || super::widens_late(cx) { cx.isa.lanes() } else { 1 };
     let block = choose_block(cx, plane, channels);
-    let depthwise = Depthwise { cx, plane, weights: Words::of(cx.problem, cx.order), sum, lanes, block };
+    let parked = super::widens_late(cx).then(|| Parked::new(b, cx, plane, [1, block.pixels, lanes]));
+    let depthwise = Depthwise { cx, plane, weights: Words::of(cx.problem, cx.order), sum, lanes, block, parked };
     let lines = Lines::new(b, cx, plane, plane.lines(block.rows), across.reach(block.pixels), block.channels);
-    let parked = assembly(cx, plane).map(|own| (own, Parked::new(b, cx, plane, block.pixels, cx.order.panel)));
+    let parked = assembly(cx, plane).map(|own| (own, Parked::new(b, cx, plane, [1, block.pixels, cx.order.panel])));
     plane.images(b, &mut |b, image| {
         plane.row_blocks(b, cx, block.rows, |b, row, rows| {
             pieces(
@@ -112,7 +115,7 @@ impl Depthwise<'_> {
     /// How many neighbouring outputs share their loads.
     fn tile_width(&self) -> usize {
         let most: usize = match self.cx.isa.registers {
-            _ if self.cx.optimize == Optimize::Size || !self.cx.sink.is_short() => 2,
+            _ if self.cx.optimize == Optimize::Size || self.parked.is_none() && !self.cx.sink.is_short() => 2,
             ..=8 => 2,
             24.. => 8,
             _ => 5,
@@ -137,7 +140,7 @@ impl Depthwise<'_> {
     fn block(&self, b: &mut Builder, image: &Place, at: &At, (rows, pixels): (&Index, &Index)) {
         let (cx, Plane { down, across, channel_axis, .. }) = (self.cx, self.plane);
         vectors(b, *channel_axis, self.block.channels, self.lanes, &mut |b, own, span| {
-            let (at, panel) = (at.plus(*channel_axis, own.get(*channel_axis)), cx.order.panel);
+            let (first_channel, at, panel) = (at, at.plus(*channel_axis, own.get(*channel_axis)), cx.order.panel);
             let channel = at.get(*channel_axis);
             let filters =
                 b.window("w_at", cx.inputs[1].buffer, &channel / panel * self.weights.panel_bytes() + &channel % panel);
@@ -145,7 +148,7 @@ impl Depthwise<'_> {
             let held: Vec<_> = (0..taps).map(|tap| self.weight(b, filters, tap.into())).collect();
             b.parallel("r", rows, |b, r| {
                 let mut sink = cx.sink.open(b, &at.plus(down.axis, &r));
-                if self.holds_weights() {
+                if self.holds_weights() && self.parked.is_none() {
                     sink.hold_invariants(b, across.axis, span);
                 }
                 self.tiles(b, pixels, &mut |b, first, count| {
@@ -154,9 +157,18 @@ impl Depthwise<'_> {
                     let totals = self.sums(b, &source, count, (filters, &held));
                     let mut sink = sink.clone();
                     for (n, total) in totals.iter().enumerate() {
-                        sink.store(b, &At::ORIGIN.plus(across.axis, &first + n), span, total.get());
+                        match &self.parked {
+                            Some(parked) => {
+                                b.store(parked.buffer, &parked.start + (&first + n) * self.lanes, total.get())
+                            }
+                            None => sink.store(b, &At::ORIGIN.plus(across.axis, &first + n), span, total.get()),
+                        }
                     }
                 });
+                if let Some(parked) = &self.parked {
+                    let (row, number) = (first_channel.plus(down.axis, r), own.get(*channel_axis) / self.lanes);
+                    parked.finish(b, &row, (&Index::ZERO, pixels), &number, self.block.channels);
+                }
             });
         });
     }

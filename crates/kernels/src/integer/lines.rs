@@ -3,8 +3,9 @@
 use super::plane::Plane;
 use crate::bytes::Filler;
 use crate::context::Context;
-use crate::map::copy;
+use crate::map::cast;
 use crate::place::{At, Place, is_inside, stretches};
+use modelc_ir::ElementType;
 use modelc_loops::{Builder, Expr, Index, Type};
 
 pub(super) struct Lines<'a> {
@@ -20,6 +21,11 @@ pub(super) struct Lines<'a> {
 /// Where lengths vary, pixels are copied in groups of at least this many elements.
 const LEAST_COPY: usize = 64;
 
+/// No vector loads 16-bit elements, so those that a depthwise convolution reads are widened here.
+fn element(cx: &Context) -> ElementType {
+    if cx.problem.is_depthwise() && super::widens_late(cx) { ElementType::I32 } else { cx.inputs[0].ty }
+}
+
 fn pitch(width: usize, channels: usize) -> usize {
     (width * channels).next_multiple_of(4)
 }
@@ -27,7 +33,7 @@ fn pitch(width: usize, channels: usize) -> usize {
 impl<'a> Lines<'a> {
     /// A register may be read or written from any element on.
     pub fn bytes(cx: &Context, count: usize, width: usize, channels: usize) -> usize {
-        count * pitch(width, channels) * cx.inputs[0].ty.bytes() + 4 * cx.isa.lanes()
+        count * pitch(width, channels) * element(cx).bytes() + 4 * cx.isa.lanes()
     }
 
     pub fn new(
@@ -38,8 +44,11 @@ impl<'a> Lines<'a> {
         width: usize,
         channels: usize,
     ) -> Self {
-        let place = super::scratch(cx, Self::bytes(cx, count, width, channels));
-        let value = cx.inputs.get(2).map_or(Expr::number(Type::scalar(place.ty), 0), |given| b.load(given.buffer, 0));
+        let (room, ty) = (super::scratch(cx, Self::bytes(cx, count, width, channels)), element(cx));
+        let (buffer, offset) = (b.retyped("wide", room.buffer, ty), &room.offset * room.ty.bytes() / ty.bytes());
+        let place = Place { buffer, ty, offset, ..room };
+        let given = cx.inputs.get(2).map(|given| b.load(given.buffer, 0).convert(ty));
+        let value = given.unwrap_or(Expr::number(Type::scalar(ty), 0));
         Self { cx, plane, padding: Filler::new(b, cx.isa, &place, value), place, width, channels }
     }
 
@@ -89,7 +98,7 @@ impl<'a> Lines<'a> {
         let strides = vec![from.stride(self.plane.across.axis), from.stride(self.plane.channel_axis)];
         let from = from.with_strides(strides).open(b, "from", &At::ORIGIN.plus(0, left + &first));
         let to = to.with_strides(vec![self.channels as isize, 1]).moved(&At::ORIGIN.plus(0, first));
-        copy(b, self.cx, &[count, self.channels], &from, &to);
+        cast(b, self.cx, &[count, self.channels], &from, &to);
     }
 
     /// Works from left to right, since padding may be written too far.

@@ -1,4 +1,5 @@
-//! Integer products: convolutions and matrix products of narrow activations by constant 8-bit weights.
+//! Integer products: convolutions and matrix products of narrow activations by 8-bit weights, or by the bytes
+//! of another activation.
 //!
 //! A block of the input is first laid out in the workspace, padded, in the form that the instruction set's dot
 //! product takes. The loops that multiply then read nothing but the workspace and packed weights, so they test no
@@ -11,6 +12,7 @@ mod parked;
 mod patches;
 mod plane;
 mod product;
+mod repack;
 mod tile;
 mod weights;
 
@@ -32,8 +34,22 @@ impl Problem {
 }
 
 pub(crate) fn generate(b: &mut Builder, cx: &Context) {
-    assert!(cx.problem.inputs[1].constant, "only products by constants are narrowed");
     if cx.problem.is_depthwise() { depthwise::generate(b, cx) } else { product::generate(b, cx) }
+}
+
+/// So many products of a 16-bit activation and a byte have a sum that fits 32 bits.
+const MOST_SHORT_PRODUCTS: usize = 496;
+
+/// Whether 16-bit activations are summed in vectors of `I32`, and their sums widened afterwards.
+fn widens_late(cx: &Context) -> bool {
+    let taps = || cx.problem.inputs[1].dims()[1..].iter().product::<usize>();
+    let fits = !cx.problem.is_depthwise() || taps() <= MOST_SHORT_PRODUCTS;
+    cx.inputs[0].ty == ElementType::I16 && cx.isa.class == Class::Host && fits
+}
+
+/// The type of the accumulators.
+fn accumulator(cx: &Context) -> ElementType {
+    if widens_late(cx) { ElementType::I32 } else { cx.problem.integer_sums().expect("an integer product") }
 }
 
 /// The workspace that a kernel aims to stay within. Hosts fill about half of their first-level cache.

@@ -6,26 +6,43 @@ use crate::context::Context;
 use crate::place::{At, Span};
 use modelc_ir::ElementType::I32;
 use modelc_loops::isa::Class;
-use modelc_loops::{BufferId, Builder, Index, LoopKind};
+use modelc_loops::{BufferId, Builder, Expr, Index, LoopKind};
 
-/// A row of pixels, with `width` channels each.
+/// A row of pixels, with `width` channels each. Sums that were cut into stretches lie in a layer for each.
 pub(super) struct Parked<'a> {
     cx: &'a Context<'a>,
     plane: &'a Plane,
-    /// The whole workspace, in the type of the sums.
+    /// The whole workspace, in the type of the accumulators.
     pub buffer: BufferId,
     pub start: Index,
+    /// The length of each.
+    pub layer: usize,
+    layers: usize,
     width: usize,
     lanes: usize,
 }
 
 impl<'a> Parked<'a> {
-    pub fn new(b: &mut Builder, cx: &'a Context, plane: &'a Plane, pixels: usize, width: usize) -> Self {
-        let sum = cx.problem.integer_sums().expect("an integer product");
-        let place = super::scratch(cx, pixels * width * sum.bytes());
-        let lanes = if sum == I32 && cx.sink.vectorizes() { cx.isa.lanes() } else { 1 };
+    pub fn new(b: &mut Builder, cx: &'a Context, plane: &'a Plane, [layers, pixels, width]: [usize; 3]) -> Self {
+        let (sum, layer) = (super::accumulator(cx), pixels * width);
+        let place = super::scratch(cx, layers * layer * sum.bytes());
+        let lanes = if cx.problem.integer_sums() == Some(I32) && cx.sink.vectorizes() { cx.isa.lanes() } else { 1 };
         let (buffer, start) = (b.retyped("sums", place.buffer, sum), place.offset * place.ty.bytes() / sum.bytes());
-        Self { cx, plane, buffer, start, width, lanes }
+        Self { cx, plane, buffer, start, layer, layers, width, lanes }
+    }
+
+    fn load(&self, b: &mut Builder, parked: BufferId, at: Index) -> Expr {
+        let wide = self.cx.problem.integer_sums().expect("an integer product");
+        let first = b.load_lanes(parked, &at, 1, self.lanes, self.lanes).convert(wide);
+        if self.layers == 1 {
+            return first;
+        }
+        let total = b.variable("total", first);
+        b.reduction("stretch", self.layers - 1, |b, n| {
+            let next = b.load(parked, at + (n + 1) * self.layer).convert(wide);
+            b.assign(total, total.get() + next);
+        });
+        total.get()
     }
 
     /// Stores these pixels of the row that starts at `at`, for the `number`th group of its `channels`.
@@ -39,7 +56,7 @@ impl<'a> Parked<'a> {
             let parked = b.window("parked", self.buffer, &self.start + start);
             sink.hold_invariants(b, across.axis, span);
             let mut finish = |b: &mut Builder, pixel: Index| {
-                let sum = b.load_lanes(parked, &pixel * width, 1, lanes, lanes);
+                let sum = self.load(b, parked, &pixel * width);
                 sink.put(b, &At::ORIGIN.plus(across.axis, pixel), span, sum);
             };
             let repeats =

@@ -8,7 +8,7 @@ use super::weights::Words;
 use crate::bytes::{cover, repeat};
 use crate::context::Context;
 use crate::place::{At, Place};
-use modelc_ir::ElementType::I32;
+use modelc_ir::ElementType::{I16, I32};
 use modelc_loops::isa::Multiply;
 use modelc_loops::{BufferId, Builder, Expr, Index};
 
@@ -17,6 +17,8 @@ use modelc_loops::{BufferId, Builder, Expr, Index};
 pub(super) struct Shape {
     dot: Option<&'static Multiply>,
     lanes: usize,
+    /// The input elements that are converted together.
+    register: usize,
     /// From a pixel to the one beside it, and from an input row to the next.
     pub across: usize,
     pub per_line: usize,
@@ -29,7 +31,9 @@ impl Shape {
         let (across, per_line) = if plane.down.window.size == 1 { (row, pixels * row) } else { (lines * row, row) };
         // A register may be written, or a chunk read, from any word on.
         let words = (pixels * lines * row + lanes.max(cx.order.chunk) - 1).next_multiple_of(lanes);
-        Self { dot: super::tile::dot(cx), lanes, across, per_line, words }
+        let dot = super::tile::dot(cx);
+        let register = dot.map_or(1, |_| if cx.inputs[0].ty == I16 { 4 } else { 4 * lanes });
+        Self { dot, lanes, register, across, per_line, words }
     }
 
     pub fn bytes(&self, cx: &Context) -> usize {
@@ -50,11 +54,6 @@ impl Shape {
         if self.lanes == 1 { 1 } else { self.words }
     }
 
-    /// The input elements that are converted together.
-    fn register(&self) -> usize {
-        if self.dot.is_some() { 4 * self.lanes } else { 1 }
-    }
-
     /// Whether so many pixels can be converted from the input itself, which must not be read too far.
     pub fn reads_input(&self, plane: &Plane, weights: &Words, pixels: usize) -> bool {
         let (Plane { x, down, across, channel_axis, .. }, (runs, run)) = (plane, weights.runs());
@@ -62,7 +61,7 @@ impl Shape {
         let is_dense = (channels == 1 || x.stride(*channel_axis) == 1)
             && (run == channels || x.stride(across.axis) == channels as isize);
         let len = if self.is_flat(plane, weights, x) { pixels * run } else { run };
-        let is_whole = self.dot.is_none() || run.is_multiple_of(4) && len >= self.register();
+        let is_whole = self.dot.is_none() || run.is_multiple_of(4) && len >= self.register;
         is_dense && is_whole && runs == 1 && !down.is_padded() && !across.is_padded() && x.stride(across.axis) >= 0
     }
 
@@ -87,8 +86,11 @@ impl<'a> Patches<'a> {
     /// `words` is the workspace as `I32`.
     pub fn new(cx: &'a Context, plane: &'a Plane, weights: &'a Words, shape: Shape, words: BufferId) -> Self {
         let place = super::scratch(cx, shape.bytes(cx));
-        let (buffer, start) =
-            if shape.dot.is_some() { (words, place.offset / 4) } else { (place.buffer, place.offset) };
+        let (buffer, start) = if shape.dot.is_some() {
+            (words, place.offset * place.ty.bytes() / 4)
+        } else {
+            (place.buffer, place.offset)
+        };
         Self { cx, plane, weights, shape, buffer, start }
     }
 
@@ -136,14 +138,14 @@ impl<'a> Patches<'a> {
             let (from, to) = (b.window("from", image.buffer, image.index(&at)), self.open(b, "to", line, pixel));
             for tap in 0..runs {
                 let start = tap as isize * image.stride(across.axis) * across.window.dilation as isize;
-                let len = len.next_multiple_of(self.shape.register());
+                let len = len.next_multiple_of(self.shape.register);
                 self.convert(b, (from, start.into()), (to, tap * run.div_ceil(4)), len);
             }
         };
         if down.window.size == 1 {
             return b.serial("line", lines, |b, line| b.serial("pixel", count, |b, pixel| convert(b, &line, &pixel)));
         }
-        let is_short = runs * len <= 4 * self.shape.register();
+        let is_short = runs * len <= 4 * self.shape.register;
         b.serial("pixel", count, |b, pixel| match lines.as_constant() {
             Some(lines @ ..=16) if is_short => {
                 let lines = lines as usize;
@@ -155,12 +157,21 @@ impl<'a> Patches<'a> {
 
     fn convert(&self, b: &mut Builder, (from, start): (BufferId, Index), (to, word): (BufferId, usize), len: usize) {
         let (shape, first) = (&self.shape, word * self.shape.spread());
-        cover(b, len, shape.register(), super::unrolling(self.cx, 4), &mut |b, along| {
+        cover(b, len, shape.register, super::unrolling(self.cx, 4), &mut |b, along| {
             let Some(dot) = shape.dot else {
                 let element = b.load(from, &start + &along);
                 return b.store(to, along + first, element);
             };
-            let (words, at) = (b.load_words(from, &start + &along, shape.lanes), along / 4 * shape.spread() + first);
+            let at = &along / 4 * shape.spread() + first;
+            if self.plane.x.ty == I16 {
+                // Pairs of the even elements and of the odd ones, as bytes are widened.
+                for (n, apart) in [(0, 0), (1, shape.odd_offset())] {
+                    let [low, high] = [n, n + 2].map(|n| b.load(from, &start + &along + n).convert(I32));
+                    b.store(to, &at + apart, (low & 0xffff) | high.shift_left(16));
+                }
+                return;
+            }
+            let words = b.load_words(from, &start + &along, shape.lanes);
             if dot.takes_pairs() {
                 let words = b.bind("words", words);
                 b.store(to, &at, words.even_bytes());

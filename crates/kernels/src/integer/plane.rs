@@ -5,6 +5,7 @@ use crate::context::Context;
 use crate::place::{At, Place, ROW_AXIS, coalesce, nest};
 use modelc_ir::{Op, WindowAxis};
 use modelc_loops::{Builder, Index, LoopKind};
+use std::ops::Range;
 
 #[derive(Clone)]
 pub(super) struct Direction {
@@ -63,12 +64,17 @@ impl Plane {
         let windows =
             problem.window().filter(|window| problem.banded || window.iter().any(|axis| *axis != WindowAxis::POINT));
         let Some(windows) = windows else {
-            let axes: Vec<_> = (0..rank).filter(|&axis| axis != channel_axis).collect();
+            // Each matrix of the right operand is for images of its own.
+            let is_batch = |axis: &usize| {
+                problem.op == Op::MatMul && axis + 2 < rank && cx.inputs[1].ranked(rank).stride(*axis) != 0
+            };
+            let (batch_axes, axes): (Vec<_>, Vec<_>) =
+                (0..rank).filter(|&axis| axis != channel_axis).partition(is_batch);
             let mut image_axes = coalesce(&mut lens, &axes, cx.sink.places().chain([&x]));
             let points = |axis: usize| sliding(axis, WindowAxis::POINT, lens[axis].clone(), lens[axis].clone());
             let across = image_axes.pop().map_or(none(rank + 1), points);
             let down = image_axes.pop().map_or(none(rank), points);
-            return Self { x, down, across, channel_axis, lens, image_axes };
+            return Self { x, down, across, channel_axis, lens, image_axes: [batch_axes, image_axes].concat() };
         };
         let direction = |axis: usize| match windows.get(axis - ROW_AXIS) {
             Some(&window) => sliding(axis, window, cx.len(&problem.inputs[0], axis), lens[axis].clone()),
@@ -83,15 +89,20 @@ impl Plane {
         self.down.is_open() || self.across.is_open()
     }
 
-    /// With all of its pixels in one row, as blocks that ignore the ends of rows see it.
-    pub fn in_one_row(&self) -> Self {
-        let mut plane = self.clone();
-        (plane.down.output, plane.across.output) = (1, self.down.output * self.across.output);
+    /// With all pixels of a call in one row, as blocks that ignore the ends of rows see it.
+    pub fn in_one_row(&self, cx: &Context) -> Self {
+        let (mut plane, rows) = (self.clone(), if cx.band.is_some() { cx.problem.grain } else { self.down.output });
+        (plane.down.output, plane.across.output) = (1, rows * self.across.output);
         plane
     }
 
     pub fn images(&self, b: &mut Builder, body: &mut dyn FnMut(&mut Builder, &At)) {
         nest(b, LoopKind::Parallel, &self.lens, &self.image_axes, &At::ORIGIN, body);
+    }
+
+    /// The output rows of this call.
+    pub fn rows(&self, cx: &Context) -> Range<Index> {
+        cx.band.clone().unwrap_or(Index::ZERO..self.down.output_len.clone())
     }
 
     /// Gives the body the first output row and the number of rows of each block.
@@ -102,7 +113,7 @@ impl Plane {
         height: usize,
         body: impl FnOnce(&mut Builder, Index, Index),
     ) {
-        let rows = cx.band.clone().unwrap_or(Index::ZERO..self.down.output_len.clone());
+        let rows = self.rows(cx);
         if height == 1 {
             return b.range(LoopKind::Parallel, "row", rows.start, rows.end, |b, row| body(b, row, 1.into()));
         }

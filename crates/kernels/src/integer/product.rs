@@ -8,11 +8,12 @@ use super::lines::Lines;
 use super::parked::Parked;
 use super::patches::Patches;
 use super::plane::Plane;
+use super::repack::Repacked;
 use super::tile::{self, Microkernel};
 use super::weights::Words;
 use crate::bands::pieces;
 use crate::context::Context;
-use crate::place::At;
+use crate::place::{At, groups};
 use crate::weight_order::Order;
 use modelc_ir::ElementType::{I8, I32};
 use modelc_loops::isa::{Assembly, Tiles};
@@ -27,6 +28,7 @@ struct Product<'a> {
     patches: Patches<'a>,
     /// The weights, as the tile reads them.
     right: BufferId,
+    repacked: Option<Repacked>,
     parked: Parked<'a>,
 }
 
@@ -42,14 +44,18 @@ struct Segment {
 
 pub(super) fn generate(b: &mut Builder, cx: &Context) {
     let (plane, weights) = (&Plane::of(b, cx), &Words::of(cx.problem, cx.order));
-    let blocking = Blocking::choose(cx, &if plane.is_open() { plane.in_one_row() } else { plane.clone() }, weights);
-    let parked = Parked::new(b, cx, plane, blocking.pixels.next_multiple_of(blocking.tile.rows), blocking.group(cx));
+    let blocking = Blocking::choose(cx, &if plane.is_open() { plane.in_one_row(cx) } else { plane.clone() }, weights);
+    let pixels = blocking.pixels.next_multiple_of(blocking.tile.rows);
+    let parked = Parked::new(b, cx, plane, [tile::stretches(cx, weights), pixels, blocking.group(cx)]);
+    let repacked = (!cx.problem.inputs[1].constant).then(|| Repacked::new(b, cx, weights));
+    let right = if repacked.is_some() { cx.workspace } else { cx.inputs[1].buffer };
     let product = Product {
         patches: Patches::new(cx, plane, weights, blocking.patches, parked.buffer),
         lines: (blocking.source != Source::Input).then(|| {
             Lines::new(b, cx, plane, plane.lines(blocking.rows), blocking.line_width(plane), weights.channels())
         }),
-        right: b.retyped("words", cx.inputs[1].buffer, if tile::dot(cx).is_some() { I32 } else { I8 }),
+        right: b.retyped("words", right, if tile::reads_words(cx) { I32 } else { I8 }),
+        repacked,
         parked,
         cx,
         plane,
@@ -57,6 +63,7 @@ pub(super) fn generate(b: &mut Builder, cx: &Context) {
         blocking,
     };
     plane.images(b, &mut |b, image| {
+        product.repacked.iter().for_each(|repacked| repacked.fill(b, cx, weights, image));
         b.parallel("group", weights.groups(), |b, group| match plane.is_open() {
             true => product.open_blocks(b, image, &group),
             false => {
@@ -95,7 +102,8 @@ impl Product<'_> {
     fn open_blocks(&self, b: &mut Builder, image: &At, group: &Index) {
         let (Plane { down, across, channel_axis, .. }, weights) = (self.plane, self.weights);
         let (origin, width) = (image.plus(*channel_axis, group * weights.channels()), &across.output_len);
-        let all = Index::ZERO..b.bind_index("all", down.output_len.product(width));
+        let rows = self.plane.rows(self.cx);
+        let all = b.bind_index("begin", rows.start.product(width))..b.bind_index("finish", rows.end.product(width));
         pieces(b, ["block", "pixels"], all, self.blocking.pixels, |b, start, pixels| {
             let mut row_of = |pixel: Index| match down.output {
                 1 => Index::ZERO,
@@ -161,7 +169,8 @@ impl Product<'_> {
         let (first_panel, channel) = (&(group * weights.panels()), &(channels * width));
         let word =
             (first_panel + channel / order.panel) * (weights.panel_bytes() / 4) + channel % order.panel * order.chunk;
-        let per_word = if tile::dot(cx).is_some() { 1 } else { 4 };
+        let word = word + self.repacked.as_ref().map_or(Index::ZERO, |repacked| repacked.first_word.clone());
+        let per_word = if tile::reads_words(cx) { 1 } else { 4 };
         b.parallel("part", width / tile::width(cx, tile), |b, part| {
             let right =
                 b.window("right", self.right, (word + &part * (tile::width(cx, tile) * order.chunk)) * per_word);
@@ -181,11 +190,14 @@ impl Product<'_> {
                 if let Some(assembly) = tile::assembly(cx) {
                     return self.assembly(b, assembly, [left, right, parked], 1);
                 }
-                for (n, sum) in
-                    (Microkernel { cx, weights, tile, patches }).generate(b, left, right).into_iter().enumerate()
-                {
-                    b.store(parked, n / tile.vectors * width + n % tile.vectors * tile::tiler(cx).lanes, sum);
-                }
+                let most = tile::stretch(cx, weights);
+                groups(b, "stretch", weights.depth(), most, &mut |b, first, words| {
+                    let sums = Microkernel { cx, weights, tile, patches }.generate(b, [left, right], &first, words);
+                    for (n, sum) in sums.into_iter().enumerate() {
+                        let slot = n / tile.vectors * width + n % tile.vectors * tile::tiler(cx).lanes;
+                        b.store(parked, &first / most * self.parked.layer + slot, sum);
+                    }
+                });
             });
         });
     }

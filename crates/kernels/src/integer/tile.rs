@@ -2,6 +2,7 @@
 
 use super::patches::Shape;
 use super::weights::Words;
+use super::{MOST_SHORT_PRODUCTS, widens_late};
 use crate::context::Context;
 use crate::microkernel::outer_product;
 use crate::tiling::{Operands, Tiler};
@@ -12,7 +13,21 @@ use modelc_loops::{BufferId, Builder, Expr, Index, Type, Variable};
 
 /// None where elements are multiplied one by one.
 pub(super) fn dot(cx: &Context) -> Option<&'static Multiply> {
-    cx.isa.multiply(I32).filter(|_| cx.inputs[0].ty == I8)
+    cx.isa.multiply(I32).filter(|dot| cx.inputs[0].ty == I8 || widens_late(cx) && dot.takes_pairs())
+}
+
+/// Whether weights are loaded four at a time.
+pub(super) fn reads_words(cx: &Context) -> bool {
+    dot(cx).is_some() || widens_late(cx)
+}
+
+/// How many words of the depth the accumulators can sum.
+pub(super) fn stretch(cx: &Context, weights: &Words) -> usize {
+    if widens_late(cx) { MOST_SHORT_PRODUCTS / 4 } else { weights.depth() }
+}
+
+pub(super) fn stretches(cx: &Context, weights: &Words) -> usize {
+    weights.depth().div_ceil(stretch(cx, weights))
 }
 
 pub(super) fn assembly<'a>(cx: &'a Context) -> Option<&'a Assembly> {
@@ -21,7 +36,10 @@ pub(super) fn assembly<'a>(cx: &'a Context) -> Option<&'a Assembly> {
 
 /// A tile's rows are pixels, and its lanes output channels.
 pub(super) fn tiler(cx: &Context) -> Tiler {
-    Tiler { isa: cx.isa, lanes: dot(cx).map_or(1, |dot| dot.n), operands: Operands::Integers(dot(cx)) }
+    match dot(cx) {
+        None if widens_late(cx) => Tiler { isa: cx.isa, lanes: cx.isa.lanes(), operands: Operands::Plain },
+        dot => Tiler { isa: cx.isa, lanes: dot.map_or(1, |dot| dot.n), operands: Operands::Integers(dot) },
+    }
 }
 
 /// In output channels.
@@ -47,10 +65,11 @@ pub(super) struct Microkernel<'a> {
 }
 
 impl Microkernel<'_> {
-    /// The sums, pixel by pixel. `left` starts at the first patch, and `right` at the first column's place in its panel.
-    pub fn generate(&self, b: &mut Builder, left: BufferId, right: BufferId) -> Vec<Expr> {
+    /// The sums over so many `words` of the depth from `start` on, pixel by pixel. `left` starts at the first patch,
+    /// and `right` at the first column's place in its panel.
+    pub fn generate(&self, b: &mut Builder, [left, right]: [BufferId; 2], start: &Index, words: usize) -> Vec<Expr> {
         let (cx, Tile { rows: pixels, vectors: columns }, lanes) = (self.cx, self.tile, tiler(self.cx).lanes);
-        let sum = Type { element: cx.problem.integer_sums().expect("an integer product"), lanes };
+        let sum = Type { element: super::accumulator(cx), lanes };
         let first = |column: usize| match dot(cx) {
             Some(dot) if dot.takes_unsigned() => {
                 let correction = b.load_lanes(right, self.column(column), 1, lanes, lanes);
@@ -62,7 +81,8 @@ impl Microkernel<'_> {
         let totals: Vec<_> =
             (0..pixels * columns).map(|n| b.variable(&format!("acc{n}"), firsts[n % columns].clone())).collect();
         let chunk = cx.order.chunk;
-        b.reduction("k", self.weights.depth() / chunk, |b, k| {
+        b.reduction("k", words / chunk, |b, k| {
+            let k = start / chunk + k;
             for word in 0..chunk {
                 let in_panel = &k * (chunk * cx.order.panel) + word + self.weights.header_words();
                 self.step(b, &totals, (left, &k * chunk + word), (right, in_panel));
@@ -90,10 +110,18 @@ impl Microkernel<'_> {
             for element in 0..4 {
                 let widened = |b: &mut Builder, buffer, at: Index| {
                     let value = b.load(buffer, at + element).convert(I32).convert(totals[0].get().ty.element);
-                    b.bind("a", value)
+                    b.bind("a", value.splat(lanes))
                 };
                 let row = |b: &mut Builder, pixel| widened(b, left, patch(pixel));
-                let column = |b: &mut Builder, column| widened(b, right, (&in_panel + self.column(column)) * 4);
+                let column = |b: &mut Builder, column| {
+                    let at = &in_panel + self.column(column);
+                    if lanes == 1 {
+                        return widened(b, right, at * 4);
+                    }
+                    let words = b.load_lanes(right, at, self.cx.order.chunk as isize, lanes, lanes);
+                    let highest = if element == 3 { words } else { words.shift_left(24 - 8 * element) };
+                    b.bind("b", highest.shift_right(24))
+                };
                 outer_product(b, (totals, columns, false), row, column, |a, w, total| total + a * w);
             }
             return;

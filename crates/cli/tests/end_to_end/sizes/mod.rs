@@ -108,6 +108,15 @@ fn windows_pad_and_integers_stay_narrow_at_every_size() {
 }
 
 #[test]
+fn open_images_are_streamed_under_a_budget() {
+    let bench = Workbench::new();
+    let count = write_cases(&bench, &SIZES, |name| ["wide-borders", "quantized-image"].contains(&name));
+    check(&bench, count, &format!("{RANGES} --target native --ram-budget min"));
+    bench.succeeds(&format!("modelc build cases/wide-borders/model.json -o net.c {RANGES} --ram-budget min"));
+    assert!(bench.text("net.c").contains("or less, for a band of rows"));
+}
+
+#[test]
 #[ignore = "compiles every model four times"]
 fn every_model_is_right_in_both_languages_and_with_threads() {
     let bench = Workbench::new();
