@@ -6,7 +6,7 @@ use modelc_ir::{ElementType, Node, Op, Tensor, ValueId};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// By their numbers, since an exporter may store the second as a weight of its own.
-fn is_transpose(table: &Tensor, matrix: &Tensor) -> bool {
+pub(crate) fn is_transpose(table: &Tensor, matrix: &Tensor) -> bool {
     let (&[rows, width], ElementType::F32) = (table.dims(), table.ty()) else { return false };
     let agree = |rows: std::ops::Range<usize>| {
         let turned = modelc_eval::apply(&Op::Transpose { axes: vec![1, 0] }, &[matrix.along(1, rows.clone())]);

@@ -3,12 +3,13 @@
 use super::exempt::{require_matches, weights_of};
 use super::{Narrowing, Precision};
 use crate::rewrite::prune;
+use crate::tied::is_transpose;
 use modelc_eval::{round_to_halves, round_to_levels};
 use modelc_ir::{
     Block, ElementType, Graph, Narrow, Node, Op, Result, Rounding, Strided, Tensor, Value, ValueId, WindowAxis,
 };
 use modelc_kernels::NarrowForm;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 
 const INT8_BLOCK: usize = 128;
@@ -29,6 +30,8 @@ enum Treatment {
 struct Narrower<'a> {
     narrowing: &'a Narrowing,
     all_weights: usize,
+    /// Tables that are also a last layer, and those layers' weights. Every logit feels their error, so they keep eight bits.
+    tied: Vec<ValueId>,
     treated: HashMap<(ValueId, Option<Treatment>, Option<usize>), ValueId>,
 }
 
@@ -43,10 +46,22 @@ pub fn run(graph: Graph, narrowing: &Narrowing) -> Result<Graph> {
 pub(super) fn narrow(mut graph: Graph, narrowing: &Narrowing) -> Graph {
     let mut all_weights = 0;
     graph.body.walk(&mut |node| all_weights += weights_of(&graph, node).map_or(0, |id| graph[id].elements()));
-    let mut narrower = Narrower { narrowing, all_weights, treated: HashMap::new() };
+    let tied = if narrowing.precision == Some(Precision::Int4) { tied_pairs(&graph) } else { Vec::new() };
+    let mut narrower = Narrower { narrowing, all_weights, tied, treated: HashMap::new() };
     let mut body = std::mem::take(&mut graph.body);
     narrower.block(&mut graph, &mut body);
     Graph { body, ..graph }
+}
+
+fn tied_pairs(graph: &Graph) -> Vec<ValueId> {
+    let [tables, matrices] = [Op::Gather { axis: 0 }, Op::MatMul].map(|op| {
+        let mut found = BTreeSet::new();
+        graph.body.walk(&mut |node| found.extend(weights_of(graph, node).filter(|_| node.op == op)));
+        found
+    });
+    let pairs = tables.iter().flat_map(|&table| matrices.iter().map(move |&matrix| [table, matrix]));
+    let constants = |pair: &[ValueId; 2]| graph[pair[0]].constant.as_ref().zip(graph[pair[1]].constant.as_ref());
+    pairs.filter(|pair| constants(pair).is_some_and(|(table, matrix)| is_transpose(table, matrix))).flatten().collect()
 }
 
 impl Narrower<'_> {
@@ -79,6 +94,7 @@ impl Narrower<'_> {
             Precision::F16 => Treatment::Halves(ElementType::F16),
             Precision::BF16 => Treatment::Halves(ElementType::BF16),
             Precision::Int8 => self.levels(&node.op, dims, 8)?,
+            Precision::Int4 if self.tied.contains(&weights) => self.levels(&node.op, dims, 8)?,
             Precision::Int4 => self.levels(&node.op, dims, 4)?,
         };
         let bits = if let Treatment::Levels { bits, .. } = treatment { bits } else { 16 };

@@ -2,7 +2,7 @@
 
 use crate::case::Case;
 use modelc_ir::ElementType::{BF16, F16, F32, I8, I64, U8};
-use modelc_ir::{Levels, Op, Scalar, Tensor, ValueId, WindowAxis};
+use modelc_ir::{Levels, Narrow, Op, Rounding, Scalar, Tensor, ValueId, WindowAxis};
 use modelc_passes::Optimize;
 
 const FORMS: usize = 8;
@@ -105,17 +105,24 @@ pub fn narrow_winograd(c: &mut Case) -> Vec<ValueId> {
     vec![c.op(Op::Conv { window, groups: 1 }, &[x, w])]
 }
 
-/// Integer weights of each kind in turn, which meet activations that are rounded to bytes.
-fn rounding_weights(c: &mut Case, dims: &[usize], block: &[usize]) -> ValueId {
+/// The same weights, which now meet activations that are rounded to bytes along this axis of theirs.
+fn rounding(c: &mut Case, weights: &Tensor, axis: usize) -> ValueId {
+    let Some(Narrow::Levels(levels)) = weights.narrow() else { panic!("the weights are no integers") };
+    let rounding = Rounding::suiting(levels.bits(), levels.block()[axis], weights.dims()[axis]).unwrap();
+    c.kernel = Some("against bytes");
+    c.g.constant(levels.with_rounding(rounding).into_floats())
+}
+
+/// Takes the kinds of integers in turn.
+fn rounding_weights(c: &mut Case, dims: &[usize], block: &[usize], axis: usize) -> ValueId {
     let weights = weights(c, 2 + c.number % (FORMS - 2), dims, block);
-    (c.kernel, c.options.narrowing.rounds_activations) = (Some("against bytes"), true);
-    c.g.constant(weights)
+    rounding(c, &weights, axis)
 }
 
 pub fn integer_rounded_products(c: &mut Case) -> Vec<ValueId> {
     let rows = [1, c.within(2..=13), c.within(60..=110), 1, 7][c.number % 5];
     let (depth, columns, block) = (32 * c.within(1..=6), c.within(32..=75), [32, 64, 1000, 32][c.number % 4]);
-    let (left, right) = (c.operand(F32, &[rows, depth]), rounding_weights(c, &[depth, columns], &[block, 1]));
+    let (left, right) = (c.operand(F32, &[rows, depth]), rounding_weights(c, &[depth, columns], &[block, 1], 0));
     let y = c.op(Op::MatMul, &[left, right]);
     if rows > 3 {
         c.spoil_first_input();
@@ -129,8 +136,7 @@ pub fn integer_rounded_extremes(c: &mut Case) -> Vec<ValueId> {
     let signs = Tensor::from_fn(F32, [5, 64], |n| [1f32, -1.0, 0.996, -0.5, [1.0, 0.004][n / 8 % 2]][n / 64].into());
     let [scales, zeros] = [0.01f32, 3.0].map(|number| Tensor::new([64 / block, 32], vec![number; 64 / block * 32]));
     let weights = Levels::new(&Tensor::new([64, 32], vec![top; 64 * 32]), scales, &zeros, &[block, 1]).into_floats();
-    (c.kernel, c.options.narrowing.rounds_activations) = (Some("against bytes"), true);
-    let (left, right) = (c.given(signs), c.g.constant(weights));
+    let (left, right) = (c.given(signs), rounding(c, &weights, 0));
     vec![c.op(Op::MatMul, &[left, right])]
 }
 
@@ -139,7 +145,7 @@ pub fn integer_rounded_convolutions(c: &mut Case) -> Vec<ValueId> {
     let (filters, side) = (c.within(32..=50), c.within(3..=9));
     let block = if c.one_in(2) { [1, channels, size, size] } else { [1, 32, 1, 1] };
     let (x, w) =
-        (c.operand(F32, &[1, channels, side, side]), rounding_weights(c, &[filters, channels, size, size], &block));
+        (c.operand(F32, &[1, channels, side, side]), rounding_weights(c, &[filters, channels, size, size], &block, 1));
     let window = vec![WindowAxis { size, stride, dilation: 1, before: size / 2, after: size / 2 }; 2];
     let y = c.op(Op::Conv { window, groups: 1 }, &[x, w]);
     vec![c.epilogue(y)]
@@ -148,6 +154,6 @@ pub fn integer_rounded_convolutions(c: &mut Case) -> Vec<ValueId> {
 /// A table lies as the product that is tied to it needs.
 pub fn integer_rounded_tables(c: &mut Case) -> Vec<ValueId> {
     c.number *= 5;
-    let (table, ids) = (rounding_weights(c, &[70, 96], &[1, 32]), c.given(Tensor::new([3], vec![69i64, 0, 21])));
+    let (table, ids) = (rounding_weights(c, &[70, 96], &[1, 32], 1), c.given(Tensor::new([3], vec![69i64, 0, 21])));
     vec![c.op(Op::Gather { axis: 0 }, &[table, ids])]
 }

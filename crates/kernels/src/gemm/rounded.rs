@@ -2,6 +2,7 @@
 
 use super::bytes::{UNIT_WORDS, Window};
 use crate::NarrowForm;
+use crate::bytes::repeat;
 use crate::microkernel::{Prefetch, accumulators, outer_product};
 use crate::narrow::{Reader, WORD_ROW_BYTES};
 use crate::place::{At, Place, Span};
@@ -21,6 +22,7 @@ pub(super) struct RoundedTile<'a> {
     pub right: Reader,
     pub rows: usize,
     pub lanes: usize,
+    pub is_unrolled: bool,
     /// Registers cannot hold them beside the integer sums.
     pub totals: &'a Place,
     pub prefetch: Option<Prefetch>,
@@ -49,7 +51,7 @@ impl RoundedTile<'_> {
                 let sums = accumulators(b, "acc", Type { element: I32, lanes: self.lanes }, count);
                 b.reduction("unit", len / Rounding::UNIT, |b, unit| {
                     let first = &first + unit * Rounding::UNIT;
-                    b.unrolled("k", TRIPS, if self.rows == 1 { TRIPS / 2 } else { 1 }, |b, k| {
+                    repeat(b, "k", TRIPS, if self.is_unrolled { TRIPS } else { 1 }, &mut |b, k| {
                         let row = &first * self.form.row_bytes() + &skipped + &k * WORD_ROW_BYTES;
                         self.trip(b, &sums, &(&first / 4 + k), &row);
                     });
@@ -113,6 +115,8 @@ impl RoundedTile<'_> {
 
     /// Adds the sums of a block to the totals. The weights' scales are at `header`.
     fn scale(&self, b: &mut Builder, sums: &[Variable], block: &Index, header: &Index) {
+        // Or compilers keep a second copy of the totals, on the stack.
+        b.reload(self.totals.buffer);
         let of_vector = |v: usize| {
             let (scale, has_own_zero) = (self.right.scale(b, v, header), self.form.scaling() != Some(Scaling::Centred));
             let zero = self.right.zero_point(b, v, header).filter(|_| has_own_zero);

@@ -73,8 +73,9 @@ impl Gemm<'_> {
             self.fetch_destinations(b, site, &runs);
             let (left, lanes) = (bytes.open(b, &(&site.row - &site.first_row)), self.lanes);
             let right = Reader::new(b, form, &self.product.right, &site.column, site.columns, lanes);
-            let (dot, rounding, rows) = (*dot, bytes.rounding, site.rows);
-            let sums = RoundedTile { dot, form, rounding, left, right, rows, lanes, totals, prefetch }.generate(b);
+            let (dot, rounding, rows, is_unrolled) = (*dot, bytes.rounding, site.rows, self.most_unroll > 1);
+            let sums = RoundedTile { dot, form, rounding, left, right, rows, lanes, is_unrolled, totals, prefetch }
+                .generate(b);
             return self.finish(b, site, &runs, sums);
         }
         let mut rows = Vec::new();

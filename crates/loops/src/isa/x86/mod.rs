@@ -122,7 +122,7 @@ fn in_order(
     let c = format!(
         "total = {sum};\n#if defined(__GNUC__) || defined(__clang__)\n__asm__(\"\" : \"+v\"(total));\n#endif\nreturn total;"
     );
-    let operands = format!("inout({register}_reg) total, options(pure, nomem, nostack, preserves_flags)");
+    let operands = format!("inout({register}_reg) total, options(nomem, nostack, preserves_flags)");
     let rust = format!("let mut total = {sum};\nunsafe {{ core::arch::asm!(\"/* {{}} */\", {operands}) }};\ntotal");
     Entry::helpers(signature, verb, parameters, c, rust)
 }
