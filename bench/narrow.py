@@ -135,6 +135,7 @@ def accuracy() -> str:
         want, whole = ort_answers(case.model, unseen), case.model.stat().st_size
         rows.append([f"`{name}`", "the model's file", megabytes(whole), "", ""])
         options: dict[str, tuple[str, ...]] = {f"`--weights {form}`": ("--weights", form) for form in FORMS}
+        options["`--precision int8`"] = ("--precision", "int8")
         calibrate = ("--calibrate", str(saved(known, name)))
         calibrated = {"`--calibrate`": calibrate, "`--calibrate --max-error 100%`": (*calibrate, "--max-error", "100%")}
         for label, flags in (options | calibrated).items():
@@ -142,6 +143,8 @@ def accuracy() -> str:
             rows.append(["", label, megabytes(model.facts["data_bytes"]), *errors(answers(model, case, unseen), want)])
             if flags[1] == "int4" and any(node.op_type == "MatMul" for node in onnx.load(case.model).graph.node):
                 rival, title = ort_int4(case, False, [0])[0], "ONNX Runtime's `MatMulNBitsQuantizer`"
+            elif flags[0] == "--precision" and name == "minilm":
+                rival, title = zoo_case("minilm-int8").model, "ONNX Runtime on `minilm-int8`, quantized dynamically"
             elif "--max-error" in flags:
                 rival, title = ort_int8(case, known), "ONNX Runtime's `quantize_static`"
             else:
@@ -175,10 +178,12 @@ def timed(title: str, models: dict[str, Contestant]) -> list[list[str]]:
     times: dict[str, list[float]] = {name: [] for name in models}
     for _ in range(ROUNDS):
         for name, model in models.items():
-            times[name].append(min(model.seconds(1) for _ in range(3)))
+            first_run = model.seconds(1)
+            times[name].append(min([first_run, *(model.seconds(1) for _ in range(2) if first_run < 0.1)]))
     medians = {name: statistics.median(seconds) for name, seconds in times.items()}
-    first = next(iter(medians.values()))
-    rows = [["", name, f"{seconds * 1e3:.1f}", f"{first / seconds:.2f}x"] for name, seconds in medians.items()]
+    first = next(iter(times.values()))
+    ratios = {name: statistics.median(np.divide(first, seconds)) for name, seconds in times.items()}
+    rows = [["", name, f"{seconds * 1e3:.1f}", f"{ratios[name]:.2f}x"] for name, seconds in medians.items()]
     rows[0][0] = title
     return rows
 
@@ -199,11 +204,20 @@ def speed() -> str:
         models[f"ONNX Runtime's 4-bit model, `accuracy_level` {level}"] = contestants.ort(quantized, 1)
     models["that model through modelc"] = compiled(quantized)
     models["`--weights int4`"] = compiled(step, "--weights", "int4")
-    models["`--weights int4`, Rust"] = compiled(step, "--weights", "int4", language="rust")
+    models["`--weights int4 --precision int8`"] = compiled(step, "--weights", "int4", "--precision", "int8")
     rows += timed("`smollm2-step`, one token after 24", models)
 
-    for name, title in [("minilm", "`minilm`, 128 tokens"), ("resnet18", "`resnet18`")]:
-        rows += timed(title, by_form(zoo_case(name), ["f16", "int8"]))
+    bytes_too = ("--precision", "int8")
+    for name in ["minilm", "distilgpt2", "whisper-tiny-encoder", "resnet18"]:
+        case = zoo_case(name)
+        models = by_form(case, [] if name == "distilgpt2" else ["f16", "int8"])
+        if name != "resnet18":
+            models["`--precision int8`"] = compiled(case, *bytes_too)
+            models["`--precision int8`, Rust"] = compiled(case, *bytes_too, language="rust")
+        if name == "minilm":
+            models["ONNX Runtime on `minilm-int8`"] = contestants.ort(zoo_case("minilm-int8"), 1)
+            models["OpenVINO on `minilm-int8`"] = contestants.runtime(zoo_case("minilm-int8"), 1, "openvino")
+        rows += timed(f"`{name}`", models)
     setting = f"One thread of {pages.cpu()}, in C unless it says Rust, against ONNX Runtime {version('onnxruntime')}."
     return f"{setting}\n\n{table(['model', 'weights', 'ms', 'speed'], rows)}"
 

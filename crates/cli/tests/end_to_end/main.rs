@@ -24,6 +24,7 @@ mod memory;
 mod narrow;
 mod options;
 mod pixels;
+mod precision;
 mod privacy;
 mod saved_files;
 mod self_test;

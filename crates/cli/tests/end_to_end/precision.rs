@@ -1,0 +1,70 @@
+//! `--precision int8`, and masks that attention computes itself.
+
+use crate::narrow::{report, seeded, write_model};
+use crate::workbench::{LANGUAGES, Workbench};
+use modelc_eval::Distance;
+use modelc_ir::ElementType::{F32, U8};
+use modelc_ir::Tensor;
+use serde_json::json;
+
+fn output(bench: &Workbench, options: &str) -> Tensor {
+    bench.succeeds(&format!("modelc run model.json --input x.npy --save out --force {options}"));
+    bench.tensor("out/y.npy")
+}
+
+#[test]
+fn bytes_stay_near_the_floats_with_any_number_of_rows() {
+    let bench = Workbench::new();
+    let nodes = json!([{"op": "MatMul", "weights": ["a"]}, {"op": "Relu"}, {"op": "MatMul", "weights": ["b"], "outputs": ["y"]}]);
+    write_model(
+        &bench,
+        json!([{"name": "x", "shape": ["rows", 96]}]),
+        &[("a", F32, &[96, 64]), ("b", F32, &[64, 40])],
+        nodes,
+    );
+    bench.write_tensor("x.npy", seeded(F32, &[23, 96], 9));
+    let [floats, weights_alone] =
+        ["", "--weights int8"].map(|options| output(&bench, &format!("--reference {options}")));
+    for language in LANGUAGES {
+        let options = format!("--precision int8 --dim rows=1..300 --threads 2 --lang {language}");
+        let got = output(&bench, &options);
+        let [error, of_activations] = [&floats, &weights_alone].map(|want| Distance::of(&got, want).rms());
+        assert!(error < 0.02 && of_activations > 1e-3, "{error}, of which {of_activations}");
+        bench.succeeds(&format!("modelc check model.json {options}")).prints("is off the float model's");
+    }
+    let refused =
+        |options: &str| bench.exits(1, &format!("modelc build model.json --dim rows=1 --precision int8 {options}"));
+    refused("-o net.c --weights f16").says("integer weights");
+    refused("-o net.cu").says("--precision int8");
+}
+
+#[test]
+fn a_file_may_ask_for_bytes() {
+    let bench = Workbench::new();
+    bench.write_tensor("x.npy", seeded(F32, &[3, 64], 9));
+    let with_level = |level: i64, options: &str| {
+        let attributes = json!({"K": 64, "N": 32, "block_size": 32, "accuracy_level": level});
+        let node = json!({"op": "MatMulNBits", "domain": "com.microsoft", "weights": ["b", "s"], "attributes": attributes, "outputs": ["y"]});
+        let weights = [("b", U8, &[32, 2, 16][..]), ("s", F32, &[64])];
+        write_model(&bench, json!([{"name": "x", "shape": [3, 64]}]), &weights, json!([node]));
+        output(&bench, options)
+    };
+    let (exact, rounded) = (with_level(0, ""), with_level(4, ""));
+    assert!((1e-4..1e-2).contains(&Distance::of(&rounded, &exact).rms()));
+    assert_eq!((with_level(4, "--precision f32"), with_level(0, "--precision int8")), (exact, rounded));
+}
+
+#[test]
+fn a_mask_from_positions_is_not_stored() {
+    let bench = Workbench::new();
+    let node = json!({"op": "Attention", "inputs": ["x", "x", "x"], "attributes": {"is_causal": 1}, "outputs": ["y"]});
+    write_model(&bench, json!([{"name": "x", "shape": [1, 2, "tokens", 8]}]), &[], json!([node]));
+    for tokens in ["1..4096", "4096"] {
+        let figures = report(&bench, &format!("--dim tokens={tokens}"));
+        let bytes = figures["arena_bytes"].as_u64().unwrap() + figures["data_bytes"].as_u64().unwrap();
+        assert!(bytes < 1 << 20, "{tokens} tokens take {bytes} bytes");
+    }
+    for language in LANGUAGES {
+        bench.succeeds(&format!("modelc check model.json --dim tokens=1..300 --lang {language}"));
+    }
+}
