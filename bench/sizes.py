@@ -21,6 +21,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import contestants
@@ -33,6 +34,7 @@ import pages
 from compare import TOLERANCE
 from contestants import MODELC, ROOT, run, words
 from corpus import ZOO
+from onnxruntime import quantization
 from report import table
 
 WORK = contestants.WORK / "sizes"
@@ -132,14 +134,12 @@ def images() -> str:
 
 def integer_mobilenet() -> Path:
     """The zoo's MobileNetV2 in ONNX Runtime's QDQ form, with its height and width left open."""
-    case = narrow.zoo_case("mobilenetv2")
-    narrow.WORK.mkdir(parents=True, exist_ok=True)
-    model, path = onnx.load(narrow.ort_int8(case, narrow.seeded_feeds(case, 0))), WORK / "mobilenetv2-int8.onnx"
+    case, path = narrow.zoo_case("mobilenetv2"), WORK / "mobilenetv2-int8" / "model.onnx"
+    model, feeds = onnx.load(case.model), iter(narrow.seeded_feeds(case, 0))
     for axis, name in [(2, "height"), (3, "width")]:
         model.graph.input[0].type.tensor_type.shape.dim[axis].dim_param = name
-    del model.graph.value_info[:]
-    WORK.mkdir(parents=True, exist_ok=True)
-    onnx.save(model, path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    quantization.quantize_static(model, path, SimpleNamespace(get_next=lambda: next(feeds, None)), per_channel=True)
     return path
 
 
