@@ -4,8 +4,7 @@
 sizes.py                    # every table
 sizes.py lengths images     # only these
 
-Every answer is checked against ONNX Runtime's, or in `ranges` against the pinned build's. llama.cpp is timed if
-$LLAMA_BENCH names a llama-bench, which must be built for this processor: packaged ones may use no AVX.
+Every answer is checked against ONNX Runtime's, or in `ranges` against the pinned build's.
 """
 
 from __future__ import annotations
@@ -25,7 +24,6 @@ from types import SimpleNamespace
 from typing import Any
 
 import contestants
-import llama_cpp_speed
 import narrow
 import numpy as np
 import onnx
@@ -56,6 +54,7 @@ class Net:
         figures = json.loads(report.read_text())
         self.library, self.memory = ctypes.CDLL(str(folder / "net.so")), np.empty(figures["arena_bytes"], np.uint8)
         self.arena = ctypes.c_void_p(self.memory.ctypes.data)
+        self.data_bytes: int = figures["data_bytes"]
         self.output = np.zeros(figures["outputs"][0]["shape"], np.float32).ravel()
         self.call("init", ctypes.c_size_t(self.memory.size))
 
@@ -224,12 +223,12 @@ def text() -> str:
         "4 bits": {"modelc, `--weights int4`": own_step(built["int4"])}
         | {f"ONNX Runtime, `accuracy_level` {level}": ort_step(path) for level, path in levels},
     }
-    llama, rows = llama_cpp_speed.tokens_per_second(WORK, PROMPT, GENERATED), []
+    rows = []
     for weights, steps in groups.items():
         tokens, speeds = generate(steps)
         if weights == "f32" and tokens["modelc"] != tokens["ONNX Runtime"]:
             raise ValueError(f"the tokens differ: {tokens}")
-        own, speeds = next(iter(speeds.values())), speeds | llama.get(weights, {})
+        own = next(iter(speeds.values()))
         rows += [[weights, name, f"{speed:.1f}", f"{own / speed:.2f}x"] for name, speed in speeds.items()]
     return table(["weights", "runtime", "tokens a second", "modelc's speed"], rows)
 

@@ -58,7 +58,8 @@ fn a_file_may_ask_for_bytes() {
 fn a_mask_from_positions_is_not_stored() {
     let bench = Workbench::new();
     let node = json!({"op": "Attention", "inputs": ["x", "x", "x"], "attributes": {"is_causal": 1}, "outputs": ["y"]});
-    write_model(&bench, json!([{"name": "x", "shape": [1, 2, "tokens", 8]}]), &[], json!([node]));
+    let inputs = json!([{"name": "x", "shape": [1, 2, "tokens", 8]}]);
+    bench.write("model.json", json!({"modelc": 1, "opset": 23, "inputs": inputs, "nodes": [node]}).to_string());
     for tokens in ["1..4096", "4096"] {
         let figures = report(&bench, &format!("--dim tokens={tokens}"));
         let bytes = figures["arena_bytes"].as_u64().unwrap() + figures["data_bytes"].as_u64().unwrap();

@@ -31,7 +31,10 @@ fn attention(g: &mut Builder, node: &mut Node) -> Result<Vec<ValueId>> {
         _ => refuse!("it needs both past_key and past_value, or neither"),
     }
     let heads = Heads::new(g, inputs)?;
-    let bias = bias(g, node, &heads, &heads.scores[3] - new_keys)?;
+    let past = &heads.scores[3] - new_keys;
+    // Without a mask, a query sees a key if it sees the nearest. So the whole bias need never be stored.
+    let nearest = if node.optional(3).is_none() { bias(g, node, &heads, past.clone(), true)? } else { None };
+    let bias = bias(g, node, &heads, past, false)?;
 
     let products = heads.products(g, heads.scale(node)?)?;
     let cap = node.float("softcap", 0.0)?;
@@ -40,7 +43,7 @@ fn attention(g: &mut Builder, node: &mut Node) -> Result<Vec<ValueId>> {
     let weights = softmax(g, scores)?;
     // A query that may see no key gives zeros. Deciding that from the bias lets a NaN in the data through.
     let finished = |g: &mut Builder, mut x: ValueId| {
-        if let Some(bias) = bias {
+        if let Some(bias) = nearest.or(bias) {
             let bias = heads.grouped(g, bias)?;
             let best = g.reduce(bias, Reduction::Max, &[g[bias].rank() - 1])?;
             x = g.map([x, best], |[x, best]| best.equals(f64::NEG_INFINITY).select(x.like(0.0), x))?;
@@ -61,8 +64,9 @@ fn attention(g: &mut Builder, node: &mut Node) -> Result<Vec<ValueId>> {
     Ok(outputs)
 }
 
-/// What the mask, causality, the window and the lengths add to the scores, if anything.
-fn bias(g: &mut Builder, node: &Node, heads: &Heads, past: Dim) -> Result<Option<ValueId>> {
+/// What the mask, causality, the window and the lengths add to the scores, if anything: of every key, or only of the one
+/// that is nearest to each query.
+fn bias(g: &mut Builder, node: &Node, heads: &Heads, past: Dim, only_nearest: bool) -> Result<Option<ValueId>> {
     let ([batch, _, queries, keys], ty) = (heads.scores.clone(), g[node.input(0)?].ty);
     let mut mask = node.optional(3);
     if let Some(mask) = &mut mask {
@@ -79,7 +83,7 @@ fn bias(g: &mut Builder, node: &Node, heads: &Heads, past: Dim) -> Result<Option
     ensure!(left.min(right) >= -1, "its window sizes must be -1 or more");
     let right = if node.flag("is_causal", false)? { 0 } else { right };
     let is_banded = left.max(right) >= 0;
-    let mut operands = vec![g.size(&past)?, g.size(&queries)?];
+    let mut operands = vec![g.size(&past)?, g.size(&queries)?, g.size(&keys)?];
     if let Some(given) = node.optional(6) {
         let given = g.reshape(given, vec![batch.clone(), Dim::ONE, Dim::ONE, Dim::ONE])?;
         operands.push(indices(g, given)?);
@@ -87,10 +91,13 @@ fn bias(g: &mut Builder, node: &Node, heads: &Heads, past: Dim) -> Result<Option
         return Ok(mask);
     }
     let (samples, rows) =
-        (if operands.len() > 2 { batch } else { Dim::ONE }, if is_banded { queries } else { Dim::ONE });
-    let limits = g.generate(vec![samples, Dim::ONE, rows, keys], &operands, |scope, operands| {
-        let (key, past, queries, length) = (scope.position(3), operands[0], operands[1], operands.get(2));
+        (if operands.len() > 3 { batch } else { Dim::ONE }, if is_banded { queries } else { Dim::ONE });
+    let columns = if only_nearest { Dim::ONE } else { keys };
+    let limits = g.generate(vec![samples, Dim::ONE, rows, columns], &operands, |scope, operands| {
+        let (past, queries, keys, length) = (operands[0], operands[1], operands[2], operands.get(3));
         let own = scope.position(2) + length.map_or(past, |&length| length - queries);
+        let last = length.map_or(keys, |&length| length.min(keys)) - 1i64;
+        let key = if only_nearest { own.min(last).max(0i64) } else { scope.position(3) };
         let rules = [
             length.map(|&length| key.less(length)),
             (left >= 0).then(|| (own - key).less_or_equal(left)),

@@ -225,6 +225,7 @@ impl<'a> Strip<'a> {
             let decay = exp_or_zero(b, before - greatest[n].get());
             let decay = b.bind("decay", decay);
             b.assign(totals[n], totals[n].get() * &decay);
+            let decay = if sweep == Sweep::Online { self.head.weight(b, decay) } else { decay };
             state.store(b, &at(DECAY, start), span, decay);
             state.store(b, &at(GREATEST, start), span, greatest[n].get());
         }
@@ -235,7 +236,8 @@ impl<'a> Strip<'a> {
             }
             let power = b.bind("weight", power);
             b.assign(totals[n], totals[n].get() + &power);
-            power
+            // A guard keeps NaN out of the sums, and the total remembers it.
+            if sweep == Sweep::Online { self.head.weight(b, power) } else { power }
         });
         for (&(start, span), total) in self.spans.iter().zip(totals) {
             state.store(b, &at(TOTAL, start), span, total.get());
@@ -252,12 +254,12 @@ impl<'a> Strip<'a> {
             let (total, zero) = (b.bind("total", total), Expr::constant(0f32));
             // Without keys, the sum of their values is zero.
             let is_kept = if attention.weights.is_identity() { b.is_less(0, keys) } else { zero.less(&total) };
-            let scale = b.bind("scale", zero.like(1.0) / total);
+            let scale = b.bind("scale", is_kept.select(zero.like(1.0) / total, 0.0));
             let sums = self.sums(state).moved(&at(0, &lane)).with_strides(vec![0, self.across as isize]);
             let (sums, sink) = (sums.open(b, "sums", &At::ORIGIN), self.head.sink.open(b, &at(query + lane, 0)));
             vectors(b, 1, *width, cx.isa.lanes(), &mut |b, at, span| {
                 let sum = sums.load(b, at, span);
-                sink.put(b, at, span, if are_unscaled { is_kept.select(sum * &scale, 0.0) } else { sum });
+                sink.put(b, at, span, if are_unscaled { sum * &scale } else { sum });
             });
         });
     }
