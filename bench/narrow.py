@@ -207,7 +207,7 @@ def speed() -> str:
     models["`--weights int4 --precision int8`"] = compiled(step, "--weights", "int4", "--precision", "int8")
     rows += timed("`smollm2-step`, one token after 24", models)
 
-    bytes_too = ("--precision", "int8")
+    bytes_too, rivals_case = ("--precision", "int8"), zoo_case("minilm-int8")  # a contestant reads its case's arrays
     for name in ["minilm", "distilgpt2", "whisper-tiny-encoder", "resnet18"]:
         case = zoo_case(name)
         models = by_form(case, [] if name == "distilgpt2" else ["f16", "int8"])
@@ -215,8 +215,8 @@ def speed() -> str:
             models["`--precision int8`"] = compiled(case, *bytes_too)
             models["`--precision int8`, Rust"] = compiled(case, *bytes_too, language="rust")
         if name == "minilm":
-            models["ONNX Runtime on `minilm-int8`"] = contestants.ort(zoo_case("minilm-int8"), 1)
-            models["OpenVINO on `minilm-int8`"] = contestants.runtime(zoo_case("minilm-int8"), 1, "openvino")
+            models["ONNX Runtime on `minilm-int8`"] = contestants.ort(rivals_case, 1)
+            models["OpenVINO on `minilm-int8`"] = contestants.runtime(rivals_case, 1, "openvino")
         rows += timed(f"`{name}`", models)
     setting = f"One thread of {pages.cpu()}, in C unless it says Rust, against ONNX Runtime {version('onnxruntime')}."
     return f"{setting}\n\n{table(['model', 'weights', 'ms', 'speed'], rows)}"
