@@ -189,13 +189,14 @@ def timed(title: str, models: dict[str, Contestant]) -> list[list[str]]:
 
 
 def speed() -> str:
-    def by_form(case: Any, forms: Sequence[str]) -> dict[str, Contestant]:
-        return {"f32": compiled(case)} | {f"`--weights {form}`": compiled(case, "--weights", form) for form in forms}
+    def by_form(case: Any, forms: Sequence[str], *flags: str) -> dict[str, Contestant]:
+        return {"f32": compiled(case, *flags)} | {f"`--weights {form}`": compiled(case, "--weights", form, *flags) for form in forms}
 
     one_token = zoo_case("distilgpt2")
     for arrays in (one_token.inputs, one_token.outputs):
         arrays.update({name: value[:, :1].copy() for name, value in arrays.items()})
-    rows = timed("`distilgpt2`, one token", by_form(one_token, ["f16", "int8", "int4"]))
+    # A flag gives these builds other paths than those for 32 tokens have.
+    rows = timed("`distilgpt2`, one token", by_form(one_token, ["f16", "int8", "int4"], "--name=net"))
 
     step, models = zoo_case("smollm2-step"), {}
     for level, path in zip(ACCURACY_LEVELS, ort_int4(step, True, ACCURACY_LEVELS), strict=True):
@@ -213,8 +214,8 @@ def speed() -> str:
         models = by_form(case, [] if name == "distilgpt2" else ["f16", "int8"])
         if name != "resnet18":
             models["`--precision int8`"] = compiled(case, *bytes_too)
-            models["`--precision int8`, Rust"] = compiled(case, *bytes_too, language="rust")
         if name == "minilm":
+            models["`--precision int8`, Rust"] = compiled(case, *bytes_too, language="rust")
             models["ONNX Runtime on `minilm-int8`"] = contestants.ort(rivals_case, 1)
             models["OpenVINO on `minilm-int8`"] = contestants.runtime(rivals_case, 1, "openvino")
         rows += timed(f"`{name}`", models)
