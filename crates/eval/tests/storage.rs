@@ -30,7 +30,7 @@ fn nibbles_take_half_a_byte_and_widen_to_their_numbers() {
     let (dims, block, code) = ([5, 21, 7], [2, 8, 3], |at: usize| (at * 5 % 16) as i8 - 8);
     let (scales, zeros) = (floats(&[3, 3, 3]), Tensor::from_fn(F32, [3, 3, 3], |at| ((at % 5) as f32).into()));
     let levels = Levels::new(&Tensor::from_fn(I8, dims, |at| code(at).into()), scales.clone(), &zeros, &block);
-    assert_eq!(levels.stored().0.len(), 368);
+    assert!(levels.bits() == 4 && !levels.codes().is_plain());
     let number = |at: usize| {
         let block = at / 147 / 2 * 9 + at / 7 % 21 / 8 * 3 + at % 7 / 3;
         ((f32::from(code(at)) - zeros.get(block).to_f64() as f32) * scales.get(block).to_f64() as f32).into()

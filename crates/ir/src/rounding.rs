@@ -19,14 +19,16 @@ impl Rounding {
     /// Twice the greatest sum of a group counts as at least this, so that no scale is subnormal.
     pub const LEAST_SIZE: f32 = 1e-30;
 
-    /// For weights of so many bits, whose scales change every `shared` elements of a `run` of the sum. None if those
-    /// are not whole units.
+    /// For weights of so many bits, whose scales are stored for every `shared` elements of a `run` of the sum. None if
+    /// those are not whole units.
     pub fn suiting(bits: usize, shared: usize, run: usize) -> Option<Self> {
         let fits =
             |block: usize| run > 0 && run.is_multiple_of(block) && (shared >= run || shared.is_multiple_of(block));
         match bits {
             _ if !fits(Self::UNIT) => None,
-            4 => Some(Self { block: Self::UNIT, together: 1 }),
+            ..=4 => Some(Self { block: Self::UNIT, together: 1 }),
+            // The products of all the elements that share a scale then fit 16 bits.
+            5 | 6 => Some(Self { block: Self::UNIT, together: 2 }),
             // Weights with few to a scale are fine enough to be worth finer activations.
             _ if shared == Self::UNIT => Some(Self { block: Self::UNIT, together: 2 }),
             _ => Some(Self { block: if fits(2 * Self::UNIT) { 2 * Self::UNIT } else { Self::UNIT }, together: 4 }),

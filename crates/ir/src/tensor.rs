@@ -270,6 +270,11 @@ impl PartialEq for Tensor {
         let has_same_elements = || match (&self.storage, &other.storage) {
             (Storage::Narrow(_), Storage::Narrow(_)) => true,
             (Storage::Plain(own), Storage::Plain(others)) => own == others,
+            (Storage::Deferred { recipe: own, .. }, Storage::Deferred { recipe: others, .. })
+                if Arc::ptr_eq(own, others) =>
+            {
+                true
+            }
             _ => self.pieces().zip(other.pieces()).all(|(own, others)| own == others),
         };
         (self.ty, &self.dims, self.narrow()) == (other.ty, &other.dims, other.narrow()) && has_same_elements()

@@ -12,6 +12,11 @@ pub(crate) fn gather(b: &mut Builder, cx: &Context, form: NarrowForm) {
     nest(b, LoopKind::Parallel, dims, &(0..along).collect::<Vec<_>>(), &At::ORIGIN, &mut |b, at| {
         let row = read_index(b, &cx.inputs[1], at, &rows.into());
         let (reader, sink) = (Reader::new(b, form, &panels, &row, 1, 1), cx.sink.open(b, at));
+        if form.is_in_words() {
+            return reader.each_in_words(b, &mut |b, step, _, value| {
+                sink.put(b, &At::ORIGIN.plus(along, step), Span::ONE, value);
+            });
+        }
         form.each_block(b, &mut |b, first, len| {
             let block = reader.block(b, &first, len);
             b.parallel("j", len, |b, j| {

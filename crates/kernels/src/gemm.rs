@@ -108,14 +108,15 @@ pub(crate) fn multiply(b: &mut Builder, cx: &Context, product: Product) {
     let extent = Extent { run: row_axes.last().map_or(1, most), ..extent };
     let (narrow, dot) = (if let Right::Narrow(form) = product.form { Some(form) } else { None }, ByteDot::of(cx.isa));
     let rounding = narrow.and_then(|form| form.rounding);
-    let lanes = if rounding.is_some() && dot == ByteDot::Scalars { 1 } else { cx.lanes(product.left.ty) };
-    if let (Some(form), None, 1, false, 2.., &[axis]) = (narrow, rounding, rows, is_open, lanes, &depth[..])
+    let is_in_words = narrow.is_some_and(|form| form.is_in_words());
+    let lanes = if is_in_words && dot == ByteDot::Scalars { 1 } else { cx.lanes(product.left.ty) };
+    if let (Some(form), false, 1, false, 2.., &[axis]) = (narrow, is_in_words, rows, is_open, lanes, &depth[..])
         && axis.stride != 0
     {
         return narrow_row::multiply_vector(b, cx, &product, form, (columns, axis.stride));
     }
     let has_room = cx.optimize == Optimize::Speed && cx.problem.lean.is_none() && cx.isa.class == Class::Host;
-    let widens = narrow.is_some() && rounding.is_none() && rows > FEW_ROWS && has_room;
+    let widens = narrow.is_some() && rounding.is_none() && (is_in_words || rows > FEW_ROWS && has_room);
     let operands = match (narrow, rounding) {
         (_, Some(rounding)) => Operands::Rounded(dot, rounding),
         (Some(form), _) if !widens => Operands::Widened(form),
@@ -131,9 +132,9 @@ pub(crate) fn multiply(b: &mut Builder, cx: &Context, product: Product) {
     let (tiles, tile_bytes) = (tiling.count(), depth.last().map_or(1, |axis| axis.len) * height * bytes);
     let is_near = extent.depth * columns * bytes <= RESIDENT_BYTES && !widens && rounding.is_none();
     let rows_outside = is_near && (is_open || tiles > LEAST_BLOCK);
-    let resident = match rounding {
+    let resident = match narrow.zip(rounding) {
         Some(_) if !has_room => 1,
-        Some(rounding) => (RESIDENT_BYTES / 2 / (4 * Bytes::row_len(rounding, extent.depth) * height)).max(LEAST_BLOCK),
+        Some(both) => (RESIDENT_BYTES / 2 / (4 * Bytes::row_len(both, extent.depth) * height)).max(LEAST_BLOCK),
         // Each block widens the weights again.
         None => (RESIDENT_BYTES / tile_bytes).max(if widens { 2 * LEAST_BLOCK } else { LEAST_BLOCK }),
     };
@@ -141,7 +142,7 @@ pub(crate) fn multiply(b: &mut Builder, cx: &Context, product: Product) {
     let staged = match narrow.zip(rounding) {
         Some((form, rounding)) => {
             let sizes = [rows.min(per_block * height), extent.depth, lanes];
-            let bytes = Bytes::new(b, cx, rounding, sizes, rounded::common_zero(dot, form));
+            let bytes = Bytes::new(b, cx, (form, rounding), sizes, rounded::common_zero(dot, form));
             Staged::Rounded { dot, bytes, totals: cx.scratch(height * width, vec![1]) }
         }
         None if widens => Staged::Widened(cx.scratch(extent.depth * width, vec![width as isize, 1])),

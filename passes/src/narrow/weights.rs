@@ -152,6 +152,6 @@ fn rounded_axis(op: &Op, dims: &[usize]) -> Option<usize> {
 fn with_rounding(op: &Op, weights: &Tensor, axis: usize) -> Option<Tensor> {
     let (Narrow::Levels(levels), dims) = (weights.narrow()?, weights.dims()) else { return None };
     NarrowForm::of(op, &Strided::row_major(dims), weights)?;
-    let rounding = Rounding::suiting(levels.bits(), levels.block()[axis], dims[axis])?;
+    let rounding = Rounding::suiting(levels.bits(), levels.block()[axis] * levels.scaling().blocks(), dims[axis])?;
     Some(Narrow::Levels(levels.with_rounding(rounding)).into())
 }

@@ -57,8 +57,9 @@ fn scaled_weights(g: &mut Rewriter, product: &Node, scale: ValueId) -> Option<Va
     let channel = if product.op == Op::MatMul { rank - 1 } else { 1 };
     let by_channel = aligned(factors.dims(), rank)[channel] == factors.len();
     let is_one = factors.uniform() == Some(1f32.into());
-    // Scaled halves would need all 32 bits.
-    let are_halves = matches!(g[weights].constant.as_ref()?.narrow(), Some(Narrow::Half(_)));
+    // Scaled halves would need all 32 bits, be they the weights or their scales.
+    let has_halves = |narrow: &Narrow| matches!(narrow, Narrow::Half(_)) || narrow.rigid_form().is_some();
+    let are_halves = g[weights].constant.as_ref()?.narrow().is_some_and(has_halves);
     if !by_channel || is_one || are_halves || g.uses(weights) > 1 || g.is_tied(weights) {
         return None;
     }

@@ -27,9 +27,11 @@ pub(super) fn merge_siblings(g: &mut Rewriter, node: &Node) -> Option<ValueId> {
     };
     let own = projection(g, own).filter(|own| own.output() == node.outputs[0])?.product;
     let readers = g.source_readers(own.inputs[0])?.iter();
+    let form = |product: &Node| source[product.inputs[1]].constant.as_ref()?.narrow()?.rigid_form();
     let siblings: Vec<_> = readers
         .filter(|other| other.op == own.op && g.share_source_block(other.outputs[0], own.outputs[0]))
         .filter_map(|other| projection(g, other))
+        .filter(|other| form(other.product) == form(own))
         .collect();
     if siblings.len() < 2 {
         return None;

@@ -5,7 +5,7 @@ use super::finite_halves;
 use crate::movement::broadcast;
 use crate::{apply, fold};
 use modelc_ir::ElementType::{F32, I8, I32, U8};
-use modelc_ir::{Binary, Formula, Levels, Narrow, Op, Scalar, Tensor, Term, TermId, shape_of};
+use modelc_ir::{Binary, Formula, Levels, Narrow, Op, Scalar, Scaling, Tensor, Term, TermId, shape_of};
 use std::cell::Cell;
 
 /// With fewer elements to a block, the narrow form would be of no use.
@@ -33,6 +33,10 @@ fn levels_of(x: &Tensor) -> Option<&Levels> {
     if let Narrow::Levels(levels) = x.narrow()? { Some(levels) } else { None }
 }
 
+fn rigid_form(x: &Tensor) -> Option<(usize, Scaling)> {
+    x.narrow()?.rigid_form()
+}
+
 fn moved_halves(op: &Op, inputs: &[Tensor]) -> Option<Narrow> {
     let halves = |x: &Tensor| if let Narrow::Half(halves) = x.narrow()? { Some(halves.clone()) } else { None };
     fold(op, &inputs.iter().map(halves).collect::<Option<Vec<_>>>()?, true).ok()?.pop().map(Narrow::Half)
@@ -40,6 +44,8 @@ fn moved_halves(op: &Op, inputs: &[Tensor]) -> Option<Narrow> {
 
 fn moved_levels(op: &Op, inputs: &[Tensor], dims: &[usize]) -> Option<Levels> {
     let parts = inputs.iter().map(levels_of).collect::<Option<Vec<_>>>()?;
+    let rigid = rigid_form(&inputs[0]);
+    inputs.iter().all(|input| rigid_form(input) == rigid).then_some(())?;
     let (from, mut block) = (inputs[0].dims(), parts[0].block().to_vec());
     let (grid_op, block, parts) = match op {
         Op::Transpose { axes } => (op.clone(), axes.iter().map(|&axis| block[axis]).collect(), vec![parts[0].clone()]),
@@ -59,11 +65,28 @@ fn moved_levels(op: &Op, inputs: &[Tensor], dims: &[usize]) -> Option<Levels> {
                 block.iter_mut().zip(part.block()).for_each(|(len, &other)| *len = other.min(*len));
             }
             block[*axis] = 1;
-            let parts = parts.iter().map(|part| refined(part, &block)).collect::<Option<_>>()?;
+            let fitted = |&part: &&Levels| match rigid {
+                Some(_) => (part.block() == block).then(|| part.clone()),
+                None => refined(part, &block),
+            };
+            let parts = parts.iter().map(fitted).collect::<Option<_>>()?;
             (op.clone(), block, parts)
         }
-        _ => return parts[0].reshaped(dims),
+        _ => {
+            let block = parts[0].reshaped_block(dims)?;
+            let grid: Vec<_> = dims.iter().zip(&block).map(|(dim, &len)| dim.div_ceil(len)).collect();
+            (Op::Reshape { shape: shape_of(&grid) }, block, vec![parts[0].clone()])
+        }
     };
+    if let Some((bits, scaling)) = rigid {
+        // They stay in their file until they are packed.
+        let each = |op: &Op, field: &dyn Fn(&Levels) -> Tensor| {
+            fold(op, &Vec::from_iter(parts.iter().map(field)), true).ok()?.pop()
+        };
+        let factors = (0..parts[0].factors().len()).map(|n| each(&grid_op, &|part| part.factors()[n].clone()));
+        let factors = factors.collect::<Option<_>>()?;
+        return Some(Levels::from_parts((each(op, &Levels::codes)?, bits), (factors, scaling), &block));
+    }
     let each = |op: &Op, field: fn(&Levels) -> Tensor| applied(op, parts.iter().map(field));
     let (scales, zero_points) = (each(&grid_op, Levels::scales)?, each(&grid_op, Levels::zero_points)?);
     Some(Levels::new(&each(op, Levels::codes)?, scales, &zero_points, &block))
@@ -100,7 +123,9 @@ struct Dequantization<'a> {
 impl Dequantization<'_> {
     fn levels(&self, term: TermId) -> Option<Levels> {
         match self.formula.terms()[term] {
-            (Term::Input(n), F32) if self.inputs[n].dims() == self.dims => levels_of(&self.inputs[n]).cloned(),
+            (Term::Input(n), F32) if self.inputs[n].dims() == self.dims && rigid_form(&self.inputs[n]).is_none() => {
+                levels_of(&self.inputs[n]).cloned()
+            }
             (Term::Cast(codes), F32 | I32) => match self.formula.terms()[codes] {
                 (Term::Input(n), I8 | U8) if self.inputs[n].dims() == self.dims => {
                     let all = |number: f32| Tensor::new(vec![1; self.dims.len()], vec![number]);

@@ -55,6 +55,7 @@ groups!(
         narrow::integer_rounded_products 12, narrow::integer_rounded_extremes 3, narrow::integer_rounded_convolutions 2,
         narrow::integer_rounded_tables 2
     ],
+    gguf_forms: [narrow::half_scales 10, narrow::integer_half_scales 10, narrow::integer_half_scaled_extremes 2],
     under_budgets: [budgets::streams 3, budgets::residual_bytes 1],
     quantized: [
         integers::integer_convolutions 6, integers::integer_depthwise 4, integers::integer_matrices 4,

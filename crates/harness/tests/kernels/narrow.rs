@@ -2,7 +2,7 @@
 
 use crate::case::Case;
 use modelc_ir::ElementType::{BF16, F16, F32, I8, I64, U8};
-use modelc_ir::{Levels, Narrow, Op, Rounding, Scalar, Tensor, ValueId, WindowAxis};
+use modelc_ir::{HalfScaling, Levels, Narrow, Op, Rounding, Scalar, Scaling, Tensor, ValueId, WindowAxis};
 use modelc_passes::Optimize;
 
 const FORMS: usize = 8;
@@ -108,7 +108,9 @@ pub fn narrow_winograd(c: &mut Case) -> Vec<ValueId> {
 /// The same weights, which now meet activations that are rounded to bytes along this axis of theirs.
 fn rounding(c: &mut Case, weights: &Tensor, axis: usize) -> ValueId {
     let Some(Narrow::Levels(levels)) = weights.narrow() else { panic!("the weights are no integers") };
-    let rounding = Rounding::suiting(levels.bits(), levels.block()[axis], weights.dims()[axis]).unwrap();
+    let rounding =
+        Rounding::suiting(levels.bits(), levels.block()[axis] * levels.scaling().blocks(), weights.dims()[axis])
+            .unwrap();
     c.kernel = Some("against bytes");
     c.g.constant(levels.with_rounding(rounding).into_floats())
 }
@@ -130,13 +132,16 @@ pub fn integer_rounded_products(c: &mut Case) -> Vec<ValueId> {
     vec![c.epilogue(y)]
 }
 
+fn alike(depth: usize) -> Tensor {
+    Tensor::from_fn(F32, [5, depth], |n| [1f32, -1.0, 0.996, -0.5, [1.0, 0.004][n / 8 % 2]][n / depth].into())
+}
+
 /// The greatest codes meet activations that are all alike, which is where sums in 16 bits would saturate.
 pub fn integer_rounded_extremes(c: &mut Case) -> Vec<ValueId> {
     let (top, block) = [(255u8, 32), (255, 64), (15, 32)][c.number % 3];
-    let signs = Tensor::from_fn(F32, [5, 64], |n| [1f32, -1.0, 0.996, -0.5, [1.0, 0.004][n / 8 % 2]][n / 64].into());
     let [scales, zeros] = [0.01f32, 3.0].map(|number| Tensor::new([64 / block, 32], vec![number; 64 / block * 32]));
     let weights = Levels::new(&Tensor::new([64, 32], vec![top; 64 * 32]), scales, &zeros, &[block, 1]).into_floats();
-    let (left, right) = (c.given(signs), rounding(c, &weights, 0));
+    let (left, right) = (c.given(alike(64)), rounding(c, &weights, 0));
     vec![c.op(Op::MatMul, &[left, right])]
 }
 
@@ -156,4 +161,68 @@ pub fn integer_rounded_tables(c: &mut Case) -> Vec<ValueId> {
     c.number *= 5;
     let (table, ids) = (rounding_weights(c, &[70, 96], &[1, 32], 1), c.given(Tensor::new([3], vec![69i64, 0, 21])));
     vec![c.op(Op::Gather { axis: 0 }, &[table, ids])]
+}
+
+/// GGUF's types, from Q4_0 to Q6_K: the bits of a code, the length of a block, whether it has a minimum, and the bits of
+/// its multipliers.
+const HALF_SCALED: [(usize, usize, bool, usize); 10] = [
+    (4, 32, false, 0),
+    (4, 32, true, 0),
+    (5, 32, false, 0),
+    (5, 32, true, 0),
+    (8, 32, false, 0),
+    (2, 16, true, 4),
+    (3, 16, false, 8),
+    (4, 32, true, 8),
+    (5, 32, true, 8),
+    (6, 16, false, 8),
+];
+
+/// With a row for each output, as a file has them, and a depth of so many runs of blocks that share their halves.
+fn half_scaled(c: &mut Case, form: usize, [rows, runs]: [usize; 2], is_extreme: bool) -> Tensor {
+    let (bits, len, has_minimum, multiplier_bits) = HALF_SCALED[form % HALF_SCALED.len()];
+    let halves = HalfScaling { has_minimum, blocks: if multiplier_bits > 0 { 256 / len } else { 1 }, multiplier_bits };
+    let (grid, mut factors) = ([rows, runs * halves.blocks], Vec::new());
+    for steps in [bits + multiplier_bits, multiplier_bits].into_iter().take(halves.halves()) {
+        let shared: Vec<_> = (0..rows * runs).map(|_| (c.random.f64() - 0.5) / f64::from(1 << steps)).collect();
+        factors.push(Tensor::from_fn(F16, grid, |at| Scalar::from_f64(F16, shared[at / halves.blocks])));
+    }
+    let mut random = |dims: [usize; 2], bits: usize| {
+        Tensor::from_fn(U8, dims, |_| ((if is_extreme { u8::MAX } else { c.random.u8(..) }) >> (8 - bits)).into())
+    };
+    factors.extend((0..halves.halves()).filter(|_| multiplier_bits > 0).map(|_| random(grid, multiplier_bits)));
+    let codes = random([rows, grid[1] * len], bits);
+    Levels::from_parts((codes, bits), (factors, Scaling::Halves(halves)), &[1, len]).into_floats()
+}
+
+fn turned(weights: Tensor) -> Tensor {
+    modelc_eval::fold(&Op::Transpose { axes: vec![1, 0] }, &[weights], true).unwrap().remove(0)
+}
+
+/// The same weights as an embedding and in a product.
+fn half_scaled_layers(c: &mut Case, rounds: bool) -> Vec<ValueId> {
+    let (rows, sizes) = ([1, c.within(2..=9), 21][c.number % 3], [c.within(32..=60), c.within(1..=3)]);
+    let table = half_scaled(c, c.number, sizes, false);
+    let (left, ids) = (c.operand(F32, &[rows, table.dims()[1]]), c.given(Tensor::new([2], vec![-1i64, 21])));
+    c.kernel = Some("weights of int");
+    let [table, right] = [(table.clone(), 1), (turned(table), 0)]
+        .map(|(weights, axis)| if rounds { rounding(c, &weights, axis) } else { c.g.constant(weights) });
+    vec![c.op(Op::MatMul, &[left, right]), c.op(Op::Gather { axis: 0 }, &[table, ids])]
+}
+
+pub fn half_scales(c: &mut Case) -> Vec<ValueId> {
+    half_scaled_layers(c, false)
+}
+
+pub fn integer_half_scales(c: &mut Case) -> Vec<ValueId> {
+    // The first few are those that differ most, since other machines run only those.
+    c.number = 9 + 3 * c.number;
+    half_scaled_layers(c, true)
+}
+
+/// Five and six bits are summed in 16 bits over a whole block.
+pub fn integer_half_scaled_extremes(c: &mut Case) -> Vec<ValueId> {
+    let weights = turned(half_scaled(c, [9, 2][c.number % 2], [32, 1], true));
+    let (left, right) = (c.given(alike(weights.dims()[0])), rounding(c, &weights, 0));
+    vec![c.op(Op::MatMul, &[left, right])]
 }

@@ -1,28 +1,31 @@
 //! Rounds rows of the left operand to bytes, in blocks. See [`Rounding`] for the rule.
 //!
-//! A row is its words, and then two floats for each block: its scale, and what the weights' zero point takes away.
+//! A row is its words, and then floats for each block: its scale, and for each of its parts what the weights' zero
+//! point takes away.
 
+use crate::NarrowForm;
 use crate::context::Context;
 use crate::line::{Fold, horizontal};
-use crate::microkernel::DepthAxis;
+use crate::microkernel::{DepthAxis, accumulators};
+use crate::narrow::UNIT_WORDS;
 use crate::place::{At, Place, Span, odd_lines};
 use modelc_ir::ElementType::{F32, I32};
 use modelc_ir::{Reduction, Rounding};
-use modelc_loops::{BufferId, Builder, Expr, Index, Type};
+use modelc_loops::{BufferId, Builder, Expr, Index, Operation, Type};
 
 /// Adding it leaves a whole number in the low bits.
 const ROUNDER: f32 = 12_582_912.0;
-pub(super) const UNIT_WORDS: usize = Rounding::UNIT / 4;
 
 #[derive(Clone)]
 pub(super) struct Bytes {
+    form: NarrowForm,
     pub rounding: Rounding,
     lanes: usize,
     floats: Place,
     /// The workspace as `I32`.
     words: BufferId,
     depth: usize,
-    /// The zero point of all weights, or else one.
+    /// The zero point of all weights, or else one. A minimum counts as a zero point of minus one.
     zero: f64,
 }
 
@@ -34,14 +37,20 @@ pub(super) struct Window<'a> {
 }
 
 impl Bytes {
-    pub fn row_len(rounding: Rounding, depth: usize) -> usize {
-        odd_lines(depth / 4 + 2 * depth / rounding.block)
+    pub fn row_len((form, rounding): (NarrowForm, Rounding), depth: usize) -> usize {
+        odd_lines(depth / 4 + (1 + form.parts()) * depth / rounding.block)
     }
 
-    pub fn new(b: &mut Builder, cx: &Context, rounding: Rounding, [rows, depth, lanes]: [usize; 3], zero: f64) -> Self {
-        let pitch = Self::row_len(rounding, depth);
+    pub fn new(
+        b: &mut Builder,
+        cx: &Context,
+        (form, rounding): (NarrowForm, Rounding),
+        [rows, depth, lanes]: [usize; 3],
+        zero: f64,
+    ) -> Self {
+        let pitch = Self::row_len((form, rounding), depth);
         let (floats, words) = (cx.scratch(rows * pitch, vec![pitch as isize]), b.retyped("words", cx.workspace, I32));
-        Self { rounding, lanes, floats, words, depth, zero }
+        Self { form, rounding, lanes, floats, words, depth, zero }
     }
 
     pub fn open(&self, b: &mut Builder, row: &Index) -> Window<'_> {
@@ -56,8 +65,9 @@ impl Window<'_> {
         b.load(self.words, word + self.bytes.floats.stride(0) * row as isize)
     }
 
-    pub fn factors(&self, b: &mut Builder, row: usize, block: &Index) -> [Expr; 2] {
-        [0, 1].map(|n| b.load(self.floats, block * 2 + n + self.bytes.floats.stride(0) * row as isize))
+    pub fn factors(&self, b: &mut Builder, row: usize, block: &Index, part: usize) -> [Expr; 2] {
+        let first = block * (1 + self.bytes.form.parts()) + self.bytes.floats.stride(0) * row as isize;
+        [0, 1 + part].map(|n| b.load(self.floats, &first + n))
     }
 
     /// Fills its first row, from block `first` on, with the elements along these axes.
@@ -77,7 +87,7 @@ impl Window<'_> {
     }
 
     fn round_block(&self, b: &mut Builder, from: &Place, block: &Index) {
-        let &Bytes { rounding: Rounding { block: len, together }, lanes, zero, .. } = self.bytes;
+        let &Bytes { form, rounding: Rounding { block: len, together }, lanes, zero, .. } = self.bytes;
         let (count, units) = (lanes.min(UNIT_WORDS), len / Rounding::UNIT);
         let load = |b: &mut Builder, element: Index| {
             let loaded = from.load(b, &At::ORIGIN.plus(0, element), Span { axis: 0, count, lanes }).splat(lanes);
@@ -109,13 +119,28 @@ impl Window<'_> {
         let size = horizontal(b, Fold::MaxOfNumbers, size.get()).lane(0).bitcast(F32);
         let (size, limit) = (b.bind("size", size), f64::from(2.0 * self.bytes.rounding.limit()));
         let factor = b.bind("factor", (size.like(limit) / &size).splat(lanes));
-        let sum = b.variable("sum", Expr::number(Type { element: F32, lanes }, 0));
+        let sums = accumulators(b, "sum", Type { element: F32, lanes }, form.parts());
         self.each(b, units, UNIT_WORDS, &mut |b, unit, word| {
+            // A vector may hold the words of both parts.
+            let is_first = match (form.parts(), count) {
+                (1, _) => Expr::constant(true),
+                (_, UNIT_WORDS) => {
+                    let words = (0..lanes).map(|lane| Expr::constant((lane % UNIT_WORDS) as f32));
+                    b.bind("is_first", Expr::apply(Operation::Pack, factor.ty, words).less(4.0))
+                }
+                _ => b.is_less(&word, 4),
+            };
             let rounded = [0, 1, 2, 3].map(|byte| {
-                let x = load(b, &unit * Rounding::UNIT + &word + byte * UNIT_WORDS);
+                let step = |word: &Index| &unit * Rounding::UNIT + form.step_in_unit(word, &byte.into());
+                let mut x = load(b, step(&word));
+                if is_first.ty.is_vector() {
+                    x = is_first.select(x, load(b, step(&4.into()) - 4));
+                }
                 b.bind("rounded", (x * &factor).round())
             });
-            b.assign(sum, sum.get() + ((&rounded[0] + &rounded[1]) + (&rounded[2] + &rounded[3])));
+            let total = b.bind("total", (&rounded[0] + &rounded[1]) + (&rounded[2] + &rounded[3]));
+            let shares = [is_first.select(total.clone(), 0), is_first.select(total.like(0), total)];
+            sums.iter().zip(shares).for_each(|(&sum, share)| b.assign(sum, sum.get() + share));
             let [first, second, third, last] = rounded.map(|byte| (byte + f64::from(ROUNDER)).bitcast(I32));
             let words =
                 (first & 0xff) | (second & 0xff).shift_left(8) | (third & 0xff).shift_left(16) | last.shift_left(24);
@@ -123,11 +148,13 @@ impl Window<'_> {
         });
         // A repeated element fills the lanes that the others leave empty.
         let copies = if from.stride(0) == 0 { lanes / count } else { 1 };
-        let sum = horizontal(b, Fold::With(Reduction::Sum), sum.get()).lane(0);
         // An infinity gives NaN.
-        let scale = b.bind("scale", size.mul_add(1.0 / limit, &size * 0.0));
-        b.store(self.floats, block * 2, scale.clone());
-        b.store(self.floats, block * 2 + 1, sum * scale * (-zero / copies as f64));
+        let (scale, first) = (b.bind("scale", size.mul_add(1.0 / limit, &size * 0.0)), block * (1 + sums.len()));
+        b.store(self.floats, &first, scale.clone());
+        for (part, sum) in sums.iter().enumerate() {
+            let sum = horizontal(b, Fold::With(Reduction::Sum), sum.get()).lane(0);
+            b.store(self.floats, &first + 1 + part, sum * &scale * (-zero / copies as f64));
+        }
     }
 
     /// The first so many words of each of some parts, a vector at a time. Only scalars are worth a loop.

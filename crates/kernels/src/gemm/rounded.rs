@@ -1,14 +1,14 @@
 //! The register tile for rounded activations: integer sums over a block, which are then scaled into totals of floats.
 
-use super::bytes::{UNIT_WORDS, Window};
+use super::bytes::Window;
 use crate::NarrowForm;
 use crate::bytes::repeat;
 use crate::microkernel::{Prefetch, accumulators, outer_product};
-use crate::narrow::{Reader, WORD_ROW_BYTES};
+use crate::narrow::{Reader, UNIT_WORDS, WORD_ROW_BYTES};
 use crate::place::{At, Place, Span};
 use crate::tiling::ByteDot;
 use modelc_ir::ElementType::{F32, I32};
-use modelc_ir::{Rounding, Scaling};
+use modelc_ir::Rounding;
 use modelc_loops::{Builder, Expr, Index, Operation, Type, Variable};
 
 /// A trip of the innermost loop takes word `n` of a unit, and word `n` of its second half.
@@ -33,9 +33,9 @@ fn shift(dot: ByteDot, form: NarrowForm) -> f64 {
     if form.bits() == 8 && matches!(dot, ByteDot::Signed | ByteDot::Pairs) { 128.0 } else { 0.0 }
 }
 
-/// The zero point of the codes as they are multiplied, or one if each block has its own.
+/// The zero point of the codes as they are multiplied, or one if each block has its own, or minus one for minima.
 pub(super) fn common_zero(dot: ByteDot, form: NarrowForm) -> f64 {
-    if form.scaling() == Some(Scaling::Centred) { f64::from(1 << (form.bits() - 1)) - shift(dot, form) } else { 1.0 }
+    if form.has_minimum() { -1.0 } else { form.centre().map_or(1.0, |centre| f64::from(centre) - shift(dot, form)) }
 }
 
 impl RoundedTile<'_> {
@@ -45,18 +45,18 @@ impl RoundedTile<'_> {
         (0..count).for_each(|n| self.store_total(b, n, Expr::constant(0f32)));
         self.form.each_block(b, &mut |b, first, steps| {
             let (skipped, header) = self.right.locate(&first, steps);
-            b.reduction("part", steps / len, |b, part| {
-                let first = &first + part * len;
+            b.reduction("stretch", steps / len, |b, stretch| {
+                let first = &first + &stretch * len;
                 self.prefetch.iter().for_each(|prefetch| prefetch.fetch(b, &first, len));
-                let sums = accumulators(b, "acc", Type { element: I32, lanes: self.lanes }, count);
-                b.reduction("unit", len / Rounding::UNIT, |b, unit| {
-                    let first = &first + unit * Rounding::UNIT;
-                    repeat(b, "k", TRIPS, if self.is_unrolled { TRIPS } else { 1 }, &mut |b, k| {
-                        let row = &first * self.form.row_bytes() + &skipped + &k * WORD_ROW_BYTES;
-                        self.trip(b, &sums, &(&first / 4 + k), &row);
+                for part in 0..self.form.parts() {
+                    let sums = accumulators(b, "acc", Type { element: I32, lanes: self.lanes }, count);
+                    b.reduction("unit", len / Rounding::UNIT, |b, unit| {
+                        let first = &first + unit * Rounding::UNIT;
+                        self.unit(b, &sums, (&(&first / 4), part), &(&first * self.form.row_bytes() + &skipped));
                     });
-                });
-                self.scale(b, &sums, &(first / len), &header);
+                    let in_block = &stretch * self.form.parts() + part;
+                    self.scale(b, &sums, (&(&first / len), part), (&header, &in_block));
+                }
             });
         });
         (0..count).map(|n| self.total(b, n)).collect()
@@ -72,12 +72,45 @@ impl RoundedTile<'_> {
     }
 
     /// `word` is the first of the left operand, and `row` the offset in the panel of the weights that it meets.
+    fn unit(&self, b: &mut Builder, sums: &[Variable], (word, part): (&Index, usize), row: &Index) {
+        if matches!(self.form.bits(), 4 | 8) && self.form.parts() == 1 {
+            return repeat(b, "k", TRIPS, if self.is_unrolled { TRIPS } else { 1 }, &mut |b, k| {
+                self.trip(b, sums, &(word + &k), &(row + k * WORD_ROW_BYTES));
+            });
+        }
+        for n in self.form.words_of(part) {
+            let left = |b: &mut Builder, r: usize| self.left_word(b, r, &(word + n));
+            let right = |b: &mut Builder, v: usize| self.right.codes(b, v, row, n);
+            outer_product(b, (sums, self.right.vectors(), true), left, right, |a, codes, sum| self.add(a, codes, sum));
+        }
+    }
+
+    fn left_word(&self, b: &mut Builder, row: usize, word: &Index) -> Expr {
+        let word = self.left.word(b, row, word).splat(self.lanes);
+        b.bind("a", word)
+    }
+
+    /// Whether the halves of each lane hold sums of their own. [`Rounding::suiting`] sees to it that they can.
+    fn sums_in_shorts(&self) -> bool {
+        self.dot == ByteDot::Shorts && self.form.bits() < 8
+    }
+
+    fn add(&self, a: &Expr, codes: &Expr, sum: Expr) -> Expr {
+        match self.dot {
+            _ if self.sums_in_shorts() => sum.binary(Operation::AddHalves, products(a, codes)),
+            ByteDot::Shorts => widened(&products(a, codes), sum),
+            ByteDot::Unsigned | ByteDot::Signed => codes.dot(a, sum),
+            ByteDot::Pairs => codes.odd_bytes().dot(&a.odd_bytes(), codes.even_bytes().dot(&a.even_bytes(), sum)),
+            ByteDot::Scalars => (0..4).fold(sum, |sum, byte| {
+                sum + a.shift_left(24 - 8 * byte).shift_right(24) * (codes.shift_right(8 * byte) & 0xff)
+            }),
+        }
+    }
+
+    /// Of bytes or of nibbles, whose words all lie alike.
     fn trip(&self, b: &mut Builder, sums: &[Variable], word: &Index, row: &Index) {
         let (tile, has_nibbles) = ((sums, self.right.vectors(), true), self.form.bits() == 4);
-        let left = |b: &mut Builder, r: usize, half: usize| {
-            let word = self.left.word(b, r, &(word + half * TRIPS)).splat(self.lanes);
-            b.bind("a", word)
-        };
+        let left = |b: &mut Builder, r: usize, half: usize| self.left_word(b, r, &(word + half * TRIPS));
         let stored = |b: &mut Builder, v: usize, half: usize| {
             let words = self.right.words(b, v, &(row + half * TRIPS * WORD_ROW_BYTES));
             b.bind("codes", words)
@@ -91,7 +124,6 @@ impl RoundedTile<'_> {
             };
             b.bind("b", codes)
         };
-        let products = |a: &Expr, codes: &Expr| codes.binary(Operation::ByteProducts, a);
         if self.dot == ByteDot::Shorts && self.rounding.together == 4 {
             let add = |a: &[Expr; 2], codes: &[Expr; 2], sum| {
                 widened(&products(&a[0], &codes[0]).binary(Operation::AddHalves, products(&a[1], &codes[1])), sum)
@@ -101,42 +133,45 @@ impl RoundedTile<'_> {
             };
             return outer_product(b, tile, |b, r| both(b, &left, r), |b, v| both(b, &right, v), add);
         }
-        let add = |a: &Expr, codes: &Expr, sum: Expr| match self.dot {
-            ByteDot::Shorts if has_nibbles => sum.binary(Operation::AddHalves, products(a, codes)),
-            ByteDot::Shorts => widened(&products(a, codes), sum),
-            ByteDot::Unsigned | ByteDot::Signed => codes.dot(a, sum),
-            ByteDot::Pairs => codes.odd_bytes().dot(&a.odd_bytes(), codes.even_bytes().dot(&a.even_bytes(), sum)),
-            ByteDot::Scalars => (0..4).fold(sum, |sum, byte| {
-                sum + a.shift_left(24 - 8 * byte).shift_right(24) * (codes.shift_right(8 * byte) & 0xff)
-            }),
-        };
+        let add = |a: &Expr, codes: &Expr, sum: Expr| self.add(a, codes, sum);
         (0..2).for_each(|half| outer_product(b, tile, |b, r| left(b, r, half), |b, v| right(b, v, half), add));
     }
 
-    /// Adds the sums of a block to the totals. The weights' scales are at `header`.
-    fn scale(&self, b: &mut Builder, sums: &[Variable], block: &Index, header: &Index) {
+    /// Adds the sums of a part of a block of activations to the totals. The weights' scales are at `header`.
+    fn scale(
+        &self,
+        b: &mut Builder,
+        sums: &[Variable],
+        (block, part): (&Index, usize),
+        (header, in_block): (&Index, &Index),
+    ) {
         // Or compilers keep a second copy of the totals, on the stack.
         b.reload(self.totals.buffer);
         let of_vector = |v: usize| {
-            let (scale, has_own_zero) = (self.right.scale(b, v, header), self.form.scaling() != Some(Scaling::Centred));
-            let zero = self.right.zero_point(b, v, header).filter(|_| has_own_zero);
+            let zero = self.right.zero_point(b, v, header).filter(|_| self.form.centre().is_none());
             let zero = zero.map(|zero| if shift(self.dot, self.form) == 0.0 { zero } else { zero - 128.0 });
-            (b.bind("step", scale), zero.map(|zero| b.bind("zero", zero)))
+            (self.right.line(b, v, header, in_block), zero.map(|zero| b.bind("zero", zero)))
         };
         let columns: Vec<_> = (0..self.right.vectors()).map(of_vector).collect();
         for (r, sums) in sums.chunks(columns.len()).enumerate() {
-            let [scale, offset] = self.left.factors(b, r, block).map(|factor| factor.splat(self.lanes));
+            let [scale, offset] = self.left.factors(b, r, block, part).map(|factor| factor.splat(self.lanes));
             let (scale, offset) = (b.bind("scale", scale), b.bind("offset", offset));
-            for (v, (sum, (step, zero))) in sums.iter().zip(&columns).enumerate() {
-                let are_shorts = self.dot == ByteDot::Shorts && self.form.bits() == 4;
-                let sum = if are_shorts { widened(&sum.get(), sum.get().like(0)) } else { sum.get() };
-                let part =
-                    sum.convert(F32).mul_add(&scale, zero.as_ref().map_or(offset.clone(), |zero| zero * &offset));
-                let total = part.mul_add(step, self.total(b, r * columns.len() + v));
+            for (v, (sum, ((step, minimum), zero))) in sums.iter().zip(&columns).enumerate() {
+                let sum = if self.sums_in_shorts() { widened(&sum.get(), sum.get().like(0)) } else { sum.get() };
+                let (sum, total) = (sum.convert(F32), self.total(b, r * columns.len() + v));
+                let total = match (minimum, zero) {
+                    (Some(minimum), _) => (sum * &scale).mul_add(step, minimum.mul_add(&offset, total)),
+                    (_, Some(zero)) => sum.mul_add(&scale, zero * &offset).mul_add(step, total),
+                    _ => sum.mul_add(&scale, &offset).mul_add(step, total),
+                };
                 self.store_total(b, r * columns.len() + v, total);
             }
         }
     }
+}
+
+fn products(a: &Expr, codes: &Expr) -> Expr {
+    codes.binary(Operation::ByteProducts, a)
 }
 
 /// `sum` plus both halves of each lane.

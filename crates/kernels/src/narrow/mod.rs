@@ -1,24 +1,25 @@
-//! Weights that are stored in 16, 8 or 4 bits, and widened to `F32` in registers.
+//! Weights that are stored in 16 bits or fewer, and widened to `F32` in registers.
 //!
 //! A panel of sixteen columns is a run of blocks along the depth. Each block is its rows and then, for integers, the
 //! sixteen scales and perhaps the sixteen zero points. So a panel is read as one stream, and needs nothing outside it.
-//! Weights that meet rounded activations have the same blocks, with a word of each column where others have an element.
+//! With halves for scales, the minima come second, and then any multipliers: sixteen bytes for each of them, or for each
+//! two nibbles. Those weights, and all that meet rounded activations, have [`words`] where others have elements.
 //! A table is stored as its transpose would be for a product, which lets tied weights share their bytes.
 
 mod pack;
 mod reader;
+mod words;
 
 pub(crate) use pack::pack;
 pub(crate) use reader::{Block, Reader};
+pub(crate) use words::{UNIT_WORDS, WORD_ROW_BYTES};
 
-use modelc_ir::{ElementType, Levels, Narrow, Op, Rounding, Scaling, Strided, Tensor};
+use modelc_ir::{ElementType, HalfScaling, Levels, Narrow, Op, Rounding, Scaling, Strided, Tensor};
 use modelc_loops::PANEL;
 use std::fmt;
 
 /// Shorter blocks would spend more on their scales than they save.
 const LEAST_BLOCK: usize = 8;
-/// A word of each column of a panel.
-pub(crate) const WORD_ROW_BYTES: usize = 4 * PANEL;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Encoding {
@@ -38,8 +39,7 @@ pub struct NarrowForm {
     /// The rows of a block, but for the last. A block lies within the innermost loop of the reduction, unless it is
     /// the only one.
     pub(crate) block: usize,
-    /// The codes are then unsigned, and in the words of a [`Rounding::UNIT`]. Its second four words of nibbles are the
-    /// high halves of its first.
+    /// The codes are then unsigned.
     pub rounding: Option<Rounding>,
 }
 
@@ -60,11 +60,22 @@ impl NarrowForm {
             Narrow::Levels(levels) => Self {
                 encoding: Encoding::Levels { bits: levels.bits(), scaling: levels.scaling() },
                 depth,
-                block: block_along(levels, view, depth_axes)?,
+                block: block_along(levels, view, depth_axes)? * levels.scaling().blocks(),
                 rounding: levels.rounding(),
             },
         };
-        (depth > 0 && form.panel_bytes() < PANEL * depth * size_of::<f32>()).then_some(form)
+        let is_readable = form.half_scaling().is_none() || form.has_a_kernel() && !matches!(op, Op::Conv { .. });
+        (depth > 0 && is_readable && form.panel_bytes() < PANEL * depth * size_of::<f32>()).then_some(form)
+    }
+
+    /// Whether halves for scales come as they do in one of GGUF's types.
+    fn has_a_kernel(&self) -> bool {
+        let Some(HalfScaling { has_minimum, blocks, multiplier_bits }) = self.half_scaling() else { return false };
+        let is_known = matches!(
+            (self.bits(), self.block / blocks, has_minimum, multiplier_bits),
+            (8, 32, false, 0) | (2..=6, 32, _, 0) | (2..=6, 16 | 32, _, 8) | (2..=6, 16 | 32, true, 4)
+        );
+        is_known && self.block.is_multiple_of(Rounding::UNIT) && self.depth.is_multiple_of(self.block)
     }
 
     /// The type of the packed buffer.
@@ -93,9 +104,26 @@ impl NarrowForm {
         }
     }
 
-    /// The type of a block's scales, and of its zero points if it has them.
+    fn half_scaling(&self) -> Option<HalfScaling> {
+        if let Scaling::Halves(halves) = self.scaling()? { Some(halves) } else { None }
+    }
+
+    /// The type of a block's scales, and of its zero points or minima if it has them.
     fn scale_type(&self) -> ElementType {
-        if let Some(Scaling::Shifted(ty)) = self.scaling() { ty } else { ElementType::F32 }
+        match self.scaling() {
+            Some(Scaling::Shifted(ty)) => ty,
+            Some(Scaling::Halves(_)) => ElementType::F16,
+            _ => ElementType::F32,
+        }
+    }
+
+    /// The zero point of all its codes, unless each block has its own.
+    pub(crate) fn centre(&self) -> Option<f32> {
+        self.scaling()?.centre(self.bits())
+    }
+
+    pub(crate) fn has_minimum(&self) -> bool {
+        self.scaling().is_some_and(Scaling::has_minimum)
     }
 
     /// Whether a stored zero stands for something else.

@@ -1,9 +1,11 @@
 //! Reads some columns of narrow panels as floats.
 
+use super::words::{Field, fields};
 use super::{Encoding, NarrowForm, WORD_ROW_BYTES};
+use crate::bytes::repeat;
 use crate::place::{At, Place, Span, Start, stretches};
 use modelc_ir::ElementType::{F32, I32};
-use modelc_ir::{Rounding, Scaling};
+use modelc_ir::Rounding;
 use modelc_loops::{Builder, Expr, Index, Operation, PANEL, Type};
 
 pub(crate) struct Reader {
@@ -16,6 +18,7 @@ pub(crate) struct Reader {
 struct Columns {
     numbers: Start,
     scales: Start,
+    multipliers: Start,
     /// For a scalar nibble: how far up its byte it lies.
     shift: Expr,
 }
@@ -32,23 +35,28 @@ pub(crate) struct Block<'a> {
 impl Reader {
     /// For the vectors that cover `count` columns from `first` on. Panels are whole, so every vector is.
     pub fn new(b: &mut Builder, form: NarrowForm, panels: &Place, first: &Index, count: usize, lanes: usize) -> Self {
-        let (mut last_numbers, mut last_scales) = (None, None);
+        let (mut last_numbers, mut last_scales, mut last_multipliers) = (None, None, None);
         let vector = |start: usize| {
             let column = first + start;
             // By way of groups of four, so that neighbouring columns are seen to be a constant apart.
             let (panel, quad) = (&column / 4 / 4 * form.panel_bytes(), &column / 4 % 4);
             let lane = &quad * 4 + &column % 4;
             let within = match form.bits() {
-                _ if form.rounding.is_some() => &lane * 4,
+                _ if form.is_in_words() => &lane * 4,
                 4 => &column % 2 * 4 + quad,
                 bits => &lane * (bits / 8),
             };
             let numbers = panels.open_near(b, "right", &panel + within, &mut last_numbers);
             let scales = match form.scaling() {
-                Some(_) => panels.open_near(b, "scales", panel + lane * form.scale_type().bytes(), &mut last_scales),
+                Some(_) => panels.open_near(b, "scales", &panel + &lane * form.scale_type().bytes(), &mut last_scales),
                 None => numbers.clone(),
             };
-            Columns { numbers, scales, shift: b.bind("shift", Expr::index(column / 2 % 2 * 4).convert(I32)) }
+            let multipliers = match form.half_scaling().filter(|halves| halves.multiplier_bits > 0) {
+                Some(_) => panels.open_near(b, "multipliers", panel + lane, &mut last_multipliers),
+                None => scales.clone(),
+            };
+            let shift = b.bind("shift", Expr::index(column / 2 % 2 * 4).convert(I32));
+            Columns { numbers, scales, multipliers, shift }
         };
         Self { form, lanes, vectors: (0..count).step_by(lanes).map(vector).collect() }
     }
@@ -119,7 +127,7 @@ impl Reader {
         }
     }
 
-    /// A word of codes for each column, of weights that meet rounded activations.
+    /// A word of codes for each column, as it is stored.
     pub(crate) fn words(&self, b: &mut Builder, vector: usize, row: &Index) -> Expr {
         let Start { buffer, offset } = &self.vectors[vector].numbers;
         match self.lanes {
@@ -131,13 +139,15 @@ impl Reader {
         }
     }
 
-    /// The code of one step and one column among such words.
-    fn code(&self, b: &mut Builder, step: &Index, skipped: &Index) -> Expr {
-        let (Start { buffer, offset }, words) = (&self.vectors[0].numbers, self.form.bits());
-        let word = step / Rounding::UNIT * words + step % words;
-        let code = b.load(*buffer, offset + skipped + word * WORD_ROW_BYTES + step % Rounding::UNIT / 8).convert(I32);
-        let shift = Expr::index(step % 8 / 4 * 4).convert(I32);
-        (if words == 4 { code.binary(Operation::Shr, shift) & 15 } else { code }).convert(F32)
+    /// One of the eight words of the unit that is so many bytes into the panel, with a code in each byte.
+    pub(crate) fn codes(&self, b: &mut Builder, vector: usize, unit: &Index, word: usize) -> Expr {
+        let bits = |Field { row, shift, mask }| {
+            let stored = self.words(b, vector, &(unit + row * WORD_ROW_BYTES));
+            let moved = if shift == 0 { stored } else { stored.shift_right(shift) };
+            if mask == u32::MAX { moved } else { moved & i64::from(mask) }
+        };
+        let codes = fields(self.form.bits(), word).into_iter().map(bits).reduce(|codes, more| codes | more);
+        b.bind("codes", codes.expect("a code has bits"))
     }
 
     /// Divides by the powers of sixteen that a vector of nibbles comes with.
@@ -156,15 +166,80 @@ impl Reader {
 
     /// None if it is zero.
     pub(crate) fn zero_point(&self, b: &mut Builder, vector: usize, header: &Index) -> Option<Expr> {
-        match self.form.scaling().filter(|_| self.form.has_offset())? {
-            Scaling::Centred => Some(Expr::constant((1 << (self.form.bits() - 1)) as f32).splat(self.lanes)),
-            Scaling::Shifted(ty) => Some(self.scale(b, vector, &(header + PANEL * ty.bytes()))),
-        }
+        (self.form.has_offset() && !self.form.has_minimum()).then(|| match self.form.centre() {
+            Some(centre) => Expr::constant(centre).splat(self.lanes),
+            None => self.scale(b, vector, &(header + PANEL * self.form.scale_type().bytes())),
+        })
+    }
+
+    /// The scale of a part of a block of words, which is counted from the block's first, and its minimum if it has one.
+    pub(crate) fn line(&self, b: &mut Builder, vector: usize, header: &Index, part: &Index) -> (Expr, Option<Expr>) {
+        let mut factor = |name: &str, number: usize| {
+            let stored = self.scale(b, vector, &(header + number * PANEL * self.form.scale_type().bytes()));
+            let value = self.multiplier(b, vector, header, (part, number)).into_iter().fold(stored, |x, by| x * by);
+            b.bind(name, value)
+        };
+        (factor("step", 0), self.form.has_minimum().then(|| factor("minimum", 1)))
+    }
+
+    fn multiplier(
+        &self,
+        b: &mut Builder,
+        vector: usize,
+        header: &Index,
+        (part, number): (&Index, usize),
+    ) -> Option<Expr> {
+        let halves = self.form.half_scaling().filter(|halves| halves.multiplier_bits > 0)?;
+        let (Start { buffer, offset }, bits) = (&self.vectors[vector].multipliers, halves.multiplier_bits);
+        let row = part * halves.multiplier_bytes() + 2 * halves.halves() + number * bits / 8;
+        let byte = b.load_lanes(*buffer, offset + header + row * PANEL, 1, self.lanes, self.lanes).convert(I32);
+        let multiplier = match (bits, number) {
+            (8, _) if halves.has_minimum => byte,
+            (8, _) => byte - 128,
+            (_, 0) => byte & 15,
+            _ => byte.shift_right(4),
+        };
+        Some(multiplier.convert(F32))
+    }
+
+    /// Gives the body each step and each vector of weights that are in words, as floats.
+    pub(crate) fn each_in_words(&self, b: &mut Builder, body: &mut dyn FnMut(&mut Builder, Index, usize, Expr)) {
+        let (form, parts) = (&self.form, self.form.parts());
+        form.each_block(b, &mut |b, first, len| {
+            let (skipped, header) = self.locate(&first, len);
+            b.serial("unit", len / Rounding::UNIT, |b, unit| {
+                let first = &first + &unit * Rounding::UNIT;
+                let start = &first * form.row_bytes() + &skipped;
+                for (vector, part) in (0..self.vectors()).flat_map(|v| (0..parts).map(move |part| (v, part))) {
+                    let (scale, minimum) = self.line(b, vector, &header, &(&unit * parts + part));
+                    let offset = minimum.or_else(|| Some(-self.zero_point(b, vector, &header)? * &scale));
+                    let offset = b.bind("offset", offset.expect("the codes are unsigned"));
+                    for word in form.words_of(part) {
+                        let codes = self.codes(b, vector, &start, word);
+                        repeat(b, "byte", 4, if self.lanes == 1 { 1 } else { 4 }, &mut |b, byte| {
+                            let code = match byte.as_constant() {
+                                Some(0) => codes.clone(),
+                                Some(byte) => codes.shift_right(8 * byte as usize),
+                                None => codes.binary(Operation::Shr, Expr::index(&byte * 8).convert(I32)),
+                            };
+                            let weight = (code & 0xff).convert(F32).mul_add(&scale, &offset);
+                            body(b, &first + form.step_in_unit(&word.into(), &byte), vector, weight);
+                        });
+                    }
+                }
+            });
+        });
     }
 
     /// Stores all its weights as floats, a row of `to` for each step.
     pub fn widen(&self, b: &mut Builder, to: &Place) {
         let whole = Span { axis: 1, count: self.lanes, lanes: self.lanes };
+        let mut store = |b: &mut Builder, step: Index, vector: usize, weights: Expr| {
+            to.store(b, &At(vec![step, (vector * self.lanes).into()]), whole, weights);
+        };
+        if self.form.is_in_words() {
+            return self.each_in_words(b, &mut store);
+        }
         self.form.each_block(b, &mut |b, first, len| {
             let (block, last) = (self.block(b, &first, len), self.last_scales(b));
             stretches(b, "k", &len.into(), &[4, 1], &mut |b, from, count| {
@@ -172,7 +247,7 @@ impl Reader {
                     let step = &first + &from + step;
                     let weights =
                         last.get(vector).into_iter().fold(block.vector(b, vector, &step), |x, scale| x * scale);
-                    to.store(b, &At(vec![step, (vector * self.lanes).into()]), whole, weights);
+                    store(b, step, vector, weights);
                 }
             });
         });
@@ -192,10 +267,7 @@ impl Reader {
 impl Block<'_> {
     /// The weights of one step of the reduction, but for what [`Reader::finish`] applies.
     pub fn vector(&self, b: &mut Builder, vector: usize, step: &Index) -> Expr {
-        let stored = match self.reader.form.rounding {
-            Some(_) => self.reader.code(b, step, &self.skipped),
-            None => self.reader.stored(b, vector, &(step * self.reader.form.row_bytes() + &self.skipped)),
-        };
+        let stored = self.reader.stored(b, vector, &(step * self.reader.form.row_bytes() + &self.skipped));
         match self.factors.get(vector) {
             None => stored,
             Some((scale, None)) => stored * scale,
