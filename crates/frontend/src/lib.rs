@@ -4,6 +4,7 @@
 //! This crate knows no target.
 
 mod credits;
+mod draft;
 mod files;
 mod import;
 mod json;
@@ -19,7 +20,8 @@ mod problem;
 mod size;
 mod tflite;
 
-pub use files::{is_own_npy, read_tensor, write_npy};
+pub use draft::{Draft, Setting};
+pub use files::{is_own_npy, read_safetensors, read_tensor, write_npy};
 pub use json::{Converted, is_own_safetensors, read_json, schema as json_schema};
 pub use layers::Layer;
 pub use model::Model;

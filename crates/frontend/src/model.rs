@@ -3,7 +3,7 @@
 use crate::files::{Folder, foreign_format, read_bytes};
 use crate::network::{Attribute, Declared, Network};
 use crate::problem::{Problem, Problems, Refusal};
-use crate::{Converted, ImportOptions, Imported, InputFormat, PixelInput, import, json, onnx, tflite};
+use crate::{Converted, Draft, ImportOptions, Imported, InputFormat, PixelInput, import, json, onnx, tflite};
 use bytes::Bytes;
 use sha2::{Digest, Sha256};
 use std::collections::BTreeSet;
@@ -12,9 +12,12 @@ use std::path::{Path, PathBuf};
 pub struct Model {
     /// The model's own file comes first.
     files: Vec<PathBuf>,
+    /// Empty if it was a draft.
     bytes: Bytes,
     network: Network,
     is_net_json: bool,
+    /// Where a draft says so, and not its nodes.
+    asks_for_bytes: bool,
 }
 
 impl Model {
@@ -57,7 +60,21 @@ impl Model {
             bytes,
             network,
             is_net_json,
+            asks_for_bytes: false,
         })
+    }
+
+    /// Messages name the first of the `files`. Panics if there is none.
+    pub fn from_draft(Draft(network): Draft, files: Vec<PathBuf>, asks_for_bytes: bool) -> Self {
+        assert!(!files.is_empty(), "a model comes from a file");
+        Self { files, bytes: Bytes::new(), network, is_net_json: false, asks_for_bytes }
+    }
+
+    /// Its nodes and weights, with no inputs or outputs. Further nodes are in its own opset.
+    pub fn into_draft(mut self) -> Draft {
+        self.network.graph.inputs.clear();
+        self.network.graph.outputs.clear();
+        Draft(self.network)
     }
 
     /// The names of a TFLite file's signatures, this one's first, if it has several and none was asked for.
@@ -116,9 +133,14 @@ impl Model {
         crate::credits::among(self.metadata(), self.is_net_json)
     }
 
-    /// The SHA-256 of the model's file, in hexadecimal. Each call computes it.
+    /// The SHA-256 of the model's file, in hexadecimal. Each call computes it. That of a draft is of its nodes and of
+    /// samples of its weights.
     pub fn hash(&self) -> String {
-        Sha256::digest(&self.bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+        let digest = match self.bytes.is_empty() {
+            true => Vec::from_iter(Draft::hash(&self.network)),
+            false => Sha256::digest(&self.bytes).to_vec(),
+        };
+        digest.iter().map(|byte| format!("{byte:02x}")).collect()
     }
 
     /// What a caller must feed, as declared. Inputs that have a stored value or are the model's own state are not.
@@ -132,7 +154,7 @@ impl Model {
     pub fn asks_for_bytes(&self) -> bool {
         let mut products = self.network.graph.nodes.iter().filter(|node| node.operator == "MatMulNBits").peekable();
         let asks = |(name, value): &(String, Attribute)| name == "accuracy_level" && matches!(value, Attribute::Int(4));
-        products.peek().is_some() && products.all(|node| node.attributes.iter().any(asks))
+        self.asks_for_bytes || products.peek().is_some() && products.all(|node| node.attributes.iter().any(asks))
     }
 
     /// Whether it keeps tensors between runs without being told to.

@@ -6,6 +6,7 @@ mod safetensors;
 
 pub(crate) use foreign::foreign_format;
 pub use npy::{is_own_npy, write_npy};
+pub use safetensors::read_safetensors;
 
 use crate::onnx;
 use crate::problem::{Problems, Refusal, Result, ensure};

@@ -37,6 +37,21 @@ impl Entry {
     }
 }
 
+/// Every tensor, by its key. They share the bytes.
+pub fn read_safetensors(bytes: &Bytes) -> std::result::Result<Vec<(String, Tensor)>, String> {
+    let archive = Archive::parse(bytes).map_err(|error| match super::foreign_format(bytes) {
+        Some(Refusal { what, help }) if bytes.get(8) != Some(&b'{') => {
+            format!("{what}\n  help: {}", help.unwrap_or_default())
+        }
+        _ => format!("it is not a whole safetensors file ({error})\n  help: download or save it again"),
+    })?;
+    let tensor = |Entry { key, .. }: &Entry| match archive.tensor(key) {
+        Ok(tensor) => Ok((key.clone(), tensor)),
+        Err(refusal) => Err(format!("tensor {key:?}: {}", refusal.what)),
+    };
+    archive.entries.iter().map(tensor).collect()
+}
+
 impl Archive {
     pub fn open(bytes: &Bytes) -> Result<Self> {
         Self::parse(bytes).map_err(|error| {
