@@ -6,7 +6,15 @@ use quote::ToTokens;
 use std::collections::BTreeSet;
 use syn::{ImplItem, Item, TraitItem};
 
-const FILES: &[&str] = &[];
+const FILES: &[&str] = &[
+    include_str!("runtime/tokenizer/mod.rs"),
+    include_str!("runtime/tokenizer/lookup.rs"),
+    include_str!("runtime/tokenizer/pieces.rs"),
+    include_str!("runtime/tokenizer/normalizers.rs"),
+    include_str!("runtime/tokenizer/splitting.rs"),
+    include_str!("runtime/tokenizer/models.rs"),
+    include_str!("runtime/tokenizer/bpe.rs"),
+];
 
 pub struct Sources {
     items: Vec<Item>,

@@ -94,6 +94,9 @@ impl Translator {
                     (path.path.segments[0].ident.to_string(), &path.path.segments.last().expect("a name").ident);
                 match (number(&first), path.path.segments.len()) {
                     (Some(ty), _) if name == "from" => cast(&self.value(&call.args[0], None)?.0, ty),
+                    (Some(Ty::Number("f64")), _) if name == "from_bits" => {
+                        self.with_bits(&call.args[0], "u64", "f64")?
+                    }
                     (Some(_), _) if name == "from_bits" => self.with_bits(&call.args[0], "u32", "f32")?,
                     (_, 1) => self.call(&name.to_string(), None, &call.args)?,
                     _ => self.call(

@@ -57,6 +57,7 @@ impl Translator {
             (false, "saturating_sub") => (vec![element], ty.clone(), "return a > b ? a - b : 0;".into()),
             (false, "div_ceil") => (vec![element], ty.clone(), "return a / b + (a % b != 0);".into()),
             (false, "is_multiple_of") => (vec![element], BOOL, "return a % b == 0;".into()),
+            (false, "to_bits") if ty == Ty::Number("f64") => return self.with_bits(&call.receiver, "f64", "u64"),
             (false, "to_bits") => return self.with_bits(&call.receiver, "f32", "u32"),
             (false, "wrapping_add" | "wrapping_sub" | "wrapping_mul") if matches!(ty, Ty::Number(own) if own.starts_with('u')) =>
             {

@@ -4,7 +4,7 @@ use super::{Translator, refuse};
 use crate::Result;
 use syn::{Type, TypeParamBound};
 
-const NUMBERS: [&str; 9] = ["u8", "u16", "u32", "u64", "i32", "i64", "usize", "f32", "bool"];
+const NUMBERS: [&str; 10] = ["u8", "u16", "u32", "u64", "i32", "i64", "usize", "f32", "f64", "bool"];
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(super) enum Ty {
@@ -32,6 +32,7 @@ impl Ty {
             Ty::Unit => "void".into(),
             Ty::Number("bool") => "int".into(),
             Ty::Number("f32") => "float".into(),
+            Ty::Number("f64") => "double".into(),
             Ty::Number("usize") => "size_t".into(),
             Ty::Number(name) => format!("{}int{}_t", if name.starts_with('u') { "u" } else { "" }, &name[1..]),
             Ty::Array(element, _) => Ty::Number(element).c(),
