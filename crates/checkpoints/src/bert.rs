@@ -129,12 +129,9 @@ impl Bert {
         // Sinusoidal positions are stored like learnt ones. The rest came with Google's first checkpoints.
         config.ignore("sinusoidal_pos_embds directionality pooler_* sbert_ce_* sentence_transformers");
         config.require("position_embedding_type", "absolute")?;
-        config.require("pruned_heads", json!({}))?;
         config.require("embedding_size", width)?;
-        for key in ["is_decoder", "is_encoder_decoder", "add_cross_attention", "tie_encoder_decoder"] {
-            config.require(key, false)?;
-        }
-        config.finish().map(|()| bert)
+        ["is_decoder", "is_encoder_decoder"].into_iter().try_for_each(|key| config.require(key, false))?;
+        config.finish_model().map(|()| bert)
     }
 
     fn embeddings(&self, g: &mut Net) -> Result<String> {

@@ -2,7 +2,7 @@
 
 use crate::{Result, Store};
 use modelc_frontend::starred_part;
-use serde_json::Value;
+use serde_json::{Value, json};
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
@@ -11,11 +11,12 @@ const MOST_LAYERS: usize = 1024;
 const DEFAULT_CONTEXT: usize = 2048;
 
 /// Keys that change no model's result: about training, saving, other runtimes, or defaults of `generate`.
-const HARMLESS: &str = "_* *_version *dtype *_token_id *_token_ids *dropout *dropout_prob *layerdrop initializer_range \
-    init_std gradient_checkpointing use_cache cache_implementation attn_implementation use_flash_attn* output_* \
-    return_dict* torchscript use_bfloat16 tf_legacy_loss chunk_size_feed_forward tokenizer_class prefix name_or_path \
-    finetuning_task task_specific_params transformers.js_config unsloth* id2label label2id num_labels problem_type \
-    model_type architectures tie_word_embeddings tie_weights_ torch_compile pretraining_tp \
+const HARMLESS: &str = "_* name name_or_path model_name language transformers_version transformers.js_config unsloth* \
+    *dtype use_bfloat16 use_cache cache_implementation attn_implementation use_flash_attn* torchscript torch_compile \
+    *dropout *dropout_prob *layerdrop initializer_range init_std gradient_checkpointing tf_legacy_loss pretraining_tp \
+    chunk_size_feed_forward keys_to_ignore_at_inference finetuning_task task_specific_params tokenizer_class prefix \
+    output_attentions output_hidden_states output_past output_scores return_dict* *_token_id *_token_ids \
+    model_type architectures id2label label2id num_labels problem_type tie_word_embeddings tie_weights_ \
     do_sample temperature top_k top_p typical_p max_length min_length num_beam* num_return_sequences early_stopping \
     *_penalty *no_repeat_ngram_size bad_words_ids remove_invalid_values *suppress_tokens forced_decoder_ids";
 
@@ -136,6 +137,13 @@ impl<'a> Config<'a> {
     /// The first class that `architectures` names, or nothing.
     pub fn architecture(&self) -> &'a str {
         self.get("architectures").and_then(|names| names[0].as_str()).unwrap_or_default()
+    }
+
+    /// Like `finish`, with the keys that older versions of transformers saved for every model.
+    pub fn finish_model(&self) -> Result<()> {
+        self.require("pruned_heads", json!({}))?;
+        ["add_cross_attention", "tie_encoder_decoder"].into_iter().try_for_each(|key| self.require(key, false))?;
+        self.finish()
     }
 
     /// Refuses the keys that nothing has read.

@@ -34,7 +34,7 @@ pub(crate) fn around(path: &Path) -> Option<PathBuf> {
     folder.join(CONFIG).is_file().then(|| folder.to_owned())
 }
 
-/// If it is to be built from an ONNX file, that is the first of the store's files, and there are no tensors but a head's.
+/// Where an ONNX file is to be used, that is the store's first file, and the only tensors are those of Dense modules.
 pub(crate) fn read(root: &Path) -> Result<Store> {
     let mut folder = Folder { root, files: Vec::new() };
     let config = folder.object(CONFIG)?;
@@ -194,7 +194,7 @@ impl Folder<'_> {
 }
 
 pub(crate) fn map(path: &Path) -> std::io::Result<Bytes> {
-    // SAFETY: nothing here writes the file. As with every reader of mapped weights, no other program may while it is open.
+    // SAFETY: nothing here writes the file. As with any mapped weights, no other program may while it is open.
     unsafe { memmap2::Mmap::map(&File::open(path)?) }.map(Bytes::from_owner)
 }
 

@@ -89,6 +89,7 @@ pub struct Speech {
     /// The timestamps follow it.
     pub no_timestamps: u32,
     pub samples_per_timestamp: usize,
+    /// Counted from the first timestamp.
     pub latest_first_timestamp: u32,
     pub suppressed: Vec<u32>,
     pub suppressed_at_first: Vec<u32>,

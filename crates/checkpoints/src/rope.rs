@@ -24,7 +24,7 @@ enum Scaling {
 }
 
 impl Rope {
-    /// `parameters` is a `rope_scaling` or a `rope_parameters`, which may overrule `theta`. `most` is the model's context.
+    /// `parameters` is the config's `key`, and may overrule `theta`. `most` is the model's own context.
     pub fn read(key: &str, parameters: &Value, theta: f64, head_size: usize, most: usize) -> Result<Self> {
         let config = Config::new(format!("the config's {key:?}"), parameters);
         let theta = config.optional_number("rope_theta")?.unwrap_or(theta);

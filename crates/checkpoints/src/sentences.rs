@@ -81,7 +81,8 @@ pub(crate) fn embed(g: &mut Net, x: &str, width: usize, context: Option<usize>, 
         }
         other => {
             return Err(format!(
-                "{MODULES} lists {other:?}\n  help: it must start with a Transformer in the folder itself, and a Pooling"
+                "{MODULES} lists {other:?}\n  \
+                 help: it must start with a Transformer in the folder itself, and a Pooling"
             ));
         }
     }

@@ -78,9 +78,9 @@ impl Whisper {
             is_tied: config.flag("tie_word_embeddings")?,
         };
         config.ignore("num_hidden_layers apply_spec_augment mask_* median_filter_width classifier_proj_size");
-        config.ignore("use_weighted_layer_sum is_encoder_decoder");
+        config.ignore("use_weighted_layer_sum is_encoder_decoder is_decoder");
         config.require("scale_embedding", false)?;
-        config.finish().map(|()| whisper)
+        config.finish_model().map(|()| whisper)
     }
 
     fn encode(&self, g: &mut Net) -> Result<()> {
@@ -194,6 +194,7 @@ fn speech(store: &Store, spectrogram: &Spectrogram, vocabulary: usize) -> Result
         config.parse(key, WANTED, as_token)?.ok_or_else(|| config.refusal(key, WANTED))
     };
     let tokens = |key| config::generation(store, key).tokens(key, vocabulary);
+    token("eos_token_id")?;
     let no_timestamps = token("no_timestamps_token_id")?;
     let config = Config::new("the generation config", &store.generation_config);
     config.require("task", "transcribe")?;

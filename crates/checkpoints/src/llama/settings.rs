@@ -61,7 +61,7 @@ impl Settings {
         if family == "gemma3" {
             let outer = Config::of_model(object);
             outer.ignore("text_config vision_config mm_tokens_per_image *_token_index");
-            outer.finish()?;
+            outer.finish_model()?;
             object = &object["text_config"];
         }
         let (defaults, is_gemma) = (defaults(family), family.starts_with("gemma3"));
@@ -91,12 +91,12 @@ impl Settings {
             is_tied: config.flag("tie_word_embeddings")?,
             logit_cap: if is_gemma { config.optional_number("final_logit_softcapping")? } else { None },
         };
-        config.ignore("is_llama_config hidden_act");
+        config.ignore("is_llama_config is_decoder hidden_act max_sequence_length");
         config.require("partial_rotary_factor", 1)?;
-        for key in ["rope_interleaved", "use_mrope", "is_encoder_decoder", "add_cross_attention"] {
+        for key in ["rope_interleaved", "use_mrope", "is_encoder_decoder"] {
             config.require(key, false)?;
         }
-        config.finish().map(|()| settings)
+        config.finish_model().map(|()| settings)
     }
 }
 
@@ -135,7 +135,9 @@ fn layers(config: &Config, family: &str, is_causal: bool) -> Result<Vec<Layer>> 
             config.ignore("sliding_window max_window_layers");
             config.flag("use_sliding_window")?
         }
-        _ => true,
+        "mistral" => true,
+        // Gemma's layers with a window have other angles too.
+        _ => config.size("sliding_window").map(|_| true)?,
     };
     let window = if has_window { config.optional_size("sliding_window")? } else { None };
     let usual = match family {

@@ -85,6 +85,8 @@ fn the_tokenizer_gets_its_template_and_its_casing() {
 fn a_key_that_may_change_the_result_is_refused_by_name() {
     let cases = [
         ("llama", "config.json", "attention_sinks", json!(4)),
+        ("llama", "config.json", "output_multiplier", json!(0.5)),
+        ("llama", "config.json", "pruned_heads", json!({"0": [1]})),
         ("llama", "config.json", "sliding_window", json!(4)),
         ("llama", "config.json", "hidden_act", json!("xielu")),
         ("llama", "config.json", "partial_rotary_factor", json!(0.5)),
