@@ -156,7 +156,7 @@ impl<'a> Config<'a> {
             keys if keys.is_empty() => Ok(()),
             keys => Err(format!(
                 "{} has keys that modelc does not understand, and that may change the result: {keys}\n  \
-                 help: if you know that a key does not, remove it in a copy of the folder",
+                 help: if you know that a key does not, remove it in a copy of the model",
                 self.place
             )),
         }

@@ -4,6 +4,7 @@ mod attention;
 mod bert;
 mod config;
 mod folder;
+mod gguf;
 mod llama;
 mod mel;
 mod net;
@@ -126,6 +127,7 @@ fn builder(config: &Value) -> Option<Builder> {
 pub fn open(path: &Path, context: Option<usize>) -> Result<Checkpoint> {
     let opened = match folder::around(path) {
         Some(folder) => folder::read(&folder).and_then(|store| build(store, context)),
+        None if is_gguf(path) => gguf::read(path).and_then(|store| build(store, context)),
         None => Err("it is not a folder with a config.json\n  help: give the folder of a Hugging Face model".into()),
     };
     opened.map_err(|error| format!("cannot read {}: {error}", path.display()))

@@ -56,6 +56,12 @@ impl Rope {
                 })?;
             }
         }
+        // A GGUF file has what Llama 3's scaling comes to, in place of its parameters.
+        let positive = |number: &Value| number.as_f64().filter(|number| *number > 0.0);
+        let list =
+            |list: &Value| list.as_array().filter(|list| list.len() == head_size / 2)?.iter().map(positive).collect();
+        let divisors: Vec<_> = config.parse("rope_freqs", "a divisor for each frequency", list)?.unwrap_or_default();
+        rope.frequencies.iter_mut().zip(divisors).for_each(|(frequency, divisor)| *frequency /= divisor);
         config.require("partial_rotary_factor", 1)?;
         config.finish().map(|()| rope)
     }

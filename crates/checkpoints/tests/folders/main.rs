@@ -1,6 +1,7 @@
 //! Hugging Face folders, on the tiny checkpoints that `fixtures/checkpoints/record.py` saves.
 
 mod answers;
+mod gguf;
 mod reading;
 
 use modelc_checkpoints::{Checkpoint, open};
@@ -58,7 +59,9 @@ fn last_graph(checkpoint: &Checkpoint) -> Graph {
 
 /// Runs the recorded steps in the interpreter, with `more` inputs after the text's, and compares with transformers.
 fn check_with(folder: &Path, more: &[Tensor]) -> Checkpoint {
-    let (checkpoint, expected) = (open(folder, None).unwrap(), json(&folder.join("expected.json")));
+    let gguf = Some(folder.join("model.gguf")).filter(|file| file.exists());
+    let (checkpoint, expected) =
+        (open(gguf.as_deref().unwrap_or(folder), None).unwrap(), json(&folder.join("expected.json")));
     let numbers = |list: &Value| Vec::from_iter(list.as_array().unwrap().iter().map(|n| n.as_f64().unwrap()));
     let (graph, mut done) = (last_graph(&checkpoint), 0);
     let frame = |step: f64| {

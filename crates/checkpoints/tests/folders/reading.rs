@@ -8,7 +8,7 @@ use std::fs;
 use std::path::Path;
 
 #[track_caller]
-fn refuses(folder: impl AsRef<Path>, words: &str) {
+pub fn refuses(folder: impl AsRef<Path>, words: &str) {
     let error = open(folder.as_ref(), None).err().unwrap_or_else(|| panic!("it was accepted despite {words}"));
     assert!(error.contains(words), "{words} is not in: {error}");
 }

@@ -163,8 +163,8 @@ pub fn integer_rounded_tables(c: &mut Case) -> Vec<ValueId> {
     vec![c.op(Op::Gather { axis: 0 }, &[table, ids])]
 }
 
-/// GGUF's types, from Q4_0 to Q6_K: the bits of a code, the length of a block, whether it has a minimum, and the bits of
-/// its multipliers.
+/// GGUF's types, from Q4_0 to Q6_K: the bits of a code, the length of a block, whether it has a minimum, and the bits
+/// of its multipliers.
 const HALF_SCALED: [(usize, usize, bool, usize); 10] = [
     (4, 32, false, 0),
     (4, 32, true, 0),

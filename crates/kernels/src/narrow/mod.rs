@@ -2,8 +2,8 @@
 //!
 //! A panel of sixteen columns is a run of blocks along the depth. Each block is its rows and then, for integers, the
 //! sixteen scales and perhaps the sixteen zero points. So a panel is read as one stream, and needs nothing outside it.
-//! With halves for scales, the minima come second, and then any multipliers: sixteen bytes for each of them, or for each
-//! two nibbles. Those weights, and all that meet rounded activations, have [`words`] where others have elements.
+//! With halves for scales, the minima come second, and then any multipliers: sixteen bytes for each, or for each two
+//! nibbles. Those weights, and all that meet rounded activations, have [`words`] where others have elements.
 //! A table is stored as its transpose would be for a product, which lets tied weights share their bytes.
 
 mod pack;

@@ -1,7 +1,7 @@
 //! Codes in words, as a multiply of bytes takes them.
 //!
 //! The steps of a [`Rounding::UNIT`] are eight words of four codes for each column. They are stored in as many words as
-//! a code has bits: each byte takes the whole codes that fit it, and the others are cut up to fill the bits that remain.
+//! a code has bits: each byte takes the whole codes that fit it, and the others are cut up to fill the spare bits.
 
 use super::NarrowForm;
 use modelc_ir::Rounding;
