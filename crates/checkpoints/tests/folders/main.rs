@@ -1,6 +1,7 @@
 //! Hugging Face folders, on the tiny checkpoints that `fixtures/checkpoints/record.py` saves.
 
 mod answers;
+mod compiled;
 mod gguf;
 mod reading;
 

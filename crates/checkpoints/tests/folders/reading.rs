@@ -1,6 +1,6 @@
 //! Which files are read, and what is refused.
 
-use crate::{changed, check, copy, fixture, json, last_graph};
+use crate::{changed, check, copy, fixture, json};
 use modelc_checkpoints::{Task, is_checkpoint, open};
 use modelc_frontend::Size;
 use serde_json::{Value, json};
@@ -36,13 +36,6 @@ fn files_may_be_links_as_in_a_hubs_cache() {
     }
     assert!(check(&snapshot).files.iter().all(|file| file.starts_with(&snapshot)));
     open(&snapshot.join("config.json"), None).unwrap();
-}
-
-#[test]
-fn halves_stay_halves() {
-    let graph = last_graph(&open(&fixture("llama"), None).unwrap());
-    let table = graph.values.iter().find(|value| value.name.as_deref() == Some("model.embed_tokens.weight"));
-    assert!(table.unwrap().constant.as_ref().unwrap().is_only_narrow());
 }
 
 #[test]
