@@ -28,8 +28,16 @@ pub struct Memory {
     pub data_is_lent: bool,
     /// Added to the arena after the tensors, where no step touches them.
     pub spare_bytes: usize,
+    /// What the text calls will add to the arena. A budget covers it.
+    pub text_bytes: usize,
     /// What a module counts for against the budget. Only printers know what they add to its tensors.
     pub ram_bytes: fn(&Module) -> usize,
+}
+
+impl Memory {
+    pub(crate) fn needed(&self, module: &Module) -> usize {
+        (self.ram_bytes)(module) + self.text_bytes
+    }
 }
 
 impl Default for Memory {
@@ -42,6 +50,7 @@ impl Default for Memory {
             swap: None,
             data_is_lent: false,
             spare_bytes: 0,
+            text_bytes: 0,
             ram_bytes,
         }
     }

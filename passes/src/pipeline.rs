@@ -171,7 +171,7 @@ pub fn compile_entries(
         }
     }
     let mut compiled = link::link(program, options, macs);
-    let needed = (options.memory.ram_bytes)(&compiled.module);
+    let needed = options.memory.needed(&compiled.module);
     if let Some(Budget::Bytes(budget)) = options.memory.budget
         && needed > budget
     {

@@ -20,7 +20,8 @@ pub fn compile(whole: crate::Model, options: &Options, precompile: bool) -> Resu
     let folder = env::var_os("OUT_DIR").ok_or_else(|| {
         Error::new("OUT_DIR is not set").help("call modelc-build from build.rs, or use the `modelc build` command")
     })?;
-    let name = options.name.clone().unwrap_or_else(|| model.file_stem().unwrap_or_default().to_string_lossy().into());
+    let stem = if model.is_dir() { model.file_name() } else { model.file_stem() };
+    let name = options.name.clone().unwrap_or_else(|| stem.unwrap_or_default().to_string_lossy().into());
     require_file_name(&name)?;
     let (folder, is_unoptimised) = (Path::new(&folder), variable("OPT_LEVEL") == "0");
     let precompiled = (precompile && is_unoptimised).then(|| Precompiled::new(folder, &name));
@@ -53,7 +54,7 @@ struct Script<'a> {
 }
 
 impl Caller for Script<'_> {
-    const PATIENCE: Patience = Patience::BuildScript;
+    const PATIENCE: Option<Patience> = Some(Patience::BuildScript);
 
     fn isas(&self, target: Target) -> Result<Vec<Isa>> {
         self.platform.isas(target)

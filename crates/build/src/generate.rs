@@ -16,7 +16,8 @@ use std::path::{Path, PathBuf};
 const SLOW_INLINE_BYTES: usize = 16_000_000;
 const MOST_INLINE_BYTES: usize = 256_000_000;
 
-/// A net.json, ONNX or TFLite model. A path converts to it.
+/// A net.json, ONNX or TFLite model, or with the feature `checkpoints` a Hugging Face folder, a GGUF file or a
+/// `tokenizer.json`. A path converts to it.
 #[derive(Clone, Debug)]
 pub struct Model(pub(crate) Origin);
 
@@ -99,7 +100,8 @@ pub fn generate(model: impl Into<Model>, options: &Options) -> Result<Artifacts>
 
 /// What the command and build scripts know beyond the options, and what they want to hear before the end.
 pub trait Caller {
-    const PATIENCE: Patience = Patience::Command;
+    /// None if it does not ask what `--weights` costs.
+    const PATIENCE: Option<Patience> = Some(Patience::Command);
 
     /// Does work that may take a while.
     fn working<T>(_doing: &'static str, work: impl FnOnce() -> T) -> T {
@@ -149,7 +151,8 @@ impl Source {
             None => {}
         }
         let (isas, samples) = (caller.isas(options.target)?, caller.samples());
-        let (entries, import_notes) = C::working("importing", || self.import_entries(&samples))?;
+        let (entries, mut import_notes) = C::working("importing", || self.import_entries(&samples))?;
+        let text = self.wording.as_ref().map(|wording| wording.plan(&mut import_notes)).transpose()?;
         notes.extend(import_notes.into_iter().inspect(|note| caller.note(note)));
 
         let graph = &entries[0].graph;
@@ -157,8 +160,10 @@ impl Source {
             let answers = caller.answers(graph).map_err(Error::new)?;
             C::working("interpreting", || StoredRun::new(self, graph, &samples, &answers))
         });
-        let (run, trial) = (run.transpose()?, self.trial(graph, &samples, C::PATIENCE));
-        let mut compiled = C::working("optimising", || self.lower_measured(entries, isas, trial, dumps))?;
+        let (run, trial) = (run.transpose()?, C::PATIENCE.and_then(|patience| self.trial(graph, &samples, patience)));
+        let text_bytes = text.as_ref().map_or(0, |plan| plan.arena_bytes());
+        let mut compiled = C::working("optimising", || self.lower_measured(entries, isas, trial, text_bytes, dumps))?;
+        text.into_iter().for_each(|plan| plan.attach(&mut compiled));
         run.iter().try_for_each(|run| run.attach(&mut compiled))?;
         let warnings = self.tuning_warnings(&compiled);
         warnings.iter().for_each(|warning| caller.warning(warning));

@@ -14,6 +14,8 @@ mod batches;
 mod budget;
 mod builder;
 mod cargo;
+#[cfg_attr(not(feature = "checkpoints"), path = "no_checkpoints.rs")]
+mod checkpoint;
 mod choices;
 mod cpu;
 mod entries;
@@ -31,6 +33,8 @@ mod seeded;
 mod self_test;
 mod sizes;
 mod source;
+#[cfg(feature = "checkpoints")]
+mod text;
 mod tuning;
 
 pub use budget::RamBudget;
@@ -46,6 +50,7 @@ pub use options::Options;
 #[doc(hidden)]
 pub mod driver {
     pub use crate::accuracy::{Patience, kept_layers, lines as accuracy_lines};
+    pub use crate::checkpoint::is_checkpoint;
     pub use crate::cpu::this_cpu;
     pub use crate::entries::is_entry_name;
     pub use crate::files::{require_writable, write_all_or_nothing};

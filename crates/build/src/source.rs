@@ -1,6 +1,7 @@
 //! The driver's steps: reading a model, importing it, the passes and printing. Commands that run code take them singly.
 
 use crate::accuracy::{self, Patience};
+use crate::checkpoint::{self, Wording, is_checkpoint};
 use crate::entries::Entries;
 use crate::error::{Error, Result};
 use crate::generate::Origin;
@@ -31,6 +32,8 @@ pub struct Source {
     pub options: Options,
     /// If there are entry points with names, of which this is the first.
     pub(crate) entries: Option<Entries>,
+    /// If it is a checkpoint.
+    pub(crate) wording: Option<Wording>,
     notes: Vec<String>,
     /// Whether a sample came from a picture or a sound.
     are_prepared: bool,
@@ -64,6 +67,11 @@ impl Source {
     pub fn read(model: impl Into<crate::Model>, options: &Options) -> Result<Self> {
         options.validate()?;
         match model.into() {
+            crate::Model(Origin::File(path)) if is_checkpoint(&path) => checkpoint::read(&path, options),
+            _ if options.context.is_some() || options.system.is_some() => {
+                Err(Error::new("--context and --system are for a checkpoint")
+                    .help("name the model's folder or its GGUF file, or set a size with --dim"))
+            }
             crate::Model(Origin::Entries(entries)) => Self::read_entries(entries, options),
             model => Self::of(model.open(options.entry.as_deref())?, options),
         }
@@ -101,6 +109,7 @@ impl Source {
             pixels,
             options,
             entries: None,
+            wording: None,
             notes,
             are_prepared,
             constants,
@@ -157,19 +166,20 @@ impl Source {
 
     /// Runs the passes, and writes to `dumps` what `--dump-after` asks for.
     pub fn lower(&self, graph: Graph, isas: Vec<Isa>, dumps: &mut dyn Write) -> Result<Compiled> {
-        self.lower_measured(vec![graph.into()], isas, None, dumps)
+        self.lower_measured(vec![graph.into()], isas, None, 0, dumps)
     }
 
-    /// It also measures on the trial what `--weights` costs.
+    /// It also measures on the trial what `--weights` costs. A budget must leave `text_bytes` for the text calls.
     pub(crate) fn lower_measured(
         &self,
         entries: Vec<EntryPoint>,
         isas: Vec<Isa>,
         trial: Option<Trial>,
+        text_bytes: usize,
         dumps: &mut dyn Write,
     ) -> Result<Compiled> {
         let mut options = self.for_passes(isas);
-        options.narrowing.trial = trial;
+        (options.narrowing.trial, options.memory.text_bytes) = (trial, text_bytes);
         self.run_passes(entries, options, dumps)
     }
 
@@ -288,7 +298,7 @@ impl Source {
 
     /// Each file once, though it may have several signatures.
     fn models(&self) -> impl Iterator<Item = &Model> {
-        let is_one_file = self.entries.as_ref().is_some_and(|entries| entries.are_signatures);
+        let is_one_file = self.wording.is_some() || self.entries.as_ref().is_some_and(|entries| entries.are_signatures);
         self.each().take(if is_one_file { 1 } else { usize::MAX }).map(|source| &source.model)
     }
 
@@ -298,9 +308,12 @@ impl Source {
 
     fn provenance(&self, embed: Embed) -> Provenance {
         let options = self.entries.as_ref().map_or(&self.options, |entries| &entries.options);
+        let options = self.wording.as_ref().map_or(options, Wording::options);
         Provenance {
             model_file: self.listed(|model| model.files()[0].file_name().unwrap_or_default().to_string_lossy().into()),
-            model_hash: self.listed(|model| format!("sha256:{}", model.hash())),
+            model_hash: self.listed(|model| {
+                format!("{}:{}", if self.wording.is_some() { "sampled" } else { "sha256" }, model.hash())
+            }),
             metadata: self.models().flat_map(Model::credits).collect(),
             version: env!("CARGO_PKG_VERSION").into(),
             options: options.clone().embed(embed).command_line(),

@@ -31,7 +31,10 @@ pub(crate) fn around(path: &Path) -> Option<PathBuf> {
     let is_inside = !path.is_dir()
         && path.file_name().is_some_and(|name| [CONFIG, WEIGHTS, INDEX].contains(&&*name.to_string_lossy()));
     let folder = if is_inside { path.parent()? } else { path };
-    folder.join(CONFIG).is_file().then(|| folder.to_owned())
+    // A net.json may have any name.
+    let is_net_json =
+        || std::fs::read(path).is_ok_and(|bytes| read_json(&bytes).is_ok_and(|json| !json["modelc"].is_null()));
+    (folder.join(CONFIG).is_file() && !(path.ends_with(CONFIG) && is_net_json())).then(|| folder.to_owned())
 }
 
 /// Where an ONNX file is to be used, that is the store's first file, and the only tensors are those of Dense modules.
@@ -70,7 +73,7 @@ pub(crate) fn read(root: &Path) -> Result<Store> {
     Ok(Store {
         config,
         tensors,
-        tokenizer: folder.tokenizer()?,
+        tokenizer: folder.bytes("tokenizer.json")?.map_or(Ok(Value::Null), |bytes| tokenizer_in(&bytes))?,
         tokenizer_config: folder.tokenizer_config()?,
         generation_config: folder.object("generation_config.json")?,
         parts,
@@ -128,14 +131,6 @@ impl Folder<'_> {
         }
     }
 
-    /// It is written by programs, and too large for the lenient parser.
-    fn tokenizer(&mut self) -> Result<Value> {
-        let Some(bytes) = self.bytes("tokenizer.json")? else { return Ok(Value::Null) };
-        serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes)).map_err(|error| {
-            format!("tokenizer.json is not valid JSON: {error}\n  help: download it again, or run `git lfs pull`")
-        })
-    }
-
     fn tokenizer_config(&mut self) -> Result<Value> {
         let mut config = self.object("tokenizer_config.json")?;
         for (key, token) in self.object("special_tokens_map.json")?.as_object().into_iter().flatten() {
@@ -191,6 +186,13 @@ impl Folder<'_> {
             false => format!("it has no {within}{WEIGHTS} and no onnx/model.onnx\n  help: download the weights too"),
         }
     }
+}
+
+/// The file is written by programs, and too large for the lenient parser.
+pub(crate) fn tokenizer_in(bytes: &[u8]) -> Result<Value> {
+    serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)).map_err(|error| {
+        format!("tokenizer.json is not valid JSON: {error}\n  help: download it again, or run `git lfs pull`")
+    })
 }
 
 pub(crate) fn map(path: &Path) -> std::io::Result<Bytes> {

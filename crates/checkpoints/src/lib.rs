@@ -6,6 +6,7 @@ mod config;
 mod folder;
 mod gguf;
 mod llama;
+mod lone_tokenizer;
 mod mel;
 mod net;
 mod published;
@@ -61,6 +62,8 @@ pub struct Checkpoint {
 
 /// `context` is the most tokens that a model takes or keeps. Tokens are `input_ids`, of `i32[1, seq]`.
 pub enum Task {
+    /// A tokenizer alone.
+    Tokenize { context: usize },
     /// The tokens follow `past` others, and give the `logits`, `f32[1, vocabulary]`, of the next.
     Generate(Decoder),
     /// The tokens and their `token_type_ids` give an `embedding` of `f32[1, len]`.
@@ -98,7 +101,7 @@ pub struct Speech {
 
 /// Whether it is a folder with a `config.json`, that file or the weights beside it, a GGUF file, or a `tokenizer.json`.
 pub fn is_checkpoint(path: &Path) -> bool {
-    folder::around(path).is_some() || path.file_name().is_some_and(|name| name == "tokenizer.json") || is_gguf(path)
+    folder::around(path).is_some() || path.ends_with("tokenizer.json") || is_gguf(path)
 }
 
 fn is_gguf(path: &Path) -> bool {
@@ -128,6 +131,7 @@ pub fn open(path: &Path, context: Option<usize>) -> Result<Checkpoint> {
     let opened = match folder::around(path) {
         Some(folder) => folder::read(&folder).and_then(|store| build(store, context)),
         None if is_gguf(path) => gguf::read(path).and_then(|store| build(store, context)),
+        None if path.ends_with("tokenizer.json") => lone_tokenizer::read(path, context),
         None => Err("it is not a folder with a config.json\n  help: give the folder of a Hugging Face model".into()),
     };
     opened.map_err(|error| format!("cannot read {}: {error}", path.display()))
@@ -147,6 +151,7 @@ impl Checkpoint {
     /// Without the tokenizer.
     fn new(task: Task, entries: Vec<(String, Model)>) -> Self {
         let (dims, states) = match &task {
+            Task::Tokenize { .. } => (Vec::new(), Vec::new()),
             Task::Generate(decoder) => (decoder.dims(), vec![("past_key_values.*", "present.*")]),
             Task::Transcribe(decoder, _) => (
                 decoder.dims(),

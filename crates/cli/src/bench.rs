@@ -3,9 +3,11 @@
 use crate::arguments::{Lang, ModelOptions, seconds};
 use crate::display::{duration, layer_names, table};
 use crate::inputs::Inputs;
+use crate::subject::is_for_text;
 use crate::terminal::working;
+use crate::text::{Session, bench::Lengths};
 use crate::transfers::Transfers;
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Args;
 use indicatif::{BinaryBytes, HumanCount};
 use modelc_harness::{Harness, Timing};
@@ -19,7 +21,7 @@ const JSON_FORMAT: u32 = 1;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// A net.json, ONNX or TFLite file, or a case. Inputs that have no data are seeded
+    /// A model, a checkpoint or a case, as for `run`. Inputs that have no data are seeded
     model: PathBuf,
     #[command(flatten)]
     inputs: Inputs,
@@ -43,12 +45,30 @@ pub struct Arguments {
     board: Option<modelc_harness::Board>,
     #[command(flatten)]
     options: ModelOptions,
+    #[command(flatten)]
+    lengths: Lengths,
 }
 
 pub fn main(arguments: Arguments) -> Result<ExitCode> {
     let (options, harness) = arguments.options.for_harness(arguments.lang, arguments.board)?;
     let harness = Harness { profile: arguments.profile, ..harness };
-    let subject = arguments.inputs.open(&arguments.model, &options)?;
+    let model = crate::hub::resolve(&arguments.model)?;
+    let is_of_tensors = arguments.profile || !arguments.sizes.is_empty() || arguments.board.is_some();
+    if let Some(sounds) = arguments.inputs.sounds().filter(|_| is_for_text(&model) && !is_of_tensors) {
+        let mut session = Session::open(&model, &options, &harness)?;
+        // An encoder's time is that of one run.
+        if arguments.lengths.are_given() || ["generate", "transcribe"].contains(&session.task()) {
+            return arguments
+                .lengths
+                .time(&mut session, sounds, arguments.seconds, arguments.json)
+                .and(Ok(ExitCode::SUCCESS));
+        }
+    }
+    ensure!(
+        !arguments.lengths.are_given(),
+        "--prompt-tokens and --new-tokens are for a checkpoint, without --profile, --size or --input"
+    );
+    let subject = arguments.inputs.open(&model, &options)?;
     let (graph, inputs) = arguments.inputs.import_for_timing(&subject, &arguments.sizes)?;
     let compiled = subject.lower(graph)?;
     let program = subject.compile(&compiled, &harness)?;

@@ -12,6 +12,7 @@ mod convert;
 mod display;
 mod examples;
 mod flags;
+mod hub;
 mod inputs;
 mod inspect;
 mod integration;
@@ -22,6 +23,7 @@ mod ranking;
 mod run;
 mod subject;
 mod terminal;
+mod text;
 mod transfers;
 mod tune;
 
@@ -44,7 +46,7 @@ enum Command {
     /// Write a model as Rust or C
     #[command(after_help = examples::BUILD)]
     Build(build::Arguments),
-    /// Compile a model, run it once and summarise its outputs
+    /// Compile a model and run it: on text, on speech, or once on tensors
     #[command(after_help = examples::RUN)]
     Run(run::Arguments),
     /// Compare the generated code with a case's data, or with the interpreter

@@ -27,6 +27,10 @@ pub struct Ranking {
 }
 
 impl RankingOptions {
+    pub fn is_given(&self) -> bool {
+        self.top.is_some() || self.labels.is_some()
+    }
+
     /// None unless one of them is given.
     pub fn read(&self) -> Result<Option<Ranking>> {
         let read = |file: &PathBuf| labels(file).with_context(|| format!("cannot read {}", file.display()));

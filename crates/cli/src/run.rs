@@ -4,9 +4,10 @@ use crate::arguments::{Lang, ModelOptions};
 use crate::inputs::{self, Inputs};
 use crate::overwriting::Overwriting;
 use crate::ranking::RankingOptions;
-use crate::subject::interpret;
+use crate::subject::{interpret, is_for_text};
 use crate::terminal::working;
-use anyhow::Result;
+use crate::text::{Session, TextOptions};
+use anyhow::{Result, bail};
 use clap::Args;
 use modelc_ir::{Scalar, Tensor};
 use std::collections::BTreeSet;
@@ -15,7 +16,7 @@ use std::process::ExitCode;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// A net.json, ONNX or TFLite file, or a case whose first data set gives the inputs
+    /// A net.json, ONNX, TFLite or GGUF file, a Hugging Face folder, hf:OWNER/NAME[/FILE], or a case whose first data set gives the inputs
     model: PathBuf,
     /// Write each output as DIR/NAME.npy
     #[arg(long, value_name = "DIR")]
@@ -37,11 +38,33 @@ pub struct Arguments {
     inputs: Inputs,
     #[command(flatten)]
     options: ModelOptions,
+    #[command(flatten)]
+    text: TextOptions,
 }
 
 pub fn main(arguments: Arguments) -> Result<ExitCode> {
     let (options, harness) = arguments.options.for_harness(arguments.lang, arguments.board)?;
-    let mut subject = arguments.inputs.open(&arguments.model, &options)?;
+    let model = crate::hub::resolve(&arguments.model)?;
+    let is_of_tensors =
+        arguments.save.is_some() || arguments.reference || arguments.board.is_some() || arguments.ranking.is_given();
+    match (arguments.inputs.sounds().filter(|_| is_for_text(&model) && !is_of_tensors), arguments.text.first_given()) {
+        (Some(sounds), _) => {
+            return arguments
+                .text
+                .run(&mut Session::open(&model, &options, &harness)?, sounds)
+                .and(Ok(ExitCode::SUCCESS));
+        }
+        (None, Some(flag)) if is_for_text(&model) => {
+            bail!(
+                "{flag} does not go with a run on tensors\n  help: leave out --save, --reference, --board, --top and tensors' files"
+            )
+        }
+        (None, Some(flag)) if model.exists() => {
+            bail!("{flag} is for a checkpoint\n  help: name a Hugging Face folder, a GGUF file or hf:OWNER/NAME")
+        }
+        (None, _) => {}
+    }
+    let mut subject = arguments.inputs.open(&model, &options)?;
     subject.protected.extend(arguments.ranking.labels.clone());
     let ranking = arguments.ranking.read()?;
     let runs = arguments.inputs.read_runs(&subject)?;

@@ -4,7 +4,7 @@ use crate::case::{self, DataSet};
 use crate::terminal::{self, working};
 use anyhow::{Context, Result, bail};
 use modelc_build::Options;
-use modelc_build::driver::{Source, notes, this_cpu};
+use modelc_build::driver::{Source, is_checkpoint, notes, this_cpu};
 use modelc_eval::initial_states;
 use modelc_frontend::PixelInput;
 use modelc_harness::{Cache, Harness, Program};
@@ -37,12 +37,13 @@ impl<'a> Subject<'a> {
     pub fn open_for_inputs(path: &Path, options: &'a Options) -> Result<Self> {
         let work = if options.calibrate.is_some() { "calibrating" } else { "reading" };
         let read = |model: &Path| working(work, || Source::read(model, options));
-        if !path.is_dir() {
+        let path = &crate::hub::resolve(path)?;
+        if !path.is_dir() || is_for_text(path) {
             return Self::new(read(path)?, options, Vec::new());
         }
         let model = case::model_in(path).with_context(|| {
             format!(
-                "{} is a folder without model.json, model.onnx or model.tflite\n  help: name the model's file",
+                "{} is a folder without config.json, model.json, model.onnx or model.tflite\n  help: name the model's file",
                 path.display()
             )
         })?;
@@ -148,6 +149,15 @@ impl<'a> Subject<'a> {
     }
 }
 
+/// Whether it is a checkpoint. A folder with a model and data for it is a case, whatever else it holds.
+pub fn is_for_text(path: &Path) -> bool {
+    let is_case = case::model_in(path).is_some_and(|model| {
+        let has_data = case::data_sets(path).is_ok_and(|sets| !sets.is_empty());
+        has_data || !model.ends_with("model.onnx") || !path.join("tokenizer.json").exists()
+    });
+    is_checkpoint(path) && !is_case
+}
+
 pub fn find<'a>(tensors: &'a Named, name: &str) -> Option<&'a Tensor> {
     tensors.iter().find(|(other, _)| other == name).map(|(_, tensor)| tensor)
 }
@@ -158,7 +168,7 @@ pub fn interpret(graph: &Graph, frames: &[Vec<Tensor>]) -> Result<Vec<Vec<Tensor
 }
 
 /// None if the user has turned it off, or has no folder for caches.
-fn cache() -> Option<Cache> {
+pub fn cache() -> Option<Cache> {
     let folder = match std::env::var_os("MODELC_CACHE") {
         Some(named) => Some(named.into()).filter(|folder: &PathBuf| !folder.as_os_str().is_empty()),
         None => dirs::cache_dir().map(|caches| caches.join("modelc")),

@@ -20,6 +20,7 @@ mod status;
 mod table;
 mod template;
 mod tensors;
+mod text;
 
 pub use backing::swap_file_bytes;
 pub use c::cuda::libraries as cuda_libraries;
@@ -80,13 +81,15 @@ fn describe(module: &Module, options: &Options, constants: &Constants, prefix: &
     backing::describe(&mut template, module, options, prefix);
     sizes::describe(&mut template, module, options.language, prefix);
     self_test::describe(&mut template, module, options.language);
+    text::describe(&mut template, module, options.language, prefix);
     template
 }
 
 /// The size of the arena that the generated code asks for, the same in both languages.
 pub fn arena_bytes(module: &Module) -> usize {
     let tensors = if module.is_for_gpu() { c::cuda::Places::of(module).host_bytes } else { module.tensor_bytes };
-    header_bytes(module) + Module::ALIGNMENT - 1 + tensors
+    let all = module.text.as_ref().map_or(tensors, |own| text::offset(module) + own.bytes());
+    header_bytes(module) + Module::ALIGNMENT - 1 + all
 }
 
 /// The size of the arena on the GPU, if the module is for one.

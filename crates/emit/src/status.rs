@@ -25,5 +25,8 @@ pub fn errors(module: &Module) -> Vec<(usize, (&'static str, &'static str))> {
     } else if module.self_test.is_some() {
         errors.push((9, ("SELF_TEST", "the self-test got other outputs than it should")));
     }
+    errors.extend(
+        module.text.is_some().then_some((12, ("TEXT", "the text is not UTF-8, or names no language of the model"))),
+    );
     errors
 }

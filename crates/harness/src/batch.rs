@@ -124,22 +124,11 @@ impl Batch<'_> {
         if entry.as_ref().is_some_and(|(cache, entry)| cache.fetch(entry, &path).is_ok()) {
             return Ok((Some(executable), String::new()));
         }
-        // The compiler's own temporary files hold the weights too.
-        let output = toolchain.compile_command(&folder.join(source), &path).env("TMPDIR", folder).output();
-        let output = output.map_err(|error| {
-            let other =
-                if toolchain.is_cuda { "or name it in NVCC" } else { "name another in CC or RUSTC, or change --lang" };
-            io::Error::other(format!(
-                "cannot start the compiler {:?}: {error}\n  help: install it, {other}",
-                toolchain.compiler[0]
-            ))
-        })?;
-        let in_folder = format!("{}{}", folder.display(), std::path::MAIN_SEPARATOR);
-        let messages = String::from_utf8_lossy(&output.stderr).replace(&in_folder, "").trim().to_owned();
-        if let Some((cache, entry)) = entry.filter(|_| output.status.success() && messages.is_empty()) {
+        let (has_succeeded, messages) = toolchain.compile(&folder.join(source), &path)?;
+        if let Some((cache, entry)) = entry.filter(|_| has_succeeded && messages.is_empty()) {
             cache.store(&entry, &path).ok();
         }
-        Ok((output.status.success().then_some(executable), messages))
+        Ok((has_succeeded.then_some(executable), messages))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Compiled programs, kept between commands under a hash of all that went into them.
 //!
-//! An entry appears whole, by a rename, and is copied out before it is run. So any number of processes can share the
+//! An entry appears whole, by a rename, and is never changed. So any number of processes can share the
 //! folder, and any of them can remove an entry at any time. Entries hold weights, so only their owner may read them.
 
 use crate::Toolchain;
@@ -31,6 +31,19 @@ pub struct Cache {
 impl Cache {
     /// The entry for the program that the toolchain makes of the files in `sources`.
     pub(crate) fn entry(&self, toolchain: &Toolchain, sources: &Path) -> io::Result<PathBuf> {
+        let mut files = sources.read_dir()?.map(|file| Ok(file?.path())).collect::<io::Result<Vec<_>>>()?;
+        files.sort();
+        // A source holds the fingerprint of the weights beside it.
+        files.retain(|file| file.extension().is_none_or(|extension| extension != "bin"));
+        self.entry_of(toolchain, files.iter().map(fs::read).collect::<io::Result<Vec<_>>>()?)
+    }
+
+    /// The entry for what the toolchain makes of sources that these parts decide.
+    pub(crate) fn entry_of(
+        &self,
+        toolchain: &Toolchain,
+        parts: impl IntoIterator<Item: AsRef<[u8]>>,
+    ) -> io::Result<PathBuf> {
         let version = Command::new(&toolchain.compiler[0]).args(&toolchain.compiler[1..]).arg("--version").output()?;
         let command = format!("{:?}", toolchain.compile_command(Path::new("folder/source"), Path::new("program")));
         let mut hash = Sha256::new();
@@ -39,18 +52,18 @@ impl Cache {
             hash.update(part);
         };
         [self.machine.as_bytes(), command.as_bytes(), &version.stdout].into_iter().for_each(&mut add);
-        let mut files = sources.read_dir()?.map(|file| Ok(file?.path())).collect::<io::Result<Vec<_>>>()?;
-        files.sort();
-        // A source holds the fingerprint of the weights beside it.
-        for file in files.iter().filter(|file| file.extension().is_none_or(|extension| extension != "bin")) {
-            add(&fs::read(file)?);
-        }
+        parts.into_iter().for_each(|part| add(part.as_ref()));
         Ok(self.folder.join(format!("{:x}.{EXTENSION}", hash.finalize())))
     }
 
     pub(crate) fn fetch(&self, entry: &Path, program: &Path) -> io::Result<()> {
         fs::copy(entry, program)?;
-        File::options().write(true).open(entry)?.set_modified(SystemTime::now())
+        Self::mark_used(entry)
+    }
+
+    /// Unix lets nobody write a program that runs, and Windows wants that right for the time.
+    pub(crate) fn mark_used(entry: &Path) -> io::Result<()> {
+        File::options().read(true).write(cfg!(windows)).open(entry)?.set_modified(SystemTime::now())
     }
 
     pub(crate) fn store(&self, entry: &Path, program: &Path) -> io::Result<()> {

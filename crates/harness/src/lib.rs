@@ -12,6 +12,7 @@ mod failure;
 mod host;
 mod program;
 mod temporary;
+mod text;
 mod timing;
 mod toolchain;
 
@@ -21,6 +22,7 @@ pub use failure::{Failure, contain_panic};
 pub use modelc_emit::{Embed, Language};
 pub use program::Program;
 pub use temporary::remove_temporary_folders;
+pub use text::{TextAnswer, TextCall, TextMain, TextProgram};
 pub use timing::{CallTiming, Timing};
 pub use toolchain::Toolchain;
 

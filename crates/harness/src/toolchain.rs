@@ -67,6 +67,22 @@ impl Toolchain {
         Ok(toolchain)
     }
 
+    /// Whether the compiler succeeds, and its messages.
+    pub(crate) fn compile(&self, source: &Path, program: &Path) -> io::Result<(bool, String)> {
+        let folder = source.parent().expect("a folder");
+        // The compiler's own temporary files hold the weights too.
+        let output = self.compile_command(source, program).env("TMPDIR", folder).output().map_err(|error| {
+            let other =
+                if self.is_cuda { "or name it in NVCC" } else { "name another in CC or RUSTC, or change --lang" };
+            io::Error::other(format!(
+                "cannot start the compiler {:?}: {error}\n  help: install it, {other}",
+                self.compiler[0]
+            ))
+        })?;
+        let in_folder = format!("{}{}", folder.display(), std::path::MAIN_SEPARATOR);
+        Ok((output.status.success(), String::from_utf8_lossy(&output.stderr).replace(&in_folder, "").trim().to_owned()))
+    }
+
     /// No CPU flags: the generated code must be fast without them.
     pub(crate) fn compile_command(&self, source: &Path, program: &Path) -> Command {
         let (before, after): (&[&str], &[&str]) = match self.language {

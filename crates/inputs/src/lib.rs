@@ -9,3 +9,5 @@ mod readers;
 pub use kind::Kind;
 pub use preparation::{Preparation, Resize};
 pub use reader::{Data, Reader, is_rate};
+#[cfg(feature = "readers")]
+pub use readers::read_speech;

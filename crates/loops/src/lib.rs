@@ -13,6 +13,7 @@ mod operation;
 mod self_test;
 mod sizes;
 mod swap;
+mod text;
 mod tidy;
 
 pub use builder::{Builder, Variable};
@@ -29,6 +30,7 @@ pub use operation::{LibraryFunction, Operation};
 pub use self_test::{Expectation, SelfTest};
 pub use sizes::{Comparison, OutputSize, RunTimeDim, SizeAction, Sizes};
 pub use swap::{Swap, Transfer, TransferKind};
+pub use text::{Text, TextTask};
 
 /// The columns in a panel of packed weights. It suits 4, 8 and 16 lanes, so one copy serves every instruction set.
 pub const PANEL: usize = 16;

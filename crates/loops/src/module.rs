@@ -1,6 +1,6 @@
 //! A whole compiled model: its kernels, the calls that run them, and its memory. Printers need nothing else.
 
-use crate::{Arithmetic, Comparison, Function, Index, Isa, Routine, SelfTest, SizeAction, Sizes, Swap, Transfer};
+use crate::{Arithmetic, Comparison, Function, Index, Isa, Routine, SelfTest, SizeAction, Sizes, Swap, Text, Transfer};
 use modelc_ir::ElementType;
 use std::ops::Range;
 
@@ -45,6 +45,7 @@ pub struct Module {
     /// For the libraries of a GPU.
     pub arithmetic: Arithmetic,
     pub self_test: Option<SelfTest>,
+    pub text: Option<Text>,
 }
 
 impl Module {

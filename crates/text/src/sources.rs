@@ -7,6 +7,12 @@ use std::collections::BTreeSet;
 use syn::{ImplItem, Item, TraitItem};
 
 const FILES: &[&str] = &[
+    include_str!("runtime/memory.rs"),
+    include_str!("runtime/characters.rs"),
+    include_str!("runtime/encoding.rs"),
+    include_str!("runtime/sampling.rs"),
+    include_str!("runtime/generation.rs"),
+    include_str!("runtime/speech.rs"),
     include_str!("runtime/tokenizer/mod.rs"),
     include_str!("runtime/tokenizer/lookup.rs"),
     include_str!("runtime/tokenizer/pieces.rs"),

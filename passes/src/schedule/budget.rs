@@ -276,7 +276,7 @@ impl Search<'_> {
         choose_kernels::only_workspaces(&mut planned, &mut self.prices.workspaces, options);
         dead_bags::run(&mut planned, options)?;
         plan_memory::run(&mut planned, options)?;
-        let ram_bytes = (options.memory.ram_bytes)(&outline(&planned, options));
+        let ram_bytes = options.memory.needed(&outline(&planned, options));
         let own = planned.plan.scratch.as_ref().map_or(planned.plan.bytes, |scratch| scratch.bytes);
         Ok(Trial { program, ram_bytes, fixed_bytes: ram_bytes - own })
     }

@@ -44,7 +44,7 @@ pub fn within(program: &mut Program, options: &Options, known: &mut Workspaces, 
     let Some(budget) = budget else { return pages::arrange(program, options, known, usize::MAX) };
 
     let (before, needs) = (program.clone(), pressure::least_needs(program, options, known)?);
-    let ram_bytes = |program: &Program| (options.memory.ram_bytes)(&outline(program, options));
+    let ram_bytes = |program: &Program| options.memory.needed(&outline(program, options));
     let (overhead, limit) = (ram_bytes(program), if let Budget::Bytes(limit) = budget { limit } else { 0 });
     let mut least = usize::MAX;
     // Keeps the arrangement if it is the smallest so far, and gives its size.

@@ -77,7 +77,12 @@ impl Source {
         })
     }
 
-    fn join(names: Vec<String>, models: Vec<Model>, are_signatures: bool, options: &Options) -> Result<Self> {
+    pub(crate) fn join(
+        names: Vec<String>,
+        models: Vec<Model>,
+        are_signatures: bool,
+        options: &Options,
+    ) -> Result<Self> {
         let (routed, feeds) = Router { names: &names, models: &models, are_signatures }.route(options)?;
         let mut others =
             models.into_iter().zip(&routed).map(|(model, own)| Self::of(model, own)).collect::<Result<Vec<_>>>()?;

@@ -34,6 +34,15 @@ options! {
     /// (`1..=512`). Without a name, axis 3 of input `x` is `"x:3"`.
     fn dim(name: impl Into<String>, size: impl Into<Size>) = (name.into(), size.into());
 
+    context: Option<usize> = None, "context" "N"
+        "The most tokens that a checkpoint takes or keeps [default: the model's own, up to 2048]";
+    /// The most tokens that a checkpoint takes or keeps. The default is the model's own, up to 2,048.
+    fn context(tokens: usize) = tokens;
+
+    system: Option<String> = None, "system" "TEXT" "The system message of a checkpoint's chat [default: its template's]";
+    /// The system message that opens each conversation of a checkpoint.
+    fn system(message: impl Into<String>) = message.into();
+
     bounds: Vec<(String, usize)> = Vec::new(), "bound" "TENSOR=N" "The most that a size which depends on the data may be";
     /// The most that a size which depends on the data may be. `tensor` is an output of the node that gives it.
     fn bound(tensor: impl Into<String>, most: usize) = (tensor.into(), most);

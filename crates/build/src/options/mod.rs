@@ -64,6 +64,7 @@ impl Options {
                 .map(|_| modelc_passes::Swapping { has_files: !self.no_std, may_spill: !self.swap_read_only }),
             data_is_lent: self.embed == Some(Embed::None),
             spare_bytes: 0,
+            text_bytes: 0,
             ram_bytes: modelc_emit::ram_bytes,
         }
     }

@@ -19,6 +19,15 @@ pub struct Inputs {
 }
 
 impl Inputs {
+    /// The files, unless one is given to an input by name or holds a tensor.
+    pub fn sounds(&self) -> Option<&[String]> {
+        let is_sound = |text: &String| {
+            let is_named = text.contains('=') && !Path::new(text).exists();
+            !is_named && Kind::by_name(text.as_ref()).is_none_or(|kind| kind == Kind::Sound)
+        };
+        self.files.iter().all(is_sound).then_some(&self.files)
+    }
+
     /// Those of the first run.
     pub fn read(&self, subject: &Subject) -> Result<Named> {
         Ok(self.read_runs(subject)?.swap_remove(0))

@@ -55,6 +55,7 @@ pub fn file(module: &Module, options: &Options, constants: &Constants) -> Result
         include_str!("templates/files.rs.in"),
         include_str!("templates/sizes.rs.in"),
         include_str!("templates/self_test.rs.in"),
+        include_str!("templates/text.rs.in"),
         include_str!("templates/types.rs.in"),
         include_str!("templates/externs.rs.in"),
         // These are one module: the first opens it and the last closes it.
@@ -78,7 +79,7 @@ fn describe_errors(template: &mut Template, module: &Module) {
         format!("    /// Means that {message}.\n    pub const {name}: Self = Self({code});\n")
     };
     template.set("error_constants", errors(module).into_iter().map(constant).collect::<String>());
-    let message = |(_, (_, message))| format!("            \"{message}\",\n");
+    let message = |(code, (_, message))| format!("            {code} => \"{message}\",\n");
     template.set("error_messages", errors(module).into_iter().map(message).collect::<String>());
 }
 

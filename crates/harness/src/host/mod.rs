@@ -53,7 +53,7 @@ pub fn source(harness: &Harness, folder: &Path, models: &[(usize, &Module)]) -> 
     }
 }
 
-fn intrinsics(models: &[(usize, &Module)]) -> String {
+pub fn intrinsics(models: &[(usize, &Module)]) -> String {
     let uses = |wanted: Isa| models.iter().flat_map(|(_, module)| &module.isas).any(|isa| isa.base() == wanted);
     match (uses(Isa::Avx512), uses(Isa::Avx2)) {
         (true, _) => format!("#define USES_AVX512\n{}", include_str!("intrinsics.c")),

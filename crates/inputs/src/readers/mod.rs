@@ -26,6 +26,18 @@ fn misfit(input: &Declared, thing: &str) -> String {
     format!("its shape {:?} is not that of one {thing}", input.dims.as_deref().unwrap_or_default())
 }
 
+/// A sound of any length, in one channel at this rate.
+pub fn read_speech(file: &Path, rate: u32) -> Result<Vec<f32>> {
+    let read = || audio::Sound::decode(std::fs::read(file)?)?.with_channels(1)?.at_rate(rate);
+    let sound = read().with_context(|| format!("cannot read {}", file.display()))?;
+    anyhow::ensure!(
+        sound.samples.iter().all(|sample| sample.is_finite()),
+        "{} has samples that are no numbers",
+        file.display()
+    );
+    Ok(sound.samples)
+}
+
 impl Reader<'_> {
     /// `beside` holds the data of other inputs, of which one may be the sample rate. A tensor's file is read as it is.
     pub fn read(&self, file: &Path, input: &Declared, beside: &[(String, Tensor)]) -> Result<Data> {

@@ -12,4 +12,10 @@
 //! Nothing may overflow, index out of range or convert a float that does not fit: C would not notice.
 #![allow(clippy::needless_range_loop, clippy::too_many_arguments)]
 
+pub mod characters;
+pub mod encoding;
+pub mod generation;
+pub mod memory;
+pub mod sampling;
+pub mod speech;
 pub mod tokenizer;
