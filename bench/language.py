@@ -38,11 +38,15 @@ Step = Callable[[list[int], int, bool], np.ndarray]
 
 
 def write_gguf(path: Path) -> None:
-    """In f32, and with no vocabulary, since both sides get the same tokens."""
+    """In f32."""
     config = json.loads(Path(hf_hub_download(MODEL, "config.json")).read_text())
     heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
     writer = gguf.GGUFWriter(path, "llama")
-    writer.add_tokenizer_model("none")
+    tokenizer = json.loads(Path(hf_hub_download(MODEL, "tokenizer.json")).read_text())["model"]
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("smollm")
+    writer.add_token_list(sorted(tokenizer["vocab"], key=tokenizer["vocab"].get))
+    writer.add_token_merges(tokenizer["merges"])
     writer.add_vocab_size(config["vocab_size"])
     writer.add_context_length(config["max_position_embeddings"])
     writer.add_embedding_length(config["hidden_size"])

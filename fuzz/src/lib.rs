@@ -15,7 +15,7 @@ const TENSOR_READER: &str = r#"{"modelc": 1,
     "weights": {"w": {"file": "fuzzed"}},
     "nodes": [{"op": "CastLike", "inputs": ["w", "x"]}, {"op": "Add", "weights": ["x"]}]}"#;
 
-/// A net.json, ONNX or TFLite file. Its length picks the options, so that every input stays a plain model file.
+/// A net.json, ONNX, TFLite or GGUF file. Its length picks the options, so that every input stays a plain model file.
 pub fn model(bytes: &[u8]) -> Outcome {
     let plain = Options { target: Target::Portable, ..Options::default() };
     let options = match bytes.len() / 2 % 10 {

@@ -35,3 +35,18 @@ fn layers_are_kept_float_by_transformers_names() {
     assert!(text.contains("in 8 bits  # model.layers.0.self_attn.o_proj.weight"), "{text}");
     assert!(text.contains("in 16 bits  # model.layers.1.self_attn.o_proj.weight"), "{text}");
 }
+
+#[test]
+fn quantized_weights_keep_their_size_and_a_tied_table_is_stored_once() {
+    let path = fixture("gguf-quantized/model.gguf");
+    for rounds_activations in [false, true] {
+        let options =
+            Options { narrowing: Narrowing { rounds_activations, ..Narrowing::default() }, ..Options::default() };
+        let compiled = compile(last_graph(&open(&path, None).unwrap()), &options, &mut |_, _| {}).unwrap();
+        let weights = compiled.data.iter().filter(|entry| entry.kind == "weight");
+        // The table is a tenth of the file, and any matrix in floats would add a quarter.
+        let (stored, given) =
+            (weights.map(|entry| entry.bytes).sum::<usize>(), path.metadata().unwrap().len() as usize);
+        assert!(stored < given + given / 25, "{stored} bytes for a file of {given}");
+    }
+}
