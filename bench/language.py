@@ -162,7 +162,9 @@ def language() -> str:
             error = f"{perplexity(rivals[2 * n], texts):.2f}"
             rows.append(["", f"llama.cpp, {form}", size, error, *(f"{speed:.0f}" for speed in best)])
     head = ["weights", "by", "MB", "perplexity", "prompt, tokens a second", "reply, tokens a second"]
-    return f"{table(head, rows)}\n\nOne thread of {pages.cpu()}, in C, against llama-cpp-python {llama_cpp.__version__}."
+    return (
+        f"{table(head, rows)}\n\nOne thread of {pages.cpu()}, in C, against llama-cpp-python {llama_cpp.__version__}."
+    )
 
 
 def main() -> None:

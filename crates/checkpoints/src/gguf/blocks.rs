@@ -32,6 +32,7 @@ pub(super) struct Format {
 struct Plane {
     bytes: Range<usize>,
     bits: usize,
+    /// A multiple of eight, or one for single bits.
     run: usize,
 }
 
@@ -71,8 +72,9 @@ const Q3_K: Format = Format {
         len: 16,
         bits: 8,
         read: |block, _, to| {
-            unpack(block, &[plane(96..104, 4, 8), plane(104..108, 2, 4)], to);
-            to.iter_mut().for_each(|multiplier| *multiplier += 128 - 32);
+            unpack(block, &[plane(96..104, 4, 8)], to);
+            let high = |n: usize| block[104 + n % 4] >> (n / 4 * 2) & 3;
+            to.iter_mut().enumerate().for_each(|(n, multiplier)| *multiplier += (high(n) << 4) + (128 - 32));
         },
     }),
 };
@@ -105,20 +107,24 @@ const Q6_K: Format = Format {
 };
 
 /// Into zeros. Whole bytes are signed in the file, and here count from 128.
-/// The loops are plain, since build scripts run them unoptimised.
+/// It takes eight at a time in a plain loop, since build scripts run it unoptimised.
 fn unpack(block: &[u8], planes: &[Plane], to: &mut [u8]) {
-    let mut below = 0;
+    const ONES: u64 = 0x0101_0101_0101_0101;
+    let (to, mut below) = (to.as_chunks_mut::<8>().0, 0);
     for &Plane { ref bytes, bits, run } in planes {
-        let (from, mask, sign) = (&block[bytes.clone()], u8::MAX >> (8 - bits), if bits == 8 { 128 } else { 0 });
-        let (mut done, mut first, mut shift) = (0, 0, 0);
-        while done < to.len() {
-            let mut n = 0;
-            while n < run {
-                to[done + n] |= (from[first + n] >> shift & mask ^ sign) << below;
-                n += 1;
-            }
-            done += run;
-            (first, shift) = if shift + bits == 8 { (first + run, 0) } else { (first, shift + bits) };
+        let (from, mask) = (&block[bytes.clone()], ONES * (0xff >> (8 - bits)));
+        let (words, sign) = (from.as_chunks::<8>().0, if bits == 8 { ONES << 7 } else { 0 });
+        let (mut n, mut first, mut within, mut shift) = (0, 0, 0, 0);
+        while n < to.len() {
+            let fields = match run {
+                // Each copy of the byte keeps one of its bits, which then carries to the top.
+                1 => (((ONES * from[n] as u64) & 0x8040_2010_0804_0201) + ONES * 0x7f) >> 7,
+                _ => u64::from_le_bytes(words[first + within]) >> shift,
+            };
+            to[n] = (u64::from_le_bytes(to[n]) | ((fields & mask) ^ sign) << below).to_le_bytes();
+            (n, within, shift) =
+                if 8 * within + 8 < run { (n + 1, within + 1, shift) } else { (n + 1, 0, shift + bits) };
+            (first, shift) = if shift == 8 { (first + run / 8, 0) } else { (first, shift) };
         }
         below += bits;
     }
