@@ -190,7 +190,9 @@ def timed(title: str, models: dict[str, Contestant]) -> list[list[str]]:
 
 def speed() -> str:
     def by_form(case: Any, forms: Sequence[str], *flags: str) -> dict[str, Contestant]:
-        return {"f32": compiled(case, *flags)} | {f"`--weights {form}`": compiled(case, "--weights", form, *flags) for form in forms}
+        return {"f32": compiled(case, *flags)} | {
+            f"`--weights {form}`": compiled(case, "--weights", form, *flags) for form in forms
+        }
 
     one_token = zoo_case("distilgpt2")
     for arrays in (one_token.inputs, one_token.outputs):

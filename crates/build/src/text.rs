@@ -92,8 +92,8 @@ impl Wording {
 
     pub fn plan(&self, notes: &mut Vec<String>) -> Result<Plan> {
         if self.tokenizer.is_null() {
-            return Err(Error::new("the checkpoint has no tokenizer.json")
-                .help("load its tokenizer in transformers and call save_pretrained, which writes one"));
+            return Err(Error::new("the checkpoint has no tokenizer.json, or no vocabulary in its GGUF file")
+                .help("load its tokenizer in transformers and call save_pretrained, which writes tokenizer.json"));
         }
         let tokenizer = Tokenizer::compile(&self.tokenizer)
             .map_err(|why| Error::new(format!("cannot compile the tokenizer: {why}")))?;

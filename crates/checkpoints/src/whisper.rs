@@ -15,11 +15,18 @@ const MOST_BANDS: usize = 1024;
 const MOST_POSITIONS: usize = 1 << 16;
 /// Of the encoder's second convolution.
 const STRIDE: usize = 2;
+const PROMPT_TOKENS: usize = 4;
 
 pub(crate) fn build(store: &Store, context: Option<usize>) -> Result<Checkpoint> {
     let mut g = Net::new(store);
     let whisper = Whisper::read(&g)?;
     let decoder = Decoder::new(store, config::context(context, None, whisper.context)?, whisper.vocabulary)?;
+    if decoder.context <= PROMPT_TOKENS {
+        return Err(format!(
+            "a context of {} is too short\n  help: Whisper's prompt alone has {PROMPT_TOKENS} tokens",
+            decoder.context
+        ));
+    }
     let speech = speech(store, &whisper.spectrogram, whisper.vocabulary)?;
     whisper.encode(&mut g)?;
     let encode = g.model();

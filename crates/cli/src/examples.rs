@@ -11,7 +11,7 @@ Examples:
 pub const BUILD: &str = "\
 Examples:
   modelc build encoder.onnx -o net.rs --dim seq=1..512
-  modelc build all-MiniLM-L6-v2/ -o embed.rs --context 128
+  modelc build all-MiniLM-L6-v2/ -o embed.rs
   modelc build ocr.onnx -o net.c --shape x=1x3x48x192 --input-format x=u8,nhwc,bgr,mean=127.5,std=127.5
   modelc build kws.tflite -o net.c --target cortex-m4 --no-std --ram-budget 40KiB --self-test
   modelc build model.onnx -o src/net.rs --check";
@@ -20,7 +20,7 @@ pub const RUN: &str = "\
 Examples:
   modelc run encoder.onnx --input ids=ids.json --save outputs
   modelc run model.onnx --input cat.jpg --mean 0.5 --std 0.5 --top 5 --labels classes.txt
-  modelc run chat.gguf --text \"Why is the sky blue?\" --temperature 0.7 --max-tokens 100
+  modelc run chat/ --text \"Why is the sky blue?\" --temperature 0.7 --max-tokens 20
   modelc run hf:openai/whisper-tiny --input talk.wav";
 
 pub const CHECK: &str = "\
@@ -32,7 +32,7 @@ Examples:
 pub const BENCH: &str = "\
 Examples:
   modelc bench model.onnx --profile
-  modelc bench chat.gguf --prompt-tokens 256 --new-tokens 64
+  modelc bench chat/ --prompt-tokens 32 --new-tokens 16
   modelc bench kws.tflite --board cortex-m4";
 
 pub const INSPECT: &str = "\

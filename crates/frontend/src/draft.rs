@@ -23,7 +23,11 @@ pub struct Draft(pub(crate) Network);
 /// In the newest opset.
 impl Default for Draft {
     fn default() -> Self {
-        Self(Network { opsets: Opsets::from([(String::new(), NEWEST_OPSET)]), ..Network::default() })
+        Self(Network {
+            may_be_empty: true,
+            opsets: Opsets::from([(String::new(), NEWEST_OPSET)]),
+            ..Network::default()
+        })
     }
 }
 

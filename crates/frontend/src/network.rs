@@ -15,6 +15,8 @@ pub(crate) fn domain(name: String) -> String {
 
 #[derive(Default)]
 pub(crate) struct Network {
+    /// A tokenizer alone has no tensors.
+    pub may_be_empty: bool,
     pub name: Option<String>,
     pub metadata: Vec<(String, String)>,
     pub opsets: Opsets,

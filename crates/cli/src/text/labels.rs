@@ -54,5 +54,5 @@ pub fn table(labels: &[Scored]) -> String {
         let texts = [label].into_iter().chain(token.iter().map(|(_, text)| text));
         Vec::from_iter([format!("{score:.4}")].into_iter().chain(texts.map(|text| modelc_ir::printable_line(text))))
     };
-    crate::display::table(&Vec::from_iter(labels.iter().map(row)), 1)
+    crate::display::table(&Vec::from_iter(labels.iter().map(row)), 1).trim_end().into()
 }

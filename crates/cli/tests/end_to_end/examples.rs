@@ -2,10 +2,13 @@
 
 use crate::boards::for_an_example;
 use crate::suites::public_suite;
+use crate::text::{CHAT, answers, texts};
 use crate::workbench::{Ran, Workbench, copy_folder, repository};
+use std::fs::File;
 use std::io::{BufRead, BufReader};
-use std::path::Path;
 use std::process::{Command, Stdio};
+
+const RATE: usize = 16000;
 
 /// With the example's files at its top.
 fn workbench(example: &str) -> Workbench {
@@ -31,23 +34,26 @@ fn the_classifier_gives_the_scores_of_tensorflow_lite_micro() {
     assert!(!ran.stderr.contains("warning"), "{}", ran.stderr);
 }
 
-#[test]
-#[ignore = "downloads a model, and needs espeak-ng"]
-fn voice_finds_two_sentences_and_no_tone() {
-    const RATE: usize = 16000;
-    let bench = workbench("voice");
-    bench.write("text", "The quick brown fox jumps over the lazy dog");
+fn spoken(bench: &Workbench, text: &str) -> Vec<i16> {
+    bench.write("text", text);
     bench.succeeds("espeak-ng -z -f text -w speech.wav");
     let mut wav = hound::WavReader::open(bench.path("speech.wav")).unwrap();
     let (rate, own) = (wav.spec().sample_rate as usize, wav.samples().map(Result::unwrap).collect::<Vec<i16>>());
-    let speech: Vec<_> = (0..own.len() * RATE / rate).map(|n| own[n * rate / RATE]).collect();
+    (0..own.len() * RATE / rate).map(|n| own[n * rate / RATE]).collect()
+}
+
+#[test]
+#[ignore = "downloads a model, and needs espeak-ng"]
+fn voice_finds_two_sentences_and_no_tone() {
+    let bench = workbench("voice");
+    let speech = spoken(&bench, "The quick brown fox jumps over the lazy dog");
     let tone: Vec<_> = (0..RATE).map(|n| (8000.0 * (0.3 * n as f32).sin()) as i16).collect();
     let pause = vec![0; RATE];
     let sound = [&pause[..], &speech, &pause, &tone, &pause, &speech].concat();
     bench.write("sound.raw", Vec::from_iter(sound.into_iter().flat_map(i16::to_le_bytes)));
 
     bench.succeeds("make");
-    let sound = std::fs::File::open(bench.path("sound.raw")).unwrap();
+    let sound = File::open(bench.path("sound.raw")).unwrap();
     let said = Ran::with_status(0, bench.command("./voice").stdin(sound)).stdout;
     let times: Vec<f32> = said.split(' ').flat_map(str::parse).collect();
     let length = speech.len() as f32 / RATE as f32;
@@ -59,18 +65,45 @@ fn voice_finds_two_sentences_and_no_tone() {
 }
 
 #[test]
-#[ignore = "downloads a model and Python packages"]
+#[ignore = "downloads a model"]
 fn embeddings_find_the_nearest_sentence() {
     let bench = workbench("embeddings");
-    let environment = Path::new(env!("CARGO_TARGET_TMPDIR")).join("embeddings");
-    Ran::with_status(0, bench.command("python3 -m venv --without-pip").arg(&environment));
-    let python = environment.join("bin/python");
-    let install = "install --quiet --no-compile -r requirements.txt".split(' ');
-    Ran::with_status(0, bench.command("python3 -m pip --python").arg(&python).args(install));
+    bench.succeeds("make");
     let sentences = ["A man is eating food.", "A cheetah chases its prey.", "A man is eating a piece of bread."];
-    let ran = Ran::with_status(0, bench.command("env").arg(python).arg("search.py").args(sentences));
+    let ran = Ran::with_status(0, bench.command("python3 search.py").args(sentences));
     // As ONNX Runtime has them.
     assert_eq!(ran.stdout, "0.755 A man is eating a piece of bread.\n0.196 A cheetah chases its prey.\n");
+}
+
+#[test]
+#[ignore = "downloads a model, and needs espeak-ng"]
+fn transcription_goes_on_past_the_first_window() {
+    let bench = workbench("transcription");
+    let sentences =
+        ["The weather is very nice today.", "Thank you very much for your help.", "We are going to the city tomorrow."];
+    let pause = vec![0; 12 * RATE];
+    let sound = sentences.map(|sentence| spoken(&bench, sentence)).join(&pause[..]);
+    assert!(sound.len() > 30 * RATE);
+    bench.write("sound.raw", Vec::from_iter(sound.into_iter().flat_map(i16::to_le_bytes)));
+    bench.succeeds("make");
+    let said = Ran::with_status(0, bench.command("./transcribe").stdin(File::open(bench.path("sound.raw")).unwrap()));
+    assert_eq!(said.stdout.trim(), sentences.join(" "));
+}
+
+#[test]
+#[ignore = "builds the example's dependencies"]
+fn chat_replies_as_transformers_does() {
+    let bench = Workbench::new();
+    let want = answers(&bench, CHAT);
+    bench.write("messages", texts(&want["messages"]).join("\n"));
+    let mut cargo = bench.command("cargo run --manifest-path");
+    cargo.arg(repository().join("examples/chat/Cargo.toml")).stdin(File::open(bench.path("messages")).unwrap());
+    let ran = Ran::with_status(0, for_an_example(cargo.env("CHAT_MODEL", bench.path(CHAT))));
+    assert_eq!(
+        ran.stdout,
+        [0, 1].map(|turn| format!("{}\n", want["replies"][turn]["text"].as_str().unwrap())).concat()
+    );
+    assert!(!ran.stderr.contains("warning"), "{}", ran.stderr);
 }
 
 /// Draws each of its digits with the pointer, and leaves what the page made of them in the title.

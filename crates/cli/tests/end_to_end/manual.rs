@@ -56,6 +56,8 @@ fn stand_ins() -> Workbench {
     bench.write("encoder.onnx", encoder.to_string());
     let decoder = bench.text("cache/net.json").replace("seen", "past_key_values.0").replace("\"all\"", "\"present.0\"");
     bench.write("decoder.onnx", decoder);
+    copy_folder(&bench.path("checkpoints/roberta-masked"), &bench.path("all-MiniLM-L6-v2"));
+    copy_folder(&bench.path(crate::text::CHAT), &bench.path("chat"));
     bench.write("ids.json", "[[3, 1, 4]]");
     bench.write("cat.jpg", bench.read("digits/samples/seven.jpg"));
     bench.write("classes.txt", "cat\ndog\nfox\nowl\n");
@@ -99,8 +101,8 @@ fn every_command_that_is_shown_works() {
         let help = bench.succeeds(&format!("modelc {command} --help")).stdout;
         shown.extend(help.split_once("Examples:\n").unwrap().1.lines().map(|line| line.trim().into()));
     }
-    // These need a GPU.
-    shown.retain(|line| !line.contains("--target cuda"));
+    // These need a GPU, or a download.
+    shown.retain(|line| !line.contains("--target cuda") && !line.contains(" hf:"));
     assert!(shown.len() > 30, "{shown:?}");
     let mut done = std::collections::BTreeSet::new();
     for line in shown.iter().map(|line| line.split(" #").next().unwrap().trim()).filter(|&line| done.insert(line)) {

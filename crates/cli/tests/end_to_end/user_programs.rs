@@ -3,7 +3,7 @@
 use crate::workbench::{Workbench, copy_folder};
 use std::path::Path;
 
-const STRICT_C: &str = "-O2 -Wall -Wextra -Werror -pedantic";
+pub const STRICT_C: &str = "-O2 -Wall -Wextra -Werror -pedantic";
 
 pub fn workbench() -> Workbench {
     let bench = Workbench::new();

@@ -38,7 +38,7 @@ impl<'m> Signature<'m> {
             };
             outputs.extend(graph.outputs.iter().map(|output| output.name.as_str()).filter(|name| !is_state(name)));
         }
-        if outputs.is_empty() && problems.is_empty() {
+        if outputs.is_empty() && problems.is_empty() && !network.may_be_empty {
             let last = graph.outputs.first().map(|output| &output.name).or(graph
                 .nodes
                 .iter()

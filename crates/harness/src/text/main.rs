@@ -60,7 +60,7 @@ fn sampling(bytes: &[u8]) -> net::Sampling {
 #[allow(unused_variables, unreachable_code)]
 fn serve(model: &mut net::Model<impl net::Arena>, call: u32, first: &[u8], second: &[u8], results: &mut [f32]) -> Result<(), net::Error> {
     let count: usize = match call {
-        0 => return Ok(drop(put(0, ABOUT))),
+        0 => return put(0, ABOUT).continue_value().ok_or(net::Error::IO),
         1 => {
             let mut ids = vec![0; model.count_tokens(text(first)?)?];
             return model.tokenize(text(first)?, &mut ids).map(|_| put_numbers(&ids, i32::to_le_bytes));
