@@ -1,6 +1,6 @@
 //! Reads a Hugging Face folder. Its weights are mapped, not copied.
 
-use crate::{Result, Store, has_builder};
+use crate::{Result, Store, has_builder, word_list};
 use bytes::Bytes;
 use modelc_frontend::{read_json, read_safetensors};
 use modelc_ir::ElementType::{BF16, F16};
@@ -70,11 +70,12 @@ pub(crate) fn read(root: &Path) -> Result<Store> {
         }
         parts.insert(name, part);
     }
+    let tokenizer_config = folder.tokenizer_config()?;
     Ok(Store {
+        tokenizer: folder.tokenizer(&config, &tokenizer_config)?,
         config,
         tensors,
-        tokenizer: folder.bytes("tokenizer.json")?.map_or(Ok(Value::Null), |bytes| tokenizer_in(&bytes))?,
-        tokenizer_config: folder.tokenizer_config()?,
+        tokenizer_config,
         generation_config: folder.object("generation_config.json")?,
         parts,
         asks_for_bytes: false,
@@ -129,6 +130,15 @@ impl Folder<'_> {
             Some(other) if !other.is_object() => Err(format!("{name} is not a JSON object")),
             object => Ok(object.unwrap_or_default()),
         }
+    }
+
+    fn tokenizer(&mut self, config: &Value, settings: &Value) -> Result<Value> {
+        if let Some(bytes) = self.bytes("tokenizer.json")? {
+            return tokenizer_in(&bytes);
+        }
+        let Some(bytes) = self.bytes("vocab.txt")? else { return Ok(Value::Null) };
+        let words = str::from_utf8(&bytes).map_err(|error| format!("vocab.txt: {error}"))?;
+        word_list::tokenizer(words, config, settings, &self.object("added_tokens.json")?)
     }
 
     fn tokenizer_config(&mut self) -> Result<Value> {

@@ -14,6 +14,7 @@ mod rope;
 mod scores;
 mod sentences;
 mod whisper;
+mod word_list;
 
 pub use folder::ONNX_FILES;
 

@@ -5,6 +5,16 @@ use modelc_checkpoints::{ONNX_FILES, has_builder};
 use serde_json::Value;
 
 const SHOWN: usize = 30;
+/// Beside the configs.
+const SETTINGS: [&str; 7] = [
+    "tokenizer.json",
+    "vocab.txt",
+    "added_tokens.json",
+    "special_tokens_map.json",
+    "chat_template.jinja",
+    "modules.json",
+    "config_sentence_transformers.json",
+];
 
 fn choices(listed: &[String]) -> String {
     let is_model =
@@ -39,17 +49,7 @@ pub fn of_checkpoint(listed: &[String], config: &Value) -> Result<Vec<String>> {
         Some((folder, name)) if folder.starts_with(|first: char| first.is_ascii_digit()) => name.to_owned(),
         _ => path.to_owned(),
     };
-    let is_setting = |name: &str| {
-        let kinds = [
-            "config.json",
-            "config_sentence_transformers.json",
-            "modules.json",
-            "tokenizer.json",
-            "special_tokens_map.json",
-        ];
-        !name.contains('/')
-            && (kinds.iter().any(|kind| name.ends_with(kind)) || name == "chat_template.jinja" || name == "vocab.txt")
-    };
+    let is_setting = |name: &str| !name.contains('/') && (name.ends_with("config.json") || SETTINGS.contains(&name));
     let is_weights = |name: &str| name.starts_with("model") && name.contains(".safetensors") && !name.contains('/');
     let of_modules = |path: &&String| is_setting(&own_name(path)) || path.contains('/') && is_weights(&own_name(path));
     let own_weights = Vec::from_iter(listed.iter().filter(|name| is_weights(name)).cloned());

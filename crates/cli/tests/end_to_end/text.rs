@@ -134,6 +134,23 @@ fn encoders_embed_classify_and_tag() {
 }
 
 #[test]
+fn a_list_of_words_stands_for_the_tokenizer() {
+    let (bench, folder) = (Workbench::new(), "checkpoints/bert-tokens");
+    let answer = || run(&bench, folder, &["A bad CAFÉ[SEP]x!"]);
+    let (want, tokenizer) = (answer(), format!("{folder}/tokenizer.json"));
+    let ids = &serde_json::from_str::<Value>(&bench.text(&tokenizer)).unwrap()["model"]["vocab"];
+    let mut words = Vec::from_iter(ids.as_object().unwrap().keys().cloned());
+    words.sort_by_key(|word| ids[word].as_u64());
+    std::fs::remove_file(bench.path(&tokenizer)).unwrap();
+    bench.write(&format!("{folder}/vocab.txt"), format!("\u{feff}{}\r\n", words.join("\r\n")));
+    assert_eq!(answer(), want);
+    bench.write(&format!("{folder}/tokenizer_config.json"), r#"{"do_lower_case": false}"#);
+    assert_ne!(answer(), want);
+    bench.write(&format!("{folder}/tokenizer_config.json"), r#"{"tokenizer_class": "BertJapaneseTokenizer"}"#);
+    bench.exits(1, &format!("modelc run {folder} --text a")).says("no tokenizer.json");
+}
+
+#[test]
 fn a_tokenizer_compiles_alone() {
     let bench = Workbench::new();
     let want = answers(&bench, "checkpoints/bert-tokens");
