@@ -64,7 +64,7 @@ fn folder_with(bytes: &[u8]) -> io::Result<tempfile::TempDir> {
 struct Hurried;
 
 impl Caller for Hurried {
-    const PATIENCE: Patience = Patience::BuildScript;
+    const PATIENCE: Option<Patience> = Some(Patience::BuildScript);
 }
 
 /// In C if `language` is even, and else in Rust.

@@ -15,6 +15,8 @@ use std::path::{Path, PathBuf};
 /// A literal has about three bytes for each of the weights', and gcc needs fourteen.
 const SLOW_INLINE_BYTES: usize = 16_000_000;
 const MOST_INLINE_BYTES: usize = 256_000_000;
+/// Code reaches its data by 32-bit offsets.
+const MOST_LINKED_BYTES: usize = 2_000_000_000;
 
 /// A net.json, ONNX or TFLite model, or with the feature `checkpoints` a Hugging Face folder, a GGUF file or a
 /// `tokenizer.json`. A path converts to it.
@@ -183,7 +185,12 @@ fn embed_for(constant_bytes: usize) -> (Embed, Option<String>) {
     let constants = format!("{} MB of constants", constant_bytes / 1_000_000);
     if constant_bytes > MOST_INLINE_BYTES {
         let why = "are too many for a string literal, so they go to a file that must lie beside the source";
-        return (Embed::File, Some(format!("{constants} {why}")));
+        let help = if constant_bytes > MOST_LINKED_BYTES {
+            "\n  help: few linkers take so many; hand them to init, with --embed none"
+        } else {
+            ""
+        };
+        return (Embed::File, Some(format!("{constants} {why}{help}")));
     }
     let cost = "in the source take a compiler much time and memory\n  help: put them beside it with --embed file";
     (Embed::Inline, (constant_bytes >= SLOW_INLINE_BYTES).then(|| format!("{constants} {cost}")))

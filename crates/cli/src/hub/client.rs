@@ -135,7 +135,8 @@ impl Client {
         let mut file = File::options().create(true).truncate(false).read(true).write(true).open(&partial)?;
         file.lock()?;
         if blob.exists() {
-            return Ok(fs::remove_file(&partial).unwrap_or(()));
+            fs::remove_file(&partial).ok();
+            return Ok(());
         }
         let template = "{msg} {wide_bar} {binary_bytes}/{binary_total_bytes} {eta}";
         let bar = terminal::bar(length.unwrap_or(0), template).with_message(modelc_ir::printable_line(name));

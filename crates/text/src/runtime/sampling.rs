@@ -22,7 +22,8 @@ pub struct Sampling {
 /// For `x <= 0`. It is zero far below, and for NaN.
 pub fn exponential(x: f32) -> f32 {
     if x > -80.0 {
-        let halvings = (0.5 - x * 1.442_7) as u32;
+        // The logarithm of two is in two parts, of which the first has few bits.
+        let halvings = (0.5 - x / 0.693_359_4) as u32;
         let rest = x + halvings as f32 * 0.693_359_4 - halvings as f32 * 2.121_944_4e-4;
         let series = 1.0 + rest * (1.0 + rest * (0.5 + rest * (0.166_666_67 + rest * (0.041_9 + rest * 0.008_333))));
         return series * f32::from_bits((127 - halvings) << 23);
