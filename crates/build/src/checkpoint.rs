@@ -1,21 +1,13 @@
 //! Reads a published checkpoint, a GGUF file or a tokenizer, as a model that keeps what its text calls are made of.
 
 use crate::error::{Error, Result};
+use crate::options::{Options, require_none};
 use crate::source::Source;
-use crate::{Io, Options, Scratch, Target};
 use modelc_checkpoints::Checkpoint;
 use std::path::Path;
 
 pub use crate::text::Wording;
 pub use modelc_checkpoints::is_checkpoint;
-
-fn require_none(conflicts: &[(bool, &str)], help: &str) -> Result<()> {
-    let given = Vec::from_iter(conflicts.iter().filter(|(is_given, _)| *is_given).map(|(_, flag)| *flag));
-    match given.is_empty() {
-        true => Ok(()),
-        false => Err(Error::new(format!("a checkpoint cannot have {}", given.join(", "))).help(help)),
-    }
-}
 
 pub fn read(path: &Path, options: &Options) -> Result<Source> {
     let decided = [
@@ -26,17 +18,14 @@ pub fn read(path: &Path, options: &Options) -> Result<Source> {
         (!options.input_formats.is_empty(), "--input-format"),
         (options.entry.is_some(), "--entry"),
     ];
-    require_none(&decided, "its inputs and outputs follow from its task; --context N sets how many tokens it takes")?;
-    let unsupported = [
-        (options.target == Target::Cuda, "--target cuda"),
-        (options.io == Io::Arena, "--io arena"),
-        (options.scratch == Scratch::Separate, "--scratch separate"),
-        (options.swap.is_some(), "--swap"),
-        (options.self_test, "--self-test"),
-        (options.calibrate.is_some(), "--calibrate"),
-        (!options.externs.is_empty(), "--extern"),
-    ];
-    require_none(&unsupported, "leave that out, or compile an ONNX export of the model, which has no text calls")?;
+    require_none(
+        &decided,
+        "a checkpoint",
+        "its inputs and outputs follow from its task; --context N sets how many tokens it takes",
+    )?;
+    let help = "leave that out, or compile an ONNX export of the model, which has no text calls";
+    let unsupported = [&options.of_single_graphs()[..], &[(!options.externs.is_empty(), "--extern")]].concat();
+    require_none(&unsupported, "a checkpoint", help)?;
 
     let Checkpoint { task, mut entries, dims, states, tokenizer, tokenizer_config, files } =
         modelc_checkpoints::open(path, options.context).map_err(Error::new)?;

@@ -43,7 +43,7 @@ impl<'a> Subject<'a> {
         }
         let model = case::model_in(path).with_context(|| {
             format!(
-                "{} is a folder without config.json, model.json, model.onnx or model.tflite\n  help: name the model's file",
+                "{} is a folder without model.json, model.onnx, model.tflite or config.json\n  help: name the model's file",
                 path.display()
             )
         })?;

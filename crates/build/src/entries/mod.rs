@@ -4,8 +4,8 @@ mod routing;
 mod sharing;
 
 use crate::error::{Error, Result};
+use crate::options::{Options, require_none};
 use crate::source::{Source, notes};
-use crate::{Io, Options, Scratch, Target};
 use modelc_frontend::Model;
 use modelc_ir::Tensor;
 use modelc_passes::EntryPoint;
@@ -39,22 +39,9 @@ fn validate(names: &[String], options: &Options) -> Result<()> {
     if let Some((_, name)) = names.iter().enumerate().find(|(number, name)| names[..*number].contains(name)) {
         return Err(Error::new(format!("two entry points are named {name:?}")));
     }
-    let conflicts = [
-        (options.entry.is_some(), "--entry"),
-        (options.target == Target::Cuda, "--target cuda"),
-        (options.io == Io::Arena, "--io arena"),
-        (options.scratch == Scratch::Separate, "--scratch separate"),
-        (options.swap.is_some(), "--swap"),
-        (options.self_test, "--self-test"),
-        (options.calibrate.is_some(), "--calibrate"),
-        (!options.keep_float.is_empty(), "--keep-float"),
-    ];
-    let given = Vec::from_iter(conflicts.iter().filter(|(is_given, _)| *is_given).map(|(_, flag)| *flag));
-    match given.is_empty() {
-        true => Ok(()),
-        false => Err(Error::new(format!("a module with named entry points cannot have {}", given.join(", ")))
-            .help("leave that out, or build each entry point by itself")),
-    }
+    let own = [(options.entry.is_some(), "--entry"), (!options.keep_float.is_empty(), "--keep-float")];
+    let conflicts = [&own[..1], &options.of_single_graphs(), &own[1..]].concat();
+    require_none(&conflicts, "a module with named entry points", "leave that out, or build each entry point by itself")
 }
 
 impl Source {

@@ -53,6 +53,18 @@ impl Options {
         Ok(())
     }
 
+    /// Those that neither entry points nor text calls can have, each with whether it is given.
+    pub(crate) fn of_single_graphs(&self) -> [(bool, &'static str); 6] {
+        [
+            (self.target == Target::Cuda, "--target cuda"),
+            (self.io == Io::Arena, "--io arena"),
+            (self.scratch == Scratch::Separate, "--scratch separate"),
+            (self.swap.is_some(), "--swap"),
+            (self.self_test, "--self-test"),
+            (self.calibrate.is_some(), "--calibrate"),
+        ]
+    }
+
     pub(crate) fn memory(&self) -> modelc_passes::Memory {
         modelc_passes::Memory {
             budget: self.ram_budget.map(Into::into),
@@ -80,6 +92,15 @@ impl Options {
     pub(crate) fn command_line(&self) -> String {
         let shapes_code = |flag: &&Flag| flag.group != Group::Preparation || self.calibrate.is_some();
         Vec::from_iter(flags().iter().filter(shapes_code).flat_map(|flag| flag.words(self))).join(" ")
+    }
+}
+
+/// Refuses the flags that are given, as what `subject` cannot have.
+pub(crate) fn require_none(conflicts: &[(bool, &str)], subject: &str, help: &str) -> Result<()> {
+    let given = Vec::from_iter(conflicts.iter().filter(|(is_given, _)| *is_given).map(|(_, flag)| *flag));
+    match given.is_empty() {
+        true => Ok(()),
+        false => Err(Error::new(format!("{subject} cannot have {}", given.join(", "))).help(help)),
     }
 }
 

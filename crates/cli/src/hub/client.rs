@@ -40,6 +40,8 @@ impl Client {
             .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
             .timeout_connect(Some(PATIENCE))
             .timeout_recv_response(Some(PATIENCE))
+            // A longer download goes on with another request.
+            .timeout_recv_body(Some(PATIENCE))
             .user_agent(concat!("modelc/", env!("CARGO_PKG_VERSION")));
         let text = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
         let stored = || fs::read_to_string(variable("HF_TOKEN_PATH").or_else(|| Some(home()?.join("token")))?).ok();

@@ -4,7 +4,7 @@ mod client;
 mod wanted;
 
 use crate::terminal;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use client::Client;
 use std::env::var_os;
 use std::fs;
@@ -64,9 +64,12 @@ pub fn resolve(model: &Path) -> Result<PathBuf> {
     match cached {
         Some((path, is_whole)) if is_whole || is_on("HF_HUB_OFFLINE") => Ok(path),
         _ if is_on("HF_HUB_OFFLINE") => {
-            anyhow::bail!("hf:{name} is not in {}, and HF_HUB_OFFLINE is set", folder.display())
+            bail!("hf:{name} is not in {}, and HF_HUB_OFFLINE is set", folder.display())
         }
-        _ => fetch(&Client::new(&repository), &folder, file).with_context(|| format!("cannot download hf:{name}")),
+        Some(_) => fetch(&Client::new(&repository), &folder, file).map_err(|error| {
+            anyhow!("cannot complete hf:{name}: {error:#}\n  help: HF_HUB_OFFLINE=1 takes the files that the cache has")
+        }),
+        None => fetch(&Client::new(&repository), &folder, file).with_context(|| format!("cannot download hf:{name}")),
     }
 }
 

@@ -35,11 +35,7 @@ pub fn config(listed: &[String]) -> Result<&String> {
 /// The file last, after any that hold its weights.
 pub fn with_file(listed: &[String], file: &str) -> Result<Vec<String>> {
     ensure!(listed.iter().any(|name| name == file), "it has no file {file:?}{}", choices(listed));
-    let parts = file.strip_suffix(".gguf").and_then(|stem| stem.rsplit_once("-00001-of-"));
-    let is_part = |name: &str| {
-        parts.is_some_and(|(stem, count)| name.starts_with(stem) && name.ends_with(&format!("-of-{count}.gguf")))
-    };
-    let others = listed.iter().filter(|name| *name != file && (name.starts_with(file) || is_part(name)));
+    let others = listed.iter().filter(|name| *name != file && name.starts_with(file));
     Ok(others.cloned().chain([file.into()]).collect())
 }
 

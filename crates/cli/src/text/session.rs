@@ -61,18 +61,9 @@ impl Caller for Build {
 /// The files that reading the checkpoint may touch.
 fn files_around(model: &Path) -> Vec<PathBuf> {
     let within = |folder: &Path| Vec::from_iter(crate::case::entries(folder).into_iter().flatten());
-    let beside = model.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let mut all = within(if model.is_dir() { model } else { beside });
-    if model.is_dir()
-        || model.extension().is_some_and(|extension| extension != "gguf") && !model.ends_with("tokenizer.json")
-    {
-        all.extend(Vec::from_iter(all.iter().filter(|path| !path.ends_with(".git")).flat_map(|folder| within(folder))));
-    } else {
-        // A GGUF file may have further parts, which are numbered at the end of its name.
-        let stem =
-            |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().split("-0").next().map(String::from);
-        all.retain(|path| stem(path) == stem(model));
-    }
+    let folder = if model.is_dir() { model } else { model.parent().unwrap_or(model) }.join(".");
+    let mut all = if folder.join("config.json").exists() { within(&folder) } else { vec![model.into()] };
+    all.extend(Vec::from_iter(all.iter().filter(|path| !path.ends_with(".git")).flat_map(|inner| within(inner))));
     all.into_iter().filter(|path| path.is_file()).filter_map(|path| std::path::absolute(path).ok()).collect()
 }
 

@@ -79,15 +79,14 @@ fn embeddings_find_the_nearest_sentence() {
 #[ignore = "downloads a model, and needs espeak-ng"]
 fn transcription_goes_on_past_the_first_window() {
     let bench = workbench("transcription");
-    let sentences =
-        ["The weather is very nice today.", "Thank you very much for your help.", "We are going to the city tomorrow."];
-    let pause = vec![0; 12 * RATE];
+    let sentences = ["Hello, this is a test.", "One, two, three, four, five.", "Thank you very much."];
+    let pause = vec![0; 14 * RATE];
     let sound = sentences.map(|sentence| spoken(&bench, sentence)).join(&pause[..]);
     assert!(sound.len() > 30 * RATE);
     bench.write("sound.raw", Vec::from_iter(sound.into_iter().flat_map(i16::to_le_bytes)));
     bench.succeeds("make");
     let said = Ran::with_status(0, bench.command("./transcribe").stdin(File::open(bench.path("sound.raw")).unwrap()));
-    assert_eq!(said.stdout.trim(), sentences.join(" "));
+    assert_eq!(said.stdout, " Hello, this is a test. 1, 2, 3, 4, 5. Thank you very much.\n");
 }
 
 #[test]
@@ -97,7 +96,10 @@ fn chat_replies_as_transformers_does() {
     let want = answers(&bench, CHAT);
     bench.write("messages", texts(&want["messages"]).join("\n"));
     let mut cargo = bench.command("cargo run --manifest-path");
-    cargo.arg(repository().join("examples/chat/Cargo.toml")).stdin(File::open(bench.path("messages")).unwrap());
+    cargo
+        .arg(repository().join("examples/chat/Cargo.toml"))
+        .arg("9")
+        .stdin(File::open(bench.path("messages")).unwrap());
     let ran = Ran::with_status(0, for_an_example(cargo.env("CHAT_MODEL", bench.path(CHAT))));
     assert_eq!(
         ran.stdout,

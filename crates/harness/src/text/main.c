@@ -106,6 +106,7 @@ int main(int count, char **arguments) {
     void *arena = room(NET_ARENA_BYTES), *numbers = room(4 * MOST_RESULTS);
     int32_t status = net_init_weights(arena, NET_ARENA_BYTES, count > 1 ? weights(arguments[1]) : NULL, NET_WEIGHTS_BYTES);
     if (status != NET_OK) return fprintf(stderr, "%s\n", net_error_string(status)), 1;
+    put(STATUS, &status, 4);
     for (uint32_t head[3]; fread(head, 4, 3, stdin) == 3;) {
         char *first = (char *)room(head[1]), *second = (char *)room(head[2]);
         if (fread(first, 1, head[1], stdin) != head[1] || fread(second, 1, head[2], stdin) != head[2]) return 1;

@@ -105,6 +105,7 @@ fn main() {
         eprintln!("{error}");
         std::process::exit(1)
     });
+    let _ = put(2, &[0; 4]);
     while let Some(head) = take(12).map(|head| numbers(&head, u32::from_le_bytes)) {
         let Some((first, second)) = take(head[1] as usize).zip(take(head[2] as usize)) else { return };
         let status = serve(&mut model, head[0], &first, &second, &mut results).map_or_else(net::Error::code, |()| 0);

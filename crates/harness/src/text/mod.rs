@@ -2,6 +2,7 @@
 //!
 //! It is started as `PROGRAM WEIGHTS`. A request is three `u32`s, a [`TextCall`] and the bytes of two parts, and then
 //! those parts. The answer is frames, each a kind, a length and so many bytes: pieces of text, numbers, and last a status.
+//! A status before any request says that it has started.
 
 use crate::host::intrinsics;
 use crate::temporary::TemporaryFolder;
@@ -97,9 +98,8 @@ impl TextProgram {
     pub fn cached(harness: &Harness, key: &str) -> Option<Self> {
         let (_, files) = entries(harness, Some(key))?;
         files.iter().try_for_each(|entry| Cache::mark_used(entry)).ok()?;
-        let mut program = Self::start(harness, &files, None).ok()?;
-        // Another process may have removed the weights in the meantime.
-        program.call(TextCall::Reset, &[], &[], &mut |_| ()).is_ok().then_some(program)
+        // Another process may have removed them in the meantime.
+        Self::start(harness, &files, None).ok()
     }
 
     /// `files` are the generated ones. It also gives what the compiler said, which should be nothing.
@@ -140,7 +140,11 @@ impl TextProgram {
         let mut command = Command::new(words.next().expect("the program"));
         let mut child =
             command.args(words).arg(weights.as_ref()).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-        Ok(Self { answers: BufReader::new(child.stdout.take().expect("a pipe")), child, _folder: folder })
+        let mut started =
+            Self { answers: BufReader::new(child.stdout.take().expect("a pipe")), child, _folder: folder };
+        // Writing to a program that has ended would raise a signal.
+        started.answer(&mut |_| ()).map_err(|error| started.ended(error))?;
+        Ok(started)
     }
 
     /// `pieces` gets the text as it comes.
@@ -151,20 +155,25 @@ impl TextProgram {
         second: &[u8],
         pieces: &mut dyn FnMut(&str),
     ) -> io::Result<TextAnswer> {
-        self.exchange(call, [first, second], pieces).map_err(|error| {
-            match self.child.kill().and_then(|()| self.child.wait()) {
-                Ok(status) => io::Error::other(format!("the generated code ended with {status}: {error}")),
-                Err(_) => error,
-            }
-        })
+        self.request(call, [first, second]).and_then(|()| self.answer(pieces)).map_err(|error| self.ended(error))
     }
 
-    fn exchange(&mut self, call: TextCall, parts: [&[u8]; 2], pieces: &mut dyn FnMut(&str)) -> io::Result<TextAnswer> {
+    fn ended(&mut self, error: io::Error) -> io::Error {
+        match self.child.kill().and_then(|()| self.child.wait()) {
+            Ok(status) => io::Error::other(format!("the generated code ended with {status}: {error}")),
+            Err(_) => error,
+        }
+    }
+
+    fn request(&mut self, call: TextCall, parts: [&[u8]; 2]) -> io::Result<()> {
         let requests = self.child.stdin.as_mut().expect("a pipe");
         for word in [call as usize, parts[0].len(), parts[1].len()] {
             requests.write_all(&u32::try_from(word).map_err(io::Error::other)?.to_le_bytes())?;
         }
-        parts.iter().try_for_each(|part| requests.write_all(part))?;
+        parts.iter().try_for_each(|part| requests.write_all(part))
+    }
+
+    fn answer(&mut self, pieces: &mut dyn FnMut(&str)) -> io::Result<TextAnswer> {
         let words = |bytes: &[u8]| Vec::from_iter(bytes.as_chunks().0.iter().copied().map(u32::from_le_bytes));
         let mut answer = TextAnswer::default();
         loop {
