@@ -44,7 +44,8 @@ def assembly(options: list[str]) -> list[str]:
 
 def inner_loops(lines: list[str]) -> Iterator[list[str]]:
     """From a label to a branch back to it, with no other label between."""
-    label, body = "", []
+    label = ""
+    body: list[str] = []
     for line in map(str.strip, lines):
         if line.endswith(":"):
             label, body = line[:-1], []

@@ -32,12 +32,14 @@ impl Turns {
         let Some(template) = named.map_or(&config["chat_template"], |one| &one["template"]).as_str() else {
             return Ok(None);
         };
+        // Jinja reads any end of a line as one.
+        let template = template.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
         // These tags only mark the replies for training.
         let tags = [("generation", "if true"), ("endgeneration", "endif")];
         let spellings = ["{% ", "{%- "]
             .into_iter()
             .flat_map(|open| tags.map(|(tag, plain)| (format!("{open}{tag} "), format!("{open}{plain} "))));
-        let template = spellings.fold(template.to_string(), |text, (tag, plain)| text.replace(&tag, &plain));
+        let template = spellings.fold(template, |text, (tag, plain)| text.replace(&tag, &plain));
         let render = |contents: &[&str]| render(&template, config, system, contents).map_err(|error| error.to_string());
         let (one, three) = (render(&MARKS[..1])?, render(&MARKS)?);
         let parts =
@@ -94,6 +96,7 @@ mod tests {
         let [opening, between, closing] =
             ["<s>[SYSTEM]Be brief.</s>\n[USER]", "</s>\n[USER]", "</s>\n[ASSISTANT]"].map(String::from);
         assert_eq!(turns(template, Some("Be brief.")), Ok(Some(Turns { opening, between, closing, trims: true })));
+        assert_eq!(turns(&format!("\u{feff}{}", template.replace('\n', "\r\n")), None), turns(template, None));
         assert!(!turns(&template.replace(" | trim", ""), None).unwrap().unwrap().trims);
     }
 
