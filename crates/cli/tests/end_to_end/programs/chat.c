@@ -45,7 +45,7 @@ int main(int count, char **messages) {
         CHECK(net_generate(arena, long_text, NET_CONTEXT, NULL, NULL, NULL) == NET_ERR_SHAPE);
         CHECK(net_chat(arena, long_text, sizeof long_text, NULL, NULL, NULL) == NET_ERR_SHAPE);
         /* This one fits, and its reply does not. */
-        CHECK(net_chat(arena, long_text, NET_CONTEXT - 18, NULL, NULL, NULL) == NET_ERR_SHAPE);
+        CHECK(net_chat(arena, long_text, NET_CONTEXT - 17, NULL, NULL, NULL) == NET_ERR_SHAPE);
         CHECK(net_reply_tokens(arena, &tokens) && tokens > 0);
         chat(messages[2]);
         CHECK(net_reset(arena) == NET_OK);
