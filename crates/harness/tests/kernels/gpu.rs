@@ -90,10 +90,11 @@ fn long_attention(case: &mut Case) -> Vec<ValueId> {
     vec![case.op(Op::MatMul, &[weights, v])]
 }
 
-/// The other families test what only processors have: bands, budgets, panels and Winograd.
+/// The other families test what only processors have: bands, budgets, panels, Winograd and rounded activations.
 fn shared() -> impl Iterator<Item = &'static Family> {
     let others = ["beyond_the_cache", "winograd", "divided", "chains", "streams", "residual_bytes", "integer_streams"];
-    crate::FAMILIES.iter().filter(move |family| !others.contains(&family.name))
+    let rounds = |name: &str| name.starts_with("integer_rounded") || name.starts_with("integer_half_scale");
+    crate::FAMILIES.iter().filter(move |family| !others.contains(&family.name) && !rounds(family.name))
 }
 
 #[test]
