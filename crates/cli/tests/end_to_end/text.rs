@@ -72,18 +72,29 @@ fn a_decoder_continues_and_converses() {
 fn errors_leave_the_conversation_as_it_was() {
     let bench = workbench();
     let want = answers(&bench, CHAT);
-    for extension in ["c", "rs"] {
-        bench.succeeds(&format!("modelc build {CHAT} --target portable -o net.{extension}"));
-    }
+    bench.succeeds(&format!("modelc build {CHAT} --target portable -o net.c"));
     bench.succeeds(&format!(
         "cc -std=c99 {STRICT_C} -O0 -fsanitize=address,undefined -fno-sanitize-recover chat.c net.c -lm -o chat"
     ));
-    bench.succeeds(&format!("c++ -x c++ {STRICT_C} -fsyntax-only net.c"));
-    bench.write("library.rs", "#![deny(missing_docs)]\n//! A crate.\n\n/// A model.\npub mod net;\n");
-    bench.succeeds("clippy-driver --edition 2021 --crate-type lib -D warnings --emit metadata library.rs");
     let tokens = |turn: usize| want["replies"][turn]["tokens"].to_string().replace(['[', ']'], "") + "\n";
     let ran = Ran::with_status(0, bench.command("./chat").args(texts(&want["messages"])));
     assert_eq!(ran.stdout, [0, 1, 0, 1].map(tokens).concat());
+}
+
+#[test]
+fn the_calls_of_each_task_are_free_of_warnings() {
+    let bench = Workbench::new();
+    bench.write("library.rs", "#![deny(missing_docs)]\n//! A crate.\n\n/// A model.\npub mod net;\n");
+    let encoders = ["roberta-masked", "bert-tokens --no-std --threads 2", "bert-reranker --embed none --threads 2"];
+    for model in ["chat --system */ --name Chat", "speech", "chat/tokenizer.json"].iter().chain(&encoders) {
+        for extension in ["c", "rs"] {
+            bench.succeeds(&format!("modelc build checkpoints/{model} --target portable -o net.{extension}"));
+        }
+        for compiler in ["cc -std=c99", "c++ -x c++"] {
+            bench.succeeds(&format!("{compiler} {STRICT_C} -fsyntax-only net.c"));
+        }
+        bench.succeeds("clippy-driver --edition 2021 --crate-type lib -D warnings --emit metadata library.rs");
+    }
 }
 
 #[test]
