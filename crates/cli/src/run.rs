@@ -45,16 +45,17 @@ pub struct Arguments {
 pub fn main(arguments: Arguments) -> Result<ExitCode> {
     let (options, harness) = arguments.options.for_harness(arguments.lang, arguments.board)?;
     let model = crate::hub::resolve(&arguments.model)?;
+    let is_checkpoint = is_for_text(&model);
     let is_of_tensors =
         arguments.save.is_some() || arguments.reference || arguments.board.is_some() || arguments.ranking.is_given();
-    match (arguments.inputs.sounds().filter(|_| is_for_text(&model) && !is_of_tensors), arguments.text.first_given()) {
+    match (arguments.inputs.sounds().filter(|_| is_checkpoint && !is_of_tensors), arguments.text.first_given()) {
         (Some(sounds), _) => {
             return arguments
                 .text
                 .run(&mut Session::open(&model, &options, &harness)?, sounds)
                 .and(Ok(ExitCode::SUCCESS));
         }
-        (None, Some(flag)) if is_for_text(&model) => {
+        (None, Some(flag)) if is_checkpoint => {
             bail!(
                 "{flag} does not go with a run on tensors\n  help: leave out --save, --reference, --board, --top and tensors' files"
             )

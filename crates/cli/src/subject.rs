@@ -142,10 +142,15 @@ impl<'a> Subject<'a> {
         self.write_report(compiled)?;
         let harness = Harness { cache: cache(), ..harness.clone() };
         let program = working("compiling", || harness.compile(&[&compiled.module]))?.remove(0)?;
-        if !program.warnings().is_empty() {
-            terminal::warning(format_args!("the compiler says of the generated code:\n{}", program.warnings()));
-        }
+        pass_on_warnings(program.warnings());
         Ok(program)
+    }
+}
+
+/// Those of the user's compiler, if it has any.
+pub fn pass_on_warnings(warnings: &str) {
+    if !warnings.is_empty() {
+        terminal::warning(format_args!("the compiler says of the generated code:\n{warnings}"));
     }
 }
 

@@ -2,10 +2,10 @@
 
 use crate::host::{STATUS_EXIT, port_bytes, sizes};
 use crate::temporary::TemporaryFolder;
+use crate::toolchain::run_by;
 use crate::{Board, Failure, Harness, Timing};
 use modelc_ir::{ElementType, Tensor};
 use modelc_loops::{Module, Port, Sizes};
-use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::path::PathBuf;
@@ -148,9 +148,8 @@ impl Program {
         if let Some(board) = self.board {
             return board.command(&self.executable, arguments);
         }
-        let mut words = self.runner.iter().map(OsStr::new).chain([self.executable.as_os_str()]);
-        let mut command = Command::new(words.next().expect("the executable"));
-        command.args(words).args(arguments);
+        let mut command = run_by(&self.runner, &self.executable);
+        command.args(arguments);
         command
     }
 

@@ -2,6 +2,7 @@
 
 use crate::Board;
 use modelc_emit::Language;
+use std::ffi::OsStr;
 use std::io;
 use std::path::Path;
 use std::process::Command;
@@ -100,6 +101,14 @@ impl Toolchain {
         command.args(&self.flags).arg(source).args(for_gpu).arg("-o").arg(program).args(after);
         command
     }
+}
+
+/// Starts the program through the runner, if there is one.
+pub(crate) fn run_by(runner: &[String], program: &Path) -> Command {
+    let mut words = runner.iter().map(OsStr::new).chain([program.as_os_str()]);
+    let mut command = Command::new(words.next().expect("the program"));
+    command.args(words);
+    command
 }
 
 fn words(variable: &str) -> io::Result<Vec<String>> {

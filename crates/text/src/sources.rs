@@ -24,7 +24,6 @@ const FILES: &[&str] = &[
 
 pub struct Sources {
     items: Vec<Item>,
-    mentioned: BTreeSet<String>,
 }
 
 fn add_names(tokens: TokenStream, names: &mut BTreeSet<String>) {
@@ -69,13 +68,9 @@ impl Sources {
                 (Vec::from_iter(all.iter().filter_map(|item| reached(item, &mentioned))), mentioned.len());
             items.iter().for_each(|item| add_names(item.to_token_stream(), &mut mentioned));
             if mentioned.len() == before {
-                return Self { items, mentioned };
+                return Self { items };
             }
         }
-    }
-
-    pub fn mention(&self, name: &str) -> bool {
-        self.mentioned.contains(name)
     }
 
     pub fn rust(&self) -> String {

@@ -39,8 +39,9 @@ fn validate(names: &[String], options: &Options) -> Result<()> {
     if let Some((_, name)) = names.iter().enumerate().find(|(number, name)| names[..*number].contains(name)) {
         return Err(Error::new(format!("two entry points are named {name:?}")));
     }
-    let own = [(options.entry.is_some(), "--entry"), (!options.keep_float.is_empty(), "--keep-float")];
-    let conflicts = [&own[..1], &options.of_single_graphs(), &own[1..]].concat();
+    let mut conflicts = vec![(options.entry.is_some(), "--entry")];
+    conflicts.extend(options.of_single_graphs());
+    conflicts.push((!options.keep_float.is_empty(), "--keep-float"));
     require_none(&conflicts, "a module with named entry points", "leave that out, or build each entry point by itself")
 }
 

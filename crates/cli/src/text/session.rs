@@ -1,6 +1,6 @@
 //! A checkpoint's running program: compiled, or taken from the cache without reading the weights.
 
-use crate::subject::cache;
+use crate::subject::{cache, pass_on_warnings};
 use crate::terminal::{self, working};
 use anyhow::{Context, Result, bail};
 use modelc_build::driver::{Caller, Patience, Source};
@@ -108,9 +108,7 @@ impl Session {
                 drop(source);
                 let (program, warnings) =
                     working("compiling", || TextProgram::compile(harness, main, files, key.as_deref()))?;
-                if !warnings.is_empty() {
-                    terminal::warning(format_args!("the compiler says of the generated code:\n{warnings}"));
-                }
+                pass_on_warnings(&warnings);
                 program
             }
         };

@@ -6,13 +6,13 @@
 
 use crate::host::intrinsics;
 use crate::temporary::TemporaryFolder;
+use crate::toolchain::run_by;
 use crate::{Cache, Harness, Language};
 use modelc_loops::{Module, TextTask};
-use std::ffi::OsStr;
 use std::fs;
 use std::io::{self, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Child, ChildStdout, Command, Stdio};
+use std::process::{Child, ChildStdout, Stdio};
 
 /// With what the two parts hold, where that is not only a text.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -136,10 +136,8 @@ impl TextProgram {
         [program, weights]: &[impl AsRef<Path>; 2],
         folder: Option<TemporaryFolder>,
     ) -> io::Result<Self> {
-        let mut words = harness.toolchain.runner.iter().map(OsStr::new).chain([program.as_ref().as_os_str()]);
-        let mut command = Command::new(words.next().expect("the program"));
-        let mut child =
-            command.args(words).arg(weights.as_ref()).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        let mut command = run_by(&harness.toolchain.runner, program.as_ref());
+        let mut child = command.arg(weights.as_ref()).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         let mut started =
             Self { answers: BufReader::new(child.stdout.take().expect("a pipe")), child, _folder: folder };
         // Writing to a program that has ended would raise a signal.
