@@ -19,12 +19,16 @@ from safetensors.numpy import save_file
 WORK = contestants.ROOT / "target/bench/arm"
 ROWS, DEPTH, COLUMNS, ITERATIONS = 128, 384, 1536, 200
 # Each with its options, and the instruction that does its work.
-FORMS = {
-    "f32": ([], "fmla"),
-    "`--precision int8`": (["--precision=int8"], "sdot"),
-    "and `--weights int4`": (["--precision=int8", "--weights=int4"], "sdot"),
-}
-CORES = ["cortex-a76", "neoverse-v1"]
+FORMS = [
+    ("f32", [], "fmla"),
+    ("`--precision bf16`", ["--precision=bf16"], "bfdot"),
+    *(("`--precision int8`", ["--precision=int8"], own) for own in ["sdot", "smmla"]),
+    *(("and `--weights int4`", ["--precision=int8", "--weights=int4"], own) for own in ["sdot", "smmla"]),
+    ("`--calibrate`", ["--calibrate=samples"], "sdot"),
+]
+# Each with the instructions that it has.
+CORES = {"cortex-a76": ["fmla", "sdot"], "neoverse-v1": ["fmla", "sdot", "smmla", "bfdot"]}
+OPERANDS = {"fmla": "v0.4s, v1.4s", "bfdot": "v0.8h, v1.8h", "sdot": "v0.16b, v1.16b", "smmla": "v0.16b, v1.16b"}
 
 
 def assembly(options: list[str]) -> list[str]:
@@ -70,13 +74,14 @@ def rate(loop: list[str], instruction: str, core: str) -> float:
 
 
 def shares() -> str:
-    WORK.mkdir(parents=True, exist_ok=True)
+    (WORK / "samples").mkdir(parents=True, exist_ok=True)
+    for seed in range(4):
+        np.save(WORK / f"samples/{seed}.npy", np.random.default_rng(seed).standard_normal((ROWS, DEPTH), np.float32))
     rows = []
-    for form, (options, instruction) in FORMS.items():
+    for form, options, instruction in FORMS:
         loop = max(inner_loops(assembly(options)), key=lambda own: count(own, instruction))
-        operands = "v0.4s, v1.4s" if instruction == "fmla" else "v0.16b, v1.16b"
-        alone = [f"{instruction} v{register}.4s, {operands}" for register in range(2, 32)]
-        cells = [f"{rate(loop, instruction, core) / rate(alone, instruction, core):.0%}" for core in CORES]
+        alone = [f"{instruction} v{register}.4s, {OPERANDS[instruction]}" for register in range(2, 32)]
+        cells = [f"{rate(loop, instruction, core) / rate(alone, instruction, core):.0%}" if instruction in has else "-" for core, has in CORES.items()]
         rows.append([form, f"{count(loop, instruction)} `{instruction}` of {len(loop)}", *cells])
     return table(["product", "instructions", "Cortex-A76", "Neoverse V1"], rows)
 

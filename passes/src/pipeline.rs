@@ -92,7 +92,8 @@ pub fn narrowed(mut graph: Graph, options: &Options) -> Result<Graph> {
     let (sizes, variants) = (std::mem::take(&mut graph.sizes), std::mem::take(&mut graph.variants));
     let variants = variants.into_iter().map(|variant| narrowed(variant, options)).collect::<Result<_>>()?;
     let mut passes = GRAPH_PASSES.into_iter().take_while(|(name, _)| *name != FUSE);
-    Ok(Graph { sizes, variants, ..passes.try_fold(graph, |graph, (_, pass)| pass(graph, options))? })
+    let graph = passes.try_fold(graph, |graph, (_, pass)| pass(graph, options))?;
+    Ok(Graph { sizes, variants, ..narrow::at_its_coarsest(graph, &options.narrowing) })
 }
 
 /// Gives `narrowing` the ranges, and the layers to keep for an rms error of at most `max_error` in every output.
@@ -139,7 +140,8 @@ pub fn compile_entries(
             let float = trial.map(|_| graph.clone());
             graph = pass(graph, options)?;
             if let Some((trial, float)) = trial.zip(float) {
-                accuracy = trial.measure([float, graph.clone()].map(|graph| Graph { sizes: sizes.clone(), ..graph }));
+                let narrowed = narrow::at_its_coarsest(graph.clone(), &options.narrowing);
+                accuracy = trial.measure([float, narrowed].map(|graph| Graph { sizes: sizes.clone(), ..graph }));
             }
             if name == FUSE {
                 probed = probes::attach(&mut graph, &options.probes);
@@ -157,6 +159,7 @@ pub fn compile_entries(
     }
     let mut program = assign_bags::run(&lowered)?;
     drop(lowered);
+    program.may_round_to_bf16 = options.narrowing.may_round_to_bf16;
     if options.memory.io_in_arena {
         program.move_ports_to_arena();
     }

@@ -18,7 +18,7 @@ impl Key {
 /// What is hashed. Changing it makes stored files stale, so a new field gets a word only where it is not at its usual
 /// value. The patterns name every field, so that none is added without that thought.
 fn spelling(problem: &Problem) -> String {
-    let Problem { op, inputs, epilogue, extras, outputs, banded, grain, lean } = problem;
+    let Problem { op, inputs, epilogue, extras, outputs, banded, grain, lean, may_round_to_bf16 } = problem;
     let mut words = vec![operator(op)];
     for (role, operands) in [("in", inputs), ("extra", extras), ("out", outputs)] {
         words.extend(operands.iter().map(|one| format!("{role}({})", operand(one))));
@@ -27,6 +27,7 @@ fn spelling(problem: &Problem) -> String {
     words.extend(banded.then(|| "banded".into()));
     words.extend((*grain != 1).then(|| format!("grain={grain}")));
     words.extend(lean.map(|bytes| format!("lean={bytes}")));
+    words.extend(may_round_to_bf16.then(|| "bf16".into()));
     words.join(" ")
 }
 
@@ -134,6 +135,7 @@ mod tests {
             banded: true,
             grain: 2,
             lean: Some(512),
+            may_round_to_bf16: false,
         };
         assert_eq!(
             spelling(&problem),

@@ -159,7 +159,9 @@ impl Platform {
         if isas.is_empty() || (target == Target::Native && !self.is_host) {
             let error = Error::new(format!("the target `{target}` does not suit Cargo's target {}", self.triple));
             return Err(error.help(match target {
-                Target::WasmSimd => "build for wasm32 with RUSTFLAGS=\"-C target-feature=+simd128\"",
+                Target::WasmSimd | Target::WasmRelaxed => {
+                    "build for wasm32 with RUSTFLAGS=\"-C target-feature=+simd128\""
+                }
                 _ => "leave the target at `auto`, which follows Cargo's",
             }));
         }

@@ -55,6 +55,8 @@ choice! {
         Neon = "neon",
         /// WebAssembly with `simd128`.
         WasmSimd = "wasm-simd",
+        /// WebAssembly with `relaxed-simd` too.
+        WasmRelaxed = "wasm-relaxed",
         /// Cortex-M4, M7 and M33, with the DSP extension.
         CortexM4 = "cortex-m4",
         /// Cortex-M55 and M85, with Helium.
@@ -79,6 +81,8 @@ choice! {
         Tf32 = "tf32",
         /// On a GPU: IEEE half precision.
         F16 = "f16",
+        /// On a processor that has such products: eight bits, with the range of `f32`.
+        Bf16 = "bf16",
         /// On a processor: activations are rounded to bytes in small blocks at run time, and meet integer weights.
         Int8 = "int8",
     }
@@ -87,7 +91,7 @@ choice! {
 impl From<Precision> for modelc_loops::Arithmetic {
     fn from(precision: Precision) -> Self {
         match precision {
-            Precision::F32 | Precision::Int8 => Self::F32,
+            Precision::F32 | Precision::Bf16 | Precision::Int8 => Self::F32,
             Precision::Tf32 => Self::Tf32,
             Precision::F16 => Self::F16,
         }

@@ -27,6 +27,7 @@ pub fn validate(options: &Options) -> Result<()> {
         (options.section.is_some(), "--section", "the weights are copied to the GPU wherever they lie"),
         (options.weights.is_some(), "--weights", "its kernels read f32; see --precision"),
         (options.precision == Some(Precision::Int8), "--precision int8", "its libraries round to tf32 or f16"),
+        (options.precision == Some(Precision::Bf16), "--precision bf16", "its libraries round to tf32 or f16"),
         (options.calibrate.is_some(), "--calibrate", "its integer kernels are no quicker; see --precision"),
         (options.tuning.is_some(), "--tuning", "init times the kernels on the GPU itself"),
         (options.self_test, "--self-test", "`modelc check --target cuda` tests a GPU"),

@@ -22,7 +22,8 @@ impl Options {
     fn stored_weights(&self) -> Option<Weights> {
         // What cannot be an integer product, such as an embedding, still has its weights narrowed.
         let implies_bytes = self.calibrate.is_some() || self.precision == Some(Precision::Int8);
-        self.weights.or(implies_bytes.then_some(Weights::Int8))
+        let implies_halves = self.precision == Some(Precision::Bf16);
+        self.weights.or(implies_bytes.then_some(Weights::Int8)).or(implies_halves.then_some(Weights::Bf16))
     }
 
     /// The rms error that `--calibrate` may cause, if it is given.
@@ -44,9 +45,14 @@ impl Options {
             return Err(Error::new("--max-error is measured on samples").help("add --calibrate with a folder of them"));
         }
         let has_integers = matches!(self.stored_weights(), Some(Weights::Int8 | Weights::Int4));
-        if self.precision == Some(Precision::Int8) && self.calibrate.is_some() {
-            return Err(Error::new("--precision int8 and --calibrate are two ways to round activations")
-                .help("leave --precision out to use the samples"));
+        if let (Some(precision @ (Precision::Int8 | Precision::Bf16)), Some(_)) = (self.precision, &self.calibrate) {
+            return Err(Error::new(format!(
+                "--precision {precision} and --calibrate are two ways to round activations"
+            ))
+            .help("leave --precision out to use the samples"));
+        }
+        if self.precision == Some(Precision::Bf16) && self.stored_weights() != Some(Weights::Bf16) {
+            return Err(Error::new("--precision bf16 multiplies bf16 weights").help("leave --weights out"));
         }
         if self.precision == Some(Precision::Int8) && !has_integers {
             return Err(Error::new("--precision int8 multiplies integer weights")
@@ -81,6 +87,7 @@ impl Options {
             rounds_activations: self
                 .precision
                 .map_or(may_round && model.asks_for_bytes(), |own| own == Precision::Int8),
+            may_round_to_bf16: self.precision == Some(Precision::Bf16),
             block: self.weights_block,
             exempt: self.keep_float.clone(),
             ..Narrowing::default()

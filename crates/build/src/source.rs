@@ -224,7 +224,7 @@ impl Source {
     }
 
     pub fn rounds_activations(&self) -> bool {
-        self.narrowing.calibration.is_some() || self.narrowing.rounds_activations
+        self.narrowing.calibration.is_some() || self.narrowing.rounds_activations || self.narrowing.may_round_to_bf16
     }
 
     /// The samples of `--calibrate` that its error was measured on. With state, they are one sequence.

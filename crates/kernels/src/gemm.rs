@@ -2,9 +2,11 @@
 
 mod bytes;
 mod narrow_row;
+pub(crate) mod pairs;
 mod rounded;
 mod rows;
 mod tile;
+mod unpacked;
 
 use crate::context::Context;
 use crate::microkernel::{DepthAxis, Prefetch};
@@ -17,15 +19,18 @@ use bytes::Bytes;
 use modelc_ir::Op;
 use modelc_loops::isa::Class;
 use modelc_loops::{Builder, Index, LoopKind, PANEL};
+use pairs::Pairs;
 use rows::Rows;
+use std::ops::Range;
 use tile::Site;
+use unpacked::Unpacked;
 
 /// What an operand may take of the second-level cache while it is being reused.
 const RESIDENT_BYTES: usize = 192 << 10;
 /// With fewer row tiles to a block, the right operand would be streamed too often.
 const LEAST_BLOCK: usize = 16;
 /// With more rows than this, narrow weights are widened once for all the tiles of a block.
-const FEW_ROWS: usize = 16;
+pub(crate) const FEW_ROWS: usize = 16;
 /// Weights that are read once are fetched so many bytes ahead, on into the next layer's.
 const STREAM_AHEAD: usize = 4096;
 
@@ -88,11 +93,13 @@ enum Staged {
     Nothing,
     /// The weights of one column of tiles, as floats.
     Widened(Place),
+    Paired(Pairs),
     /// The rows of a block.
     Rounded {
         dot: ByteDot,
         bytes: Bytes,
         totals: Place,
+        unpacked: Option<Unpacked>,
     },
 }
 
@@ -107,7 +114,10 @@ pub(crate) fn multiply(b: &mut Builder, cx: &Context, product: Product) {
     let (rows, columns) = (row_axes.iter().map(most).product(), most(&product.column_axis));
     let extent = Extent::new(rows, columns, depth.iter().map(|axis| axis.len).product());
     let extent = Extent { run: row_axes.last().map_or(1, most), ..extent };
-    let (narrow, dot) = (if let Right::Narrow(form) = product.form { Some(form) } else { None }, ByteDot::of(cx.isa));
+    let narrow = if let Right::Narrow(form) = product.form { Some(form) } else { None };
+    let has_room = cx.optimize == Optimize::Speed && cx.problem.lean.is_none() && cx.isa.class == Class::Host;
+    let stages_weights = rows > FEW_ROWS && has_room;
+    let dot = ByteDot::of(cx.isa, narrow.map_or(0, |form| form.bits()), stages_weights);
     let rounding = narrow.and_then(|form| form.rounding);
     let is_in_words = narrow.is_some_and(|form| form.is_in_words());
     let lanes = if is_in_words && dot == ByteDot::Scalars { 1 } else { cx.lanes(product.left.ty) };
@@ -116,8 +126,9 @@ pub(crate) fn multiply(b: &mut Builder, cx: &Context, product: Product) {
     {
         return narrow_row::multiply_vector(b, cx, &product, form, (columns, axis.stride));
     }
-    let has_room = cx.optimize == Optimize::Speed && cx.problem.lean.is_none() && cx.isa.class == Class::Host;
-    let widens = narrow.is_some() && rounding.is_none() && (is_in_words || rows > FEW_ROWS && has_room);
+    let widens = narrow.is_some() && rounding.is_none() && (is_in_words || stages_weights);
+    let has_pairs =
+        widens && narrow.is_some_and(|form| pairs::are_wanted(cx.problem, form, cx.isa)) && Pairs::fit(&depth, lanes);
     let operands = match (narrow, rounding) {
         (_, Some(rounding)) => Operands::Rounded(dot, rounding),
         (Some(form), _) if !widens => Operands::Widened(form),
@@ -136,16 +147,20 @@ pub(crate) fn multiply(b: &mut Builder, cx: &Context, product: Product) {
     let resident = match narrow.zip(rounding) {
         Some(_) if !has_room => 1,
         Some(both) => (RESIDENT_BYTES / 2 / (4 * Bytes::row_len(both, extent.depth) * height)).max(LEAST_BLOCK),
+        None if has_pairs => (RESIDENT_BYTES / (2 * extent.depth * height)).max(LEAST_BLOCK),
         // Each block widens the weights again.
         None => (RESIDENT_BYTES / tile_bytes).max(if widens { 2 * LEAST_BLOCK } else { LEAST_BLOCK }),
     };
     let per_block = if is_open { resident } else { tiles.div_ceil(tiles.div_ceil(resident)) };
+    let staged_rows = rows.min(per_block * height);
     let staged = match narrow.zip(rounding) {
         Some((form, rounding)) => {
-            let sizes = [rows.min(per_block * height), extent.depth, lanes];
+            let sizes = [staged_rows, extent.depth, lanes];
             let bytes = Bytes::new(b, cx, (form, rounding), sizes, rounded::common_zero(dot, form));
-            Staged::Rounded { dot, bytes, totals: cx.scratch(height * width, vec![1]) }
+            let unpacked = dot.unpacks().then(|| Unpacked::new(b, cx, dot, [extent.depth, width, lanes]));
+            Staged::Rounded { dot, bytes, totals: cx.scratch(height * width, vec![1]), unpacked }
         }
+        None if has_pairs => Staged::Paired(Pairs::new(cx, [staged_rows, extent.depth, width, lanes])),
         None if widens => Staged::Widened(cx.scratch(extent.depth * width, vec![width as isize, 1])),
         None => Staged::Nothing,
     };
@@ -195,17 +210,10 @@ impl Gemm<'_> {
         }
         rows.blocks(b, self.per_block, &mut |b, block| {
             let pace = self.next_panels_len().and_then(|len| rows.share(b, block, len.div_ceil(self.extent.depth)));
-            let (range, Product { left, depth, right, form, .. }) = (rows.of(block), &self.product);
-            if let Staged::Rounded { bytes, .. } = &self.staged {
-                b.range(LoopKind::Parallel, "row", &range.start, &range.end, |b, row| {
-                    let from = left.moved(&self.locate(b, &row));
-                    bytes.open(b, &(row - &range.start)).round(b, &from, depth, Index::ZERO);
-                });
-            }
+            let range = rows.of(block);
+            self.stage_rows(b, &range);
             groups(b, "column", columns, width, &mut |b, column, columns| {
-                if let (Staged::Widened(floats), &Right::Narrow(form)) = (&self.staged, form) {
-                    Reader::new(b, form, right, &column, columns, self.lanes).widen(b, floats);
-                }
+                self.stage_columns(b, &column, columns);
                 rows.tiles(b, block, &mut |b, number, row, rows| {
                     let prefetch = self.prefetch((&column, columns), &number, pace.as_ref());
                     self.tile(
@@ -215,6 +223,35 @@ impl Gemm<'_> {
                 });
             });
         });
+    }
+
+    fn stage_rows(&self, b: &mut Builder, rows: &Range<Index>) {
+        let Product { left, depth, .. } = &self.product;
+        let mut each = |stage: &dyn Fn(&mut Builder, &Index, &Place)| {
+            b.range(LoopKind::Parallel, "row", &rows.start, &rows.end, |b, row| {
+                let from = left.moved(&self.locate(b, &row));
+                stage(b, &(row - &rows.start), &from);
+            })
+        };
+        match &self.staged {
+            Staged::Rounded { bytes, .. } => each(&|b, row, from| bytes.open(b, row).round(b, from, depth)),
+            Staged::Paired(pairs) => each(&|b, row, from| pairs.stage_row(b, row, from, depth)),
+            Staged::Nothing | Staged::Widened(_) => {}
+        }
+    }
+
+    fn stage_columns(&self, b: &mut Builder, first: &Index, count: usize) {
+        let Right::Narrow(form) = self.product.form else { return };
+        let mut with_weights = |stage: &dyn Fn(&mut Builder, &Reader)| {
+            let weights = Reader::new(b, form, &self.product.right, first, count, self.lanes);
+            stage(b, &weights);
+        };
+        match &self.staged {
+            Staged::Widened(floats) => with_weights(&|b, weights| weights.widen(b, floats)),
+            Staged::Paired(pairs) => with_weights(&|b, weights| pairs.stage_columns(b, weights)),
+            Staged::Rounded { unpacked: Some(codes), .. } => with_weights(&|b, weights| codes.stage(b, form, weights)),
+            Staged::Rounded { .. } | Staged::Nothing => {}
+        }
     }
 
     /// The length of a panel of weights that come from far away.
@@ -244,6 +281,7 @@ impl Gemm<'_> {
             ((column + (columns + PANEL - 1)) / PANEL, pace.map_or(len.into(), |pace| pace * self.extent.depth));
         let offset = &self.product.right.offset + next * self.streamed_panel_len()? + tile.product(&share);
         let pace = pace.cloned().unwrap_or(len.div_ceil(self.extent.depth).into());
+        let pace = if matches!(self.staged, Staged::Paired(_)) { pace * 2 } else { pace };
         Some(Prefetch { start: Start { buffer: self.product.right.buffer, offset }, pace })
     }
 }

@@ -2,11 +2,11 @@
 
 use crate::context::{Context, Products};
 use crate::parameters::declared;
-use crate::{Algorithm, Choice, Optimize, Problem, gather_narrow, integer};
+use crate::{Algorithm, Choice, Optimize, Problem, gather_narrow, gemm, integer};
 use crate::{attention, bands, conv, indexing, map, matmul, normalize, ordering, reduce, sliding, winograd};
 use modelc_ir::{ElementType, Op};
 use modelc_loops::isa::Class;
-use modelc_loops::{Builder, Expr, Function, Isa};
+use modelc_loops::{Builder, Expr, Function, Isa, Operation};
 
 pub struct Generated {
     /// One for each instruction set, or a single portable one where none has anything to add. After them come
@@ -18,9 +18,7 @@ pub struct Generated {
 
 pub fn generate(problem: &Problem, choice: &Choice, isas: &[Isa], optimize: Optimize) -> Generated {
     let for_isa = |isa| (isa, variant(problem, choice, (isa, isas), optimize).0);
-    let rounds = problem.macs() > 0 && problem.narrow().is_some_and(|form| form.rounding.is_some());
-    let has_dot_products = rounds || problem.integer_sums() == Some(ElementType::I32) && !problem.is_depthwise();
-    let extensions = isas.iter().flat_map(|isa| isa.extensions()).filter(|_| has_dot_products);
+    let extensions = isas.iter().flat_map(|isa| isa.extensions()).filter(|&isa| gains_from(problem, isa));
     let mut variants: Vec<_> = isas.iter().copied().chain(extensions).map(for_isa).collect();
     if !variants.iter().any(|(isa, function)| function.uses_vectors() || isa.class == Class::Microcontroller) {
         variants = vec![for_isa(Isa::Portable)];
@@ -31,6 +29,19 @@ pub fn generate(problem: &Problem, choice: &Choice, isas: &[Isa], optimize: Opti
         variants.iter_mut().for_each(|(_, function)| function.buffer_params -= 1);
     }
     Generated { variants, workspace_bytes }
+}
+
+/// Whether an extension has a multiply for the problem that what it extends has not.
+fn gains_from(problem: &Problem, isa: Isa) -> bool {
+    let form = problem.narrow().filter(|_| problem.macs() > 0);
+    let rounds = form.is_some_and(|form| form.rounding.is_some());
+    if isa.extends == Some(isa.base()) {
+        return rounds || problem.integer_sums() == Some(ElementType::I32) && !problem.is_depthwise();
+    }
+    let column_axis = if problem.op == Op::MatMul { problem.dims().len().saturating_sub(1) } else { 1 };
+    let has_many_rows = || problem.outputs[0].view.len() > gemm::FEW_ROWS * problem.dims()[column_axis];
+    let uses_pairs = form.is_some_and(|form| gemm::pairs::are_wanted(problem, form, isa));
+    (rounds && isa.multiplies_by(Operation::DotMatrix) || uses_pairs) && has_many_rows()
 }
 
 /// The kernel that stores its index parameter, a loop's trip number, as an `I64` tensor.

@@ -1,15 +1,36 @@
 //! The register tile that every product is made of: accumulators summed over a list of operand blocks.
 
 use crate::narrow::{Block, Reader};
-use crate::place::{LINE, Start, stretches};
+use crate::place::{At, LINE, Place, Start, stretches};
 use crate::tiling::BUSY;
-use modelc_loops::{Builder, Expr, Index, Type, Variable};
+use modelc_loops::{Builder, Expr, Index, Operation, Type, Variable};
 
 /// One loop of the reduction, and how far the left operand moves with it. The right one moves evenly through all.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct DepthAxis {
     pub len: usize,
     pub stride: isize,
+}
+
+/// Gives the body each run of `len` elements of a row, which lie along the last axis, and its number from `first` on.
+pub(crate) fn each_run(
+    b: &mut Builder,
+    (row, axes): (&Place, &[DepthAxis]),
+    (first, len): (Index, usize),
+    body: &dyn Fn(&mut Builder, &Place, Index),
+) {
+    let &[axis, ref inner @ ..] = axes else { unreachable!("a run has several elements") };
+    if inner.is_empty() {
+        return b.parallel("block", axis.len / len, |b, n| {
+            let run = row.with_strides(vec![axis.stride]).open(b, "from", &At::ORIGIN.plus(0, &n * len));
+            body(b, &run, first + n);
+        });
+    }
+    let within = inner.iter().map(|axis| axis.len).product::<usize>() / len;
+    b.parallel("tap", axis.len, |b, n| {
+        let row = Place { offset: &row.offset + &n * axis.stride, ..row.clone() };
+        each_run(b, (&row, inner), (first + n * within, len), body);
+    });
 }
 
 /// A run of elements to bring into the cache, `pace` of them with each step of the reduction.
@@ -49,6 +70,8 @@ pub(crate) struct Microkernel<'a> {
     pub steps: Option<&'a Index>,
     /// Rows read the same elements at different steps, as neighbouring windows do.
     pub overlapping: bool,
+    /// Each element of both operands is a pair of `BF16`s.
+    pub has_pairs: bool,
     pub most_unroll: usize,
     pub prefetch: Option<Prefetch>,
 }
@@ -85,6 +108,35 @@ pub(crate) fn outer_product<T>(
             let right = column(b, v);
             kept.iter().enumerate().for_each(|(r, left)| add(b, r * width + v, left, &right));
         }
+    }
+}
+
+/// So many steps of a tile of dot products, where the instruction set has [`Operation::DotLane`]. The words of each of
+/// the `rows` lie together, so one load serves a step for each lane.
+pub(crate) fn steps_by_lane(
+    b: &mut Builder,
+    (totals, count): (&[Variable], usize),
+    rows: &[Start],
+    column: impl Fn(&mut Builder, &Index, usize) -> Expr,
+) {
+    let (lanes, tile) = (totals[0].get().ty.lanes, (totals, totals.len() / rows.len(), false));
+    b.reduction("k", count / lanes, |b, k| {
+        let words = |row: &Start| {
+            let words = b.load_lanes(row.buffer, &row.offset + &k * lanes, 1, lanes, lanes);
+            b.bind("a", words)
+        };
+        let words: Vec<_> = rows.iter().map(words).collect();
+        for lane in 0..lanes {
+            let add = |words: &Expr, right: &Expr, total| right.dot_lane((words, lane), total);
+            outer_product(b, tile, |_, r| words[r].clone(), |b, v| column(b, &(&k * lanes + lane), v), add);
+        }
+    });
+    for step in (count - count % lanes..count).map(Index::from) {
+        let word = |b: &mut Builder, r: usize| {
+            let word = b.load(rows[r].buffer, &rows[r].offset + &step);
+            b.word_for_dot(word, lanes)
+        };
+        outer_product(b, tile, word, |b, v| column(b, &step, v), Expr::dot);
     }
 }
 
@@ -154,7 +206,8 @@ impl Microkernel<'_> {
         }
         let (lanes, height, width) = (self.accumulator.lanes, self.rows.len(), self.width());
         let row = |b: &mut Builder, r: usize| {
-            let value = b.load(self.rows[r].buffer, &self.rows[r].offset + left).splat(lanes);
+            let value = b.load(self.rows[r].buffer, &self.rows[r].offset + left);
+            let value = if self.has_pairs { value } else { value.splat(lanes) };
             if width > 1 { b.bind("a", value) } else { value }
         };
         let vector = |b: &mut Builder, v: usize| {
@@ -168,7 +221,11 @@ impl Microkernel<'_> {
             if height > 1 { b.bind("b", value) } else { value }
         };
         outer_product(b, (totals, width, width <= height), row, vector, |left, right, total| {
-            left.mul_add(right, total)
+            if self.has_pairs {
+                total.plus_product(Operation::MulAddPairs, left, right)
+            } else {
+                left.mul_add(right, total)
+            }
         });
     }
 }

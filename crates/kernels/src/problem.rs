@@ -59,6 +59,8 @@ pub struct Problem {
     pub grain: usize,
     /// Memory is short: the kernel's workspace should be near this many bytes, even if it is slower for that.
     pub lean: Option<usize>,
+    /// A product by `BF16` weights may round its other operand to that type.
+    pub may_round_to_bf16: bool,
 }
 
 impl Problem {

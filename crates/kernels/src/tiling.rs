@@ -5,7 +5,7 @@ use crate::{NarrowForm, Tile};
 use modelc_ir::ElementType::{I16, I32};
 use modelc_ir::Rounding;
 use modelc_loops::isa::{Class, Multiply};
-use modelc_loops::{Isa, PANEL};
+use modelc_loops::{Isa, Operation, PANEL};
 
 const LATENCY: usize = 4;
 /// Accumulators that it takes to start two multiply-adds every cycle.
@@ -33,20 +33,34 @@ pub(crate) enum ByteDot {
     /// Four in 32 bits, with codes that are unsigned.
     Unsigned,
     Signed,
+    /// The same, with codes that were unpacked beforehand.
+    Unpacked,
+    /// Two rows by two columns at once, also with unpacked codes.
+    Matrices,
+    /// Four in 32 bits, with codes of at most seven bits.
+    Small,
     /// The bytes are widened first.
     Pairs,
     Scalars,
 }
 
 impl ByteDot {
-    pub fn of(isa: Isa) -> Self {
+    /// For codes of so many bits. Unpacking them pays if many rows share them.
+    pub fn of(isa: Isa, bits: usize, may_unpack: bool) -> Self {
         match isa.multiply(I32).filter(|_| isa.class == Class::Host) {
             None => Self::Scalars,
             Some(_) if isa.multiply(I16).is_some() => Self::Shorts,
+            Some(_) if bits < 8 && isa.multiplies_by(Operation::DotSmall) => Self::Small,
             Some(dot) if dot.takes_pairs() => Self::Pairs,
             Some(dot) if dot.takes_unsigned() => Self::Unsigned,
+            Some(_) if may_unpack && isa.multiplies_by(Operation::DotMatrix) => Self::Matrices,
+            Some(_) if may_unpack && isa.multiplies_by(Operation::DotLane) => Self::Unpacked,
             Some(_) => Self::Signed,
         }
+    }
+
+    pub fn unpacks(self) -> bool {
+        matches!(self, Self::Unpacked | Self::Matrices)
     }
 }
 
@@ -124,6 +138,8 @@ impl Tiler {
             (Operands::Rounded(..), _) if vectors * self.lanes > PANEL && rows == 1 => return false,
             (Operands::Rounded(ByteDot::Shorts, Rounding { together: 4, .. }), _) => 2 * vectors + 5,
             (Operands::Rounded(ByteDot::Pairs, _), _) => 3 * vectors + 5,
+            (Operands::Rounded(ByteDot::Unpacked, _), _) => of_floats + 2,
+            (Operands::Rounded(ByteDot::Matrices, _), _) => rows % 2 * vectors + 2 * rows + 4,
             (Operands::Rounded(..), _) => 2 * vectors + 4 + if isa.loads_early { rows } else { 0 },
             (Operands::Integers(None), _) => return rows <= 2 && rows * vectors <= 4,
             (Operands::Integers(_), Some(assembly)) => return assembly.tiles.contains(&(rows, vectors)),
@@ -144,6 +160,10 @@ impl Tiler {
         match self.operands {
             Operands::Plain => of_floats,
             Operands::Widened(form) => of_floats + form.instructions() as f64 * vectors / 2.0,
+            Operands::Rounded(ByteDot::Matrices, _) => {
+                let products = (tile.rows.div_ceil(2) * tile.vectors) as f64;
+                (products.max(2.0 * vectors).max(waiting) + 0.25 * rows + 0.4 * vectors + 0.5) / 4.0
+            }
             Operands::Rounded(..) => (sums.max(rows).max(waiting) + 0.4 * loads + 0.5) / 4.0,
             Operands::Integers(None) => 4.0 * (sums + loads),
             Operands::Integers(Some(dot)) => match (dot.k, dot.instructions as f64 * sums) {

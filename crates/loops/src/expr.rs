@@ -161,9 +161,31 @@ impl Expr {
     methods!(unary even_bytes EvenBytes, odd_bytes OddBytes);
     methods!(binary min Min, max Max, equals Eq, less Lt, less_or_equal Le, mul_fraction MulFraction);
 
-    /// See [`Operation::Dot`].
+    /// See [`Operation::Dot`]. Either operand may come from [`Builder::word_for_dot`](crate::Builder::word_for_dot).
     pub fn dot(&self, other: &Expr, total: Expr) -> Expr {
-        Expr::apply(Operation::Dot, total.ty, [self.clone(), other.clone(), total])
+        let (operation, [a, b]) = match [self, other].map(|operand| operand.ty == total.ty) {
+            [true, true] => (Operation::Dot, [self, other]),
+            [true, false] => (Operation::DotWord, [self, other]),
+            [false, _] => (Operation::DotWord, [other, self]),
+        };
+        total.plus_product(operation, a, b)
+    }
+
+    /// For the operation of any [`Multiply`](crate::isa::Multiply).
+    pub fn plus_product(self, operation: Operation, a: &Expr, b: &Expr) -> Expr {
+        Expr::apply(operation, self.ty, [a.clone(), b.clone(), self])
+    }
+
+    /// See [`Operation::DotLane`].
+    pub fn dot_lane(&self, (words, lane): (&Expr, usize), total: Expr) -> Expr {
+        let values = [self, words, &total].map(|value| Argument::Value(value.clone()));
+        Expr::with_arguments(Operation::DotLane, total.ty, values.into_iter().chain([Argument::Number(lane)]))
+    }
+
+    /// See [`Operation::Interleave`].
+    pub fn interleave(&self, other: &Expr, run: usize, half: usize) -> Expr {
+        let values = [self, other].map(|value| Argument::Value(value.clone()));
+        Expr::with_arguments(Operation::Interleave(run), self.ty, values.into_iter().chain([Argument::Number(half)]))
     }
 
     pub fn mul_add(&self, factor: impl IntoOperand, addend: impl IntoOperand) -> Expr {

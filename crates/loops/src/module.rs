@@ -78,10 +78,17 @@ pub struct Kernel {
     /// One line for a comment. It holds nothing from the model but numbers.
     pub about: String,
     /// One for each of the module's instruction sets, with the same parameters; or a single one for
-    /// `Isa::Portable` that all of them call. An extension that has none calls its base's. The GPU may have several,
-    /// which the generated code times against each other and against the routines.
+    /// `Isa::Portable` that all of them call. An extension that has none calls that of what it extends. The GPU may have
+    /// several, which the generated code times against each other and against the routines.
     pub variants: Vec<(Isa, Function)>,
     pub routines: Vec<Routine>,
+}
+
+impl Kernel {
+    /// The instruction set whose variant this one calls: itself, or the nearest that it extends.
+    pub fn variant_for(&self, isa: Isa) -> Isa {
+        isa.lineage().find(|isa| self.variants.iter().any(|(own, _)| own == isa)).unwrap_or(isa.base())
+    }
 }
 
 /// A part of the constant array.

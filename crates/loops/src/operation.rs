@@ -71,6 +71,20 @@ pub enum Operation {
     /// `c` plus the products of the parts of `a` and `b`, all `I32` vectors, as the instruction set's
     /// [`Multiply`](crate::isa::Multiply) says.
     Dot,
+    /// `Dot`, where `b` is one scalar for all lanes. Only where a multiply has this operation, like the next four.
+    DotWord,
+    /// The same for the lane of `b` that a number names.
+    DotLane,
+    /// `Dot` of four bytes, where those of `a` are from 0 to 127.
+    DotSmall,
+    /// `a` is two rows of eight signed bytes, and `b` two columns. `c` gains their four products, row by row.
+    DotMatrix,
+    /// `c` plus the products of the two `BF16` halves of a scalar `a` and of each lane of `b`, all typed as `F32`.
+    /// Subnormals may count as zero.
+    MulAddPairs,
+    /// Runs of so many lanes from `a` and from `b` in turn, out of the half of each that a number names. `I32` vectors,
+    /// where there is `DotMatrix`.
+    Interleave(usize),
     /// Each half of a lane gets the sum of the products of its two unsigned bytes in `a` and signed ones in `b`, which
     /// fits. `I32` vectors, where a [`Multiply`](crate::isa::Multiply) sums in `I16`, like `AddHalves`.
     ByteProducts,

@@ -5,10 +5,12 @@
 
 mod accuracy;
 pub mod calibrate;
+mod coarsest;
 mod exempt;
 mod weights;
 
 pub use accuracy::{Accuracy, OutputError, Trial};
+pub(crate) use coarsest::at_its_coarsest;
 pub(crate) use weights::run;
 
 use calibrate::Calibration;
@@ -30,6 +32,8 @@ pub struct Narrowing {
     pub precision: Option<Precision>,
     /// Products by integer weights round their other operand to bytes.
     pub rounds_activations: bool,
+    /// Products by `BF16` weights round their other operand likewise, on processors that are quicker for it.
+    pub may_round_to_bf16: bool,
     /// How many integers share a scale, if not the usual number.
     pub block: Option<usize>,
     /// Names of layers or of their weights, in which `*` stands for anything.

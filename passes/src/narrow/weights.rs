@@ -1,5 +1,6 @@
 //! The pass `narrow-weights`: a form for the weights of each product, and for each embedding table.
 
+use super::coarsest::is_bf16;
 use super::exempt::{require_matches, weights_of};
 use super::{Narrowing, Precision};
 use crate::rewrite::prune;
@@ -23,8 +24,14 @@ const LEAST_INT4_TABLE_SHARE: f64 = 0.05;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Treatment {
+    /// Weights that come as `BF16` would have their activations rounded too, unless they lose that form.
+    Floats,
     Halves(ElementType),
-    Levels { bits: usize, axes: Range<usize>, block: usize },
+    Levels {
+        bits: usize,
+        axes: Range<usize>,
+        block: usize,
+    },
 }
 
 struct Narrower<'a> {
@@ -87,7 +94,10 @@ impl Narrower<'_> {
     fn treatment(&self, graph: &Graph, node: &Node, weights: ValueId) -> Option<Treatment> {
         let tensor = graph[weights].constant.as_ref().filter(|tensor| tensor.ty() == ElementType::F32)?;
         let (dims, stored_bits) = (tensor.dims(), tensor.narrow().map_or(32, Narrow::bits));
-        let precision = self.narrowing.precision.filter(|_| !self.narrowing.leaves_float(graph, node))?;
+        if self.narrowing.leaves_float(graph, node) {
+            return (self.narrowing.may_round_to_bf16 && is_bf16(tensor)).then_some(Treatment::Floats);
+        }
+        let precision = self.narrowing.precision?;
         // What has no name is no weight of the model's: an importer made it, for a transform or an interpolation.
         graph[weights].name.as_ref().filter(|_| !tensor.is_empty())?;
         let treatment = match precision {
@@ -99,7 +109,8 @@ impl Narrower<'_> {
         };
         let bits = if let Treatment::Levels { bits, .. } = treatment { bits } else { 16 };
         let is_small_table = matches!(node.op, Op::Gather { .. }) && dims.iter().any(|&dim| dim < LEAST_TABLE_SIDE);
-        (bits < stored_bits && !is_small_table).then_some(treatment)
+        let is_other_half = self.narrowing.may_round_to_bf16 && stored_bits == 16 && !is_bf16(tensor);
+        ((bits < stored_bits || is_other_half) && !is_small_table).then_some(treatment)
     }
 
     fn levels(&self, op: &Op, dims: &[usize], bits: usize) -> Option<Treatment> {
@@ -130,6 +141,7 @@ impl Narrower<'_> {
 fn treat(op: &Op, weights: &Value, treatment: &Treatment) -> Option<Tensor> {
     let tensor = weights.constant.as_ref()?;
     let rounded = match treatment {
+        Treatment::Floats => return Some(tensor.clone().with_narrow(None)),
         Treatment::Halves(ty) => round_to_halves(tensor, *ty)?,
         Treatment::Levels { bits, axes, block } => round_to_levels(tensor, *bits, axes.clone(), *block)?,
     };

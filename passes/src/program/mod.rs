@@ -119,6 +119,8 @@ pub struct Program {
     /// For the weights of a product, the table whose panels they are.
     pub tied: BTreeMap<BagId, BagId>,
     pub narrowed: Narrowed,
+    /// As in [`modelc_kernels::Problem`].
+    pub may_round_to_bf16: bool,
     pub swapped: Swapped,
     pub plan: Plan,
     pub data: GlobalData,

@@ -194,6 +194,7 @@ impl Compute {
             banded,
             grain: self.grain,
             lean: self.lean,
+            may_round_to_bf16: program.may_round_to_bf16,
         }
     }
 }

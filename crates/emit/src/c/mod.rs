@@ -16,7 +16,7 @@ use crate::table::Table;
 use crate::template::Template;
 use crate::{Language, Options, OutputFile, called_kernels, can_fail, header_bytes, symbol_prefix};
 use modelc_ir::Result;
-use modelc_loops::{Isa, KernelId, Module};
+use modelc_loops::{Isa, Module};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// Every name at file scope has one of the prefixes, so that several models fit in one translation unit.
@@ -136,10 +136,11 @@ fn describe_section(template: &mut Template, section: Option<&str>, names: &Name
 fn describe_kernels(template: &mut Template, module: &Module, names: &Names) -> Result<()> {
     let Names { prefix, upper, .. } = names;
     let (mut text, mut scalar_helpers, mut library) = (String::new(), BTreeMap::new(), BTreeSet::new());
-    // An extension comes after its base, whose helpers it uses.
-    let (bases, extensions): (Vec<Isa>, Vec<Isa>) = module.isas.iter().partition(|isa| **isa == isa.base());
+    // An extension comes after what it extends, whose helpers it uses.
+    let mut isas = module.isas.clone();
+    isas.sort_by_key(|isa| isa.lineage().count());
     let mut own_helpers = BTreeSet::new();
-    for section in [None].into_iter().chain(bases.into_iter().chain(extensions).map(Some)) {
+    for section in [None].into_iter().chain(isas.into_iter().map(Some)) {
         let isa = section.unwrap_or(Isa::Portable);
         let (mut table, target) = (Table::new(Language::C, isa), targets::attribute(isa, names));
         let (mut helpers, mut kernels) = (String::new(), String::new());
@@ -162,13 +163,9 @@ fn describe_kernels(template: &mut Template, module: &Module, names: &Names) -> 
             let guard = section.map_or(format!("{upper}BEST"), |isa| targets::guard(isa, names));
             text += &format!("#ifdef {guard}\n\n{helpers}{kernels}#endif /* {guard} */\n\n");
         }
-        if isa != isa.base() {
-            let has_own = |(id, _): (KernelId, _)| {
-                let kernel = &module.kernels[id.0];
-                (format!("{prefix}{}", kernel.name), kernel.variants.iter().any(|(own, _)| *own == isa))
-            };
-            let kernels: Vec<_> = called_kernels(module, Some(isa.base())).into_iter().map(has_own).collect();
-            text += &targets::aliases(isa, &kernels, names);
+        if isa.extends.is_some() {
+            let kernels = called_kernels(module, Some(isa.base())).into_iter().map(|(id, _)| &module.kernels[id.0]);
+            text += &targets::aliases(isa, &kernels.collect::<Vec<_>>(), names);
         }
     }
     let text = scalar_helpers.into_values().collect::<String>() + &text;

@@ -2,8 +2,8 @@
 
 use super::Names;
 use crate::template::Template;
-use modelc_loops::Isa;
 use modelc_loops::isa::Build;
+use modelc_loops::{Isa, Kernel};
 
 /// The attribute that lets a function use the instruction set, after a space.
 pub fn attribute(isa: Isa, names: &Names) -> String {
@@ -18,12 +18,14 @@ pub fn guard(isa: Isa, names: &Names) -> String {
     format!("{}HAS_{}", names.upper, isa.name().to_uppercase())
 }
 
-/// Makes an extension call its base's kernels: those that it lacks, and all if the compiler does not know it.
-pub fn aliases(isa: Isa, kernels: &[(String, bool)], names: &Names) -> String {
-    let list = |own: bool| -> String {
-        let alias =
-            |(name, _): &(String, bool)| format!("#define {name}_{} {name}_{}\n", isa.name(), isa.base().name());
-        kernels.iter().filter(|kernel| kernel.1 == own).map(alias).collect()
+/// Makes an extension call the kernels of what it extends: those that it lacks, and all if the compiler does not know it.
+pub fn aliases(isa: Isa, kernels: &[&Kernel], names: &Names) -> String {
+    let list = |is_own: bool| -> String {
+        let alias = |kernel: &&Kernel| {
+            let (name, lender) = (format!("{}{}", names.prefix, kernel.name), isa.extends.unwrap_or(isa));
+            format!("#define {name}_{} {name}_{}\n", isa.name(), kernel.variant_for(lender).name())
+        };
+        kernels.iter().filter(|kernel| (kernel.variant_for(isa) == isa) == is_own).map(alias).collect()
     };
     format!("{}#ifndef {}\n{}#endif\n\n", list(false), guard(isa, names), list(true))
 }

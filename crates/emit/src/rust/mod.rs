@@ -120,7 +120,7 @@ fn describe_kernels(template: &mut Template, module: &Module, names: &Names, opt
         each.set("isa", isa.name());
         let cfg = targets::cfg(isa, &module.isas, options);
         each.set("cfg", &cfg);
-        each.set("import", indent(&targets::import(isa), 2));
+        each.set("import", indent(&targets::import(isa, module, &names.kernels), 2));
         each.set("test", targets::test(isa, options.no_std));
         each.set("items", indent(items.trim_end(), 1));
         each.code = items;

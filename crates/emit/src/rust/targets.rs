@@ -1,8 +1,8 @@
 //! Where Rust compiles each instruction set's module, and how a model picks among them.
 
-use crate::Options;
-use modelc_loops::Isa;
+use crate::{Options, called_kernels};
 use modelc_loops::isa::Build;
+use modelc_loops::{Isa, Module};
 
 /// The attribute that keeps the module to targets on which it can be chosen, as a line.
 pub fn cfg(isa: Isa, isas: &[Isa], &Options { no_std, has_dsp, .. }: &Options) -> String {
@@ -22,10 +22,20 @@ pub fn is_printed(isa: Isa) -> bool {
     isa.architecture.rust_condition.is_some()
 }
 
-/// The path of the intrinsics, and for an extension its base's kernels, as lines of a list of imports.
-pub fn import(isa: Isa) -> String {
-    let base = isa.extends.map(|base| format!("super::{}::*,\n", base.name()));
-    base.into_iter().chain(isa.architecture.rust_intrinsics.map(|name| format!("core::arch::{name}::*,"))).collect()
+/// The path of the intrinsics, and for an extension the kernels that it borrows, as lines of a list of imports.
+pub fn import(isa: Isa, module: &Module, kernel_names: &[String]) -> String {
+    let mut lines = String::new();
+    if isa.extends.is_some() {
+        lines += &format!("super::{}::*,\n", isa.base().name());
+        for (id, _) in called_kernels(module, Some(isa.base())) {
+            let lender = module.kernels[id.0].variant_for(isa);
+            if lender != isa && lender != isa.base() {
+                lines += &format!("super::{}::{},\n", lender.name(), kernel_names[id.0]);
+            }
+        }
+    }
+    lines.extend(isa.architecture.rust_intrinsics.map(|name| format!("core::arch::{name}::*,")));
+    lines
 }
 
 /// Whether the machine has the instruction set, given that its module was compiled. Without std, that is what the

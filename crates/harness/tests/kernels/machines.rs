@@ -48,10 +48,12 @@ impl Machine {
     }
 
     pub fn avx512() -> Self {
+        if has(Isa::Avx512) { Self::new("AVX-512", Language::C, vec![Isa::Avx512]) } else { Self::emulated_avx512() }
+    }
+
+    /// With bf16 products, and without VNNI.
+    pub fn emulated_avx512() -> Self {
         let mut machine = Self::new("AVX-512", Language::C, vec![Isa::Avx512]);
-        if has(Isa::Avx512) {
-            return machine;
-        }
         let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/kernels/emulate_avx512.sh");
         machine.harness.toolchain.compiler = vec!["sh".into(), script.into()];
         let simde = succeeds("cc -E -x c -include simde/simde-common.h /dev/null");
@@ -94,7 +96,7 @@ impl Machine {
         }
     }
 
-    fn emulated_neon(runner: &str) -> Self {
+    pub fn emulated_neon(runner: &str) -> Self {
         let mut machine = Self::new("NEON", Language::C, vec![Isa::Neon]);
         let toolchain = &mut machine.harness.toolchain;
         (toolchain.compiler, toolchain.runner) = (words("aarch64-linux-gnu-gcc -static"), words(runner));

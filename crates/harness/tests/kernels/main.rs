@@ -12,6 +12,7 @@ mod compilers;
 mod control;
 mod convolution;
 mod elementwise;
+mod extensions;
 mod gpu;
 mod indexing;
 mod integers;

@@ -163,6 +163,30 @@ pub fn integer_rounded_tables(c: &mut Case) -> Vec<ValueId> {
     vec![c.op(Op::Gather { axis: 0 }, &[table, ids])]
 }
 
+/// Enough rows for the weights to be unpacked, in each kind of code.
+pub fn integer_unpacked_products(c: &mut Case) -> Vec<ValueId> {
+    let (rows, depth, columns) = (c.within(17..=45), 64 * c.within(1..=3), c.within(32..=50));
+    let (left, right) = (c.operand(F32, &[rows, depth]), rounding_weights(c, &[depth, columns], &[64, 1], 0));
+    c.options.optimize = Optimize::Speed;
+    vec![c.op(Op::MatMul, &[left, right])]
+}
+
+/// Rounding to `BF16` changes none of these activations, so every processor must give the interpreter's answer.
+pub fn bf16_products(c: &mut Case) -> Vec<ValueId> {
+    let (channels, columns, side) = (c.pick(&[32, 64, 96, 40]), c.size(65), c.within(9..=12));
+    let window = vec![WindowAxis { size: 3, stride: 2, dilation: 1, before: 1, after: 1 }; 2];
+    let (op, x, w) = match c.number % 2 {
+        0 => (Op::MatMul, vec![c.within(17..=150), channels], vec![channels, columns]),
+        _ => (Op::Conv { window, groups: 1 }, vec![1, channels, side, side], vec![columns, channels, 3, 3]),
+    };
+    let exact = modelc_eval::round_to_halves(&c.values(F32, &x), BF16).unwrap().plain();
+    let (x, w) = (c.given(exact), weights(c, 1, &w, &[]));
+    (c.options.optimize, c.options.narrowing.may_round_to_bf16) = (Optimize::Speed, true);
+    let w = c.g.constant(w);
+    let y = c.op(op, &[x, w]);
+    vec![c.epilogue(y)]
+}
+
 /// GGUF's types, from Q4_0 to Q6_K: the bits of a code, the length of a block, whether it has a minimum, and the bits
 /// of its multipliers.
 const HALF_SCALED: [(usize, usize, bool, usize); 10] = [
@@ -218,6 +242,14 @@ pub fn integer_half_scales(c: &mut Case) -> Vec<ValueId> {
     // The first few are those that differ most, since other machines run only those.
     c.number = 9 + 3 * c.number;
     half_scaled_layers(c, true)
+}
+
+pub fn integer_unpacked_half_scales(c: &mut Case) -> Vec<ValueId> {
+    let (rows, sizes) = (c.within(17..=23), [c.within(32..=40), c.within(1..=2)]);
+    let weights = turned(half_scaled(c, c.number, sizes, false));
+    let (left, right) = (c.operand(F32, &[rows, weights.dims()[0]]), rounding(c, &weights, 0));
+    c.options.optimize = Optimize::Speed;
+    vec![c.op(Op::MatMul, &[left, right])]
 }
 
 /// Five and six bits are summed in 16 bits over a whole block.

@@ -6,9 +6,9 @@
 use crate::NarrowForm;
 use crate::context::Context;
 use crate::line::{Fold, horizontal};
-use crate::microkernel::{DepthAxis, accumulators};
+use crate::microkernel::{DepthAxis, accumulators, each_run};
 use crate::narrow::UNIT_WORDS;
-use crate::place::{At, Place, Span, odd_lines};
+use crate::place::{At, Place, Span, Start, odd_lines};
 use modelc_ir::ElementType::{F32, I32};
 use modelc_ir::{Reduction, Rounding};
 use modelc_loops::{BufferId, Builder, Expr, Index, Operation, Type};
@@ -61,8 +61,8 @@ impl Bytes {
 }
 
 impl Window<'_> {
-    pub fn word(&self, b: &mut Builder, row: usize, word: &Index) -> Expr {
-        b.load(self.words, word + self.bytes.floats.stride(0) * row as isize)
+    pub fn start(&self, row: usize, word: &Index) -> Start {
+        Start { buffer: self.words, offset: word + self.bytes.floats.stride(0) * row as isize }
     }
 
     pub fn factors(&self, b: &mut Builder, row: usize, block: &Index, part: usize) -> [Expr; 2] {
@@ -70,20 +70,10 @@ impl Window<'_> {
         [0, 1 + part].map(|n| b.load(self.floats, &first + n))
     }
 
-    /// Fills its first row, from block `first` on, with the elements along these axes.
-    pub fn round(&self, b: &mut Builder, from: &Place, axes: &[DepthAxis], first: Index) {
-        let (&[axis, ref inner @ ..], len) = (axes, self.bytes.rounding.block) else { unreachable!("a block is long") };
-        if inner.is_empty() {
-            return b.parallel("block", axis.len / len, |b, n| {
-                let from = from.with_strides(vec![axis.stride]).open(b, "from", &At::ORIGIN.plus(0, &n * len));
-                self.round_block(b, &from, &(first + n));
-            });
-        }
-        let within = inner.iter().map(|axis| axis.len).product::<usize>() / len;
-        b.parallel("tap", axis.len, |b, n| {
-            let from = Place { offset: &from.offset + &n * axis.stride, ..from.clone() };
-            self.round(b, &from, inner, first + n * within);
-        });
+    /// Fills its first row with the elements along these axes.
+    pub fn round(&self, b: &mut Builder, from: &Place, axes: &[DepthAxis]) {
+        let runs = (Index::ZERO, self.bytes.rounding.block);
+        each_run(b, (from, axes), runs, &|b, run, block| self.round_block(b, run, &block));
     }
 
     fn round_block(&self, b: &mut Builder, from: &Place, block: &Index) {

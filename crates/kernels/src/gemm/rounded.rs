@@ -1,11 +1,12 @@
 //! The register tile for rounded activations: integer sums over a block, which are then scaled into totals of floats.
 
 use super::bytes::Window;
+use super::unpacked::Unpacked;
 use crate::NarrowForm;
 use crate::bytes::repeat;
 use crate::microkernel::{Prefetch, accumulators, outer_product};
 use crate::narrow::{Reader, UNIT_WORDS, WORD_ROW_BYTES};
-use crate::place::{At, Place, Span};
+use crate::place::{At, Place, Span, Start};
 use crate::tiling::ByteDot;
 use modelc_ir::ElementType::{F32, I32};
 use modelc_ir::Rounding;
@@ -20,6 +21,8 @@ pub(super) struct RoundedTile<'a> {
     pub rounding: Rounding,
     pub left: Window<'a>,
     pub right: Reader,
+    /// Its codes, if they are not read where they are stored.
+    pub unpacked: Option<&'a Unpacked>,
     pub rows: usize,
     pub lanes: usize,
     pub is_unrolled: bool,
@@ -30,7 +33,12 @@ pub(super) struct RoundedTile<'a> {
 
 /// What is taken from each code before it is multiplied.
 fn shift(dot: ByteDot, form: NarrowForm) -> f64 {
-    if form.bits() == 8 && matches!(dot, ByteDot::Signed | ByteDot::Pairs) { 128.0 } else { 0.0 }
+    if form.bits() == 8 && (dot.unpacks() || matches!(dot, ByteDot::Signed | ByteDot::Pairs)) { 128.0 } else { 0.0 }
+}
+
+/// Words of codes, less that shift.
+pub(super) fn signed(dot: ByteDot, form: NarrowForm, codes: Expr) -> Expr {
+    if shift(dot, form) == 0.0 { codes } else { codes ^ i64::from(0x8080_8080u32 as i32) }
 }
 
 /// The zero point of the codes as they are multiplied, or one if each block has its own, or minus one for minima.
@@ -49,17 +57,28 @@ impl RoundedTile<'_> {
                 let first = &first + &stretch * len;
                 self.prefetch.iter().for_each(|prefetch| prefetch.fetch(b, &first, len));
                 for part in 0..self.form.parts() {
-                    let sums = accumulators(b, "acc", Type { element: I32, lanes: self.lanes }, count);
-                    b.reduction("unit", len / Rounding::UNIT, |b, unit| {
-                        let first = &first + unit * Rounding::UNIT;
-                        self.unit(b, &sums, (&(&first / 4), part), &(&first * self.form.row_bytes() + &skipped));
-                    });
+                    let sums = self.sums(b, (&first, part), &skipped);
                     let in_block = &stretch * self.form.parts() + part;
                     self.scale(b, &sums, (&(&first / len), part), (&header, &in_block));
                 }
             });
         });
         (0..count).map(|n| self.total(b, n)).collect()
+    }
+
+    /// Over a part of the block of activations that starts at step `first`.
+    fn sums(&self, b: &mut Builder, (first, part): (&Index, usize), skipped: &Index) -> Vec<Expr> {
+        let (vectors, len) = (self.right.vectors(), self.rounding.block);
+        if let Some(unpacked) = self.unpacked {
+            let count = len / 4 / self.form.parts();
+            return unpacked.sums(b, &self.left, [self.rows, vectors], &(first / 4 + part * count), count);
+        }
+        let sums = accumulators(b, "acc", Type { element: I32, lanes: self.lanes }, self.rows * vectors);
+        b.reduction("unit", len / Rounding::UNIT, |b, unit| {
+            let first = first + unit * Rounding::UNIT;
+            self.unit(b, &sums, (&(&first / 4), part), &(&first * self.form.row_bytes() + skipped));
+        });
+        sums.iter().map(|sum| sum.get()).collect()
     }
 
     fn total(&self, b: &mut Builder, n: usize) -> Expr {
@@ -86,8 +105,9 @@ impl RoundedTile<'_> {
     }
 
     fn left_word(&self, b: &mut Builder, row: usize, word: &Index) -> Expr {
-        let word = self.left.word(b, row, word).splat(self.lanes);
-        b.bind("a", word)
+        let Start { buffer, offset } = self.left.start(row, word);
+        let word = b.load(buffer, offset);
+        b.word_for_dot(word, self.lanes)
     }
 
     /// Whether the halves of each lane hold sums of their own. [`Rounding::suiting`] sees to it that they can.
@@ -99,7 +119,8 @@ impl RoundedTile<'_> {
         match self.dot {
             _ if self.sums_in_shorts() => sum.binary(Operation::AddHalves, products(a, codes)),
             ByteDot::Shorts => widened(&products(a, codes), sum),
-            ByteDot::Unsigned | ByteDot::Signed => codes.dot(a, sum),
+            ByteDot::Unsigned | ByteDot::Signed | ByteDot::Unpacked | ByteDot::Matrices => codes.dot(a, sum),
+            ByteDot::Small => sum.plus_product(Operation::DotSmall, codes, a),
             ByteDot::Pairs => codes.odd_bytes().dot(&a.odd_bytes(), codes.even_bytes().dot(&a.even_bytes(), sum)),
             ByteDot::Scalars => (0..4).fold(sum, |sum, byte| {
                 sum + a.shift_left(24 - 8 * byte).shift_right(24) * (codes.shift_right(8 * byte) & 0xff)
@@ -119,8 +140,7 @@ impl RoundedTile<'_> {
         let right = |b: &mut Builder, v: usize, half: usize| {
             let codes = match nibbles.get(v) {
                 Some(both) => (if half == 0 { both.clone() } else { both.shift_right(4) }) & 0x0f0f_0f0f,
-                None if shift(self.dot, self.form) == 0.0 => stored(b, v, half),
-                None => stored(b, v, half) ^ i64::from(0x8080_8080u32 as i32),
+                None => signed(self.dot, self.form, stored(b, v, half)),
             };
             b.bind("b", codes)
         };
@@ -141,7 +161,7 @@ impl RoundedTile<'_> {
     fn scale(
         &self,
         b: &mut Builder,
-        sums: &[Variable],
+        sums: &[Expr],
         (block, part): (&Index, usize),
         (header, in_block): (&Index, &Index),
     ) {
@@ -157,7 +177,7 @@ impl RoundedTile<'_> {
             let [scale, offset] = self.left.factors(b, r, block, part).map(|factor| factor.splat(self.lanes));
             let (scale, offset) = (b.bind("scale", scale), b.bind("offset", offset));
             for (v, (sum, ((step, minimum), zero))) in sums.iter().zip(&columns).enumerate() {
-                let sum = if self.sums_in_shorts() { widened(&sum.get(), sum.get().like(0)) } else { sum.get() };
+                let sum = if self.sums_in_shorts() { widened(sum, sum.like(0)) } else { sum.clone() };
                 let (sum, total) = (sum.convert(F32), self.total(b, r * columns.len() + v));
                 let total = match (minimum, zero) {
                     (Some(minimum), _) => (sum * &scale).mul_add(step, minimum.mul_add(&offset, total)),

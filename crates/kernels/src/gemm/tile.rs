@@ -1,11 +1,12 @@
 //! One register tile of a product: where its operands are, and where its sums go.
 
+use super::pairs::Pairs;
 use super::rounded::RoundedTile;
 use super::{Gemm, Product, RESIDENT_BYTES, Right, Staged};
 use crate::microkernel::{Columns, DepthAxis, Microkernel, Prefetch};
 use crate::narrow::Reader;
 use crate::pack::column_offset;
-use crate::place::{At, LINE, Span, Start, vectors};
+use crate::place::{At, LINE, Place, Span, Start, vectors};
 use modelc_loops::{Builder, Expr, Index, PANEL, Type};
 
 pub(super) struct Site {
@@ -34,7 +35,9 @@ impl Gemm<'_> {
     fn columns(&self, b: &mut Builder, Site { column, columns, .. }: &Site) -> Columns {
         let (Product { right, form, .. }, Self { lanes, extent, .. }) = (&self.product, self);
         let (right, column, form) = match &self.staged {
-            Staged::Widened(floats) => (floats, &Index::ZERO, &Right::Strided([floats.stride(0), 1])),
+            Staged::Widened(staged) | Staged::Paired(Pairs { right: staged, .. }) => {
+                (staged, &Index::ZERO, &Right::Strided([staged.stride(0), 1]))
+            }
             _ => (right, column, form),
         };
         let strides = match *form {
@@ -69,21 +72,31 @@ impl Gemm<'_> {
             true => (0..site.rows).map(|r| (self.locate(b, &(&site.row + r)), 1)).collect(),
             false => vec![(self.locate(b, &site.row), site.rows)],
         };
-        if let (Staged::Rounded { dot, bytes, totals }, Right::Narrow(form)) = (&self.staged, self.product.form) {
+        if let (Staged::Rounded { dot, bytes, totals, unpacked }, Right::Narrow(form)) =
+            (&self.staged, self.product.form)
+        {
             self.fetch_destinations(b, site, &runs);
             let (left, lanes) = (bytes.open(b, &(&site.row - &site.first_row)), self.lanes);
             let right = Reader::new(b, form, &self.product.right, &site.column, site.columns, lanes);
             let (dot, rounding, rows, is_unrolled) = (*dot, bytes.rounding, site.rows, self.most_unroll > 1);
-            let sums = RoundedTile { dot, form, rounding, left, right, rows, lanes, is_unrolled, totals, prefetch }
-                .generate(b);
+            let unpacked = unpacked.as_ref();
+            let sums =
+                RoundedTile { dot, form, rounding, left, right, unpacked, rows, lanes, is_unrolled, totals, prefetch }
+                    .generate(b);
             return self.finish(b, site, &runs, sums);
         }
-        let mut rows = Vec::new();
-        for (at, len) in &runs {
+        let pairs = if let Staged::Paired(pairs) = &self.staged { Some(pairs) } else { None };
+        let (mut rows, mut depth) = (Vec::new(), depth.clone());
+        let mut add_run = |run: Place, axis: usize, len: usize| {
+            rows.extend((0..len).map(|r| Start { buffer: run.buffer, offset: run.index(&At::ORIGIN.plus(axis, r)) }))
+        };
+        if let Some(pairs) = pairs {
+            add_run(pairs.left.open(b, "left", &At::ORIGIN.plus(0, &site.row - &site.first_row)), 0, site.rows);
+            depth = vec![DepthAxis { len: pairs.steps, stride: 1 }];
+        }
+        for (at, len) in runs.iter().filter(|_| pairs.is_none()) {
             let run = if depth.iter().all(|axis| axis.stride >= 0) { left.open(b, "left", at) } else { left.moved(at) };
-            rows.extend(
-                (0..*len).map(|r| Start { buffer: run.buffer, offset: run.index(&At::ORIGIN.plus(self.along(), r)) }),
-            );
+            add_run(run, self.along(), *len);
         }
         self.fetch_destinations(b, site, &runs);
         let apart = left.stride(self.along());
@@ -93,10 +106,11 @@ impl Gemm<'_> {
             accumulator: Type { element: left.ty, lanes: self.lanes },
             rows,
             columns: self.columns(b, site),
-            depth,
+            depth: &depth,
+            has_pairs: pairs.is_some(),
             steps: steps.as_ref(),
             most_unroll: self.most_unroll,
-            overlapping: depth.iter().any(reaches_next_row),
+            overlapping: pairs.is_none() && depth.iter().any(reaches_next_row),
             prefetch,
         }
         .generate(b);

@@ -4,12 +4,13 @@ use super::patches::Shape;
 use super::weights::Words;
 use super::{MOST_SHORT_PRODUCTS, widens_late};
 use crate::context::Context;
-use crate::microkernel::outer_product;
+use crate::microkernel::{outer_product, steps_by_lane};
+use crate::place::Start;
 use crate::tiling::{Operands, Tiler};
 use crate::{Optimize, Tile};
 use modelc_ir::ElementType::{I8, I32};
 use modelc_loops::isa::{Assembly, Multiply};
-use modelc_loops::{BufferId, Builder, Expr, Index, Type, Variable};
+use modelc_loops::{BufferId, Builder, Expr, Index, Operation, Type, Variable};
 
 /// None where elements are multiplied one by one.
 pub(super) fn dot(cx: &Context) -> Option<&'static Multiply> {
@@ -80,14 +81,20 @@ impl Microkernel<'_> {
         let firsts: Vec<_> = (0..columns).map(first).collect();
         let totals: Vec<_> =
             (0..pixels * columns).map(|n| b.variable(&format!("acc{n}"), firsts[n % columns].clone())).collect();
-        let chunk = cx.order.chunk;
-        b.reduction("k", words / chunk, |b, k| {
-            let k = start / chunk + k;
-            for word in 0..chunk {
-                let in_panel = &k * (chunk * cx.order.panel) + word + self.weights.header_words();
-                self.step(b, &totals, (left, &k * chunk + word), (right, in_panel));
-            }
-        });
+        let (chunk, panel, header) = (cx.order.chunk, cx.order.panel, self.weights.header_words());
+        if dot(cx).is_some() && cx.isa.multiplies_by(Operation::DotLane) {
+            let row = |pixel: usize| Start { buffer: left, offset: start + pixel * self.patches.across };
+            steps_by_lane(b, (&totals, words), &Vec::from_iter((0..pixels).map(row)), |b, word, column| {
+                self.words(b, (right, &((start + word) * panel + header)), column)
+            });
+        } else {
+            b.reduction("k", words / chunk, |b, k| {
+                let k = start / chunk + k;
+                for word in 0..chunk {
+                    self.step(b, &totals, (left, &k * chunk + word), (right, &k * (chunk * panel) + word + header));
+                }
+            });
+        }
         totals.iter().map(|total| total.get()).collect()
     }
 
@@ -95,6 +102,12 @@ impl Microkernel<'_> {
     fn column(&self, column: usize) -> usize {
         let (channel, order) = (column * tiler(self.cx).lanes, &self.cx.order);
         channel / order.panel * (self.weights.panel_bytes() / 4) + channel % order.panel * order.chunk
+    }
+
+    fn words(&self, b: &mut Builder, (right, in_panel): (BufferId, &Index), column: usize) -> Expr {
+        let lanes = tiler(self.cx).lanes;
+        let words = b.load_lanes(right, in_panel + self.column(column), 1, lanes, lanes);
+        b.bind("b", words)
     }
 
     fn step(
@@ -126,11 +139,7 @@ impl Microkernel<'_> {
             }
             return;
         };
-        let words = |column| {
-            let words = b.load_lanes(right, &in_panel + self.column(column), 1, lanes, lanes);
-            b.bind("b", words)
-        };
-        let words: Vec<_> = (0..columns).map(words).collect();
+        let words: Vec<_> = (0..columns).map(|column| self.words(b, (right, &in_panel), column)).collect();
         let halves = [(Expr::even_bytes as fn(&Expr) -> Expr, 0), (Expr::odd_bytes, self.patches.odd_offset())];
         for (part, apart) in if dot.takes_pairs() { halves.to_vec() } else { vec![(Expr::clone as _, 0)] } {
             let row = |b: &mut Builder, pixel| {

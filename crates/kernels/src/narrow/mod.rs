@@ -97,6 +97,10 @@ impl NarrowForm {
         }
     }
 
+    pub(crate) fn is_bf16(&self) -> bool {
+        self.encoding == Encoding::Half(ElementType::BF16)
+    }
+
     pub(crate) fn scaling(&self) -> Option<Scaling> {
         match self.encoding {
             Encoding::Half(_) => None,

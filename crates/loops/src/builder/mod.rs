@@ -160,6 +160,12 @@ impl Builder {
         buffer
     }
 
+    /// A scalar that [`Expr::dot`] is to meet with every lane. It is broadcast, unless a multiply takes it as it is.
+    pub fn word_for_dot(&mut self, word: Expr, lanes: usize) -> Expr {
+        let stays = self.isa.is_some_and(|isa| isa.multiplies_by(Operation::DotWord));
+        self.bind("a", if stays { word } else { word.splat(lanes) })
+    }
+
     /// See [`Operation::LoadWords`].
     pub fn load_words(&mut self, buffer: BufferId, index: impl Into<Index>, lanes: usize) -> Expr {
         let ty = Type { element: ElementType::I32, lanes };

@@ -14,7 +14,7 @@ mod x86;
 pub use entry::{Entry, Form, Helper, Precedence, Signature, Spelling};
 pub use record::{Architecture, Assembly, Build, Class, DepthwiseLoop, Multiply, Record, Tiles};
 
-use crate::{Operation, Type};
+use crate::Type;
 use modelc_ir::ElementType::{Bool, F32, I32};
 
 macro_rules! registry {
@@ -39,12 +39,15 @@ macro_rules! registry {
 
 // Of those that one machine may have, the best comes first.
 registry! {
+    Avx512Bf16 = x86::AVX512_BF16,
     Avx512Vnni = x86::AVX512_VNNI,
     Avx512 = x86::AVX512,
     AvxVnni = x86::AVX_VNNI,
     Avx2 = x86::AVX2,
+    NeonMatrix = neon::NEON_MATRIX,
     NeonDot = neon::NEON_DOT,
     Neon = neon::NEON,
+    WasmRelaxed = wasm::RELAXED,
     WasmSimd = wasm::SIMD,
     Rvv = rvv::RVV,
     Helium = cortex_m::HELIUM,
@@ -64,7 +67,7 @@ impl Isa {
 
     /// What `--target auto` is made of, best first.
     pub fn auto() -> Vec<Isa> {
-        Self::bases().filter(|isa| matches!(isa.class, Class::Host | Class::Any)).collect()
+        Self::bases().filter(|isa| isa.is_in_auto && matches!(isa.class, Class::Host | Class::Any)).collect()
     }
 
     /// What a value of `--target` is made of, best first.
@@ -82,12 +85,17 @@ impl Isa {
 
     /// What some processors have on top of it, best first.
     pub fn extensions(self) -> impl Iterator<Item = Isa> {
-        Self::REGISTRY.iter().copied().filter(move |isa| isa.extends == Some(self))
+        Self::REGISTRY.iter().copied().filter(move |isa| isa.extends.is_some() && isa.base() == self)
     }
 
-    /// The instruction set that this one extends, or else itself.
+    /// Itself, what it extends, and so on.
+    pub fn lineage(self) -> impl Iterator<Item = Isa> {
+        std::iter::successors(Some(self), |isa| isa.extends)
+    }
+
+    /// The last of its lineage.
     pub fn base(self) -> Isa {
-        self.extends.unwrap_or(self)
+        self.lineage().last().unwrap_or(self)
     }
 
     /// Whether a module of these is for a GPU. It then has no other.
@@ -107,10 +115,11 @@ impl Isa {
     /// How to write an operation. None if the instruction set does not have it for these types.
     pub fn entry(self, signature: &Signature) -> Option<Entry> {
         self.type_name(signature.operand).and(self.type_name(signature.result))?;
-        match (signature.operation, signature.result.element) {
+        let is_meant = |own: &&Multiply| (own.operation, own.sum) == (signature.operation, signature.result.element);
+        match self.multiplies.iter().find(is_meant).and_then(|multiply| multiply.entry) {
             _ if !signature.is_vector() => (self.scalars)(signature).or_else(|| portable::entry(&self, signature)),
-            (Operation::MulAdd, sum @ F32) | (Operation::Dot, sum @ I32) => Some(self.multiply(sum)?.entry?(signature)),
-            _ => (self.vectors)(signature),
+            Some(entry) => Some(entry(signature)),
+            None => (self.vectors)(signature),
         }
     }
 }

@@ -1,7 +1,8 @@
 //! All that is known of an instruction set. Generators and printers ask this, and never which one it is.
 
 use super::{Entry, Isa, Signature, Spelling};
-use modelc_ir::ElementType::{self, F32, I16, I32, U8};
+use crate::Operation;
+use modelc_ir::ElementType::{self, BF16, F32, I16, I32, U8};
 
 pub struct Record {
     pub(super) name: &'static str,
@@ -9,14 +10,16 @@ pub struct Record {
     pub target: &'static str,
     /// Whether that target has portable code too, for compilers and languages that lack this.
     pub falls_back: bool,
+    /// Whether `--target auto` has it.
+    pub(super) is_in_auto: bool,
     pub class: Class,
-    /// An extension has only the kernels that use its multiplies, and calls its base's for the rest.
+    /// An extension has only the kernels that use its new multiplies. For the rest it calls those of what it extends.
     pub extends: Option<Isa>,
 
     pub(super) lanes: usize,
     /// How many registers a tile may count on.
     pub registers: usize,
-    /// One for each type of sum at most. Without one for floats, a product needs a register before it is added.
+    /// The first for each type of sum is the usual one. Without one for floats, a product needs a register before it is added.
     pub multiplies: &'static [Multiply],
     /// Whether its table loads and stores part of a vector of any type.
     pub has_masks: bool,
@@ -58,6 +61,10 @@ impl Record {
         self.multiplies.iter().find(|multiply| multiply.sum == sum)
     }
 
+    pub fn multiplies_by(&self, operation: Operation) -> bool {
+        self.multiplies.iter().any(|multiply| multiply.operation == operation)
+    }
+
     pub fn has_fused_multiply_add(&self) -> bool {
         self.multiply(F32).is_some()
     }
@@ -67,35 +74,42 @@ impl Record {
 pub enum Class {
     /// Nothing is known of the machine or its compiler, so bytes are moved one by one.
     Any,
-    /// It has caches and hides the cost of loops. `--target auto` has all of these.
+    /// It has caches and hides the cost of loops.
     Host,
     /// It pays for every instruction. Its scalars have `Saturate`, and `MulAdd` for integers.
     Microcontroller,
     Gpu,
 }
 
-/// One step of a product: `sums[n] += left[k] · right[k × n]`.
+/// One step of a product: `sums[m × n] += left[m × k] · right[k × n]`.
 #[derive(Clone, Copy)]
 pub struct Multiply {
+    pub operation: Operation,
     pub left: ElementType,
     pub right: ElementType,
     pub sum: ElementType,
+    pub m: usize,
     pub n: usize,
     pub k: usize,
     /// More than one where it is put together from others.
     pub instructions: usize,
-    /// How `MulAdd` or `Dot` is written. None where it takes other operations, scalars or loops of assembly.
+    /// How its operation is written. None where the tables have that, or loops of assembly.
     pub(super) entry: Option<fn(&Signature) -> Entry>,
 }
 
 impl Multiply {
     pub(super) const fn fused(n: usize, entry: Option<fn(&Signature) -> Entry>) -> Self {
-        Self { left: F32, right: F32, sum: F32, n, k: 1, instructions: 1, entry }
+        Self { operation: Operation::MulAdd, left: F32, right: F32, sum: F32, m: 1, n, k: 1, instructions: 1, entry }
+    }
+
+    pub(super) const fn bf16(n: usize, entry: fn(&Signature) -> Entry) -> Self {
+        Self { operation: Operation::MulAddPairs, left: BF16, right: BF16, k: 2, ..Self::fused(n, Some(entry)) }
     }
 
     /// Each lane sums the products of the integers that lie in it.
     pub(super) const fn dot([left, right]: [ElementType; 2], n: usize, entry: Option<fn(&Signature) -> Entry>) -> Self {
-        Self { left, right, sum: I32, n, k: if matches!(left, I16) { 2 } else { 4 }, instructions: 1, entry }
+        let k = if matches!(left, I16) { 2 } else { 4 };
+        Self { operation: Operation::Dot, left, right, sum: I32, k, ..Self::fused(n, entry) }
     }
 
     /// Whether bytes must first be widened, by `EvenBytes` and `OddBytes`.

@@ -1,9 +1,11 @@
-//! AArch64: NEON, and its extension for dot products.
+//! AArch64: NEON, and its extensions for dot products and for matrices.
 
+mod extensions;
 mod table;
 
 use super::portable::{ANY, HOST};
 use super::{Architecture, Entry, Isa, Multiply, Record, Spelling};
+use crate::Operation::{DotLane, DotMatrix, DotWord};
 use modelc_ir::ElementType::I8;
 
 const AARCH64: Architecture = Architecture {
@@ -21,6 +23,11 @@ const AARCH64: Architecture = Architecture {
 };
 
 const FMA: Multiply = Multiply::fused(4, Some(|_| Entry::intrinsics("vfmaq_f32($2, $0, $1)")));
+const SDOT: Multiply = Multiply::dot([I8, I8], 4, Some(extensions::dot));
+const SDOT_BY_SCALAR: Multiply = Multiply { operation: DotWord, entry: Some(extensions::dot_word), ..SDOT };
+const SDOT_BY_LANE: Multiply = Multiply { operation: DotLane, entry: Some(extensions::dot_lane), ..SDOT };
+const SMMLA: Multiply =
+    Multiply { operation: DotMatrix, m: 2, n: 2, k: 8, entry: Some(extensions::dot_matrix), ..SDOT };
 
 pub(super) const NEON: Record = Record {
     name: "neon",
@@ -40,10 +47,23 @@ pub(super) const NEON: Record = Record {
 pub(super) const NEON_DOT: Record = Record {
     name: "neon_dot",
     extends: Some(Isa::Neon),
-    multiplies: &[FMA, Multiply::dot([I8, I8], 4, Some(table::dot_product))],
+    multiplies: &[FMA, SDOT, SDOT_BY_SCALAR, SDOT_BY_LANE],
     features: Some(Spelling { c: "", rust: "neon,dotprod" }),
     is_detected: true,
     // GNU's assembler must be told of Armv8.2, which would take something from a later architecture.
     compilers: Some("defined(__ARM_FEATURE_DOTPROD) || defined(__clang__) || !defined(__ARM_FEATURE_ATOMICS)"),
     ..NEON
+};
+
+/// Armv8.6 brought i8mm and bf16 together, and processors have both or neither.
+pub(super) const NEON_MATRIX: Record = Record {
+    name: "neon_i8mm",
+    extends: Some(Isa::NeonDot),
+    multiplies: &[FMA, SDOT, SDOT_BY_SCALAR, SDOT_BY_LANE, SMMLA, Multiply::bf16(4, extensions::mul_add_pairs)],
+    features: Some(Spelling { c: "", rust: "neon,dotprod,i8mm,bf16" }),
+    compilers: Some(
+        "defined(__clang__) ? __clang_major__ >= 17 : \\\n    \
+         __GNUC__ >= 10 && (defined(__ARM_FEATURE_DOTPROD) || !defined(__ARM_FEATURE_ATOMICS))",
+    ),
+    ..NEON_DOT
 };

@@ -65,6 +65,12 @@ pub(super) fn entry(signature: &Signature) -> Option<Entry> {
         (Shr, I32) => call(&format!("vshrq_n_s32::<{number}>($0)")),
         (ShrLanes, I32) => call("vshlq_s32($0, vnegq_s32($1))"),
         (MulFraction, I32) => call("vqrdmulhq_s32($0, $1)"),
+        (Interleave(1), I32) => call(&format!("vzip{}q_s32($0, $1)", number + 1)),
+        (Interleave(2), I32) => {
+            let zipped = format!("vzip{}q_s64(vreinterpretq_s64_s32(a), vreinterpretq_s64_s32(b))", number + 1);
+            let verb = format!("interleave_pairs{number}");
+            Entry::composed(signature, &verb, &["a", "b"], &format!("vreinterpretq_s32_s64({zipped})"))
+        }
         (Convert, I32) => call("vcvtq_f32_s32($0)"),
         (Bitcast, I32) => call("vreinterpretq_f32_s32($0)"),
 
@@ -99,29 +105,6 @@ pub(super) fn dot_without_extension(signature: &Signature) -> Entry {
     let sums = format!("vreinterpretq_u32_s32(vpaddq_s32({low}, vpaddlq_s16(vmull_high_s8(left, right))))");
     let result = format!("vreinterpretq_s32_u32(vaddq_u32(vreinterpretq_u32_s32(total), {sums}))");
     Entry::stepwise(signature, ("dot", DOT), "int8x16_t", &values, &result)
-}
-
-/// In assembly, because stable Rust lacks the intrinsic and gcc and clang disagree on how to enable theirs.
-pub(super) fn dot_product(signature: &Signature) -> Entry {
-    let c = "#if !defined(__GNUC__) && !defined(__clang__)\n\
-             total = vdotq_s32(total, vreinterpretq_s8_s32(a), vreinterpretq_s8_s32(b));\n\
-             #else\n\
-             __asm__(\n\
-             #if defined(__clang__)\n    \".arch_extension dotprod\\n\"\n\
-             #elif !defined(__ARM_FEATURE_DOTPROD)\n    \".arch armv8.2-a+dotprod+crypto\\n\"\n\
-             #endif\n    \
-             \"sdot %0.4s, %1.16b, %2.16b\" : \"+w\"(total) : \"w\"(a), \"w\"(b));\n\
-             #endif\n\
-             return total;";
-    let rust = "let mut total = total;\n\
-                unsafe {\n    \
-                    core::arch::asm!(\n        \
-                        \"sdot {:v}.4s, {:v}.16b, {:v}.16b\",\n        \
-                        inout(vreg) total, in(vreg) a, in(vreg) b, options(pure, nomem, nostack, preserves_flags)\n    \
-                    )\n\
-                };\n\
-                total";
-    Entry::helpers(signature, "sdot", DOT, c, rust)
 }
 
 fn inserted(lane_type: &str, vector: String, lanes: impl Iterator<Item = (usize, String)>) -> String {

@@ -23,6 +23,7 @@ pub(super) const PORTABLE: Record = Record {
     name: "portable",
     target: "portable",
     falls_back: false,
+    is_in_auto: true,
     class: Class::Any,
     extends: None,
     lanes: 1,

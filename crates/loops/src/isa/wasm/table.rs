@@ -7,7 +7,7 @@ use crate::isa::{Entry, Form, Signature};
 use modelc_ir::ElementType::*;
 
 /// One intrinsic, as Rust writes it. Its name in C has a prefix.
-fn call(rust: &str) -> Entry {
+pub(super) fn call(rust: &str) -> Entry {
     Entry { c: Form::call(format!("wasm_{}", immediates_last(rust))), rust: Form::call(rust) }
 }
 
@@ -87,6 +87,11 @@ pub(super) fn entry(signature: &Signature) -> Option<Entry> {
 pub(super) fn dot(signature: &Signature) -> Entry {
     let Entry { c, rust } = nested("i32x4_add(total, i32x4_dot_i16x8(a, b))");
     Entry::helpers(signature, "dot", DOT, format!("return {};", c.text), rust.text)
+}
+
+/// With seven bits in one operand, every engine gives the same sums.
+pub(super) fn dot_small(_: &Signature) -> Entry {
+    call("i32x4_relaxed_dot_i8x16_i7x16_add($1, $0, $2)")
 }
 
 /// No instruction shifts lanes by different amounts.

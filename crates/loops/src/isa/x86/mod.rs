@@ -1,4 +1,4 @@
-//! x86-64: AVX2 and AVX-512, and VNNI on top of each. A run asks the processor which it has.
+//! x86-64: AVX2 and AVX-512, VNNI on top of each, and bf16 on top of all. A run asks the processor which it has.
 
 mod avx2;
 mod avx512;
@@ -7,6 +7,7 @@ mod shared;
 use super::entry::DOT;
 use super::portable::HOST;
 use super::{Architecture, Entry, Isa, Multiply, Record, Signature, Spelling};
+use crate::Operation;
 use modelc_ir::ElementType::{I8, I16, U8};
 
 macro_rules! has {
@@ -43,6 +44,7 @@ const X86_64: Architecture = Architecture {
 
 const FMA_256: Multiply = Multiply::fused(8, Some(|_| Entry::intrinsics("_mm256_fmadd_ps($0, $1, $2)")));
 const FMA_512: Multiply = Multiply::fused(16, Some(|_| Entry::intrinsics("_mm512_fmadd_ps($0, $1, $2)")));
+const VNNI_512: Multiply = quads(16, |_| Entry::intrinsics("_mm512_dpbusd_epi32($2, $0, $1)"));
 const VNNI_COMPILERS: Option<&str> =
     Some("__GNUC__ >= 12 || defined(__clang__) && __clang_major__ >= 13 || _MSC_VER >= 1930");
 
@@ -89,19 +91,35 @@ pub(super) const AVX512: Record = Record {
 pub(super) const AVX512_VNNI: Record = Record {
     name: "avx512_vnni",
     extends: Some(Isa::Avx512),
-    multiplies: &[FMA_512, quads(16, |_| Entry::intrinsics("_mm512_dpbusd_epi32($2, $0, $1)"))],
+    multiplies: &[FMA_512, VNNI_512],
     features: Some(Spelling::same("avx512vnni,avx512f,avx512bw,avx2,fma")),
     compilers: VNNI_COMPILERS,
     pragmas: "",
     ..AVX512
 };
 
+pub(super) const AVX512_BF16: Record = Record {
+    name: "avx512_bf16",
+    extends: Some(Isa::Avx512Vnni),
+    multiplies: &[FMA_512, VNNI_512, Multiply::bf16(16, mul_add_pairs)],
+    features: Some(Spelling::same("avx512bf16,avx512vnni,avx512f,avx512bw,avx2,fma")),
+    compilers: Some("!defined(_MSC_VER) && (__GNUC__ >= 12 || defined(__clang__) && __clang_major__ >= 13)"),
+    ..AVX512_VNNI
+};
+
+fn mul_add_pairs(signature: &Signature) -> Entry {
+    let c = "return _mm512_dpbf16_ps(total, (__m512bh)_mm512_set1_ps(a), (__m512bh)b);";
+    let rust = "let [a, b] = unsafe { core::mem::transmute::<[__m512; 2], [__m512bh; 2]>([_mm512_set1_ps(a), b]) };\n\
+                _mm512_dpbf16_ps(total, a, b)";
+    Entry::helpers(signature, "mul_add_pairs", DOT, c, rust)
+}
+
 const fn pairs(lanes: usize, entry: fn(&Signature) -> Entry) -> Multiply {
     Multiply { instructions: 2, ..Multiply::dot([I16, I16], lanes, Some(entry)) }
 }
 
 const fn shorts(lanes: usize) -> Multiply {
-    Multiply { sum: I16, k: 2, ..Multiply::dot([U8, I8], 2 * lanes, None) }
+    Multiply { operation: Operation::ByteProducts, sum: I16, k: 2, ..Multiply::dot([U8, I8], 2 * lanes, None) }
 }
 
 const fn quads(lanes: usize, entry: fn(&Signature) -> Entry) -> Multiply {
