@@ -162,7 +162,7 @@ def wasm(case: Any, target: str) -> Contestant:
     folder = WORK / f"{case.folder.name}-wasm-{target}"
     facts = build(case, folder / "net.c", "--target", target, "--embed", "file")
     exports = [f"-Wl,--export={name}" for name in ("net_init", "net_invoke", "net_arena_bytes", "__heap_base")]
-    simd = ["-msimd128"] if target == "wasm-simd" else []
+    simd = {"wasm-simd": ["-msimd128"], "wasm-relaxed": ["-mrelaxed-simd"]}.get(target, [])
     run(
         "clang-19",
         "--target=wasm32",

@@ -24,6 +24,7 @@ mod manual;
 mod memory;
 mod narrow;
 mod options;
+mod other_processors;
 mod pixels;
 mod precision;
 mod privacy;

@@ -1,9 +1,9 @@
-//! `--precision int8`, and masks that attention computes itself.
+//! `--precision` on processors, and masks that attention computes itself.
 
 use crate::narrow::{report, seeded, write_model};
 use crate::workbench::{LANGUAGES, Workbench};
 use modelc_eval::Distance;
-use modelc_ir::ElementType::{F32, U8};
+use modelc_ir::ElementType::{BF16, F32, U8};
 use modelc_ir::Tensor;
 use serde_json::json;
 
@@ -36,6 +36,24 @@ fn bytes_stay_near_the_floats_with_any_number_of_rows() {
         |options: &str| bench.exits(1, &format!("modelc build model.json --dim rows=1 --precision int8 {options}"));
     refused("-o net.c --weights f16").says("integer weights");
     refused("-o net.cu").says("--precision int8");
+}
+
+#[test]
+fn bf16_is_measured_with_its_activations_rounded_on_any_processor() {
+    let bench = Workbench::new();
+    let nodes = json!([{"op": "MatMul", "name": "layer", "weights": ["a"], "outputs": ["y"]}]);
+    write_model(&bench, json!([{"name": "x", "shape": [23, 96]}]), &[("a", F32, &[96, 64])], nodes);
+    let x = seeded(F32, &[23, 96], 9);
+    bench.write_tensor("x.npy", x.clone());
+    let [floats, coarsest, exempt] = ["", "--precision bf16", "--precision bf16 --keep-float layer"]
+        .map(|options| output(&bench, &format!("--reference {options}")));
+    assert!(Distance::of(&output(&bench, "--precision bf16"), &floats).rms() < 4e-3);
+    assert_eq!(exempt, floats);
+    bench.succeeds("modelc check model.json --precision bf16").prints("is off the float model's");
+    bench.write_tensor("x.npy", modelc_eval::round_to_halves(&x, BF16).unwrap().plain());
+    assert_eq!(output(&bench, "--reference --weights bf16"), coarsest);
+    bench.exits(1, "modelc build model.json -o net.c --precision bf16 --weights int8").says("bf16 weights");
+    bench.exits(1, "modelc build model.json -o net.cu --precision bf16").says("--precision bf16");
 }
 
 #[test]

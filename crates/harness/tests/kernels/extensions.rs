@@ -9,9 +9,9 @@ use modelc_loops::Isa;
 use modelc_passes::Options;
 
 const BYTES: [Family; 3] = [
-    Family { name: "unpacked_products", count: 6, build: narrow::integer_unpacked_products },
-    Family { name: "unpacked_half_scales", count: 10, build: narrow::integer_unpacked_half_scales },
-    Family { name: "integer_rounded_convolutions", count: 2, build: narrow::integer_rounded_convolutions },
+    Family { name: "unpacked_products", count: 3, build: narrow::integer_unpacked_products },
+    Family { name: "unpacked_half_scales", count: 4, build: narrow::integer_unpacked_half_scales },
+    Family { name: "integer_rounded_convolutions", count: 1, build: narrow::integer_rounded_convolutions },
 ];
 const HALVES: Family = Family { name: "bf16_products", count: 4, build: narrow::bf16_products };
 

@@ -165,6 +165,7 @@ pub fn integer_rounded_tables(c: &mut Case) -> Vec<ValueId> {
 
 /// Enough rows for the weights to be unpacked, in each kind of code.
 pub fn integer_unpacked_products(c: &mut Case) -> Vec<ValueId> {
+    c.number *= 2;
     let (rows, depth, columns) = (c.within(17..=45), 64 * c.within(1..=3), c.within(32..=50));
     let (left, right) = (c.operand(F32, &[rows, depth]), rounding_weights(c, &[depth, columns], &[64, 1], 0));
     c.options.optimize = Optimize::Speed;
@@ -246,7 +247,7 @@ pub fn integer_half_scales(c: &mut Case) -> Vec<ValueId> {
 
 pub fn integer_unpacked_half_scales(c: &mut Case) -> Vec<ValueId> {
     let (rows, sizes) = (c.within(17..=23), [c.within(32..=40), c.within(1..=2)]);
-    let weights = turned(half_scaled(c, c.number, sizes, false));
+    let weights = turned(half_scaled(c, 9 + 3 * c.number, sizes, false));
     let (left, right) = (c.operand(F32, &[rows, weights.dims()[0]]), rounding(c, &weights, 0));
     c.options.optimize = Optimize::Speed;
     vec![c.op(Op::MatMul, &[left, right])]

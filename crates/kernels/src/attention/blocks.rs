@@ -46,7 +46,12 @@ pub(super) fn generate(b: &mut Builder, head: &Head) {
             for &sweep in sweeps {
                 let may_skip = may_skip.filter(|_| sweep == Sweep::Online);
                 let take = |b: &mut Builder, keys: &Keys| {
-                    each_strip(b, &|b, query, state| strip.attend(b, (query, state), keys, sweep, may_skip))
+                    each_strip(b, &|b, query, state| {
+                        if whole.is_none() {
+                            strip.fetch_next(b, keys, (&((query - &first) / across), together));
+                        }
+                        strip.attend(b, (query, state), keys, sweep, may_skip)
+                    })
                 };
                 match &whole {
                     Some(keys) => take(b, keys),

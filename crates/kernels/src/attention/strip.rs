@@ -112,6 +112,17 @@ impl<'a> Strip<'a> {
         Keys { first, count }
     }
 
+    /// Fetches a share of the keys and values after these, so that they arrive while the strips work.
+    pub fn fetch_next(&self, b: &mut Builder, keys: &Keys, (share, shares): (&Index, usize)) {
+        let (Head { cx, k, v, depth, width, .. }, each) = (self.head, self.per_block.div_ceil(shares));
+        b.serial("ahead", if cx.isa.lanes() > 1 && each <= AHEAD { each } else { 0 }, |b, n| {
+            let key = &keys.first + self.per_block + share * each + n;
+            for (from, len) in [(k, *depth), (v, *width)].into_iter().filter(|(from, _)| from.stride(1) == 1) {
+                (0..len).step_by(LINE).for_each(|start| b.prefetch(from.buffer, from.index(&at(&key, start))));
+            }
+        });
+    }
+
     /// Copies so many rows of the columns from `query` on. The last query fills the lanes after it.
     fn turn(&self, b: &mut Builder, query: &Index, rows: &Index, [from, to]: [&Place; 2]) {
         b.parallel("lane", self.across, |b, lane| {
@@ -205,12 +216,11 @@ impl<'a> Strip<'a> {
             };
             self.spans.iter().map(load).collect()
         };
-        let each = |b: &mut Builder, body: &dyn Fn(&mut Builder, usize, &At, Expr) -> Expr| {
+        let each = |b: &mut Builder, body: &dyn Fn(&mut Builder, usize, &At, Expr) -> Option<Expr>| {
             b.serial("key", &keys.count, |b, key| {
                 for (n, &(start, span)) in self.spans.iter().enumerate() {
                     let (at, value) = (at(&key, start), self.scores.load(b, &at(&key, start), span));
-                    let changed = body(b, n, &at, value);
-                    self.scores.store(b, &at, span, changed);
+                    body(b, n, &at, value).into_iter().for_each(|changed| self.scores.store(b, &at, span, changed));
                 }
             })
         };
@@ -218,7 +228,7 @@ impl<'a> Strip<'a> {
         each(b, &|b, n, at, product| {
             let score = self.head.score(b, &product, masks, at, self.spans[n].1);
             b.assign(greatest[n], greatest[n].get().max(&score));
-            score
+            (!self.head.attention.scores.is_identity()).then_some(score)
         });
         for (n, &(start, span)) in self.spans.iter().enumerate() {
             let before = state.load(b, &at(GREATEST, start), span);
@@ -232,12 +242,12 @@ impl<'a> Strip<'a> {
         each(b, &|b, n, _, score| {
             let power = exp_or_zero(b, score - greatest[n].get());
             if sweep == Sweep::Weighted {
-                return self.head.weight(b, power / totals[n].get());
+                return Some(self.head.weight(b, power / totals[n].get()));
             }
             let power = b.bind("weight", power);
             b.assign(totals[n], totals[n].get() + &power);
             // A guard keeps NaN out of the sums, and the total remembers it.
-            if sweep == Sweep::Online { self.head.weight(b, power) } else { power }
+            Some(if sweep == Sweep::Online { self.head.weight(b, power) } else { power })
         });
         for (&(start, span), total) in self.spans.iter().zip(totals) {
             state.store(b, &at(TOTAL, start), span, total.get());

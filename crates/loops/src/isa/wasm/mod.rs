@@ -44,6 +44,7 @@ pub(super) const RELAXED: Record = Record {
         PAIRS,
         Multiply { operation: DotSmall, instructions: 3, ..Multiply::dot([U8, I8], 4, Some(table::dot_small)) },
     ],
+    scalars: table::scalar,
     features: Some(Spelling::same("simd128,relaxed-simd")),
     ..SIMD
 };

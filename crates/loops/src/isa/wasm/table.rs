@@ -89,6 +89,11 @@ pub(super) fn dot(signature: &Signature) -> Entry {
     Entry::helpers(signature, "dot", DOT, format!("return {};", c.text), rust.text)
 }
 
+/// Only vectors have a fused multiply-add. That of scalars would be a call to a library.
+pub(super) fn scalar(signature: &Signature) -> Option<Entry> {
+    (signature.operation == MulAdd).then(|| Entry::composed(signature, "mul_add", DOT, "a * b + total"))
+}
+
 /// With seven bits in one operand, every engine gives the same sums.
 pub(super) fn dot_small(_: &Signature) -> Entry {
     call("i32x4_relaxed_dot_i8x16_i7x16_add($1, $0, $2)")
