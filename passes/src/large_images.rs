@@ -1,11 +1,12 @@
-//! Rearranges the work around convolutions of large images, so that no pass over one only scales or moves it.
+//! Rearranges the work around convolutions of large images and long signals, to save passes over them and multiplications.
 //!
 //! What these rules leave cannot all be streamed, so they apply only where time counts and memory does not.
 
 use crate::rewrite::{Elementwise, Rewriter, aligned, rewrite};
 use crate::{Optimize, Options};
 use modelc_ir::ElementType::F32;
-use modelc_ir::{Binary, Epilogue, Formula, Graph, Node, Op, Result, Term, Unary, ValueId, WindowAxis};
+use modelc_ir::{Binary, Dim, Epilogue, Formula, Graph, Node, Op, Result, Term, Unary, ValueId, WindowAxis};
+use modelc_kernels::Problem;
 use modelc_loops::PANEL;
 use modelc_loops::isa::Class;
 
@@ -20,7 +21,7 @@ pub fn run(graph: Graph, options: &Options) -> Result<Graph> {
     if !(has_convolutions && has_memory && is_for_hosts && options.optimize == Optimize::Speed) {
         return Ok(graph);
     }
-    rewrite(graph, &[scale_the_weights, convolve_rows_of_blocks, activate_apart], &[])
+    rewrite(graph, &[scale_the_weights, convolve_rows_of_blocks, activate_apart, split_long_filters], &[])
 }
 
 /// The filters and channels of a convolution of a large image that is one product with a constant matrix of floats.
@@ -120,4 +121,44 @@ fn activate_apart(g: &mut Rewriter, conv: &Node) -> Option<ValueId> {
     let y = g.fused(conv.op.clone(), &conv.inputs, epilogue.filter(|epilogue| !epilogue.formula.is_identity()))?;
     let work = Elementwise::write(|scope| Some(g.read(scope, y).unary(function)))?;
     g.map(&work, &result.shape)
+}
+
+/// Winograd's algorithm takes only short filters. A longer one along a signal is the sum of two, which each save most of
+/// their multiplications.
+fn split_long_filters(g: &mut Rewriter, conv: &Node) -> Option<ValueId> {
+    /// With fewer, the transforms would cost what the products save.
+    const LEAST_CHANNELS: usize = 32;
+    let (Op::Conv { window, groups: 1 }, &[x, weights]) = (&conv.op, &conv.inputs[..]) else { return None };
+    let (&[whole], dims) = (&window[..], g[weights].constant.as_ref().filter(|own| own.narrow().is_none())?.dims())
+    else {
+        return None;
+    };
+    let is_long = whole.stride == 1 && (2..=4).contains(&whole.size.div_ceil(Problem::MOST_WINOGRAD_TAPS));
+    let shape = &g.result(conv).shape;
+    if !is_long || g[x].ty != F32 || dims[0].min(dims[1]) < LEAST_CHANNELS || shape[2].extent() < LEAST_PIXELS {
+        return None;
+    }
+    // Each part has what is left of the padding, and its results beyond those of the whole are dropped.
+    let mut part = |taps: std::ops::Range<usize>| {
+        let [early, late] = [taps.start, whole.size - taps.end].map(|others| others * whole.dilation);
+        let (before, after) = (whole.before.saturating_sub(early), whole.after.saturating_sub(late));
+        let op = Op::Conv { window: vec![WindowAxis { size: taps.len(), before, after, ..whole }], groups: 1 };
+        let filters = g.slice_axis(weights, 2, taps.start, taps.len(), 1)?;
+        Some((op, filters, [early.saturating_sub(whole.before), late.saturating_sub(whole.after)]))
+    };
+    // One part must have just the results of the whole, to take the epilogue.
+    let half = whole.size / 2;
+    let mut parts = [part(0..whole.size - half)?, part(whole.size - half..whole.size)?];
+    parts.sort_by_key(|(.., surplus)| *surplus != [0, 0]);
+    let [(op, filters, [0, 0]), (other_op, other_filters, [skipped, _])] = parts else { return None };
+    let other = g.op(other_op, &[x, other_filters])?;
+    let other = g.slice(other, &[0, 0, skipped].map(Dim::from), &[1; 3], shape)?;
+    let Epilogue { formula, mut inputs } =
+        conv.epilogue.clone().unwrap_or(Epilogue { formula: Formula::identity(F32), inputs: Vec::new() });
+    inputs.push(other);
+    let formula = Formula::build(|scope| {
+        let sum = scope.input(0, F32) + scope.input(inputs.len(), F32);
+        scope.inline(&formula, |term, _, _| (term == Term::Input(0)).then_some(sum))
+    });
+    g.fused(op, &[x, filters], Some(Epilogue { formula: formula.ok()?, inputs }))
 }

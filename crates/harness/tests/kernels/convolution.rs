@@ -98,12 +98,30 @@ pub fn winograd(c: &mut Case) -> Vec<ValueId> {
     vec![convolve(c, sum, 3, &vec![WindowAxis::POINT; window.len()], 1)]
 }
 
+/// Filters along a signal may be dilated, and so long that they are split in two.
+pub fn winograd_signals(c: &mut Case) -> Vec<ValueId> {
+    (c.options.optimize, c.kernel) = (Optimize::Speed, Some("winograd"));
+    let (size, dilation) = ([7, 11, 3, 5, 8, 15][c.number % 6], c.pick(&[1, 2, 3, 5, 12]));
+    let (axis, reach) = (WindowAxis { size, dilation, ..WindowAxis::POINT }, (size - 1) * dilation);
+    let [before, after] = match c.within(0..=2) {
+        0 => [reach, 0],
+        1 if size < 8 => [c.within(0..=reach + 1), c.within(0..=reach + 1)],
+        _ => [reach / 2, reach - reach / 2],
+    };
+    let dims = [c.within(1..=2), c.pick(&[33, 48]), c.within(401..=430)];
+    let (x, filters) = (image(c, F32, &dims), c.pick(&[32, 47]));
+    let y = convolve(c, x, filters, &[WindowAxis { before, after, ..axis }], 1);
+    vec![c.epilogue(y)]
+}
+
 /// Marks for missing data, alone and in patches, some of them on a black background. Each output is judged by itself.
 pub fn winograd_outliers(c: &mut Case) -> Vec<ValueId> {
     (c.options.optimize, c.kernel) = (Optimize::Speed, Some("winograd"));
     c.judges.push(Judge { name: "a convolution beside outliers".into(), tolerance: 1e-3 });
     let (taps, sizes) =
-        [(vec![3, 3], vec![30, 33]), (vec![3], vec![701]), (vec![5, 3], vec![22, 23])][c.number % 3].clone();
+        [(vec![3, 3], vec![30, 33]), (vec![3], vec![701]), (vec![5, 3], vec![22, 23]), (vec![7], vec![701])]
+            [c.number % 4]
+            .clone();
     let (channels, filters, pixels) = (c.pick(&[47, 48]), c.pick(&[47, 64]), sizes.iter().product::<usize>());
     let mut values: Vec<f32> = (0..pixels * channels).map(|_| c.random.f32() * 2.0 - 1.0).collect();
     values[pixels * 3 / 4 * channels..].fill(0.0);
@@ -120,7 +138,9 @@ pub fn winograd_outliers(c: &mut Case) -> Vec<ValueId> {
     let weight = |_| if c.one_in(5) { 0.0 } else { 0.02 + c.random.f32() / 10.0 };
     let weights: Vec<f32> = (0..dims.iter().product()).map(weight).collect();
     let weights = c.g.constant(Tensor::new(dims, weights));
-    let y = c.op(Op::Conv { window: taps.iter().map(|&size| same(size, 1)).collect(), groups: 1 }, &[x, weights]);
+    let dilation = if taps == [7] { 3 } else { 1 };
+    let axis = |size: usize| WindowAxis { size, dilation, ..same((size - 1) * dilation, 1) };
+    let y = c.op(Op::Conv { window: taps.iter().copied().map(axis).collect(), groups: 1 }, &[x, weights]);
     let bias = c.weights(F32, &[&[filters], &vec![1; sizes.len()][..]].concat());
     vec![c.map([y, bias], |[y, bias]| y + bias)]
 }

@@ -49,7 +49,8 @@ macro_rules! family {
 groups!(
     products: [matmul::small 9, matmul::beyond_the_cache 2, matmul::residual 1, attention::masked 4, attention::windowed 4],
     windows: [convolution::direct 6, convolution::staged 1, convolution::depthwise 3, convolution::pools 3],
-    large_windows: [convolution::winograd 3, convolution::winograd_outliers 3, convolution::divided 2, bands::chains 3],
+    large_windows: [convolution::winograd 3, convolution::winograd_outliers 4, convolution::divided 2, bands::chains 3],
+    signals: [convolution::winograd_signals 6],
     narrow_weights: [narrow::one_row 8, narrow::several_rows 8, narrow::convolutions 3, narrow::tied_tables 2, narrow::one_row_with_an_infinity 4],
     narrow_windows: [narrow::narrow_winograd 4],
     rounded: [

@@ -45,7 +45,7 @@ impl Winograd<'_> {
                     });
                 });
             });
-            let sink = self.sink.moved(corner).moved(filter);
+            let sink = self.sink.moved(corner).moved(filter).each(|place| self.dilated(place));
             self.each_output(b, corner, &mut |b, at| {
                 let sum = sums.load(b, at, span);
                 let sum = b.bind("sum", sum);

@@ -94,7 +94,7 @@ type Strip<'a> = dyn FnMut(&mut Builder, &At, Span, Vec<Expr>) + 'a;
 impl Winograd<'_> {
     /// Tiles down and across one image.
     fn grid(&self) -> [Index; 2] {
-        [0, 1].map(|axis| (&self.output[DOWN + axis] + (self.plan.tile()[axis] - 1)) / self.plan.tile()[axis])
+        [0, 1].map(|axis| self.plan.tiles_along(axis, &self.output[DOWN + axis]))
     }
 
     /// The position in the output of a tile's first pixel.
@@ -104,7 +104,21 @@ impl Winograd<'_> {
         let (image, row) = if self.plan.images == 1 { (Index::ZERO, line) } else { divide(b, "image", &line, &down) };
         let row = if down == 1.into() { Index::ZERO } else { b.bind_index("down", row) };
         let column = b.bind_index("across", column);
-        At::ORIGIN.plus(0, image).plus(DOWN, row * tile[0]).plus(ACROSS, column * tile[1])
+        let dilation = self.dilation(ACROSS);
+        let first = b.bind_index("first", &column / dilation * (tile[1] * dilation) + column % dilation);
+        At::ORIGIN.plus(0, image).plus(DOWN, row * tile[0]).plus(ACROSS, first)
+    }
+
+    /// How far apart the pixels of a tile lie in the images.
+    pub(super) fn dilation(&self, axis: usize) -> usize {
+        self.plan.dilation[axis - DOWN]
+    }
+
+    /// The place of an image, as one that moves from pixel to pixel of a tile.
+    pub(super) fn dilated(&self, place: &Place) -> Place {
+        let mut strides = place.strides.clone();
+        strides[ACROSS] *= self.dilation(ACROSS) as isize;
+        place.with_strides(strides)
     }
 
     /// The position in the input of the first pixel that a tile reads, which may be padding.
@@ -112,16 +126,19 @@ impl Winograd<'_> {
         corner.plus(DOWN, -(self.plan.before[0] as isize)).plus(ACROSS, -(self.plan.before[1] as isize))
     }
 
-    /// Whether `len` pixels from this one on along an axis are all in the image.
+    /// Whether `len` pixels of a tile from this one on along an axis are all in the image.
     pub(super) fn inside(&self, b: &Builder, at: &At, axis: usize, len: usize) -> Expr {
-        is_inside(b, &at.get(axis), len, &self.input[axis])
+        is_inside(b, &at.get(axis), (len - 1) * self.dilation(axis) + 1, &self.input[axis])
     }
 
     /// How many of a tile's outputs along an axis are in the image.
     pub(super) fn outputs_along(&self, corner: &At, axis: usize) -> Index {
         let (size, tile) = (&self.output[axis], self.plan.tile()[axis - DOWN]);
-        let is_even = size.as_constant().is_some_and(|size| (size as usize).is_multiple_of(tile));
-        if is_even { tile.into() } else { (size - corner.get(axis)).at_most(tile) }
+        let dilation = self.dilation(axis);
+        match size.as_constant().is_some_and(|size| (size as usize).is_multiple_of(tile * dilation)) {
+            true => tile.into(),
+            false => ((size - corner.get(axis) + (dilation - 1)) / dilation).at_most(tile),
+        }
     }
 
     /// For every vector of channels, gives the body the `len` values that `from` has along an axis.
@@ -174,12 +191,12 @@ impl Winograd<'_> {
                 transform_into(b, &matrix, &half_done, (at, axis), span, values);
             };
             let whole = |b: &mut Builder| {
-                self.strip(b, (&self.x.moved(&start), axis), [first.points(), channels], &mut { take })
+                self.strip(b, (&self.dilated(&self.x.moved(&start)), axis), [first.points(), channels], &mut { take })
             };
             b.branch(all([strip.clone(), self.inside(b, &start, axis, first.points())]), whole, |b| {
                 vectors(b, CHANNEL, channels, self.cx.isa.lanes(), &mut |b, at, span| {
                     let load = |n: usize| {
-                        let pixel = start.plus(axis, n).plus(CHANNEL, at.get(CHANNEL));
+                        let pixel = start.plus(axis, n * self.dilation(axis)).plus(CHANNEL, at.get(CHANNEL));
                         let value = b.variable("d", Expr::number(Type { element: self.x.ty, lanes: span.lanes }, 0));
                         b.when(all([strip.clone(), self.inside(b, &pixel, axis, 1)]), |b| {
                             let loaded = self.x.load(b, &pixel, span);
@@ -213,10 +230,11 @@ impl Winograd<'_> {
                 self.pass_into(b, &first.output(), [&from.moved(&at), &half_done.moved(&at)], axis, channels);
             });
         }
-        let size = &self.output[other];
+        let (size, dilation) = (&self.output[other], self.dilation(other));
         // Results that every tile has, the last included. Where the size is fixed, a tile has those or all.
-        let certain = size.as_constant().map_or(1, |size| (size as usize - 1) % second.outputs + 1);
-        let at_once = if size.as_constant().is_some() { second.outputs } else { 1 };
+        let fixed = size.as_constant().filter(|_| dilation == 1);
+        let certain = fixed.map_or(1, |size| (size as usize - 1) % second.outputs + 1);
+        let at_once = if fixed.is_some() { second.outputs } else { 1 };
         b.parallel("strip", self.outputs_along(corner, axis), |b, n| {
             let (start, from) = (corner.plus(axis, &n), half_done.moved(&At::ORIGIN.plus(axis, n)));
             self.strip(b, (&from, other), [second.points(), channels], &mut |b, at, span, values| {
@@ -226,11 +244,11 @@ impl Winograd<'_> {
                     let mut sink = self.sink.open(b, &start);
                     (&mut results)
                         .take(count)
-                        .for_each(|(n, result)| sink.store(b, &At::ORIGIN.plus(other, n), span, result));
+                        .for_each(|(n, result)| sink.store(b, &At::ORIGIN.plus(other, n * dilation), span, result));
                 };
                 store(b, certain);
                 for next in (certain..second.outputs).step_by(at_once) {
-                    b.when(b.is_less(start.get(other) + next, size), |b| store(b, at_once));
+                    b.when(b.is_less(start.get(other) + next * dilation, size), |b| store(b, at_once));
                 }
             });
         });

@@ -1,4 +1,5 @@
-//! Winograd's minimal filtering for convolutions of stride one in one or two dimensions.
+//! Winograd's minimal filtering for convolutions of stride one in one or two dimensions. In one they may be dilated:
+//! a tile is then outputs that lie as far apart as the taps.
 //!
 //! Input tiles and filters are transformed to a few points each, multiplied point by point in ordinary
 //! products over the channels, and transformed back. It trades multiplications for larger weights,

@@ -75,7 +75,14 @@ impl Winograd<'_> {
             let offsets = (0..transform.outputs)
                 .step_by(transform.taps)
                 .map(|n| (n + transform.taps).min(transform.points()) - 1);
-            offsets.map(|offset| (first.get(axis) + offset).at_least(0).at_most(&last)).collect()
+            // In place of padding, the nearest pixel of the tile that is in the image.
+            let (start, dilation) = (first.get(axis), self.dilation(axis));
+            let lowest = (&start + self.plan.before[axis - DOWN] * dilation) % dilation;
+            let highest = match dilation {
+                1 => last,
+                _ => ((&last - &lowest).at_least(0) / dilation * dilation + &lowest).at_most(&last),
+            };
+            offsets.map(|offset| (&start + offset * dilation).at_least(&lowest).at_most(&highest)).collect()
         };
         let (image, columns) = (At::ORIGIN.plus(0, corner.get(0)), along(ACROSS));
         let rows = along(DOWN).into_iter().map(|row| image.plus(DOWN, row));
@@ -104,7 +111,7 @@ impl Winograd<'_> {
             &[DOWN, ACROSS],
             &At::ORIGIN,
             &mut |b, at| {
-                let pixel = first.plus(DOWN, at.get(DOWN)).plus(ACROSS, at.get(ACROSS));
+                let pixel = first.plus(DOWN, at.get(DOWN)).plus(ACROSS, at.get(ACROSS) * self.dilation(ACROSS));
                 let is_inside = all([DOWN, ACROSS].map(|axis| self.inside(b, &pixel, axis, 1)));
                 body(b, &pixel, at, is_inside);
             },

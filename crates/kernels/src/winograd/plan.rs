@@ -4,11 +4,11 @@
 //! since the weights are packed once for all.
 
 use super::Filters;
-use super::transform::{MOST_POINTS, Transform};
+use super::transform::{MOST_POINTS, MOST_TAPS, Transform};
 use crate::Problem;
 use crate::tiling::{Extent, Operands, Tiler};
 use modelc_ir::{ElementType, Op, Strided, WindowAxis};
-use modelc_loops::Isa;
+use modelc_loops::{Index, Isa};
 
 const LANES: usize = 8;
 /// Weights are taken to come from main memory, once in a run.
@@ -22,6 +22,8 @@ const KEPT_BYTES: usize = 640 << 10;
 const TRANSFORM_CYCLES: f64 = 2.2;
 /// Rounding errors grow with the points of both axes together.
 const MOST_POINTS_IN_ALL: usize = 49;
+/// More would save a short filter little, and take much room.
+const USUAL_POINTS: usize = 8;
 
 /// A convolution as two-dimensional: one that has a single spatial axis has one row.
 pub(crate) struct Plan {
@@ -29,6 +31,7 @@ pub(crate) struct Plan {
     pub(super) images: usize,
     pub(super) output: [usize; 2],
     pub(super) before: [usize; 2],
+    pub(super) dilation: [usize; 2],
 }
 
 /// Gives a list for the axes of a one-dimensional image an entry for its rows.
@@ -44,10 +47,16 @@ fn window(problem: &Problem) -> [WindowAxis; 2] {
     }
 }
 
+impl Problem {
+    /// Along one axis.
+    pub const MOST_WINOGRAD_TAPS: usize = MOST_TAPS;
+}
+
 /// Every plan that suits the problem.
 pub(crate) fn plans(problem: &Problem) -> impl Iterator<Item = Plan> {
     let suits = matches!(&problem.op, Op::Conv { window, groups: 1 }
-        if window.len() <= 2 && window.iter().all(|axis| axis.stride == 1 && axis.dilation == 1 && axis.size < MOST_POINTS))
+        if window.len() <= 2 && window.iter().all(|axis| axis.stride == 1 && axis.size <= MOST_TAPS)
+            && (window.len() == 1 || window.iter().all(|axis| axis.dilation == 1)))
         && problem.inputs[0].ty == ElementType::F32
         && problem.inputs[1].constant
         && problem.narrow().is_none_or(|form| form.rounding.is_none())
@@ -56,7 +65,10 @@ pub(crate) fn plans(problem: &Problem) -> impl Iterator<Item = Plan> {
     let sizes = |axis: usize| match suits.then(|| window(problem)[axis].size) {
         None => 0..0,
         Some(1) => 1..2,
-        Some(taps) => 1..MOST_POINTS + 2 - taps,
+        Some(taps @ 5..) if problem.dims().len() == 3 && problem.narrow().is_none() => 1..MOST_POINTS + 2 - taps,
+        // Rounding grows with the channels, and costs so short a filter more than two further points gain.
+        Some(taps @ ..=3) if problem.dims().len() == 3 && problem.inputs[1].dims()[1] > 128 => 1..8 - taps,
+        Some(taps) => 1..USUAL_POINTS + 2 - taps,
     };
     let tiles = sizes(0).flat_map(|rows| sizes(1).map(move |columns| [rows, columns])).collect::<Vec<_>>();
     let plans = tiles.into_iter().filter(|tile| *tile != [1, 1]).map(|tile| Plan::new(problem, tile));
@@ -101,6 +113,7 @@ impl Plan {
             images: problem.dims()[0],
             output: [2, 3].map(|axis| with_rows(problem.dims(), 1)[axis]),
             before: window.map(|axis| axis.before),
+            dilation: window.map(|axis| axis.dilation),
         }
     }
 
@@ -108,13 +121,18 @@ impl Plan {
         self.filters.transforms.map(|transform| transform.outputs)
     }
 
-    /// Tiles down and across one image.
-    pub(super) fn grid(&self) -> [usize; 2] {
-        [0, 1].map(|axis| self.output[axis].div_ceil(self.tile()[axis]))
+    /// The tiles that cover so many outputs along an axis. Those of a dilated filter interleave, and none is empty.
+    pub(super) fn tiles_along(&self, axis: usize, outputs: &Index) -> Index {
+        let (dilation, span) = (self.dilation[axis], self.dilation[axis] * self.tile()[axis]);
+        match dilation {
+            1 => (outputs + (span - 1)) / span,
+            _ => outputs / span * dilation + (outputs % span).at_most(dilation),
+        }
     }
 
     pub(super) fn tiles(&self) -> usize {
-        self.images * self.grid()[0] * self.grid()[1]
+        let along = |axis: usize| self.tiles_along(axis, &self.output[axis].into()).constant as usize;
+        self.images * along(0) * along(1)
     }
 
     /// Whether the filters are narrow, and too many to keep their points for the whole run.

@@ -3,8 +3,12 @@
 use modelc_loops::{Builder, Expr};
 
 /// Points in pairs of opposite sign, so that their rows share work. These keep rounding errors low.
-const PAIRS: [&[f64]; 4] = [&[], &[1.0], &[0.625, 1.5], &[0.5, 1.0, 2.0]];
-pub(super) const MOST_POINTS: usize = 8;
+const PAIRS: [&[f64]; 6] =
+    [&[], &[1.0], &[0.625, 1.5], &[0.5, 1.0, 2.0], &[0.375, 0.875, 1.25, 2.25], &[0.375, 0.75, 1.0, 1.375, 2.5]];
+/// Along a signal, where they round about as much as 7 by 7 do in an image.
+pub(super) const MOST_POINTS: usize = 12;
+/// The recovery of a longer filter's taps would round too much.
+pub(super) const MOST_TAPS: usize = 7;
 
 pub(super) type Matrix = Vec<Vec<f64>>;
 
@@ -157,7 +161,7 @@ mod tests {
         let times = |matrix: &Matrix, vector: &[f64]| -> Vec<f64> {
             matrix.iter().map(|row| row.iter().zip(vector).map(|(a, b)| a * b).sum()).collect()
         };
-        for taps in 1..=7 {
+        for taps in 1..=MOST_TAPS {
             for outputs in 1..=MOST_POINTS + 1 - taps {
                 let transform = Transform { outputs, taps };
                 let signal: Vec<f64> = (0..transform.points()).map(|i| (i as f64 * 1.7).sin()).collect();
