@@ -31,6 +31,7 @@ mod sizes;
 mod split;
 mod swap;
 mod tied;
+mod tile_signals;
 mod tuning;
 
 pub use anatomy::{Anatomy, StepFacts, Tenant};

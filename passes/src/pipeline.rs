@@ -9,6 +9,7 @@ use crate::{
 };
 use crate::{
     choose_layouts, fold_constants, fuse, gpu, large_images, narrow_integers, recognize, simplify, sizes, split, swap,
+    tile_signals,
 };
 use modelc_ir::{Error, Graph, Result, Value, ValueId, verify};
 use modelc_loops::{Entry, Module};
@@ -32,7 +33,7 @@ impl From<Graph> for EntryPoint {
 type GraphPass = fn(Graph, &Options) -> Result<Graph>;
 type ProgramPass = fn(&mut Program, &Options) -> Result<()>;
 
-const GRAPH_PASSES: [(&str, GraphPass); 11] = [
+const GRAPH_PASSES: [(&str, GraphPass); 12] = [
     ("calibrate", |graph, options| narrow::calibrate::run(graph, &options.narrowing)),
     ("narrow-integers", |graph, _| narrow_integers::run(graph)),
     ("fold-constants", |graph, _| fold_constants::run(graph)),
@@ -41,6 +42,7 @@ const GRAPH_PASSES: [(&str, GraphPass); 11] = [
     (NARROW_WEIGHTS, |graph, options| narrow::run(graph, &options.narrowing)),
     (FUSE, |graph, _| fuse::run(graph)),
     ("large-images", large_images::run),
+    ("tile-signals", tile_signals::run),
     ("follow-sizes", |graph, _| sizes::follow::run(graph)),
     (SPLIT, |graph, options| split::run(graph, options.is_for_gpu())),
     ("choose-layouts", |graph, _| choose_layouts::run(graph)),

@@ -9,7 +9,7 @@ use crate::terminal::working;
 use crate::text::{Session, TextOptions};
 use anyhow::{Result, bail};
 use clap::Args;
-use modelc_ir::{Scalar, Tensor};
+use modelc_ir::{Graph, Scalar, State, Tensor};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -60,7 +60,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
                 "{flag} does not go with a run on tensors\n  help: leave out --save, --reference, --board, --top and tensors' files"
             )
         }
-        (None, Some(flag)) if model.exists() => {
+        (None, Some(flag)) if model.exists() && flag != "--seed" => {
             bail!("{flag} is for a checkpoint\n  help: name a Hugging Face folder, a GGUF file or hf:OWNER/NAME")
         }
         (None, _) => {}
@@ -69,7 +69,8 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
     subject.protected.extend(arguments.ranking.labels.clone());
     let ranking = arguments.ranking.read()?;
     let runs = arguments.inputs.read_runs(&subject)?;
-    let graph = subject.import(&runs[0])?;
+    let mut graph = subject.import(&runs[0])?;
+    arguments.text.seed.into_iter().try_for_each(|seed| sow(&mut graph, seed))?;
     arguments.inputs.require_used(&subject, &graph)?;
     let frames = runs.iter().map(|samples| inputs::arguments(&graph, samples)).collect::<Result<Vec<_>>>()?;
     let names = graph.output_names.clone();
@@ -113,6 +114,15 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
         }
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// Makes the random operators start from the seed.
+fn sow(graph: &mut Graph, seed: u64) -> Result<()> {
+    let Some(generator) = graph.states.iter_mut().find(|state| state.name == State::GENERATOR) else {
+        bail!("--seed is for a model that has random operators or generates text, and this one does neither")
+    };
+    generator.initial = Some(Tensor::new([2], vec![seed, 0]));
+    graph.variants.iter_mut().try_for_each(|variant| sow(variant, seed))
 }
 
 /// An output of several runs, along a new first axis. None if its shape varies.

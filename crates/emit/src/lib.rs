@@ -14,6 +14,7 @@ mod options;
 mod profile;
 mod quantization;
 mod rust;
+mod seed;
 mod self_test;
 mod sizes;
 mod status;
@@ -82,6 +83,7 @@ fn describe(module: &Module, options: &Options, constants: &Constants, prefix: &
     sizes::describe(&mut template, module, options.language, prefix);
     self_test::describe(&mut template, module, options.language);
     text::describe(&mut template, module, options.language, prefix);
+    seed::describe(&mut template, module);
     template
 }
 

@@ -23,6 +23,8 @@ pub struct Builder {
     /// Whether sizes that cannot be proved to fit become conditions. Otherwise they are errors.
     pub assumes: bool,
     pub(crate) conditions: Vec<Condition>,
+    /// Those on computed sizes, which the body has checked so far.
+    pub(crate) checked: Vec<Condition>,
     /// The least size that the conditions leave of each dimension whose range they cut.
     pub(crate) floors: BTreeMap<Symbol, usize>,
     /// Whether an error came of shapes that do not fit, which would fail in any runtime.
@@ -40,6 +42,7 @@ impl Default for Builder {
             origin: Origin::default(),
             assumes: false,
             conditions: Vec::new(),
+            checked: Vec::new(),
             floors: BTreeMap::new(),
             has_misfit: Cell::new(false),
             notes: Vec::new(),
@@ -80,11 +83,24 @@ impl Builder {
 
     /// Adds a parameter to the innermost open block: at first, an input of the graph.
     pub fn param(&mut self, ty: ElementType, shape: Shape) -> Result<ValueId> {
+        self.param_at(self.open.len() - 1, ty, shape)
+    }
+
+    /// Adds a parameter to the graph's body, whichever block is open.
+    pub fn body_param(&mut self, ty: ElementType, shape: Shape) -> Result<ValueId> {
+        self.param_at(0, ty, shape)
+    }
+
+    fn param_at(&mut self, depth: usize, ty: ElementType, shape: Shape) -> Result<ValueId> {
         check_shape(ty, &shape)?;
-        let role = if self.open.len() == 1 { Role::Input } else { Role::Activation };
-        let id = self.define(Value::new(ty, shape, role), None);
-        self.innermost().params.push(id);
+        let id = self.define(Value::new(ty, shape, if depth == 0 { Role::Input } else { Role::Activation }), None);
+        self.open[depth].params.push(id);
         Ok(id)
+    }
+
+    /// Of the loops whose bodies are open, outermost first.
+    pub fn trip_numbers(&self) -> Vec<ValueId> {
+        self.open[1..].iter().filter_map(|block| block.params.first().copied()).collect()
     }
 
     pub fn constant(&mut self, tensor: Tensor) -> ValueId {

@@ -178,6 +178,12 @@ pub struct State {
     pub initial: Option<Tensor>,
 }
 
+impl State {
+    /// The name of the state that random operators draw from: two `U64`s, the seed and the number of runs since it was
+    /// set. Without an initial value, a reset clears only the second.
+    pub const GENERATOR: &str = "modelc.random";
+}
+
 /// The body's parameters are the inputs and then the states; its results are the outputs and then the next states.
 #[derive(Clone, Debug, Default)]
 pub struct Graph {

@@ -111,19 +111,22 @@ impl Graph {
 impl Builder {
     /// Makes a run fail in which the condition is false.
     pub fn require(&mut self, condition: Condition) -> Result<()> {
-        if self.proves(&condition) || self.conditions.contains(&condition) {
+        if self.proves(&condition) || self.conditions.contains(&condition) || self.checked.contains(&condition) {
             return Ok(());
         }
         if condition.decided().is_some() {
             return Err(self.misfit(format!("it needs {condition}, which never holds")));
         }
         let (slack, symbols) = (&condition.right - &condition.left, condition.symbols());
-        if self.is_in_body() && symbols.iter().all(|symbol| !symbol.computed) {
+        if self.is_in_body() {
             if let [symbol] = &symbols[..] {
                 self.raise_floor(symbol, &condition);
             }
-            self.conditions.push(condition);
-            return Ok(());
+            if symbols.iter().all(|symbol| !symbol.computed) {
+                self.conditions.push(condition);
+                return Ok(());
+            }
+            self.checked.push(condition.clone());
         }
         // It is checked where it stands: its sizes are not known earlier, or a run may not come here.
         let count = self.size(&slack)?;

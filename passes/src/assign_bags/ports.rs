@@ -2,7 +2,7 @@
 
 use super::{Assigner, copy, fill};
 use crate::program::{Bag, Home, Port, Step, View};
-use modelc_ir::{Graph, Op, Origin, Result, Role, Scalar, Strided, ValueId};
+use modelc_ir::{Graph, Op, Origin, Result, Role, Scalar, State, Strided, ValueId};
 use modelc_loops::Entry;
 use std::collections::HashMap;
 
@@ -45,6 +45,10 @@ impl Assigner<'_> {
             let port = self.port(value, &state.name, &dims, Role::State, Home::Arena);
             let mut reset = std::mem::take(&mut self.program.reset);
             match &state.initial {
+                None if state.name == State::GENERATOR => {
+                    let runs = port.view.with(port.view.at.narrowed(0, 1, 1));
+                    fill(&mut reset, Scalar::zero(runs.ty), runs, &Origin::default())?
+                }
                 None => fill(&mut reset, Scalar::zero(port.view.ty), port.view.clone(), &Origin::default())?,
                 Some(initial) => {
                     let initial =

@@ -61,13 +61,19 @@ fn name_states(points: &mut [EntryPoint], models: &[&Model], entries: &Entries) 
             let (own, form) = ((entry, state.name.clone()), &graph[value]);
             let feeds =
                 BTreeSet::from_iter(entries.feeds.iter().filter(|feed| feed.input == own).map(|feed| &feed.output));
+            let is_generator = state.name == State::GENERATOR;
             let identity = match variables.get(state.name.as_str()) {
+                _ if is_generator => Identity::Variable(State::GENERATOR),
                 Some(key) => Identity::Variable(key),
                 None if feeds.is_empty() => Identity::Own(entry, state.name.clone()),
                 None => Identity::Fed(feeds.clone(), *counts.entry(feeds).and_modify(|count| *count += 1).or_insert(0)),
             };
             let name = known.entry(identity).or_insert_with(|| {
-                let mut name = if *is_default { state.name.clone() } else { format!("{entry_name}.{}", state.name) };
+                let mut name = if *is_default || is_generator {
+                    state.name.clone()
+                } else {
+                    format!("{entry_name}.{}", state.name)
+                };
                 while states.contains_key(&name) {
                     name.push('_');
                 }

@@ -43,9 +43,9 @@ pub struct TextOptions {
     /// Above 1, it makes tokens that came before less likely
     #[arg(long, value_name = "X", value_parser = |text: &str| within(text, 0.01, 100.0))]
     repetition_penalty: Option<f32>,
-    /// Of the draws [default: 0]
+    /// Of the draws, and of a model's random operators [default: 0]
     #[arg(long, value_name = "N")]
-    seed: Option<u64>,
+    pub seed: Option<u64>,
     /// That of the speech, as in en [default: detected]
     #[arg(long, value_name = "CODE")]
     language: Option<String>,

@@ -53,7 +53,7 @@ const AWKWARD: [&str; 3] = ["plain", "it's (a) $name; [0]*", "-dash"];
 #[test]
 fn an_operator_can_be_supplied_or_cut_off() {
     for name in AWKWARD {
-        for operator in [&format!("Warp{name}"), "Bernoulli"] {
+        for operator in [&format!("Warp{name}"), "Warp"] {
             let nodes = json!([{"op": "Relu", "outputs": [name]}, {"op": operator, "outputs": ["y"]}]);
             let net = model(json!([{"name": "x", "shape": [2]}]), nodes);
             let declared = with(net.clone(), "tensors", json!({"y": {"type": "f32", "shape": [2]}}));

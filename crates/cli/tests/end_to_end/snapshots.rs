@@ -2,7 +2,7 @@
 
 use crate::workbench::{Workbench, repository};
 
-fn assert_snapshot(name: &str, text: &str) {
+pub fn assert_snapshot(name: &str, text: &str) {
     let mut settings = insta::Settings::new();
     settings.set_snapshot_path(repository().join("snapshots"));
     settings.set_prepend_module_to_snapshot(false);
@@ -91,14 +91,15 @@ const BLOCK: &str = r#"{
   "outputs": ["y"]
 }"#;
 
-const RECORDED_WITH_THE_PASSES: [&str; 6] =
-    ["narrow-integers", "fold-constants", "simplify", "recognize", "fuse", "large-images"];
+/// With the passes' own tests, or in `signals`.
+const RECORDED_ELSEWHERE: [&str; 7] =
+    ["narrow-integers", "fold-constants", "simplify", "recognize", "fuse", "large-images", "tile-signals"];
 
 #[test]
 fn dumps_of_the_passes_that_depend_on_options() {
     let bench = Workbench::new();
     bench.write("block/net.json", BLOCK);
-    for pass in modelc_passes::pass_names().into_iter().filter(|pass| !RECORDED_WITH_THE_PASSES.contains(pass)) {
+    for pass in modelc_passes::pass_names().into_iter().filter(|pass| !RECORDED_ELSEWHERE.contains(pass)) {
         let (model, options) = match pass {
             "split" => ("extern", "--extern Affine"),
             "calibrate" => ("digits", "--calibrate digits/samples"),

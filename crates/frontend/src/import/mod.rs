@@ -8,6 +8,7 @@ mod bounds;
 mod calls;
 mod computed;
 mod dimensions;
+mod generator;
 mod inputs;
 mod node;
 mod obstacles;
@@ -161,7 +162,16 @@ fn build<'m>(
     let unused = importer.options.externs.iter().filter(|name| !importer.used_externs.contains(name.as_str()));
     notes.extend(unused.map(|name| format!("--extern {name} changes nothing: no output needs such an operator")));
     let output_names = signature.outputs.iter().map(|&name| name.to_owned()).collect();
-    let graph = g.finish(results, input_names, output_names, states.into_iter().map(|(_, state)| state).collect());
+    let mut states = Vec::from_iter(states.into_iter().map(|(_, state)| state));
+    if states.iter().any(|state| state.name == State::GENERATOR) {
+        let refusal = Refusal::new("that name is kept for the state of random operators").help("rename the input");
+        return Err(vec![refusal.at(format!("state {:?}", State::GENERATOR))]);
+    }
+    if let Some(generator) = importer.generator {
+        results.push(generator.advanced(&mut g).map_err(|error| vec![Refusal::from(error).at("")])?);
+        states.push(State { name: State::GENERATOR.into(), initial: None });
+    }
+    let graph = g.finish(results, input_names, output_names, states);
     let graph = Graph { weight_elements: importer.weight_elements, ..graph };
     let notes = notes.iter().map(|note| modelc_ir::printable_line(note)).collect();
     Ok(Imported { graph, notes, taken: Vec::new() })

@@ -1,5 +1,6 @@
 //! Goes through a graph's nodes in order, and keeps what each name stands for.
 
+use super::generator::Generator;
 use super::inputs::{NamedDims, resolve};
 use super::order::order;
 use super::survey::Survey;
@@ -71,6 +72,7 @@ pub(super) struct Importer<'m> {
     /// For a result that was narrowed to a half type, the `F32` it came from.
     pub wide: HashMap<ValueId, ValueId>,
     pub sequences: Vec<Rc<Sequence>>,
+    pub generator: Option<Generator>,
     pub used_externs: HashSet<&'m str>,
     pub used_bounds: HashSet<&'m str>,
     /// By domain, name and overload.
@@ -109,6 +111,7 @@ impl<'m> Importer<'m> {
             wanted: BTreeSet::new(),
             wide: HashMap::new(),
             sequences: Vec::new(),
+            generator: None,
             used_externs: HashSet::new(),
             used_bounds: HashSet::new(),
             survey: None,

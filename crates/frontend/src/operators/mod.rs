@@ -12,6 +12,7 @@ mod conv_transpose;
 mod determinant;
 mod einsum;
 mod elementwise;
+mod fourier;
 mod fused;
 mod grouped_query;
 mod heads;
@@ -31,6 +32,7 @@ mod products;
 mod quantization;
 mod quantized_layers;
 mod quantized_products;
+mod random;
 mod recurrent;
 mod reduction;
 mod refused;
@@ -81,6 +83,7 @@ const FAMILIES: &[&[Operator]] = &[
     quantization::OPERATORS,
     quantized_layers::OPERATORS,
     quantized_products::OPERATORS,
+    random::OPERATORS,
     recurrent::OPERATORS,
     reduction::OPERATORS,
     rescaling::OPERATORS,

@@ -14,16 +14,10 @@ const OUT_OF_SCOPE: &[(&str, &str, &str)] = &[
     ("ImageDecoder", "decoding images is not supported", "decode in your program, and export the model from there on"),
 ];
 
-const RANDOM: &str = "Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike";
-
 pub(super) fn explain(domain: &str, name: &str, known: impl Iterator<Item = &'static Operator>, ways: &str) -> Refusal {
     if let Some((_, reason, help)) = OUT_OF_SCOPE.iter().find(|(names, ..)| names.split(' ').any(|other| other == name))
     {
         return Refusal::new(*reason).help(*help);
-    }
-    if RANDOM.split(' ').any(|other| other == name) {
-        return Refusal::new("random numbers are not supported")
-            .help(format!("make the noise an input of the model, or {ways}"));
     }
     if domain == "ai.onnx.ml" {
         return Refusal::new("classical machine learning operators are not supported")

@@ -253,15 +253,18 @@ fn nearest(g: &mut Builder, axis: &Axis, source: ValueId, rounding: Option<&str>
 fn whole_factor(g: &mut Builder, node: &mut Node, axis: &Axis, settings: &Settings) -> Result<Option<usize>> {
     /// Finding out takes a table of the picks.
     const LONGEST: usize = 1 << 18;
-    if axis.to.extent() > LONGEST {
-        return Ok(None);
-    }
+    /// Up to here a coordinate in `f32` is too exact for a pick to slip.
+    const LONGEST_PERIODIC: usize = 1 << 22;
     let Some(factor) = axis.to.div_exact(&axis.from).and_then(|factor| factor.as_fixed()) else { return Ok(None) };
     // Otherwise a shorter axis has the first of the picks that the longest has.
-    if !axis.from.is_constant() && ["align_corners", CROP].contains(&settings.transform) {
+    let is_stretched = ["align_corners", CROP].contains(&settings.transform);
+    let is_periodic = !is_stretched && axis.scale() == factor as f64 && axis.to.extent() <= LONGEST_PERIODIC;
+    // Its two ends and one element between them then show all that happens.
+    let from = if is_periodic { axis.from.extent().min(3) } else { axis.from.extent() };
+    if from * factor > LONGEST || is_stretched && !axis.from.is_constant() {
         return Ok(None);
     }
-    let longest = Axis { from: axis.from.extent().into(), to: axis.to.extent().into(), ..axis.clone() };
+    let longest = Axis { from: from.into(), to: (from * factor).into(), ..axis.clone() };
     let source = sources(g, &longest, settings.transform)?;
     let picks = nearest(g, &longest, source, settings.rounding)?;
     let repeats = |picks: &Tensor| picks.iter().enumerate().all(|(n, pick)| pick.to_i128() as usize == n / factor);

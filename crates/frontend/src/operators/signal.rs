@@ -1,6 +1,6 @@
 //! Fourier transforms, windows and mel filters. A complex number is a last axis of two.
 
-use super::padding::{UNPADDED, surround};
+use super::fourier::Fourier;
 use super::prelude::*;
 use ElementType::{F32, F64, I32};
 use modelc_ir::{Condition, shape_of};
@@ -19,9 +19,6 @@ pub(super) const OPERATORS: &[Operator] = &[
         .limited("num_mel_bins and dft_length must be constant"),
     Operator::new("STFT", 17, Floats, stft).limited("frame_step and frame_length must be constant"),
 ];
-
-/// A longer transform is split into shorter ones, unless its length is prime.
-const LONGEST_DENSE: usize = 128;
 
 fn constant_size(g: &Builder, node: &mut Node, input: usize) -> Result<usize> {
     let size = node.constant_scalar(g, input)?.to_i128();
@@ -69,93 +66,6 @@ fn mel_weights(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     })?)
 }
 
-/// A transform of `length` points, whose exponents have this `sign`.
-#[derive(Clone, Copy)]
-pub(super) struct Fourier {
-    pub length: usize,
-    pub sign: f64,
-}
-
-impl Fourier {
-    /// The first `bins` of the transform of `[.., points, 1 or 2]`, which is cut or padded to the length.
-    pub fn transform(self, g: &mut Builder, x: ValueId, bins: usize) -> Result<ValueId> {
-        let factor = (2..=self.length.isqrt()).rev().find(|&factor| self.length.is_multiple_of(factor));
-        let Some(factor) = factor.filter(|_| self.length > LONGEST_DENSE) else {
-            return by_matrix(g, x, &self.length.into(), bins.into(), self.sign);
-        };
-        by_rows(g, x, &self.length.into(), |g, x| {
-            let pads = [UNPADDED, [Dim::ZERO, Dim::from(self.length) - &g[x].shape[1]], UNPADDED];
-            let x = surround(g, x, &pads, Scalar::zero(g[x].ty))?;
-            let y = self.in_two_rounds(g, x, factor)?;
-            narrow(g, y, 1, 0, bins)
-        })
-    }
-
-    fn angle(self, steps: Expr) -> Expr {
-        angle(steps, steps.like(self.length as i64), self.sign)
-    }
-
-    /// Cooley and Tukey's step: see the points as a matrix, transform its columns, rotate, and transform its rows.
-    fn in_two_rounds(self, g: &mut Builder, x: ValueId, height: usize) -> Result<ValueId> {
-        let ([rows, _, parts], width, ty) = (shape_of_rank(g, x)?, self.length / height, g[x].ty);
-        let x = g.reshape(x, vec![rows.clone(), height.into(), width.into(), parts])?;
-        let x = move_axis(g, x, 1, 2)?;
-        let columns = Self { length: height, ..self }.transform(g, x, height)?;
-        let columns = move_axis(g, columns, 1, 2)?;
-        let turn = shape_of(&[height, width, 2]);
-        let cosines =
-            g.generate(turn.clone(), &[], |scope, _| self.angle(scope.position(0) * scope.position(1)).cos().cast(ty))?;
-        let sines = g.generate(turn, &[], |scope, _| {
-            (self.angle(scope.position(0) * scope.position(1)).sin() * (2.0 * scope.position(2).cast(F64) - 1.0))
-                .cast(ty)
-        })?;
-        let swapped = reverse(g, columns, 3)?;
-        let rotated = g.map([columns, cosines, swapped, sines], |[own, cos, other, sin]| own * cos + other * sin)?;
-        let y = Self { length: width, ..self }.transform(g, rotated, width)?;
-        let y = move_axis(g, y, 1, 2)?;
-        Ok(g.reshape(y, vec![rows, self.length.into(), 2.into()])?)
-    }
-}
-
-fn angle<'a>(steps: Expr<'a>, length: Expr<'a>, sign: f64) -> Expr<'a> {
-    (steps % length).cast(F64) * (sign * TAU / length.cast(F64))
-}
-
-/// Gives `transform` the signals as `[rows, points, parts]`, with no more points than the length.
-fn by_rows(
-    g: &mut Builder,
-    x: ValueId,
-    length: &Dim,
-    transform: impl FnOnce(&mut Builder, ValueId) -> Result<ValueId>,
-) -> Result<ValueId> {
-    let given = g[x].shape.clone();
-    let [outer @ .., points, parts] = &given[..] else { refuse!("its input {given:?} holds no signal") };
-    ensure!(*parts == 1 || *parts == 2, "its last axis must be 1 for real numbers or 2 for complex, not {parts}");
-    ensure!(length.extent() > 0, "its length must be positive");
-    g.require(Condition::at_most(1, length))?;
-    let points = g.lesser(points, length);
-    let x = narrow(g, x, outer.len(), 0, &points)?;
-    let x = g.reshape(x, vec![Dim::product(outer), points, parts.clone()])?;
-    let y = transform(g, x)?;
-    Ok(g.reshape(y, [outer, &g[y].shape[1..]].concat())?)
-}
-
-/// A transform as one product. If its length is left to run time, each run computes the matrix.
-fn by_matrix(g: &mut Builder, x: ValueId, length: &Dim, bins: Dim, sign: f64) -> Result<ValueId> {
-    by_rows(g, x, length, |g, x| {
-        let ([rows, points, parts], ty) = (shape_of_rank(g, x)?, g[x].ty);
-        let (depth, shape) = (&points * &parts, vec![points, parts, bins.clone(), 2.into()]);
-        let matrix = generate_with_sizes(g, shape, &[], std::slice::from_ref(length), |scope, _, length| {
-            let angle = angle(scope.position(0) * scope.position(2), length[0], sign);
-            let (from, to) = (scope.position(1), scope.position(3));
-            from.equals(to).select(angle.cos(), angle.sin() * (to - from).cast(F64)).cast(ty)
-        })?;
-        let pair = [g.reshape(x, vec![rows.clone(), depth.clone()])?, g.reshape(matrix, vec![depth, &bins * 2])?];
-        let y = g.op(Op::MatMul, &pair)?;
-        Ok(g.reshape(y, vec![rows, bins, 2.into()])?)
-    })
-}
-
 fn dft(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let x = node.input(0)?;
     let (inverse, onesided, given) = (node.flag("inverse", false)?, node.flag("onesided", false)?, g[x].shape.clone());
@@ -180,10 +90,7 @@ fn dft(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
         })?;
     }
     let (bins, sign) = (if onesided && !inverse { half } else { length.clone() }, if inverse { 1.0 } else { -1.0 });
-    let mut y = match length.as_fixed() {
-        Some(length) => Fourier { length, sign }.transform(g, x, bins.extent())?,
-        None => by_matrix(g, x, &length, bins, sign)?,
-    };
+    let mut y = Fourier { length, sign }.transform(g, x, bins)?;
     if inverse {
         y = narrow(g, y, last + 1, 0, if to_real { 1 } else { 2 })?;
         y = generate_with_sizes(g, g[y].shape.clone(), &[y], &sizes, |_, y, length| y[0] / length[0].cast(y[0].ty()))?;
@@ -213,5 +120,5 @@ fn stft(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
         frames = g.map([frames, window], |[x, window]| x * window)?;
     }
     let bins = if node.flag("onesided", true)? { length / 2 + 1 } else { length };
-    Fourier { length, sign: -1.0 }.transform(g, frames, bins)
+    Fourier { length: length.into(), sign: -1.0 }.transform(g, frames, bins)
 }

@@ -86,7 +86,7 @@ fn dropout(g: &mut Builder, node: &mut Node) -> Result<Vec<ValueId>> {
             |value| Ok::<_, Refusal>(node.known(g, value)?.map(|all| all.iter().all(|x| x.to_f64() == 0.0)));
         let zeros = [is_zero(training)?, ratio.map_or(Ok(Some(false)), is_zero)?];
         if !zeros.contains(&Some(true)) {
-            let refusal = Refusal::new("in training mode it needs random numbers, which are not supported");
+            let refusal = Refusal::new("its training mode is not supported");
             return Err(match (zeros, ratio) {
                 ([None, _], _) => node.ask_for(g, training, refusal),
                 ([_, None], Some(ratio)) => node.ask_for(g, ratio, refusal),

@@ -45,7 +45,9 @@ fn faulty_nodes_name_their_cause() {
         (r#"{"op": "Relu", "inputs": ["X"]}"#, &["nothing defines the tensor \"X\"", "did you mean \"x\"?"]),
         (r#"{"op": "Relu", "outputs": ["y"]}, {"op": "Abs", "outputs": ["y"]}"#, &["\"y\" is defined twice"]),
         (r#"{"op": "Relu", "inputs": ["b"], "outputs": ["a"]}, {"op": "Abs", "outputs": ["b"]}"#, &["cycle"]),
-        (r#"{"op": "RandomUniformLike"}"#, &["random numbers", "make the noise an input"]),
+        (r#"{"op": "RandomUniformLike", "attributes": {"dtype": 6}}"#, &["it gives floats, not i32"]),
+        (r#"{"op": "RandomNormal", "inputs": [], "attributes": {"shape": [-2]}}"#, &["must not be negative"]),
+        (r#"{"op": "Multinomial", "attributes": {"dtype": 1}}"#, &["it gives i32 or i64, not f32"]),
         (r#"{"op": "Cast", "attributes": {"to": 17}}"#, &["8-bit float is not supported"]),
     ] {
         assert_refused(import(&format!("{INPUT}, \"nodes\": [{nodes}]")), expected);
@@ -57,7 +59,7 @@ fn all_obstacles_come_at_once() {
     let problems = import(
         r#""inputs": [{"name": "x", "shape": [1, 3, "?", -1]}, {"name": "scores", "shape": [4]}],
            "nodes": [{"op": "Relu", "outputs": ["r"]}, {"op": "Warp", "name": "first"}, {"op": "Warp", "outputs": ["y"]},
-                     {"op": "Bernoulli", "name": "post/find", "inputs": ["scores"], "outputs": ["z"]}],
+                     {"op": "ImageDecoder", "name": "post/find", "inputs": ["scores"], "outputs": ["z"]}],
            "outputs": ["y", "z"]"#,
     );
     let message = problems.unwrap_err().to_string();
@@ -66,8 +68,8 @@ fn all_obstacles_come_at_once() {
     help: pin them, for example --shape x=1x3x64x64
   node "first" (Warp) on line 2 and 1 more: the operator Warp is unknown
     help: declare the types and shapes of its outputs in the model and supply it yourself with --extern Warp, or stop before it with --output r
-  node "post/find" (Bernoulli) on line 3: random numbers are not supported
-    help: make the noise an input of the model, or declare the types and shapes of its outputs in the model and supply it yourself with --extern Bernoulli"#;
+  node "post/find" (ImageDecoder) on line 3: decoding images is not supported
+    help: decode in your program, and export the model from there on"#;
     assert!(message.starts_with("cannot compile ") && message.ends_with(expected), "{message}");
 }
 

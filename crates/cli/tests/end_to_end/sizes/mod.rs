@@ -18,7 +18,7 @@ fn noise(seed: usize, position: usize) -> f64 {
 }
 
 /// The net.json of a model in `models.txt`. One more input has both dimensions, so that all take the same options.
-fn net_json(text: &str) -> String {
+pub fn net_json(text: &str) -> String {
     let (head, lines) = text.split_once('\n').unwrap();
     let (inputs, seeded) = head.split_once('|').unwrap();
     let declared = |word: &str| {

@@ -229,7 +229,7 @@ fn weights_in_blocks_keep_four_bits() {
 fn what_cannot_be_compiled_is_refused_with_its_reason() {
     let bench = crate::workbench::Workbench::new();
     for (operator, reason) in
-        [("RANDOM_UNIFORM", "random numbers"), ("HASHTABLE_FIND", "hash table"), ("FlexErf", "TensorFlow itself")]
+        [("SKIP_GRAM", "strings"), ("HASHTABLE_FIND", "hash table"), ("FlexErf", "TensorFlow itself")]
     {
         let node = format!(r#"{{"op": "{operator}", "domain": "tflite", "inputs": ["x"], "outputs": ["y"]}}"#);
         bench.write(

@@ -4,7 +4,7 @@
 use super::casts::bit_cast;
 use super::prelude::*;
 use crate::operators::Types;
-use crate::operators::signal::Fourier;
+use crate::operators::fourier::Fourier;
 use ElementType::{U32, U64};
 
 const COMPLEX: Types = Only(&[U64]);
@@ -43,10 +43,10 @@ fn real_transform(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let rows = axis_of(-2, g[x].rank())?;
     let x = narrow(g, x, rows, 0, g[x].shape[rows].at_most(height))?;
     let x = unsqueeze(g, x, rows + 2)?;
-    let mut y = Fourier { length: width, sign: -1.0 }.transform(g, x, width / 2 + 1)?;
+    let mut y = Fourier { length: width.into(), sign: -1.0 }.transform(g, x, width / 2 + 1)?;
     if height != 1 {
         y = move_axis(g, y, rows, rows + 1)?;
-        y = Fourier { length: height, sign: -1.0 }.transform(g, y, height)?;
+        y = Fourier { length: height.into(), sign: -1.0 }.transform(g, y, height)?;
         y = move_axis(g, y, rows + 1, rows)?;
     }
     bit_cast(g, y, U64)

@@ -4,7 +4,7 @@
 //! file, complex tensors have their real and imaginary parts along the first axis.
 
 use super::prelude::*;
-use crate::operators::signal::Fourier;
+use crate::operators::fourier::Fourier;
 use ElementType::F64;
 use modelc_ir::shape_of;
 use std::f64::consts::PI;
@@ -205,7 +205,7 @@ fn forward(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let x = pad_axis(g, x, axis, [0, missing], 0.0)?;
     if !t.has_butterflies() {
         let x = reshape(g, x, &[t.rows, length, 1])?;
-        let y = Fourier { length, sign: t.sign }.transform(g, x, t.len + 1)?;
+        let y = Fourier { length: length.into(), sign: t.sign }.transform(g, x, t.len + 1)?;
         return like_input(g, node, y, length + 2);
     }
     let z = t.to_planes(g, x, t.len)?;
@@ -244,7 +244,7 @@ fn inverse(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
         let bins = g.generate(g[bins].shape.clone(), &[bins], |scope, x| {
             (scope.position(1) % t.len as i64).equals(0).select(x[0], x[0] * 2.0)
         })?;
-        let y = Fourier { length, sign: t.sign }.transform(g, bins, length)?;
+        let y = Fourier { length: length.into(), sign: t.sign }.transform(g, bins, length)?;
         narrow(g, y, 2, 0, 1)?
     };
     let y = if t.ty.is_float() { g.map([y], |[y]| y / length as f64)? } else { y };

@@ -4,7 +4,7 @@ const REASONS: &[(&str, &str)] = &[
     ("HASHTABLE HASHTABLE_FIND HASHTABLE_IMPORT HASHTABLE_SIZE", "its hash table maps to or from strings"),
     ("SKIP_GRAM", "it works on strings"),
     ("LSH_PROJECTION", "it hashes the bytes of strings"),
-    ("MULTINOMIAL RANDOM_STANDARD_NORMAL RANDOM_UNIFORM STABLEHLO_RNG_BIT_GENERATOR", "it gives random numbers"),
+    ("STABLEHLO_RNG_BIT_GENERATOR", "its generator is not built in"),
     ("CALL CONCAT_EMBEDDINGS DELEGATE", "LiteRT does not run it either"),
     ("edgetpu-custom-op ethos-u", "it holds code for an accelerator; take the file from before that was compiled"),
 ];
