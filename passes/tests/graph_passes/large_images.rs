@@ -2,7 +2,7 @@
 
 use crate::harness::{check, snapshot};
 use crate::net::{Net, steps};
-use modelc_ir::ValueId;
+use modelc_ir::{Op, ValueId, WindowAxis};
 
 const PASS: &str = "large-images";
 const IMAGE: &[usize] = &[1, 8, 16, 16];
@@ -64,6 +64,25 @@ fn few_filters() {
             ("conv map", steps!(n: x = input(IMAGE), y = conv(x, 1, 1) => n.map([y], |[y]| y.sigmoid()))),
             ("conv+", steps!(n: x = input(IMAGE), y = conv(x, 1, 1) => n.relu(y))),
             ("conv+", steps!(n: x = input(IMAGE), y = conv(x, 8, 1) => n.map([y], |[y]| y.sigmoid()))),
+        ],
+    );
+}
+
+fn filtered(n: &mut Net, filters: usize, size: usize, [before, after]: [usize; 2]) -> Vec<ValueId> {
+    let (x, weights) = (n.input(&[1, 32, 280]), n.weights(&[filters, 32, size]));
+    let window = vec![WindowAxis { size, stride: 1, dilation: 2, before, after }];
+    let y = n.op(Op::Conv { window, groups: 1 }, &[x, weights]);
+    vec![n.relu(y)]
+}
+
+#[test]
+fn long_filters() {
+    check(
+        PASS,
+        &[
+            ("conv slice conv+", |n| filtered(n, 32, 9, [8, 8])),
+            ("conv slice conv+", |n| filtered(n, 32, 8, [14, 0])),
+            ("conv+", |n| filtered(n, 2, 9, [8, 8])),
         ],
     );
 }

@@ -100,8 +100,9 @@ pub fn winograd(c: &mut Case) -> Vec<ValueId> {
 
 /// Filters along a signal may be dilated, and so long that they are split in two.
 pub fn winograd_signals(c: &mut Case) -> Vec<ValueId> {
-    (c.options.optimize, c.kernel) = (Optimize::Speed, Some("winograd"));
     let (size, dilation) = ([7, 11, 3, 5, 8, 15][c.number % 6], c.pick(&[1, 2, 3, 5, 12]));
+    // Only hosts split a filter.
+    (c.options.optimize, c.kernel) = (Optimize::Speed, (size < 8).then_some("winograd"));
     let (axis, reach) = (WindowAxis { size, dilation, ..WindowAxis::POINT }, (size - 1) * dilation);
     let [before, after] = match c.within(0..=2) {
         0 => [reach, 0],
