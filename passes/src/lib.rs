@@ -29,6 +29,7 @@ mod schedule;
 pub mod simplify;
 mod sizes;
 mod split;
+pub mod streaming;
 mod swap;
 mod tied;
 mod tile_signals;

@@ -124,6 +124,7 @@ pub fn compile_entries(
             .flat_map(move |EntryPoint { graph, .. }| ports(graph).iter().map(|&port| only_scale(&graph[port])))
     };
     let scales: Vec<_> = scales_of(Graph::inputs).chain(scales_of(Graph::outputs)).collect();
+    let streaming = entries[0].graph.streaming.clone();
     let (mut imported, mut lowered, mut probed) = (Vec::new(), Vec::new(), Vec::new());
     for (number, EntryPoint { name, is_default, mut graph }) in entries.into_iter().enumerate() {
         let variants = std::mem::take(&mut graph.variants);
@@ -176,6 +177,7 @@ pub fn compile_entries(
         }
     }
     let mut compiled = link::link(program, options, macs);
+    compiled.module.streaming = streaming;
     let needed = options.memory.needed(&compiled.module);
     if let Some(Budget::Bytes(budget)) = options.memory.budget
         && needed > budget

@@ -157,9 +157,11 @@ impl Source {
         let text = self.wording.as_ref().map(|wording| wording.plan(&mut import_notes)).transpose()?;
         notes.extend(import_notes.into_iter().inspect(|note| caller.note(note)));
 
+        // They are whole signals, which no run takes.
+        let samples = if self.streams() { Vec::new() } else { samples };
         let graph = &entries[0].graph;
         let run = options.self_test.then(|| {
-            let answers = caller.answers(graph).map_err(Error::new)?;
+            let answers = if self.streams() { Vec::new() } else { caller.answers(graph).map_err(Error::new)? };
             C::working("interpreting", || StoredRun::new(self, graph, &samples, &answers))
         });
         let (run, trial) = (run.transpose()?, C::PATIENCE.and_then(|patience| self.trial(graph, &samples, patience)));

@@ -33,6 +33,7 @@ mod seeded;
 mod self_test;
 mod sizes;
 mod source;
+mod streaming;
 #[cfg(feature = "checkpoints")]
 mod text;
 mod tuning;
@@ -59,6 +60,7 @@ pub mod driver {
     pub use crate::seeded::inputs as seeded_inputs;
     pub use crate::sizes::Run;
     pub use crate::source::{Source, language_of, notes};
+    pub use crate::streaming::block_sizes;
     pub use crate::tuning::{Tuning, describe};
 }
 

@@ -20,7 +20,7 @@ pub fn json(compiled: &Compiled) -> String {
     let [inputs, outputs] = module.entries.first().map_or([ports(&module.inputs), ports(&module.outputs)], own_ports);
     let entry_point =
         |own: &Entry| json!({"name": own.name, "inputs": own_ports(own)[0], "outputs": own_ports(own)[1]});
-    let report = json!({
+    let mut report = json!({
         "format": FORMAT,
         "arena_bytes": modelc_emit::arena_bytes(module),
         "device_arena_bytes": modelc_emit::device_arena_bytes(module).unwrap_or(0),
@@ -44,5 +44,11 @@ pub fn json(compiled: &Compiled) -> String {
         "states": module.states.iter().map(|(state, _)| port(state)).collect::<Value>(),
         "data": compiled.data.iter().map(entry).collect::<Value>(),
     });
+    if let Some(streaming) = &module.streaming {
+        report["stream_steps"] = json!(module.inputs[streaming.leader].dims[streaming.leading().axis]);
+        report["stream_grain"] = json!(streaming.grain);
+        report["stream_delay"] =
+            streaming.outputs.iter().map(|track| track.as_ref().map_or(0, |own| own.delay)).collect();
+    }
     format!("{report:#}\n")
 }

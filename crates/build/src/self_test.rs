@@ -4,8 +4,9 @@ use crate::error::{Error, Result};
 use crate::samples::all_of;
 use crate::sizes::Run;
 use crate::source::Source;
+use crate::streaming::block_sizes;
 use crate::{Io, seeded};
-use modelc_eval::{Tolerance, run_frames};
+use modelc_eval::{Tolerance, cut_into_blocks, run_frames};
 use modelc_ir::{Graph, Tensor};
 use modelc_loops::{DataRange, Expectation, Module, RunTimeDim, SelfTest};
 use modelc_passes::{Compiled, DataEntry};
@@ -46,6 +47,13 @@ impl StoredRun {
     ) -> Result<Self> {
         // Seeded inputs would lie outside the ranges that were calibrated.
         let calibrated = source.samples.iter().filter_map(|sample| all_of(sample, &graph.input_names));
+        let calibrated = calibrated.filter_map(|inputs| match &graph.streaming {
+            Some(streaming) => {
+                let first = cut_into_blocks(streaming, &inputs, [block_sizes(graph, streaming)[0]]).ok()?.pop()?;
+                first.last_steps.is_none().then_some(first.inputs)
+            }
+            None => Some(inputs),
+        });
         let fits = |inputs: &Vec<Tensor>| {
             inputs
                 .iter()

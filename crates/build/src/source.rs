@@ -14,6 +14,7 @@ use modelc_frontend::{Constant, Converted, Declared, ImportOptions, Imported, Mo
 use modelc_inputs::{Data, Reader};
 use modelc_ir::{Graph, Tensor, printable};
 use modelc_loops::{Isa, Module};
+use modelc_passes::streaming::StreamedInput;
 use modelc_passes::{Choices, Compiled, EntryPoint, Narrowing, Trial};
 use std::collections::BTreeSet;
 use std::fmt::Display;
@@ -34,6 +35,8 @@ pub struct Source {
     pub(crate) entries: Option<Entries>,
     /// If it is a checkpoint.
     pub(crate) wording: Option<Wording>,
+    /// Empty without `--stream`.
+    pub(crate) streamed: Vec<StreamedInput>,
     notes: Vec<String>,
     /// Whether a sample came from a picture or a sound.
     are_prepared: bool,
@@ -80,6 +83,7 @@ impl Source {
     pub(crate) fn of(mut model: Model, options: &Options) -> Result<Self> {
         let (mut options, mut notes) = (options.clone(), model.notes().to_vec());
         let pixels = pixels::attach(&mut model, &mut options, &mut notes)?;
+        let streamed = crate::streaming::streamed_inputs(&model.inputs(), &options)?;
         let (mut files, mut constants) = (model.files().to_vec(), Vec::new());
         for (input, value) in &options.constants {
             let constant = match value.strip_prefix('@').map(Path::new) {
@@ -110,6 +114,7 @@ impl Source {
             options,
             entries: None,
             wording: None,
+            streamed,
             notes,
             are_prepared,
             constants,
@@ -120,14 +125,26 @@ impl Source {
 
     /// `beside` holds the data of other inputs, of which one may be the sample rate.
     pub fn read_input(&self, file: &Path, input: &Declared, beside: &[(String, Tensor)]) -> Result<Data> {
-        let (options, preparation) = (&self.offering(&[]), &self.options.preparation());
-        let reader = Reader { model: &self.model, options, pixels: &self.pixels, preparation, takes_batches: false };
-        decode(&reader, file, input, beside)
+        self.reading(|reader| decode(reader, file, input, beside))
+    }
+
+    /// The sample rate, if an option, the model or its folder says it.
+    #[cfg(feature = "media")]
+    pub fn sample_rate(&self) -> Result<Option<u32>> {
+        let rate = self.reading(|reader| reader.rate(&[], &mut Data::new(modelc_inputs::Kind::Sound)));
+        rate.map_err(|error| Error::new(format!("{error:#}")))
+    }
+
+    fn reading<T>(&self, read: impl FnOnce(&Reader) -> T) -> T {
+        let (options, preparation) = (&self.for_any_length(self.offering(&[])), &self.options.preparation());
+        read(&Reader { model: &self.model, options, pixels: &self.pixels, preparation, takes_batches: false })
     }
 
     /// For a command that has no picture or sound as an input: options for those must not go unused without a word.
     pub fn require_preparation_used(&self) -> Result<()> {
         let preparing = flags().into_iter().filter(|flag| flag.group == Group::Preparation);
+        // It tells how long a block lasts.
+        let preparing = preparing.filter(|flag| flag.name != "sample-rate" || !self.streams());
         match preparing.flat_map(|flag| flag.words(&self.options)).next().filter(|_| !self.are_prepared) {
             Some(option) => Err(Error::new(format!("{option} is for pictures and sound, and no input is one")).help(
                 "give such files to --input or --calibrate; to compile a conversion of pixels in, use --input-format",
@@ -142,7 +159,10 @@ impl Source {
     }
 
     pub fn import_or_problems(&self, samples: &[(String, Tensor)]) -> std::result::Result<Imported, Problems> {
-        let imported = self.model.import(&self.offering(samples))?;
+        let imported = match self.streams() {
+            true => self.import_streamed(samples, &self.narrowing)?,
+            false => self.model.import(&self.offering(samples))?,
+        };
         Ok(Imported { notes: [self.notes.clone(), imported.notes].concat(), ..imported })
     }
 
@@ -155,10 +175,13 @@ impl Source {
 
     /// As net.json, whose weights are to lie beside it in `weights_file`. Samples count as in `import`.
     pub fn convert(&self, samples: &[(String, Tensor)], weights_file: &str) -> Result<Converted> {
+        if self.streams() {
+            return Err(Error::new("net.json holds a model over whole signals").help("give --stream when you build it"));
+        }
         self.model.convert(&self.offering(samples), weights_file).map_err(Error::new)
     }
 
-    fn offering(&self, samples: &[(String, Tensor)]) -> ImportOptions {
+    pub(crate) fn offering(&self, samples: &[(String, Tensor)]) -> ImportOptions {
         let is_open = |(input, _): &&(String, Tensor)| self.constants.iter().all(|(constant, _)| constant != input);
         let offered = samples.iter().filter(is_open).cloned().collect();
         ImportOptions { offered, ..import_options(&self.options, &self.constants) }

@@ -3,6 +3,7 @@
 use crate::arguments::{Lang, ModelOptions, seconds};
 use crate::display::{duration, layer_names, table};
 use crate::inputs::Inputs;
+use crate::streaming::RealTime;
 use crate::subject::is_for_text;
 use crate::terminal::working;
 use crate::text::{Session, bench::Lengths};
@@ -79,6 +80,12 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
         println!("{}", instruction_counts(&timing, stack_bytes, &calls, arguments.json));
         return Ok(ExitCode::SUCCESS);
     }
+    let real_time = compiled.module.streaming.as_ref().map(|streaming| {
+        let steps = inputs[streaming.leader].dims()[streaming.leading().axis];
+        let of_sound = arguments.inputs.sound_rate(&subject, &compiled.module.inputs[streaming.leader].name)?;
+        anyhow::Ok(RealTime { timing: &timing, steps, rate: subject.source.sample_rate()?.or(of_sound) })
+    });
+    let real_time = real_time.transpose()?;
     // Multiply-adds are counted at the bounds.
     let speed = compiled.module.sizes.dims.is_empty().then(|| gflops(compiled.macs as f64, timing.median));
 
@@ -97,6 +104,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
         if let Some(transfers) = &transfers {
             result["swap"] = transfers.json();
         }
+        real_time.iter().for_each(|real_time| real_time.add_to(&mut result));
         println!("{result:#}");
     } else {
         if arguments.profile {
@@ -108,6 +116,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
         let Timing { min, median, samples, .. } = timing;
         let speed = speed.map(|speed| format!(", {speed:.1} GFLOPS")).unwrap_or_default();
         println!("median {}, min {}{speed} ({samples} samples)", duration(median), duration(min));
+        real_time.iter().for_each(|real_time| println!("{}", real_time.lines()));
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -21,6 +21,8 @@ mod ops;
 mod overwriting;
 mod ranking;
 mod run;
+mod sound_file;
+mod streaming;
 mod subject;
 mod terminal;
 mod text;

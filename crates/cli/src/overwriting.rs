@@ -48,11 +48,13 @@ fn is_own(path: &Path) -> io::Result<bool> {
         file.seek(SeekFrom::Start(start))?;
         file.take(MARK_BYTES).read_to_end(&mut bytes).map(|_| bytes)
     };
+    let end = || part(path.metadata()?.len().saturating_sub(MARK_BYTES));
     Ok(match path.extension().and_then(|extension| extension.to_str()) {
         Some("h") => modelc_emit::is_own_header(&part(0)?),
         Some("1") => integration::is_own_page(&part(0)?),
         Some("npy") => modelc_frontend::is_own_npy(&part(0)?),
-        Some("bin") => modelc_emit::is_own_side_file(&part(path.metadata()?.len().saturating_sub(MARK_BYTES))?),
+        Some("bin") => modelc_emit::is_own_side_file(&end()?),
+        Some("wav") => crate::sound_file::is_own_sound(&end()?),
         Some("safetensors") => modelc_frontend::is_own_safetensors(File::open(path)?)?,
         _ => false,
     })

@@ -18,7 +18,7 @@ use std::process::ExitCode;
 pub struct Arguments {
     /// A net.json, ONNX, TFLite or GGUF file, a Hugging Face folder, hf:OWNER/NAME[/FILE], or a case whose first data set gives the inputs
     model: PathBuf,
-    /// Write each output as DIR/NAME.npy
+    /// Write each output as DIR/NAME.npy, and a sound that was streamed as DIR/NAME.wav too
     #[arg(long, value_name = "DIR")]
     save: Option<PathBuf>,
     #[command(flatten)]
@@ -68,14 +68,20 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
     let mut subject = arguments.inputs.open(&model, &options)?;
     subject.protected.extend(arguments.ranking.labels.clone());
     let ranking = arguments.ranking.read()?;
-    let runs = arguments.inputs.read_runs(&subject)?;
+    let (runs, rates) = arguments.inputs.read_runs(&subject)?;
     let mut graph = subject.import(&runs[0])?;
     arguments.text.seed.into_iter().try_for_each(|seed| sow(&mut graph, seed))?;
     arguments.inputs.require_used(&subject, &graph)?;
     let frames = runs.iter().map(|samples| inputs::arguments(&graph, samples)).collect::<Result<Vec<_>>>()?;
     let names = graph.output_names.clone();
     let quantizations: Vec<_> = graph.outputs().iter().map(|&id| graph[id].quantization.clone()).collect();
+    let streaming = graph.streaming.clone();
+    let rate = streaming.as_ref().and_then(|streaming| rates.get(&graph.input_names[streaming.leader]));
     let results = match arguments.reference {
+        _ if streaming.is_some() => {
+            let harness = (!arguments.reference).then_some(&harness);
+            vec![crate::streaming::run(&subject, graph, frames.concat(), harness)?]
+        }
         true if subject.source.narrows() => interpret(&subject.source.narrowed(graph)?, &frames)?,
         true => interpret(&graph, &frames)?,
         false => {
@@ -97,6 +103,12 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
         }
         let (names, tensors): (Vec<_>, Vec<_>) = saved.into_iter().unzip();
         let mut files = Vec::new();
+        if let Some((streaming, &rate)) = streaming.as_ref().zip(rate) {
+            let outputs = names.iter().zip(&tensors).zip(&quantizations);
+            let sounds = crate::streaming::sounds(streaming, outputs, rate, options.scale);
+            let named = file_names(&names).into_iter().map(|name| folder.join(name).with_extension("wav"));
+            files.extend(named.zip(sounds).filter_map(|(path, sound)| Some((path, sound?))));
+        }
         for (name, tensor) in file_names(&names).into_iter().zip(&tensors) {
             let mut bytes = Vec::new();
             modelc_frontend::write_npy(&mut bytes, tensor)?;

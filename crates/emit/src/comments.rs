@@ -61,6 +61,7 @@ pub fn opening(module: &Module, options: &Options, margin: &str) -> String {
         row("inputs", calls.ports[0].1.iter().map(port).collect());
         row("outputs", calls.ports[1].1.iter().map(port).collect());
     }
+    row("delay", crate::streaming::summary(module));
     row("states", module.states.iter().map(|(state, _)| port(state)).collect());
     row("memory", vec![format!("{} bytes of arena, {} of constants", arena_bytes(module), module.data.len())]);
     row("", crate::scratch_bytes(module).iter().map(|bytes| format!("{bytes} bytes of scratch")).collect());

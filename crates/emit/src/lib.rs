@@ -18,6 +18,7 @@ mod seed;
 mod self_test;
 mod sizes;
 mod status;
+mod streaming;
 mod table;
 mod template;
 mod tensors;
@@ -82,6 +83,7 @@ fn describe(module: &Module, options: &Options, constants: &Constants, prefix: &
     backing::describe(&mut template, module, options, prefix);
     sizes::describe(&mut template, module, options.language, prefix);
     self_test::describe(&mut template, module, options.language);
+    streaming::describe(&mut template, module, options.language, prefix);
     text::describe(&mut template, module, options.language, prefix);
     seed::describe(&mut template, module);
     template

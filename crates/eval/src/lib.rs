@@ -3,6 +3,7 @@
 //! It shares no arithmetic with the kernels, and knows nothing of layouts or fusion.
 
 mod arithmetic;
+mod blocks;
 mod compare;
 mod cost;
 mod distance;
@@ -23,6 +24,7 @@ mod spread;
 mod stepper;
 mod tiles;
 
+pub use blocks::{cut_into_blocks, join_blocks, run_blocks};
 pub use compare::{Mismatch, Tolerance, compare};
 pub use cost::{cost, cost_of_run};
 pub use distance::{Distance, percent};

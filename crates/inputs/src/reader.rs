@@ -20,6 +20,8 @@ pub struct Data {
     pub kind: Kind,
     /// One tensor, or those for consecutive runs of a model with state.
     pub pieces: Vec<Tensor>,
+    /// The rate of a sound's pieces.
+    pub rate: Option<u32>,
     /// A sound's own rate, if the model's is unknown.
     pub assumed_rate: Option<u32>,
     /// What was done to this file.
@@ -33,7 +35,7 @@ pub struct Data {
 impl Data {
     pub fn new(kind: Kind) -> Self {
         let (pieces, notes, warnings, files) = Default::default();
-        Self { kind, pieces, assumed_rate: None, notes, warnings, files }
+        Self { kind, pieces, rate: None, assumed_rate: None, notes, warnings, files }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Values, the nodes that compute them, and the blocks that order the nodes.
 
-use crate::{Dim, ElementType, Formula, Layout, Op, Shape, Sizes, Tensor};
+use crate::{Dim, ElementType, Formula, Layout, Op, Shape, Sizes, Streaming, Tensor};
 use petgraph::graph::{DiGraph, NodeIndex};
 use std::collections::{BTreeSet, HashMap};
 use std::ops::{Index, IndexMut};
@@ -195,6 +195,8 @@ pub struct Graph {
     pub sizes: Sizes,
     /// The same model at the other sizes of its listed dimensions. This graph is for the largest.
     pub variants: Vec<Graph>,
+    /// If it takes its signals block by block. No pass keeps this.
+    pub streaming: Option<Streaming>,
     /// How many the model came with. That decides how much may be folded.
     pub weight_elements: usize,
 }

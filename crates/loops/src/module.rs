@@ -46,6 +46,7 @@ pub struct Module {
     pub arithmetic: Arithmetic,
     pub self_test: Option<SelfTest>,
     pub text: Option<Text>,
+    pub streaming: Option<modelc_ir::Streaming>,
 }
 
 impl Module {

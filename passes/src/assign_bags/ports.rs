@@ -2,7 +2,7 @@
 
 use super::{Assigner, copy, fill};
 use crate::program::{Bag, Home, Port, Step, View};
-use modelc_ir::{Graph, Op, Origin, Result, Role, Scalar, State, Strided, ValueId};
+use modelc_ir::{Graph, Node, Op, Origin, Result, Role, Scalar, State, Strided, ValueId};
 use modelc_loops::Entry;
 use std::collections::HashMap;
 
@@ -89,7 +89,7 @@ impl Assigner<'_> {
                 let at = port.view.at.sliced(&vec![0; rank], &vec![1; rank], &dims);
                 self.program.opened(port.view.with(at), &graph[value].shape)
             });
-            if self.appends(state, next) && new.at == self.own_strides(next) {
+            if (self.appends(state, next) || self.scatters_into(state, next)) && new.at == self.own_strides(next) {
                 self.views.insert(next, new.clone());
             }
             self.views.insert(state, old);
@@ -116,6 +116,22 @@ impl Assigner<'_> {
         }
         let own = self.room(value, &dims);
         self.program.opened(own, &self.graph[value].shape)
+    }
+
+    /// Whether a state's next value is the state with some rows replaced, and nothing else reads what it held.
+    fn scatters_into(&self, state: ValueId, next: ValueId) -> bool {
+        let (graph, body) = (self.graph, &self.graph.body);
+        let is_once =
+            |values: &[ValueId], value, times| values.iter().filter(|&&other| other == value).count() == times;
+        let mut readers = body.nodes.iter().filter(|node| node.reads().contains(&state));
+        let is_scatter = |node: &Node| {
+            matches!(node.op, Op::Scatter { .. }) && node.outputs == [next] && !node.inputs[1..].contains(&state)
+        };
+        readers.next().is_some_and(is_scatter)
+            && readers.next().is_none()
+            && !graph[state].is_open()
+            && is_once(&body.results, next, 1)
+            && is_once(&body.results, state, 0)
     }
 
     /// Whether a state's next value is the state with more after it. What it holds then stays where it is.

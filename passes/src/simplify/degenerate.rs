@@ -4,7 +4,7 @@ use crate::rewrite::Rewriter;
 use modelc_ir::{ElementType, Node, Op, Reduction, Scalar, ValueId, WindowAxis};
 
 /// What the reduction gives over no elements.
-pub(super) fn identity_of(reduction: Reduction, ty: ElementType) -> Scalar {
+pub(crate) fn identity_of(reduction: Reduction, ty: ElementType) -> Scalar {
     match reduction {
         Reduction::Sum => Scalar::zero(ty),
         Reduction::Product => Scalar::from_i128(ty, 1),

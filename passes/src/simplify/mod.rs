@@ -9,6 +9,7 @@ mod reciprocals;
 mod views;
 mod windows;
 
+pub(crate) use degenerate::identity_of;
 pub(crate) use projections::{bias_of, channel_axis};
 pub(crate) use views::{compose_views, softmax_before_reshape};
 

@@ -65,6 +65,13 @@ options! {
     /// Feeds the output back to the input between runs. `("past.*", "present.*")` pairs many.
     fn state(input: impl Into<String>, output: impl Into<String>) = (input.into(), output.into());
 
+    streams: Vec<(String, Size)> = Vec::new(), "stream" "INPUT:AXIS=N"
+        "Take a signal block by block, N steps of that axis in each run: x:2=64, x:2=16..512";
+    /// Rewrites the model so that each run takes the next steps along this axis of the input: so many (`64`), or any
+    /// number in a range (`16..=512`).
+    fn stream(input: impl Into<String>, axis: usize, steps: impl Into<Size>) =
+        (format!("{}:{axis}", input.into()), steps.into());
+
     input_formats: Vec<(String, String)> = Vec::new(), "input-format" "INPUT=FORMAT"
         "The input takes bytes from a camera: x=u8,nhwc,bgr,scale=1/255,mean=0.5,std=0.5", read: read_input_format;
     /// The input takes bytes from a camera, as in `"u8,nhwc,bgr,scale=1/255,mean=0.5,std=0.5"`.

@@ -45,6 +45,7 @@ impl Options {
         }
         gpu::validate(self)?;
         self.validate_narrowing()?;
+        self.validate_streams()?;
         if self.swap.is_some() && self.embed == Some(Embed::None) {
             return Err(
                 Error::new("--swap and --embed none each take the weights out of the program").help("choose one")
@@ -54,7 +55,7 @@ impl Options {
     }
 
     /// Those that neither entry points nor text calls can have, each with whether it is given.
-    pub(crate) fn of_single_graphs(&self) -> [(bool, &'static str); 6] {
+    pub(crate) fn of_single_graphs(&self) -> [(bool, &'static str); 7] {
         [
             (self.target == Target::Cuda, "--target cuda"),
             (self.io == Io::Arena, "--io arena"),
@@ -62,6 +63,7 @@ impl Options {
             (self.swap.is_some(), "--swap"),
             (self.self_test, "--self-test"),
             (self.calibrate.is_some(), "--calibrate"),
+            (!self.streams.is_empty(), "--stream"),
         ]
     }
 

@@ -163,6 +163,11 @@ fn sizes(compiled: &Compiled, options: &Options) -> Vec<String> {
             lines.push(format!("spill      {} bytes of writable space", count(swap.spill_bytes)));
         }
     }
+    for (port, track) in module.outputs.iter().zip(module.streaming.iter().flat_map(|streaming| &streaming.outputs)) {
+        lines.extend(
+            track.as_ref().map(|track| format!("delay      {} steps of output {:?}", count(track.delay), port.name)),
+        );
+    }
     lines.push(format!("MACs       {}", HumanCount(compiled.macs)));
     lines
 }

@@ -4,13 +4,14 @@ use super::layers::Layers;
 use super::reference::References;
 use crate::case::DataSet;
 use crate::inputs;
+use crate::streaming::length_of;
 use crate::subject::{Named, Subject, find, interpret};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use modelc_build::Options;
-use modelc_build::driver::{Run, kept_layers, notes, seeded_inputs};
-use modelc_eval::Tolerance;
+use modelc_build::driver::{Run, block_sizes, kept_layers, notes, seeded_inputs};
+use modelc_eval::{Tolerance, cut_into_blocks};
 use modelc_harness::{Failure, contain_panic};
-use modelc_ir::{Dimension, Graph, Tensor};
+use modelc_ir::{BlockCall, Dimension, Graph, Streaming, Tensor};
 use modelc_loops::Module;
 use modelc_passes::Narrowed;
 use std::path::Path;
@@ -44,6 +45,23 @@ pub struct Trial {
     pub name: String,
     pub frames: Vec<Vec<Tensor>>,
     pub expected: Vec<Vec<Tensor>>,
+    /// Under `--stream`, the runs and flushes. Their joined outputs are then all that is expected.
+    pub calls: Vec<BlockCall>,
+}
+
+impl Trial {
+    /// From one run over whole signals, with blocks of each size in turn.
+    fn in_blocks(self, graph: &Graph, streaming: &Streaming) -> Result<Self> {
+        let (length, multiple) = (length_of(graph, streaming, &self.frames[0])?, streaming.length_multiple);
+        let name = &self.name;
+        ensure!(
+            length % multiple == 0,
+            "{name} has {length} steps, and this stream ends only at a multiple of {multiple}"
+        );
+        let calls = cut_into_blocks(streaming, &self.frames[0], block_sizes(graph, streaming).into_iter().cycle())?;
+        let frames = calls.iter().filter(|call| call.last_steps.is_none()).map(|call| call.inputs.clone()).collect();
+        Ok(Self { frames, calls, ..self })
+    }
 }
 
 impl Plan {
@@ -77,7 +95,10 @@ impl Plan {
 
     fn add_variant(&mut self, subject: &Subject, graph: Graph, trial: Trial) -> Result<()> {
         let narrowed = subject.source.narrows().then(|| subject.source.narrowed(graph.clone())).transpose()?;
-        if self.by_layer && self.variants.is_empty() {
+        // What is calibrated streams as integers alone, and each size of a list has other states than the pinned model.
+        let has_float_layers =
+            graph.streaming.is_none() || subject.options.calibrate.is_none() && graph.variants.is_empty();
+        if self.by_layer && has_float_layers && self.variants.is_empty() {
             self.layers = Some(Layers::new(subject, &graph, narrowed.as_ref(), &trial)?);
         }
         let compiled = subject.source.lower(graph, subject.options.target.isas(), &mut std::io::stdout())?;
@@ -94,6 +115,12 @@ impl Plan {
     fn add_seeded(&mut self, subject: &Subject) -> Result<()> {
         let imported = subject.source.import(&[])?;
         self.notes = notes(&imported);
+        if let Some(streaming) = &imported.graph.streaming {
+            let whole = self.signal_trials(subject, &imported.graph, streaming)?;
+            let trials = whole.into_iter().map(|trial| trial.in_blocks(&imported.graph, streaming));
+            let trials = trials.collect::<Result<_>>()?;
+            return self.add_trials(subject, imported.graph, trials);
+        }
         if let Some(trials) = calibration_trials(subject, &imported.graph) {
             self.note("the inputs are samples that chose the float layers; a case with others is a harder test".into());
             return self.add_trials(subject, imported.graph, trials);
@@ -117,9 +144,37 @@ impl Plan {
                 run = next;
             }
             let expected = interpret(&graph, &frames).context("the interpreter cannot run it on seeded inputs")?;
-            trials.push(Trial { name, frames, expected });
+            trials.push(Trial { name, frames, expected, calls: Vec::new() });
         }
         self.add_trials(subject, graph, trials)
+    }
+
+    /// Whole signals, with the interpreter's outputs for the model as it was before the rewrite.
+    fn signal_trials(&mut self, subject: &Subject, graph: &Graph, streaming: &Streaming) -> Result<Vec<Trial>> {
+        let trial = |name: String, whole: &Graph, inputs: Vec<Tensor>| {
+            let frames = vec![inputs];
+            let expected = interpret(whole, &frames).context("the interpreter cannot run it on a whole signal")?;
+            anyhow::Ok(Trial { name, frames, expected, calls: Vec::new() })
+        };
+        let mut trials = Vec::new();
+        for sample in subject.source.measured_samples() {
+            let (whole, name) = (subject.source.import_whole(sample)?.graph, "calibration samples".into());
+            trials.push(trial(name, &whole, inputs::arguments(&whole, sample)?)?);
+        }
+        if !trials.is_empty() {
+            return Ok(trials);
+        }
+        // Every history fills twice, and the signal ends within a block if the model allows that.
+        let (grain, block) = (streaming.grain, block_sizes(graph, streaming)[0]);
+        let delay = streaming.outputs.iter().flatten().map(|track| track.delay.div_ceil(track.rate)).max().unwrap_or(0);
+        let least = (2 * streaming.memory + delay + 2) * grain + 3 * block;
+        let lengths = [least + 1, least].into_iter().chain(least + 2..least + grain);
+        let mut lengths = lengths.filter(|length| length % streaming.length_multiple == 0);
+        let imported = lengths.find_map(|length| subject.source.import_whole_at(length).ok());
+        let whole = imported.map_or_else(|| subject.source.import_whole_at(least), Ok)?.graph;
+        let inputs = seeded_inputs(&Run::near(&whole, &|_| 0)?, 0);
+        let length = inputs[streaming.leader].dims()[streaming.leading().axis];
+        Ok(vec![trial(format!("a seeded signal of {length} steps"), &whole, inputs)?])
     }
 
     fn add_trials(&mut self, subject: &Subject, graph: Graph, mut trials: Vec<Trial>) -> Result<()> {
@@ -134,10 +189,22 @@ impl Plan {
             let samples = subject.samples(data_set)?;
             let imported = subject.source.import(&samples)?;
             notes(&imported).into_iter().for_each(|note| self.note(note));
-            let trial = self.trial(subject, data_set, &imported.graph, &samples)?;
+            let (graph, streaming) = (&imported.graph, &imported.graph.streaming);
+            let trial = match streaming {
+                Some(streaming) => {
+                    let whole = subject.source.import_whole(&samples)?.graph;
+                    self.trial(subject, data_set, &whole, &samples)?.in_blocks(graph, streaming)?
+                }
+                None => self.trial(subject, data_set, graph, &samples)?,
+            };
             let pinned = |(name, tensor): &(String, Tensor)| {
-                let is_open =
-                    |axis| imported.graph.sizes.dimensions.iter().any(|one| one.axes.contains(&(name.clone(), axis)));
+                let position = graph.input_names.iter().position(|input| input == name);
+                let time =
+                    streaming.as_ref().zip(position).and_then(|(own, input)| Some(own.inputs[input].as_ref()?.axis));
+                let is_open = |axis| {
+                    time == Some(axis)
+                        || graph.sizes.dimensions.iter().any(|one| one.axes.contains(&(name.clone(), axis)))
+                };
                 let dims: Vec<_> =
                     tensor.dims().iter().enumerate().map(|(axis, &size)| (!is_open(axis)).then_some(size)).collect();
                 (dims, imported.taken.contains(name).then(|| tensor.clone()))
@@ -170,7 +237,7 @@ impl Plan {
         }
         let outputs = graph.output_names.iter().enumerate();
         let expected = outputs.map(|(position, name)| find(&stored, name).unwrap_or_else(|| &interpreted[position]));
-        Ok(Trial { name: data_set.name(), expected: vec![expected.cloned().collect()], frames })
+        Ok(Trial { name: data_set.name(), expected: vec![expected.cloned().collect()], frames, calls: Vec::new() })
     }
 }
 
@@ -180,7 +247,12 @@ fn calibration_trials(subject: &Subject, graph: &Graph) -> Option<Vec<Trial>> {
     let trial = |samples: &[Named]| {
         let frames: Vec<_> =
             samples.iter().map(|sample| inputs::arguments(graph, sample).ok()).collect::<Option<_>>()?;
-        Some(Trial { name: "calibration samples".into(), expected: interpret(graph, &frames).ok()?, frames })
+        Some(Trial {
+            name: "calibration samples".into(),
+            expected: interpret(graph, &frames).ok()?,
+            frames,
+            calls: Vec::new(),
+        })
     };
     let sequences = samples.chunks(if graph.states.is_empty() { 1 } else { samples.len().max(1) });
     sequences.map(trial).collect::<Option<Vec<_>>>().filter(|trials| !trials.is_empty())

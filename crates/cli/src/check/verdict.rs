@@ -5,7 +5,7 @@ use super::reference::References;
 use crate::display::savings;
 use crate::subject::interpret;
 use crate::terminal;
-use modelc_eval::{Distance, percent};
+use modelc_eval::{Distance, join_blocks, percent, run_blocks};
 use modelc_harness::{Failure, Program};
 use std::fmt;
 use std::path::Path;
@@ -153,11 +153,23 @@ fn try_once(
     references: References,
     distances: &mut [Distance],
 ) -> Result<f64, Outcome> {
-    let narrowed = variant.narrowed.as_ref().map(|(graph, _)| interpret(graph, &trial.frames)).transpose();
+    let streaming = variant.module.streaming.as_ref();
+    let interpreted = |(graph, _): &(_, _)| match streaming {
+        Some(streaming) => Ok(vec![join_blocks(streaming, &run_blocks(graph, streaming, &trial.calls)?)?]),
+        None => interpret(graph, &trial.frames),
+    };
+    let narrowed = variant.narrowed.as_ref().map(interpreted).transpose();
     let narrowed = narrowed.map_err(|error| Failure::Refused(format!("the interpreter cannot run it: {error:#}")))?;
     let (mut largest, mut mismatches) = (0.0, Vec::new());
-    for (frame, (got, want)) in program.run_frames(&trial.frames)?.iter().zip(&trial.expected).enumerate() {
-        let run = if trial.frames.len() > 1 { format!(", run {}", frame + 1) } else { String::new() };
+    let results = match streaming {
+        Some(streaming) => {
+            let joined = join_blocks(streaming, &program.run_blocks(&trial.calls)?);
+            vec![joined.map_err(|error| Outcome::new(Verdict::Wrong, format!("{}: {error}", trial.name)))?]
+        }
+        None => program.run_frames(&trial.frames)?,
+    };
+    for (frame, (got, want)) in results.iter().zip(&trial.expected).enumerate() {
+        let run = if results.len() > 1 { format!(", run {}", frame + 1) } else { String::new() };
         for (number, ((got, want), port)) in got.iter().zip(want).zip(&variant.module.outputs).enumerate() {
             let narrowed = narrowed.as_ref().map(|frames| &frames[frame][number]);
             if narrowed.is_some() {

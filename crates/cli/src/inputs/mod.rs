@@ -9,6 +9,7 @@ use modelc_build::driver::{Run, seeded_inputs};
 use modelc_frontend::{Declared, DeclaredDim};
 use modelc_inputs::{Data, Kind, is_rate};
 use modelc_ir::{Dimension, ElementType, Graph, Tensor};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 #[derive(Args)]
@@ -30,24 +31,27 @@ impl Inputs {
 
     /// Those of the first run.
     pub fn read(&self, subject: &Subject) -> Result<Named> {
-        Ok(self.read_runs(subject)?.swap_remove(0))
+        Ok(self.read_runs(subject)?.0.swap_remove(0))
     }
 
     /// The given files, and for the other inputs a case's first data set. A long sound takes several runs.
-    pub fn read_runs(&self, subject: &Subject) -> Result<Vec<Named>> {
+    /// Also gives the rate of each sound, by its input.
+    pub fn read_runs(&self, subject: &Subject) -> Result<(Vec<Named>, BTreeMap<String, u32>)> {
         let (mut assigned, mut first) = (self.assigned(subject)?, subject.first_samples()?);
         // Sound is resampled to what such an input says.
         assigned.sort_by_key(|(input, _)| !is_rate(&input.name));
-        let (mut sounds, mut is_prepared) = (Vec::new(), false);
+        let (mut sounds, mut rates, mut is_prepared) = (Vec::new(), BTreeMap::new(), false);
         for (position, &(input, file)) in assigned.iter().enumerate() {
             let name = &input.name;
             ensure!(assigned[..position].iter().all(|(other, _)| other.name != *name), "input {name:?} is given twice");
+            let input = &subject.source.in_files(input);
             let data = subject.source.read_input(file.as_ref(), input, &first)?;
             data.notes.iter().for_each(terminal::note);
             data.warnings.iter().for_each(terminal::warning);
             let tensor = fit(&data, input).with_context(|| format!("{file} does not suit input {name:?}"))?;
             first.retain(|(other, _)| other != name);
             first.push((name.clone(), tensor));
+            rates.extend(data.rate.map(|rate| (name.clone(), rate)));
             is_prepared |= data.kind.is_media();
             sounds.extend((data.kind == Kind::Sound).then_some((name, data.pieces)));
         }
@@ -65,7 +69,15 @@ impl Inputs {
             let sound = sounds.iter().find(|(other, _)| *other == name).filter(|_| run > 0);
             (name.clone(), sound.map_or(tensor, |(_, pieces)| &pieces[run]).clone())
         };
-        Ok((0..count).map(|run| first.iter().map(|one| of_run(run, one)).collect()).collect())
+        Ok(((0..count).map(|run| first.iter().map(|one| of_run(run, one)).collect()).collect(), rates))
+    }
+
+    /// The rate of the sound that this input is given, if it is given one.
+    pub fn sound_rate(&self, subject: &Subject, name: &str) -> Result<Option<u32>> {
+        let Some((input, file)) = self.assigned(subject)?.into_iter().find(|(input, _)| input.name == name) else {
+            return Ok(None);
+        };
+        Ok(subject.source.read_input(file.as_ref(), &subject.source.in_files(input), &[])?.rate)
     }
 
     /// The graph and its inputs in order, of which those that have no data are seeded.
@@ -73,6 +85,12 @@ impl Inputs {
     pub fn import_for_timing(&self, subject: &Subject, sizes: &[(String, usize)]) -> Result<(Graph, Vec<Tensor>)> {
         let mut samples = self.read(subject)?;
         let graph = subject.import(&samples)?;
+        // A whole signal is no block.
+        for (name, track) in
+            graph.input_names.iter().zip(graph.streaming.iter().flat_map(|streaming| &streaming.inputs))
+        {
+            samples.retain(|(other, _)| other != name || track.is_none());
+        }
         self.require_used(subject, &graph)?;
         let mut asked = Vec::new();
         for (name, size) in sizes {

@@ -111,9 +111,10 @@ fn the_vector_kernels_for_msvc_have_no_gnu_extension() {
     bench.succeeds("modelc build digits/net.json --weights int4 --embed array -o nibbles.c");
     let source = [bench.text("dots.c"), bench.text("nibbles.c")].concat();
     bench.write("plain.c", source.replace("#include <", "// "));
-    for (machine, intrinsics) in
-        [("_M_X64", ["__cpuidex", "_mm512_dpbusd_epi32"]), ("_M_ARM64", ["IsProcessorFeaturePresent", "vdotq_laneq_s32"])]
-    {
+    for (machine, intrinsics) in [
+        ("_M_X64", ["__cpuidex", "_mm512_dpbusd_epi32"]),
+        ("_M_ARM64", ["IsProcessorFeaturePresent", "vdotq_laneq_s32"]),
+    ] {
         let line = format!("tcc -E -P -U__linux__ -D_WIN32 -D_MSC_VER=1930 -D{machine} plain.c");
         let plain = bench.succeeds(&line).stdout;
         assert!(intrinsics.iter().all(|name| plain.contains(name)), "{machine}");

@@ -36,6 +36,7 @@ mod shown_names;
 mod signals;
 mod sizes;
 mod snapshots;
+mod streaming;
 mod suites;
 mod swap;
 mod terminal;

@@ -58,6 +58,8 @@ fn stand_ins() -> Workbench {
     bench.write("decoder.onnx", decoder);
     copy_folder(&bench.path("checkpoints/roberta-masked"), &bench.path("all-MiniLM-L6-v2"));
     copy_folder(&bench.path(crate::text::CHAT), &bench.path("chat"));
+    bench.write("effect.onnx", fs::read(repository().join("examples/overdrive/net.json")).unwrap());
+    crate::streaming::write_sound(&bench.path("in.wav"), &[0.1; 300]);
     bench.write("ids.json", "[[3, 1, 4]]");
     bench.write("cat.jpg", bench.read("digits/samples/seven.jpg"));
     bench.write("classes.txt", "cat\ndog\nfox\nowl\n");

@@ -63,6 +63,7 @@ pub fn files(module: &Module, options: &Options, constants: &Constants) -> Resul
 
     template.set("backing_declarations", template.fill(include_str!("templates/backing.h.in")));
     template.set("text_declarations", template.fill(include_str!("templates/text.h.in")));
+    template.set("stream_declarations", template.fill(include_str!("templates/streaming.h.in")));
     template.set("spill_functions", template.fill(include_str!("templates/spill.c.in")));
     template.set("backing_functions", template.fill(include_str!("templates/backing.c.in")));
     template.set("header_functions", template.fill(include_str!("templates/seal.c.in")));
@@ -85,6 +86,7 @@ pub fn files(module: &Module, options: &Options, constants: &Constants) -> Resul
         include_str!("templates/sizes.c.in"),
         include_str!("templates/pool.c.in"),
         include_str!("templates/api.c.in"),
+        include_str!("templates/streaming.c.in"),
         include_str!("templates/self_test.c.in"),
         include_str!("templates/text.c.in"),
         include_str!("templates/closing.c.in"),

@@ -11,8 +11,8 @@ use modelc_loops::isa::Spelling;
 use modelc_loops::{Module, Port};
 
 fn of_entry(module: &Module, calls: &Calls, names: &Names) -> Template {
-    let taken: Vec<_> =
-        ["arena", "all_inputs", "all_outputs"].into_iter().chain(module.is_for_gpu().then_some("stream")).collect();
+    let taken = ["arena", "all_inputs", "all_outputs"].into_iter().chain(module.is_for_gpu().then_some("stream"));
+    let taken = Vec::from_iter(taken.chain(crate::streaming::own_names(module)));
     let [inputs, outputs] = Scope::new(&names.reserved, &taken).parameters(calls);
     let declare = |qualifier, (name, port): (&String, &Port)| {
         let element = if port.ty == ElementType::Bool { ElementType::U8 } else { port.ty };

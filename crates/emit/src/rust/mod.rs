@@ -54,6 +54,7 @@ pub fn file(module: &Module, options: &Options, constants: &Constants) -> Result
         include_str!("templates/device.rs.in"),
         include_str!("templates/files.rs.in"),
         include_str!("templates/sizes.rs.in"),
+        include_str!("templates/streaming.rs.in"),
         include_str!("templates/self_test.rs.in"),
         include_str!("templates/text.rs.in"),
         include_str!("templates/types.rs.in"),

@@ -20,7 +20,8 @@ fn row(port: &Port) -> String {
 }
 
 fn of_entry(module: &Module, calls: &Calls, names: &Names) -> Template {
-    let taken = Vec::from_iter(module.scratch_bytes.map(|_| "scratch"));
+    let taken =
+        Vec::from_iter(module.scratch_bytes.map(|_| "scratch").into_iter().chain(crate::streaming::own_names(module)));
     let own_names = Scope::new(&names.reserved, &taken).parameters(calls);
     let (mut template, mut parameters, mut arguments) =
         (sizes::of_entry(module, calls, Language::Rust, ""), String::new(), Vec::new());
@@ -36,6 +37,7 @@ fn of_entry(module: &Module, calls: &Calls, names: &Names) -> Template {
         template.set(&format!("{kind}_rows"), ports.iter().map(row).collect::<String>());
         template.set(&format!("{kind}_places"), places.join(", "));
     }
+    template.set("names", own_names.concat().join(", "));
     template.set("parameters", parameters);
     template.set("arguments", arguments.join(", "));
     template

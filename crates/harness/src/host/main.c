@@ -43,6 +43,7 @@ struct model {
     const char *(*error_string)(int);
     size_t scratch_bytes;
     int (*set_scratch)(void *, void *, size_t);
+    int is_streaming; /* so that its worst run counts, and no two share a sample */
 };
 
 /* One sample: the run's seconds, then each call's seconds and count. */
@@ -115,7 +116,7 @@ static void time_runs(const struct model *model, void *arena, void *const *ports
             require_ok(model, model->invoke(arena, (const void *const *)ports, ports + model->inputs));
         sample[0] = now() - start;
         /* A sample must be long beside the clock's own cost. */
-        if (!samples && (sample[0] < 2e-5 || sample[0] < seconds / 1e4)) {
+        if (!samples && !model->is_streaming && (sample[0] < 2e-5 || sample[0] < seconds / 1e4)) {
             runs *= 2;
             continue;
         }

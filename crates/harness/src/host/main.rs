@@ -18,6 +18,8 @@ struct Model {
     /// The same, and a byte that is valid in its type.
     outputs: &'static [(usize, usize, u8)],
     start: fn(Serve),
+    /// Its worst run then counts, and no two share a sample.
+    is_streaming: bool,
 }
 
 #[derive(Clone)]
@@ -79,7 +81,7 @@ fn fail(status: i32, error: &dyn std::fmt::Display) -> ! {
     std::process::exit(STATUS_EXIT + status)
 }
 
-fn time_runs(run: &mut dyn FnMut(), seconds: f64, results: &mut Vec<u8>) {
+fn time_runs(model: &Model, run: &mut dyn FnMut(), seconds: f64, results: &mut Vec<u8>) {
     let (began, mut runs, mut samples) = (Instant::now(), 1, 0);
     while samples < 3 || began.elapsed().as_secs_f64() < seconds {
         PROFILE.with_borrow_mut(|(_, sample)| sample.fill(0.0));
@@ -87,7 +89,7 @@ fn time_runs(run: &mut dyn FnMut(), seconds: f64, results: &mut Vec<u8>) {
         (0..runs).for_each(|_| run());
         let took = start.elapsed().as_secs_f64();
         // A sample must be long beside the clock's own cost.
-        if samples == 0 && took < f64::max(2e-5, seconds / 1e4) {
+        if samples == 0 && !model.is_streaming && took < f64::max(2e-5, seconds / 1e4) {
             runs *= 2;
             continue;
         }
@@ -122,7 +124,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             outputs.iter().for_each(|output| results.extend_from_slice(output.elements()));
         }
         if seconds > 0.0 {
-            time_runs(&mut || run(&inputs, &mut outputs), seconds, &mut results);
+            time_runs(model, &mut || run(&inputs, &mut outputs), seconds, &mut results);
         }
     });
     Ok(std::io::stdout().write_all(&results)?)

@@ -80,9 +80,9 @@ fn c_entry(folder: &Path, name: &str, position: usize, module: &Module, calls: u
          static const size_t port_bytes{position}[][2] = {{{sizes}{{0, 0}}}};\n",
         file_stem(position)
     ) + &backing::c_init(folder, name, position, module);
-    let (definition, invoke) = match module.sizes.is_empty() {
-        true => (definition, "invoke"),
-        false => (definition + &sizes::c_invoke(name, module), "invoke_sized"),
+    let (definition, invoke) = match sizes::has_words(module) {
+        false => (definition, "invoke"),
+        true => (definition + &sizes::c_invoke(name, module), "invoke_sized"),
     };
     let (definition, [init, error_string]) = match module.is_for_gpu() {
         true => (definition + &cuda::c_errors(name), ["init_noted", "error_in_detail"]),
@@ -92,9 +92,10 @@ fn c_entry(folder: &Path, name: &str, position: usize, module: &Module, calls: u
         modelc_emit::scratch_bytes(module).map_or("0, NULL".into(), |bytes| format!("{bytes}, {name}_set_scratch"));
     let row = format!(
         "{{{position}, {calls}, {}, {}, port_bytes{position}, {POISON}, {name}_arena_bytes, {name}_{init}, \
-         {name}_{invoke}, {name}_release, {name}_{error_string}, {scratch}}},\n",
+         {name}_{invoke}, {name}_release, {name}_{error_string}, {scratch}, {}}},\n",
         inputs.len(),
-        outputs.len()
+        outputs.len(),
+        u8::from(module.streaming.is_some())
     );
     (definition, row)
 }
@@ -103,12 +104,13 @@ fn rust_entry(folder: &Path, position: usize, module: &Module, calls: usize) -> 
     let name = file_stem(position);
     let [input_ports, output_ports] = sizes::ports(module);
     let whole = |input| format!("_inputs[{input}].elements()");
-    let (before, inputs, after) = match module.sizes.is_empty() {
-        true => (String::new(), (0..module.inputs.len()).map(whole).collect(), String::new()),
-        false => sizes::rust_call(&name, module),
+    let (before, inputs, after) = match sizes::has_words(module) {
+        false => (String::new(), (0..module.inputs.len()).map(whole).collect(), String::new()),
+        true => sizes::rust_call(&name, module),
     };
     let outputs = (0..module.outputs.len()).map(|output| format!("output{output}.elements_mut()"));
     let arguments = inputs.into_iter().chain(outputs).collect::<Vec<_>>().join(", ");
+    let call = sizes::rust_run(module, &arguments);
     let pattern: String = (0..output_ports.len()).map(|output| format!("output{output},")).collect();
     let scratch = module.scratch_bytes.map_or(String::new(), |_| format!(" + {name}::SCRATCH_BYTES"));
     let model = backing::rust_model(folder, position, module, "&mut arena[1..]");
@@ -119,7 +121,7 @@ fn rust_entry(folder: &Path, position: usize, module: &Module, calls: usize) -> 
             let mut model = {model};
             serve(&mut |_inputs, outputs| {{
                 let [{pattern}] = outputs else {{ unreachable!() }};
-                {before}model.run({arguments}).unwrap_or_else(|error| fail(error.code(), &error));{after}
+                {before}{call}.unwrap_or_else(|error| fail(error.code(), &error));{after}
             }})
         }}\n"
     );
@@ -127,7 +129,9 @@ fn rust_entry(folder: &Path, position: usize, module: &Module, calls: usize) -> 
     let inputs: Vec<_> = input_ports.iter().map(|port| (port_bytes(port), port.ty.bytes())).collect();
     let outputs: Vec<_> = output_ports.iter().map(|port| (port_bytes(port), port.ty.bytes(), poison(port))).collect();
     let row = format!(
-        "Model {{ id: {position}, calls: {calls}, inputs: &{inputs:?}, outputs: &{outputs:?}, start: start{position} }},\n"
+        "Model {{ id: {position}, calls: {calls}, inputs: &{inputs:?}, outputs: &{outputs:?}, start: start{position}, \
+         is_streaming: {} }},\n",
+        module.streaming.is_some()
     );
     (definition, row)
 }

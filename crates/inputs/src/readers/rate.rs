@@ -19,7 +19,7 @@ fn hertz(text: &str) -> Option<u32> {
 
 impl Reader<'_> {
     /// From the option, an input for it, the model's metadata, or a file beside the model.
-    pub(super) fn rate(&self, beside: &[(String, Tensor)], data: &mut Data) -> Result<Option<u32>> {
+    pub fn rate(&self, beside: &[(String, Tensor)], data: &mut Data) -> Result<Option<u32>> {
         let in_tensor = |tensor: &Tensor| hertz(&tensor.uniform()?.to_string());
         let constants = self.options.constants.iter().map(|(name, constant)| match constant {
             Constant::Text(text) => (name, is_rate(name).then(|| hertz(text))),

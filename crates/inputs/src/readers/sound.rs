@@ -53,6 +53,7 @@ impl Reader<'_> {
         note.extend((count * piece_len > len).then(|| format!(", and silence up to {}", count * piece_len)));
         note.extend((count > 1).then(|| format!(", in {count} pieces of {piece_len}")));
         data.notes.push(note);
+        data.rate = Some(sound.rate);
 
         let mut values = sound.samples;
         values.resize(count * piece_len * channels, 0.0);

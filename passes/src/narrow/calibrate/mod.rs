@@ -37,7 +37,10 @@ pub struct Calibration {
 }
 
 pub fn run(graph: Graph, narrowing: &Narrowing) -> Result<Graph> {
-    let Some(calibration) = &narrowing.calibration else { return Ok(graph) };
+    // A model that streams was calibrated while it still took whole signals.
+    let Some(calibration) = narrowing.calibration.as_ref().filter(|_| graph.streaming.is_none()) else {
+        return Ok(graph);
+    };
     Ok(prune(groups::insert(prepared(graph)?, narrowing, calibration)?))
 }
 
