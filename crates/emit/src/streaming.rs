@@ -24,6 +24,7 @@ pub fn summary(module: &Module) -> Vec<String> {
 /// `prefix` is C's.
 pub fn describe(template: &mut Template, module: &Module, language: Language, prefix: &str) {
     template.flag("streaming", module.streaming.is_some());
+    template.flag("has_flush_grain", module.streaming.as_ref().is_some_and(|own| own.length_multiple > 1));
     let Some(streaming) = &module.streaming else { return };
     let steps = module.inputs[streaming.leader].dims[streaming.leading().axis];
     let mut constants = vec![
@@ -40,7 +41,6 @@ pub fn describe(template: &mut Template, module: &Module, language: Language, pr
         Language::Rust => format!("/// {about}.\n#[allow(dead_code)]\npub const {name}: usize = {value};\n"),
     };
     template.set("stream_constants", constants.into_iter().map(define).collect::<String>());
-    template.flag("has_flush_grain", streaming.length_multiple > 1);
     template.flag("has_stream_grain", streaming.grain > 1);
     template.set("stream_outputs", module.outputs.len());
     let places = [

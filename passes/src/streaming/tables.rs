@@ -172,7 +172,9 @@ impl Rewriter<'_> {
             }
             _ if pace.outer > 1 => return Err(needs_whole_signal("counts the steps of several signals")),
             Some(cycle) => self.cycled(&rows, cycle, &mut pace)?,
-            None if self.whole.fixed.is_none() => return Err(needs_whole_signal("computes with the signal's length")),
+            None if self.whole.fixed.is_none() => {
+                return Err(needs_whole_signal("weighs each step by the signal's length"));
+            }
             None => match rows.as_ramp() {
                 Some(ramp) => self.ramp(&rows, ramp, &pace)?,
                 None => {

@@ -51,7 +51,7 @@ impl Whole {
         inputs: &[StreamedInput],
         prepare: impl FnOnce(Graph) -> modelc_ir::Result<Graph>,
     ) -> std::result::Result<Self, Obstacle> {
-        if graph.states.iter().any(|state| state.name == "modelc.random") {
+        if graph.states.iter().any(|state| state.name == modelc_ir::State::GENERATOR) {
             let what = "it has random operators, whose numbers depend on the length of the whole signal".into();
             return Err(obstacle(what, "export the model with its noise as an input, and stream that too"));
         }
