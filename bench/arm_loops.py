@@ -81,7 +81,10 @@ def shares() -> str:
     for form, options, instruction in FORMS:
         loop = max(inner_loops(assembly(options)), key=lambda own: count(own, instruction))
         alone = [f"{instruction} v{register}.4s, {OPERANDS[instruction]}" for register in range(2, 32)]
-        cells = [f"{rate(loop, instruction, core) / rate(alone, instruction, core):.0%}" if instruction in has else "-" for core, has in CORES.items()]
+        cells = [
+            f"{rate(loop, instruction, core) / rate(alone, instruction, core):.0%}" if instruction in has else "-"
+            for core, has in CORES.items()
+        ]
         rows.append([form, f"{count(loop, instruction)} `{instruction}` of {len(loop)}", *cells])
     return table(["product", "instructions", "Cortex-A76", "Neoverse V1"], rows)
 

@@ -98,7 +98,7 @@ class Exported(nn.Module):
         return (y, *past.kept) if self.has_caches else (y,)
 
 
-NETWORKS = {"amplifier": Amplifier, "denoiser": Denoiser}
+NETWORKS: dict[str, type[nn.Module]] = {"amplifier": Amplifier, "denoiser": Denoiser}
 
 
 def export(name: str, folder: Path, steps: int) -> None:

@@ -49,7 +49,7 @@ class Draft:
     def noise(self, *shape: int, fan_in: int = 1) -> str:
         return self.constant(self.random.normal(size=shape) / math.sqrt(fan_in), np.float32)
 
-    def op(self, operator: str, *inputs: str | int | float | Sequence[int], **attributes: Any) -> str:
+    def op(self, operator: str, *inputs: str | float | Sequence[int], **attributes: Any) -> str:
         def name(given: Any) -> str:
             if isinstance(given, str):
                 return given
@@ -166,7 +166,7 @@ def pool(g: Draft, x: Signal, stride: int | None = None) -> Signal:
 
 def crop(g: Draft, x: Signal, stride: int | None = None) -> Signal:
     stride, cut = stride or g.stride(x, 1, 1, 2, 3), g.between(0, 4)
-    end = g.pick([-cut or END], g.op("Sub", g.length(x.name), [cut]))
+    end = g.pick(g.constant([-cut or END]), g.op("Sub", g.length(x.name), [cut]))
     return Signal(g.op("Slice", x.name, [g.between(0, 4)], end, [2], [stride]), x.channels, x.rate / stride)
 
 
@@ -179,7 +179,9 @@ def resize(g: Draft, x: Signal, factor: int | None = None) -> Signal:
     if g.between(0, 1):
         y = g.op("Resize", x.name, "", g.constant([1, 1, factor], np.float32), **how)
     else:
-        y = g.op("Resize", x.name, "", "", g.listed(g.batch, x.channels, g.op("Mul", g.length(x.name), [factor])), **how)
+        y = g.op(
+            "Resize", x.name, "", "", g.listed(g.batch, x.channels, g.op("Mul", g.length(x.name), [factor])), **how
+        )
     return Signal(y, x.channels, x.rate * factor)
 
 
@@ -374,7 +376,9 @@ def quantized(g: Draft, x: Signal) -> Signal:
             if g.between(0, 1):
                 padded = g.op("QuantizeLinear", g.op("Pad", real, [0, 0, before, 0, 0, after]), *own)
                 real, how["pads"] = g.op("DequantizeLinear", padded, *own), [0, 0]
-            q = g.op("QuantizeLinear", g.op("Conv", real, g.op("DequantizeLinear", weights, *of_weights), **how), *result)
+            q = g.op(
+                "QuantizeLinear", g.op("Conv", real, g.op("DequantizeLinear", weights, *of_weights), **how), *result
+            )
         if g.between(0, 3) == 0:
             q = g.op("MaxPool", q, kernel_shape=[3], pads=g.ends(3))
         own, x = result, Signal(q, filters, x.rate / stride)

@@ -96,7 +96,10 @@ def main() -> int:
                 if not line.startswith(" "):
                     verdict, case_name = line.split()[:2]
                     verdicts[verdict] += 1
-                    is_shown, line = verdict != "right", f"{verdict}: seed {Path(case_name).name} with blocks of {block}"
+                    is_shown, line = (
+                        verdict != "right",
+                        f"{verdict}: seed {Path(case_name).name} with blocks of {block}",
+                    )
                     if is_shown and arguments.failed:
                         shutil.copytree(case_name, arguments.failed / Path(case_name).name, dirs_exist_ok=True)
                 if is_shown:

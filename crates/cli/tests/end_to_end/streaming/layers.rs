@@ -89,7 +89,6 @@ fn what_needs_the_whole_signal_is_refused_by_name() {
     let attention = json!([{"op": "Transpose", "inputs": ["x"], "attributes": {"perm": [0, 2, 1]}, "outputs": ["rows"]},
         {"op": "MatMul", "inputs": ["rows", "x"]}, {"op": "Softmax", "outputs": ["shares"]},
         {"op": "MatMul", "name": "it", "inputs": ["shares", "rows"]}]);
-    let aligned = json!({"mode": "linear", "coordinate_transformation_mode": "align_corners"});
     let cases = [
         (
             it("ReduceMean", json!([[2]]), json!({})),
@@ -100,7 +99,8 @@ fn what_needs_the_whole_signal_is_refused_by_name() {
         (it("CumSum", json!([2]), json!({"reverse": 1})), "goes backward in time"),
         (it("Pad", json!([[0, 0, 3, 0, 0, 0]]), json!({"mode": "wrap"})), "it needs the whole signal"),
         (it("Slice", json!([[0], [10], [2]]), json!({})), "takes a fixed number of steps"),
-        (it("Resize", json!(["", "twice"]), aligned), "without align_corners"),
+        (it("Gather", json!([[5, 3, 9, 1]]), json!({"axis": 2})), "it needs the whole signal"),
+        (it("RandomNormalLike", json!([]), json!({})), "it has random operators"),
         (lstm("reverse", json!(["y"])), "(LSTM): it needs the whole signal, since it goes backward in time"),
         (lstm("forward", json!(["all", "y"])), "gives its state after the last step"),
         (attention, "it attends to the whole signal"),
@@ -108,6 +108,17 @@ fn what_needs_the_whole_signal_is_refused_by_name() {
     for ((nodes, reason), time) in cases.iter().flat_map(|case| lengths().map(|time| (case, time))) {
         let error = generate(model(&time, &[], nodes), &Options::new("net.c").stream("x", 2, 8)).err();
         let error = error.unwrap_or_else(|| panic!("{nodes} streams over {time}")).to_string();
-        assert!(error.contains("node \"it\" (") && error.contains(reason), "{nodes} over {time}: {error}");
+        assert!(
+            error.contains("node \"it\" (") != reason.contains("random") && error.contains(reason),
+            "{nodes} over {time}: {error}"
+        );
     }
+}
+
+#[test]
+fn a_resize_that_aligns_its_corners_depends_on_the_length() {
+    let attributes = json!({"mode": "linear", "coordinate_transformation_mode": "align_corners"});
+    let nodes = json!([{"op": "Resize", "weights": ["", "twice"], "attributes": attributes}]);
+    let error = generate(model(&json!("time"), &[], &nodes), &Options::new("net.c").stream("x", 2, 8)).err().unwrap();
+    assert!(error.to_string().contains("weighs each step by the signal's length"), "{error}");
 }

@@ -10,7 +10,7 @@ import numpy as np
 
 HERE = Path(__file__).parent
 sys.path.insert(0, str(HERE.parent / "tflite"))
-from models import Graph, Node, Tensor, run_litert, run_micro, serialize  # noqa: E402
+from models import Graph, Node, Tensor, run_litert, run_micro, serialize
 
 SAME, VALID, STEPS = 0, 1, 120
 random = np.random.default_rng(0)
@@ -70,7 +70,9 @@ def recurrent():
     y = layer("RESHAPE", [y, integers(1, 1, STEPS + 5, 2)], [1, 1, STEPS + 5, 2])
     convolved = [y, floats(3, 1, 6, 2), floats(3)]
     y = layer("CONV_2D", convolved, [1, 1, STEPS, 3], "Conv2D", padding=VALID, strideW=1, strideH=1)
-    y = layer("RESIZE_BILINEAR", [y, integers(1, 2 * STEPS)], [1, 1, 2 * STEPS, 3], "ResizeBilinear", halfPixelCenters=1)
+    y = layer(
+        "RESIZE_BILINEAR", [y, integers(1, 2 * STEPS)], [1, 1, 2 * STEPS, 3], "ResizeBilinear", halfPixelCenters=1
+    )
     y = layer("RESHAPE", [y, integers(1, 2 * STEPS, 3)], [1, 2 * STEPS, 3])
     weights = [floats(4, 3) for _ in range(4)] + [floats(4, 4) for _ in range(4)]
     states = [Tensor("float32", [1, 4], is_variable=True) for _ in range(2)]
