@@ -2,7 +2,7 @@
 
 use crate::Options;
 use crate::program::{BagId, DataEntry, GlobalData, Home, Program, Step};
-use modelc_ir::{Attribute, Error, Result, Tensor};
+use modelc_ir::{Attribute, Error, Lineage, Result, Tensor};
 use modelc_loops::{DataRange, Module};
 
 fn sample(contents: &[u8]) -> (usize, Vec<u8>) {
@@ -23,24 +23,31 @@ fn alignment(bytes: usize, options: &Options) -> usize {
 }
 
 impl GlobalData {
-    fn find(&self, contents: &[u8], alignment: usize) -> Option<usize> {
+    fn find(&self, contents: &[u8], alignment: usize, lineage: Option<Lineage>) -> Option<usize> {
         let holds = |offset: &usize| offset.is_multiple_of(alignment) && self.bytes[*offset..].starts_with(contents);
-        self.stored.get(&sample(contents))?.iter().copied().find(holds)
+        self.stored.get(&(lineage, sample(contents)))?.iter().copied().find(holds)
     }
 
     pub(crate) fn add(&mut self, name: &str, kind: &'static str, contents: &[u8], alignment: usize) -> usize {
-        self.append(name, kind, alignment, |bytes| bytes.extend_from_slice(contents))
+        self.append(name, kind, alignment, None, |bytes| bytes.extend_from_slice(contents))
     }
 
     /// Weights are computed straight into the array, which is then their only copy. A repeat is taken back.
-    fn append(&mut self, name: &str, kind: &'static str, alignment: usize, write: impl FnOnce(&mut Vec<u8>)) -> usize {
+    fn append(
+        &mut self,
+        name: &str,
+        kind: &'static str,
+        alignment: usize,
+        lineage: Option<Lineage>,
+        write: impl FnOnce(&mut Vec<u8>),
+    ) -> usize {
         let (before, start) = (self.bytes.len(), self.bytes.len().next_multiple_of(alignment));
         self.bytes.resize(start, 0);
         write(&mut self.bytes);
-        let (bytes, known) = (self.bytes.len() - start, self.find(&self.bytes[start..], alignment));
+        let (bytes, known) = (self.bytes.len() - start, self.find(&self.bytes[start..], alignment, lineage));
         match known {
             Some(_) => self.bytes.truncate(before),
-            None => self.stored.entry(sample(&self.bytes[start..])).or_default().push(start),
+            None => self.stored.entry((lineage, sample(&self.bytes[start..]))).or_default().push(start),
         }
         self.entries.push(DataEntry { name: name.into(), kind, offset: known.unwrap_or(start), bytes });
         known.unwrap_or(start)
@@ -53,7 +60,7 @@ impl GlobalData {
             [] => bytes.extend_from_slice(weight.bytes()),
             _ => weight.cuts(0, 1).for_each(|rows| bytes.extend_from_slice(weight.along(0, rows).bytes())),
         };
-        self.append(name, "weight", alignment, pieces)
+        self.append(name, "weight", alignment, weight.lineage(), pieces)
     }
 
     fn add_name(&mut self, name: &str) {
@@ -93,7 +100,10 @@ impl GlobalData {
     }
 
     fn range(&self, contents: &[u8], alignment: usize) -> DataRange {
-        DataRange { offset: self.find(contents, alignment).expect("all metadata was added"), bytes: contents.len() }
+        DataRange {
+            offset: self.find(contents, alignment, None).expect("all metadata was added"),
+            bytes: contents.len(),
+        }
     }
 
     /// Without its closing zero.

@@ -29,7 +29,7 @@ pub fn pack_weights(program: &mut Program, _: &Options) -> Result<()> {
             }
             let bag =
                 *packed.entry((weights.bag, distinct.transposed(&layout.0))).or_insert_with_key(|(source, from)| {
-                    let (tensor, source) = (gathered(&tensor, from), &program.bags[source]);
+                    let (tensor, source) = (gathered(&tensor, from).derived(from, [&tensor]), &program.bags[source]);
                     let (name, role, bytes) = (source.name.clone(), source.role, tensor.bytes().len());
                     program.add_bag(Bag { name, role, bytes, home: Home::Constant(tensor) })
                 });

@@ -2,8 +2,10 @@
 
 use crate::Options;
 use crate::program::{Bag, Home, Program, View};
+use crate::tied::are_kin;
 use modelc_ir::limits::Allowance;
 use modelc_ir::{Error, Op, Result, Strided, Tensor};
+use modelc_loops::PANEL;
 use std::collections::HashMap;
 
 pub fn run(program: &mut Program, options: &Options) -> Result<()> {
@@ -36,9 +38,10 @@ pub fn run(program: &mut Program, options: &Options) -> Result<()> {
                 return;
             }
             let view = packed.entry(key).or_insert_with_key(|(bag, start, packing)| {
-                let tensor = packing.apply(program.constant(weights).expect("only constants are packed"), *start);
+                let source = program.constant(weights).expect("only constants are packed");
+                let tensor = packing.apply(source, *start).derived((start, packing), [source]);
                 let tied = match narrow {
-                    Some(form) => part_of(&tables, &tensor, form.panel_bytes()),
+                    Some(form) => part_of(&tables, &tensor, form.panel_bytes(), *start / PANEL),
                     None => {
                         program.tied.get(bag).and_then(|table| columns_of(tied_tables.get(table)?, weights, &tensor))
                     }
@@ -85,11 +88,12 @@ fn columns_of((table, rows): &(View, usize), weights: &View, panels: &Tensor) ->
 }
 
 /// Where a narrow table already holds these panels, as an embedding does those of the last layer that is tied to it.
-/// Threads divide that layer, so they may be any run of its panels.
-fn part_of(tables: &[(View, Tensor)], panels: &Tensor, panel_bytes: usize) -> Option<View> {
-    tables.iter().filter(|(_, table)| table.ty() == panels.ty()).find_map(|(view, table)| {
-        let start =
-            (0..table.len()).step_by(panel_bytes).find(|&at| table.bytes()[at..].starts_with(panels.bytes()))?;
+/// Threads divide that layer, so they may be any run of its panels. Trained ones are sought at panel `own` alone.
+fn part_of(tables: &[(View, Tensor)], panels: &Tensor, panel_bytes: usize, own: usize) -> Option<View> {
+    tables.iter().filter(|(_, table)| table.ty() == panels.ty() && are_kin(table, panels)).find_map(|(view, table)| {
+        let mut starts =
+            (0..table.len()).step_by(panel_bytes).filter(|&at| !panels.is_trained() || at == own * panel_bytes);
+        let start = starts.find(|&at| table.bytes()[at..].starts_with(panels.bytes()))?;
         Some(view.with(view.at.narrowed(0, start, panels.len())))
     })
 }

@@ -5,14 +5,24 @@ use crate::rewrite::Rewriter;
 use modelc_ir::{ElementType, Node, Op, Tensor, ValueId};
 use std::collections::{BTreeMap, BTreeSet};
 
-/// By their numbers, since an exporter may store the second as a weight of its own.
+/// By their numbers, since an exporter may store the second as a weight of its own. Retraining may part two
+/// weights, so replaceable ones must follow from the same.
 pub(crate) fn is_transpose(table: &Tensor, matrix: &Tensor) -> bool {
     let (&[rows, width], ElementType::F32) = (table.dims(), table.ty()) else { return false };
     let agree = |rows: std::ops::Range<usize>| {
         let turned = modelc_eval::apply(&Op::Transpose { axes: vec![1, 0] }, &[matrix.along(1, rows.clone())]);
         turned.is_ok_and(|turned| turned[0] == table.along(0, rows))
     };
-    matrix.dims() == [width, rows] && rows.min(width) > 1 && agree(rows - 1..rows) && table.cuts(0, 1).all(agree)
+    are_kin(table, matrix)
+        && matrix.dims() == [width, rows]
+        && rows.min(width) > 1
+        && agree(rows - 1..rows)
+        && table.cuts(0, 1).all(agree)
+}
+
+/// Whether they follow from the same trained weights, or both from none.
+pub(crate) fn are_kin(a: &Tensor, b: &Tensor) -> bool {
+    a.lineage().map(|own| own.sources) == b.lineage().map(|own| own.sources)
 }
 
 impl Rewriter<'_> {

@@ -20,7 +20,7 @@ pub struct Builder {
 impl Builder {
     /// A relative path starts at the package's folder.
     pub fn new(model: impl AsRef<Path>) -> Self {
-        Self { model: model.as_ref().into(), options: Options::default().embed(Embed::File), precompile: true }
+        Self { model: model.as_ref().into(), options: Options::default(), precompile: true }
     }
 
     /// Several models as the entry points of one module, each with its name. It writes `net.rs`, unless it is named.
@@ -38,6 +38,6 @@ impl Builder {
     /// Writes the Rust file to Cargo's `OUT_DIR`, and tells Cargo which files to watch.
     pub fn compile(self) -> Result<(), Error> {
         self.options.require_share()?;
-        cargo::compile(self.model, &self.options, self.precompile)
+        cargo::compile(self.model, &self.options.or_embed(Embed::File), self.precompile)
     }
 }

@@ -90,6 +90,7 @@ impl Options {
             may_round_to_bf16: self.precision == Some(Precision::Bf16),
             block: self.weights_block,
             exempt: self.keep_float.clone(),
+            is_replaceable: self.replaceable,
             ..Narrowing::default()
         };
         let Some((folder, allowed)) = self.calibrate.as_ref().zip(self.allowed_error()) else { return Ok(narrowing) };
@@ -103,6 +104,10 @@ impl Options {
             notes.push(format!("{fault}, so the error on any other input is unknown, and may be far greater; {help}"));
         }
         let calibrated = batches.list().and_then(|batches| calibrate(&batches, narrowing, allowed));
-        calibrated.map_err(|error| Error::new(format!("cannot calibrate with {folder}: {error}")))
+        let calibrated = calibrated.map_err(|error| Error::new(format!("cannot calibrate with {folder}: {error}")))?;
+        if self.replaceable && !calibrated.kept.is_empty() {
+            notes.push("the layers that stay float are part of the structure, and retrained weights may need others\n  help: name them with --keep-float, with any that are near the limit".into());
+        }
+        Ok(calibrated)
     }
 }

@@ -63,7 +63,17 @@ pub fn notes(imported: &Imported) -> Vec<String> {
 
 fn import_options(options: &Options, constants: &[(String, Constant)]) -> ImportOptions {
     let Options { shapes, dims, outputs, states, externs, bounds, .. } = options.clone();
-    ImportOptions { shapes, dims, constants: constants.into(), outputs, states, externs, bounds, offered: Vec::new() }
+    ImportOptions {
+        shapes,
+        dims,
+        constants: constants.into(),
+        outputs,
+        states,
+        externs,
+        bounds,
+        offered: Vec::new(),
+        replaceable: options.replaceable,
+    }
 }
 
 impl Source {
@@ -230,8 +240,9 @@ impl Source {
                 failure = writeln!(dumps, "// after {pass}\n{}\n", printable(text.to_string().trim_end())).err();
             }
         };
-        let compiled =
+        let mut compiled =
             modelc_passes::compile_entries(entries, &options, &mut dump).map_err(|error| self.refusal(error))?;
+        compiled.module.is_replaceable = self.options.replaceable;
         failure.map_or(Ok(compiled), |error| Err(Error::new(format!("cannot write the dump: {error}"))))
     }
 
@@ -331,7 +342,11 @@ impl Source {
 
     fn provenance(&self, embed: Embed) -> Provenance {
         let options = self.entries.as_ref().map_or(&self.options, |entries| &entries.options);
-        let options = self.wording.as_ref().map_or(options, Wording::options);
+        let mut options = self.wording.as_ref().map_or(options, Wording::options).clone();
+        if options.replaceable {
+            // Each training may have its own samples.
+            options.calibrate = options.calibrate.map(|_| "DIR".into());
+        }
         Provenance {
             model_file: self.listed(|model| model.files()[0].file_name().unwrap_or_default().to_string_lossy().into()),
             model_hash: self.listed(|model| {
@@ -339,7 +354,7 @@ impl Source {
             }),
             metadata: self.models().flat_map(Model::credits).collect(),
             version: env!("CARGO_PKG_VERSION").into(),
-            options: options.clone().embed(embed).command_line(),
+            options: options.embed(embed).command_line(),
         }
     }
 

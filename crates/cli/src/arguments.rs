@@ -34,7 +34,7 @@ impl ModelOptions {
             None if harness.toolchain.runner.is_empty() => Target::Native,
             None => Target::Auto,
         };
-        let options = self.over(Options { target, no_std: harness.no_std, ..Options::default() }.embed(Embed::File));
+        let options = self.over(Options { target, no_std: harness.no_std, ..Options::default() }).or_embed(Embed::File);
         let name = options.name.clone().unwrap_or(harness.name);
         let (embed, no_std) = (options.embed.unwrap_or(Embed::File).into(), options.no_std);
         if no_std && matches!(lang, Lang::Rust) && options.target == Target::Native {

@@ -3,7 +3,7 @@
 //! Build scripts run this unoptimised on weights of hundreds of megabytes, so the loops over bytes call nothing.
 
 use crate::template::Template;
-use crate::{Embed, Language};
+use crate::{Embed, Language, replaceable};
 use modelc_loops::Module;
 
 /// Stands for the literal in a source file until the rest of it is complete.
@@ -19,7 +19,7 @@ const NUMBERS_PER_LINE: usize = 64;
 pub struct Constants<'a> {
     /// What the source holds.
     in_source: &'a [u8],
-    /// Of the whole array, if there is a side file.
+    /// If there is a side file: of the whole array, or of the structure if the weights are replaceable.
     fingerprint: Option<u64>,
     /// The end of that file, by which the generated code knows it for its own.
     pub trailer: Vec<u8>,
@@ -29,12 +29,15 @@ pub struct Constants<'a> {
 }
 
 impl<'a> Constants<'a> {
-    pub fn new(module: &'a Module, embed: Embed) -> Self {
+    pub fn new(module: &'a Module, embed: Embed, structure: Option<u64>) -> Self {
         let data = &module.data[..];
-        let fingerprint = (embed == Embed::File || module.data_is_lent).then(|| hash(data));
+        let fingerprint = structure.or_else(|| (embed == Embed::File || module.data_is_lent).then(|| hash(data)));
         let in_source = if fingerprint.is_some() { &data[..module.metadata_bytes] } else { data };
         let swap_stamp = module.swap.as_ref().map(crate::backing::stamp).unwrap_or_default();
-        let trailer = fingerprint.map_or(Vec::new(), |fingerprint| [*MAGIC, fingerprint.to_le_bytes()].concat());
+        let trailer = match structure {
+            Some(structure) => replaceable::trailer(data, structure),
+            None => fingerprint.map_or(Vec::new(), |fingerprint| [*MAGIC, fingerprint.to_le_bytes()].concat()),
+        };
         Self { in_source, fingerprint, trailer, swap_stamp, as_numbers: embed == Embed::Array }
     }
 
@@ -45,7 +48,10 @@ impl<'a> Constants<'a> {
         template.set("literal_bytes", self.in_source.len());
         template.set("data_bytes", module.data.len());
         template.set("file_bytes", module.data.len() + self.trailer.len());
-        template.set("trailer", literal_text(&self.trailer, language));
+        let checksum_bytes = if module.is_replaceable { replaceable::CHECKSUM_BYTES } else { 0 };
+        template.flag("replaceable", module.is_replaceable);
+        template.set("trailer_offset", module.data.len() + checksum_bytes);
+        template.set("trailer", literal_text(&self.trailer[checksum_bytes..], language));
         template.set("stamp", literal_text(&self.swap_stamp, language));
         template.set("fingerprint", format!("{:016x}", self.fingerprint.unwrap_or_default()));
     }

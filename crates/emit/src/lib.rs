@@ -13,6 +13,7 @@ mod names;
 mod options;
 mod profile;
 mod quantization;
+mod replaceable;
 mod rust;
 mod seed;
 mod self_test;
@@ -50,7 +51,14 @@ pub struct OutputFile {
 
 /// Prints the module. The source file comes first, and a swap file last.
 pub fn emit(mut module: Module, options: &Options) -> Result<Vec<OutputFile>> {
-    let constants = Constants::new(&module, options.embed);
+    let structure = module.is_replaceable.then(|| {
+        replaceable::prepare(&mut module);
+        replaceable::fingerprint(&mut module)
+    });
+    // The structure stands where the model's own hash would.
+    let anonymous = structure.map(|structure| options.of_structure(structure));
+    let options = anonymous.as_ref().unwrap_or(options);
+    let constants = Constants::new(&module, options.embed, structure);
     let mut files = match options.language {
         Language::C => c::files(&module, options, &constants)?,
         Language::Rust => vec![rust::file(&module, options, &constants)?],

@@ -53,3 +53,16 @@ pub struct Options {
     /// first part is reported.
     pub profile: bool,
 }
+
+impl Options {
+    /// Without what tells one training of a model from the next.
+    pub(crate) fn of_structure(&self, fingerprint: u64) -> Self {
+        let provenance = Provenance {
+            model_file: "a model with replaceable weights".into(),
+            model_hash: format!("structure:{fingerprint:016x}"),
+            metadata: Vec::new(),
+            ..self.provenance.clone()
+        };
+        Self { provenance, ..self.clone() }
+    }
+}

@@ -4,7 +4,7 @@
 use crate::Result;
 use crate::movement::{concat, transpose};
 use crate::narrow::follow;
-use crate::primitive::{first_output, primitive};
+use crate::primitive::{derived, first_output, primitive};
 use modelc_ir::{ElementType, Op, Piece, Tensor, Term, piece_dims};
 
 /// A smaller result is cheaper to store.
@@ -16,7 +16,7 @@ const MAX_DEPTH: usize = 5;
 pub fn fold(op: &Op, inputs: &[Tensor], defers: bool) -> Result<Vec<Tensor>> {
     let (ty, dims) = first_output(op, inputs)?;
     let narrow = match ty.filter(|&ty| ty == ElementType::F32).and_then(|_| follow(op, inputs, &dims)) {
-        Some((narrow, true)) => return Ok(vec![narrow.into()]),
+        Some((narrow, true)) => return Ok(derived(vec![narrow.into()], op, inputs)),
         followed => followed.map(|(narrow, _)| narrow),
     };
     let is_large = dims.iter().product::<usize>() >= LEAST_DEFERRED;
@@ -31,7 +31,7 @@ pub fn fold(op: &Op, inputs: &[Tensor], defers: bool) -> Result<Vec<Tensor>> {
     if narrow.is_some() {
         outputs[0] = outputs[0].clone().with_narrow(narrow);
     }
-    Ok(outputs)
+    Ok(derived(outputs, op, inputs))
 }
 
 fn long_axes(dims: &[usize]) -> impl Iterator<Item = (usize, usize)> {

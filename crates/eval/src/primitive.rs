@@ -12,7 +12,12 @@ use modelc_ir::{Builder, ElementType, Op, Tensor, fixed_shape};
 
 /// The outputs of a primitive other than `If` and `Loop`. Inputs that do not fit it are an error.
 pub fn apply(op: &Op, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
-    primitive(op, inputs, &first_output(op, inputs)?.1)
+    Ok(derived(primitive(op, inputs, &first_output(op, inputs)?.1)?, op, inputs))
+}
+
+/// What follows from trained constants is trained.
+pub(crate) fn derived(outputs: Vec<Tensor>, op: &Op, inputs: &[Tensor]) -> Vec<Tensor> {
+    outputs.into_iter().enumerate().map(|(number, output)| output.derived((op, number), inputs)).collect()
 }
 
 /// Its type and dims.

@@ -19,6 +19,7 @@ mod pixels;
 mod problem;
 mod size;
 mod tflite;
+mod trained;
 
 pub use draft::{Draft, Setting};
 pub use files::{is_own_npy, read_safetensors, read_tensor, write_npy};

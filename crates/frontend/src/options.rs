@@ -21,6 +21,8 @@ pub struct ImportOptions {
     pub externs: Vec<String>,
     /// Sample values of inputs. Each pins its input's shape, and becomes a constant only if it decides a shape.
     pub offered: Vec<(String, Tensor)>,
+    /// `--replaceable`: trained constants are marked, and none is written into a formula.
+    pub replaceable: bool,
 }
 
 #[derive(Clone, Debug)]

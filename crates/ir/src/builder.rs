@@ -22,6 +22,8 @@ pub struct Builder {
     pub origin: Origin,
     /// Whether sizes that cannot be proved to fit become conditions. Otherwise they are errors.
     pub assumes: bool,
+    /// Whether trained numbers stay out of formulas, so that others can replace them.
+    pub is_replaceable: bool,
     pub(crate) conditions: Vec<Condition>,
     /// Those on computed sizes, which the body has checked so far.
     pub(crate) checked: Vec<Condition>,
@@ -41,6 +43,7 @@ impl Default for Builder {
             open: vec![Block::default()],
             origin: Origin::default(),
             assumes: false,
+            is_replaceable: false,
             conditions: Vec::new(),
             checked: Vec::new(),
             floors: BTreeMap::new(),
@@ -106,6 +109,11 @@ impl Builder {
     pub fn constant(&mut self, tensor: Tensor) -> ValueId {
         let value = Value::new(tensor.ty(), shape_of(tensor.dims()), Role::Weight);
         self.define(Value { constant: Some(tensor), ..value }, None)
+    }
+
+    /// A constant that follows from training, such as a list of scales.
+    pub fn trained(&mut self, tensor: Tensor) -> ValueId {
+        self.constant(if self.is_replaceable { tensor.trained(self.values.len()) } else { tensor })
     }
 
     pub fn scalar(&mut self, value: impl Into<Scalar>) -> ValueId {
@@ -206,11 +214,12 @@ impl Builder {
         inputs: &[ValueId],
         write: impl for<'a> FnOnce(&'a Scope, &[Expr<'a>]) -> Expr<'a>,
     ) -> Result<ValueId> {
-        let formula = Formula::build(|scope| {
+        let (formula, numbers) = Formula::build_lifting(self.is_replaceable.then_some(inputs.len()), |scope| {
             let operands: Vec<_> = inputs.iter().enumerate().map(|(n, &id)| scope.input(n, self[id].ty)).collect();
             write(scope, &operands)
         })?;
-        self.op(Op::Map { formula, shape }, inputs)
+        let numbers = Vec::from_iter(numbers.into_iter().map(|number| self.trained(Tensor::scalar(number))));
+        self.op(Op::Map { formula, shape }, &[inputs, &numbers].concat())
     }
 
     pub fn common_shape(&self, values: &[ValueId]) -> Result<Shape> {

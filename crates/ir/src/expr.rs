@@ -11,6 +11,8 @@ pub struct Scope {
     terms: RefCell<Vec<(Term, ElementType)>>,
     known: RefCell<HashMap<(Term, ElementType), TermId>>,
     error: RefCell<Option<Error>>,
+    /// Where trained numbers become inputs: the number of the first, and those so far.
+    lifted: Option<(usize, RefCell<Vec<Scalar>>)>,
 }
 
 #[derive(Clone, Copy)]
@@ -50,7 +52,15 @@ impl<'a> IntoExpr<'a> for Scalar {
 
 impl Formula {
     pub fn build(write: impl for<'a> FnOnce(&'a Scope) -> Expr<'a>) -> Result<Formula> {
-        let scope = Scope::default();
+        Ok(Self::build_lifting(None, write)?.0)
+    }
+
+    /// Each [`Trained`](crate::Trained) number becomes an input, from number `first` on. It gives their values too.
+    pub(crate) fn build_lifting(
+        first: Option<usize>,
+        write: impl for<'a> FnOnce(&'a Scope) -> Expr<'a>,
+    ) -> Result<(Formula, Vec<Scalar>)> {
+        let scope = Scope { lifted: first.map(|first| (first, RefCell::default())), ..Scope::default() };
         let result = write(&scope).id;
         if let Some(error) = scope.error.take() {
             return Err(error);
@@ -68,7 +78,7 @@ impl Formula {
             moved[id] = terms.len();
             terms.push((all[id].0.with_operands(|operand| moved[operand]), all[id].1));
         }
-        Ok(Formula { terms })
+        Ok((Formula { terms }, scope.lifted.map_or(Vec::new(), |(_, numbers)| numbers.take())))
     }
 }
 
@@ -151,6 +161,20 @@ impl<'a> Expr<'a> {
 
     pub fn scope(self) -> &'a Scope {
         self.scope
+    }
+
+    /// Whether the formula must serve for any values of its [`Trained`](crate::Trained) numbers.
+    pub fn is_replaceable(self) -> bool {
+        self.scope.lifted.is_some()
+    }
+
+    /// An input in the place of this constant, if the formula is replaceable.
+    pub(crate) fn lifted(self) -> Self {
+        let (Some((first, numbers)), Term::Constant(number)) = (&self.scope.lifted, self.parts().0) else {
+            return self;
+        };
+        numbers.borrow_mut().push(number);
+        self.scope.input(first + numbers.borrow().len() - 1, number.ty())
     }
 
     /// A constant of this expression's type.

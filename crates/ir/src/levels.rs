@@ -111,11 +111,14 @@ fn nibbles(from: &[u8], shift: u8) -> Option<Vec<u8>> {
 }
 
 impl Levels {
-    /// The codes are `I8` or `U8`. They take four bits if they all fit a signed or an unsigned nibble.
+    /// The codes are `I8` or `U8`. They take four bits if they all fit a signed or an unsigned nibble, unless
+    /// they are trained bytes.
     pub fn new(codes: &Tensor, scales: Tensor, zero_points: &Tensor, block: &[usize]) -> Self {
         let (plain, is_signed, dims) = (codes.plain(), codes.ty() == I8, codes.dims());
-        let in_nibbles =
-            |shift: u8| Some((4, shift, Tensor::from_nibbles(U8, false, dims, nibbles(plain.bytes(), shift)?.into())));
+        let in_nibbles = |shift: u8| {
+            (!codes.is_trained() || !codes.is_plain()).then_some(())?;
+            Some((4, shift, Tensor::from_nibbles(U8, false, dims, nibbles(plain.bytes(), shift)?.into())))
+        };
         let in_bytes = || match is_signed {
             true => (8, 128, Tensor::new(dims, plain.bytes().iter().map(|code| code ^ 128).collect())),
             false => (8, 0, plain.clone()),
@@ -129,6 +132,15 @@ impl Levels {
     /// The same codes under other scales and zero points.
     pub fn rescaled(&self, scales: Tensor, zero_points: Tensor, block: &[usize]) -> Self {
         Self::scaled((self.codes(), self.bits), scales, zero_points, block)
+    }
+
+    /// With `F32` for its scales and zero points, if it stores zero points or `must_shift`.
+    pub fn steady(&self, must_shift: bool) -> Self {
+        if !(must_shift || matches!(self.scaling, Scaling::Shifted(_))) {
+            return self.clone();
+        }
+        let factors = vec![self.scales().plain(), self.zero_points().plain()];
+        Self { factors, scaling: Scaling::Shifted(F32), ..self.clone() }
     }
 
     fn scaled((codes, bits): (Tensor, usize), scales: Tensor, zeros: Tensor, block: &[usize]) -> Self {

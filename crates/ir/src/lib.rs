@@ -23,6 +23,7 @@ mod storage;
 mod streaming;
 mod tensor;
 mod text;
+mod trained;
 mod verify;
 
 pub use builder::Builder;
@@ -44,4 +45,5 @@ pub use sizes::{Condition, Dimension, Sizes};
 pub use storage::{Piece, Recipe, piece_dims, whole_piece};
 pub use streaming::{BlockAnswer, BlockCall, Streaming, Track};
 pub use tensor::{Element, Tensor};
+pub use trained::{Lineage, Trained};
 pub use verify::verify;

@@ -2,7 +2,7 @@
 
 use crate::error::ensure;
 use crate::storage::{Storage, cut};
-use crate::{ElementType, Narrow, Piece, Recipe, Result, Scalar, piece_dims, whole_piece};
+use crate::{ElementType, Lineage, Narrow, Piece, Recipe, Result, Scalar, piece_dims, whole_piece};
 use bytes::Bytes;
 use std::borrow::Cow;
 use std::fmt;
@@ -57,6 +57,8 @@ pub struct Tensor {
     storage: Storage,
     /// What [`Tensor::bytes`] had to compute. No clone shares it, so it ends with the one who asked.
     spelled_out: OnceLock<Bytes>,
+    /// If it is trained, in a model whose weights are replaceable. Pieces have none.
+    lineage: Option<Lineage>,
 }
 
 /// Lets [`Bytes`] own a vector of numbers without copying it.
@@ -70,7 +72,15 @@ impl<T: Element> AsRef<[u8]> for Owner<T> {
 
 impl Tensor {
     fn stored(ty: ElementType, dims: impl Into<Vec<usize>>, storage: Storage) -> Self {
-        Self { ty, dims: dims.into(), storage, spelled_out: OnceLock::new() }
+        Self { ty, dims: dims.into(), storage, spelled_out: OnceLock::new(), lineage: None }
+    }
+
+    pub fn lineage(&self) -> Option<Lineage> {
+        self.lineage
+    }
+
+    pub fn with_lineage(self, lineage: Option<Lineage>) -> Self {
+        Self { lineage, ..self }
     }
 
     pub fn from_bytes(ty: ElementType, dims: impl Into<Vec<usize>>, bytes: impl Into<Bytes>) -> Result<Self> {
@@ -118,12 +128,20 @@ impl Tensor {
 
     /// The same numbers, with another form or none for a kernel to store. It may differ from them by rounding.
     pub fn with_narrow(self, narrow: Option<Narrow>) -> Self {
-        let (ty, dims, depth) = (self.ty, self.dims.clone(), self.depth());
+        let (ty, dims, depth, lineage) = (self.ty, self.dims.clone(), self.depth(), self.lineage);
         let recipe = match &self.storage {
             Storage::Deferred { recipe, .. } => recipe.clone(),
             _ => Arc::new(move |piece: &Piece| self.piece(piece)),
         };
-        Self::stored(ty, dims, Storage::Deferred { recipe, depth, narrow: narrow.map(Arc::new) })
+        Self::stored(ty, dims, Storage::Deferred { recipe, depth, narrow: narrow.map(Arc::new) }).with_lineage(lineage)
+    }
+
+    /// With a narrow form that would hold any other scales and zero points too.
+    pub fn with_steady_form(self) -> Self {
+        match self.narrow() {
+            Some(Narrow::Levels(levels)) if self.is_only_narrow() => Narrow::Levels(levels.steady(false)).into(),
+            _ => self,
+        }
     }
 
     pub fn narrow(&self) -> Option<&Narrow> {
@@ -183,7 +201,7 @@ impl Tensor {
 
     /// With every element stored in its type, and no narrow form.
     pub fn plain(&self) -> Self {
-        if self.is_plain() { self.clone() } else { self.piece(&whole_piece(&self.dims)) }
+        if self.is_plain() { self.clone() } else { self.piece(&whole_piece(&self.dims)).with_lineage(self.lineage) }
     }
 
     pub fn ty(&self) -> ElementType {
@@ -240,16 +258,16 @@ impl Tensor {
         borrowed.map_or_else(|| self.to_vec().into(), Cow::Borrowed)
     }
 
-    /// The value that every element has, if there is one.
+    /// The value that every element has, if there is one and retraining cannot change it.
     pub fn uniform(&self) -> Option<Scalar> {
-        let (first, size) = ((!self.is_empty()).then(|| self.get(0))?, self.ty.bytes());
+        let (first, size) = ((!self.is_empty() && !self.is_trained()).then(|| self.get(0))?, self.ty.bytes());
         let repeats = |bytes: &[u8]| bytes[size..] == bytes[..bytes.len() - size];
         let has_only_first = |piece: Tensor| piece.get(0) == first && repeats(piece.bytes());
         (self.get(self.len() - 1) == first && self.pieces().all(has_only_first)).then_some(first)
     }
 
     pub fn reshaped(&self, dims: impl Into<Vec<usize>>) -> Result<Self> {
-        Self::from_bytes(self.ty, dims, self.plain().bytes().clone())
+        Ok(Self::from_bytes(self.ty, dims, self.plain().bytes().clone())?.with_lineage(self.lineage))
     }
 }
 
@@ -261,7 +279,7 @@ impl From<Narrow> for Tensor {
 
 impl Clone for Tensor {
     fn clone(&self) -> Self {
-        Self::stored(self.ty, self.dims.clone(), self.storage.clone())
+        Self::stored(self.ty, self.dims.clone(), self.storage.clone()).with_lineage(self.lineage)
     }
 }
 
@@ -277,7 +295,9 @@ impl PartialEq for Tensor {
             }
             _ => self.pieces().zip(other.pieces()).all(|(own, others)| own == others),
         };
-        (self.ty, &self.dims, self.narrow()) == (other.ty, &other.dims, other.narrow()) && has_same_elements()
+        self.lineage == other.lineage
+            && (self.ty, &self.dims, self.narrow()) == (other.ty, &other.dims, other.narrow())
+            && has_same_elements()
     }
 }
 
@@ -287,7 +307,7 @@ impl Eq for Tensor {}
 impl Hash for Tensor {
     fn hash<H: Hasher>(&self, state: &mut H) {
         const SAMPLE: usize = 256;
-        (self.ty, &self.dims).hash(state);
+        (self.ty, &self.dims, self.lineage).hash(state);
         let (mut first, mut last, mut left) = (whole_piece(&self.dims), whole_piece(&self.dims), SAMPLE);
         for (axis, &dim) in self.dims.iter().enumerate().rev() {
             let len = dim.min(left);

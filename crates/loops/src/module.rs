@@ -41,6 +41,8 @@ pub struct Module {
     pub metadata_bytes: usize,
     /// Whether the user hands the constant array to init, and the code holds only its metadata.
     pub data_is_lent: bool,
+    /// Whether that array may be another with the same layout. No trained value is then anywhere else in the module.
+    pub is_replaceable: bool,
     pub swap: Option<Swap>,
     /// For the libraries of a GPU.
     pub arithmetic: Arithmetic,

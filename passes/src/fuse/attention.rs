@@ -1,6 +1,7 @@
 //! Joins two products and the softmax between them, once scales, masks and guards are their epilogues.
 
 use super::hoist::Views;
+use super::is_number;
 use crate::rewrite::{Elementwise, Rewriter};
 use modelc_ir::{Attention, Binary, ElementType, Epilogue, Formula, Node, Op, Term, ValueId};
 
@@ -41,19 +42,35 @@ fn epilogue_of(node: &Node) -> Epilogue {
 /// Queries or keys that are multiplied by a number in a pass of their own leave that to the scores.
 pub(super) fn absorb_scales(g: &mut Rewriter, node: &Node) -> Option<ValueId> {
     let Op::Attention(attention) = &node.op else { return None };
-    let (mut inputs, mut scale) = (node.inputs.clone(), 1.0);
+    let (mut inputs, mut scale, mut trained) = (node.inputs.clone(), 1.0, Vec::new());
     for input in &mut inputs[..2] {
         let views = Views::behind(g, *input);
         if let Some((x, factor)) = scaled(g, views.base) {
             *input = views.replay(g, x)?;
             scale *= factor;
+        } else if let Some([x, factor]) = scaled_by_trained(g, views.base) {
+            *input = views.replay(g, x)?;
+            trained.push(g.reshape_to(factor, &[])?);
         }
     }
     if inputs == node.inputs || !(scale as f32).is_normal() {
         return None;
     }
+    if !trained.is_empty() {
+        let product = Elementwise::write(|scope| {
+            Some(trained.iter().fold(scope.constant(scale as f32), |all, &factor| all * g.read(scope, factor)))
+        })?;
+        inputs.push(g.map_operands(&product)?);
+    }
     let scores = Formula::build(|scope| {
-        scope.inline(&attention.scores, |term, ty, _| (term == Term::Input(0)).then(|| scope.input(0, ty) * scale))
+        let factor = || {
+            if trained.is_empty() {
+                scope.constant(scale as f32)
+            } else {
+                scope.input(inputs.len() - 3, ElementType::F32)
+            }
+        };
+        scope.inline(&attention.scores, |term, ty, _| (term == Term::Input(0)).then(|| scope.input(0, ty) * factor()))
     });
     let attention = Attention { scores: scores.ok()?, weights: attention.weights.clone() };
     g.fused(Op::Attention(Box::new(attention)), &inputs, node.epilogue.clone())
@@ -67,6 +84,15 @@ fn scaled(g: &Rewriter, value: ValueId) -> Option<(ValueId, f64)> {
         _ => return None,
     };
     (g[map.inputs[0]].shape == g[value].shape).then(|| (map.inputs[0], factor))
+}
+
+fn scaled_by_trained(g: &Rewriter, value: ValueId) -> Option<[ValueId; 2]> {
+    let map = Elementwise::of(g.sole_producer(value)?)?;
+    let &[(Term::Input(a), _), (Term::Input(b), _), (Term::Binary(Binary::Mul, ..), _)] = map.formula.terms() else {
+        return None;
+    };
+    let mut orders = [[a, b], [b, a]].map(|pair| pair.map(|n| map.inputs[n])).into_iter();
+    orders.find(|&[x, factor]| is_number(g, factor) && g[x].shape == g[value].shape)
 }
 
 /// Grouped-query attention repeats each key and value head for several query heads. With the groups as an axis

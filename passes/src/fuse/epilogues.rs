@@ -64,7 +64,7 @@ fn extended(g: &mut Rewriter, producer: Node, mut work: Elementwise) -> Option<V
         let earlier = Elementwise { formula, inputs: [vec![bare], inputs].concat() };
         work = g.substituted(&work, producer.outputs[0], &earlier)?;
     }
-    let Elementwise { formula, inputs } = work.led_by(bare).filter(is_small_enough)?;
+    let Elementwise { formula, inputs } = work.led_by(bare).filter(|work| is_small_enough(g, work))?;
     g.fused(producer.op, &producer.inputs, Some(Epilogue { formula, inputs: inputs[1..].to_vec() }))
 }
 

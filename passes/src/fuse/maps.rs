@@ -54,7 +54,7 @@ fn merged(g: &Rewriter, outer: &Elementwise, operand: ValueId, shape: &Shape) ->
     if !same_elements || g.uses(operand) > 1 && !is_widening_cast(&inner) || narrows_sums(g, &inner) {
         return None;
     }
-    let work = g.substituted(outer, operand, &inner).filter(is_small_enough)?;
+    let work = g.substituted(outer, operand, &inner).filter(|work| is_small_enough(g, work))?;
     let loses_vectors = !vectorizes(&work.formula) && (vectorizes(&inner.formula) || vectorizes(&outer.formula));
     (!loses_vectors || g[operand].elements() <= FEW_ELEMENTS).then_some(work)
 }

@@ -20,7 +20,7 @@ pub(super) fn compute_in_place(g: &mut Rewriter, node: &Node) -> Option<ValueId>
         let inner = is_square(g, mask).then(|| spelled_out(g, mask, HORIZON)).flatten();
         let inner = inner.and_then(|inner| in_32_bits(g, &inner)).filter(|inner| !inner.inputs.contains(&operands[0]));
         let merged = inner.and_then(|inner| g.substituted(&work, mask, &inner));
-        work = merged.filter(|merged| is_small_enough(merged) && vectorizes(&merged.formula)).unwrap_or(work);
+        work = merged.filter(|merged| is_small_enough(g, merged) && vectorizes(&merged.formula)).unwrap_or(work);
     }
     let Elementwise { formula, inputs } = (work != given).then(|| work.led_by(operands[0]))??;
     let attention = Attention { scores: formula, weights: attention.weights.clone() };
@@ -65,7 +65,7 @@ fn spelled_out(g: &mut Rewriter, value: ValueId, horizon: usize) -> Option<Eleme
             Some(leaf.expand(scope, |value| g.read(scope, value)))
         }))
     });
-    work.filter(is_small_enough)
+    work.filter(|work| is_small_enough(g, work))
 }
 
 /// The same work without `I64`, which no vector has. None unless every such term is known to fit.

@@ -11,7 +11,7 @@ mod tables;
 
 use crate::rewrite::{Elementwise, Rewriter, rewrite};
 use crate::simplify::{compose_views, softmax_before_reshape};
-use modelc_ir::{Graph, Node, Op, Result};
+use modelc_ir::{Graph, Node, Op, Result, ValueId};
 
 /// A larger formula would spill registers in the kernel that runs it.
 const MAX_OPERANDS: usize = 12;
@@ -38,8 +38,14 @@ pub fn run(graph: Graph) -> Result<Graph> {
     Ok(graph)
 }
 
-fn is_small_enough(work: &Elementwise) -> bool {
-    work.inputs.len() <= MAX_OPERANDS && work.formula.terms().len() <= MAX_TERMS
+/// A trained constant of one element, which costs what a constant in the formula would.
+fn is_number(g: &Rewriter, value: ValueId) -> bool {
+    g[value].constant.as_ref().is_some_and(|tensor| tensor.is_trained() && tensor.len() == 1)
+}
+
+fn is_small_enough(g: &Rewriter, work: &Elementwise) -> bool {
+    work.inputs.iter().filter(|&&input| !is_number(g, input)).count() <= MAX_OPERANDS
+        && work.formula.terms().len() <= MAX_TERMS
 }
 
 fn is_integer_product(g: &Rewriter, node: &Node) -> bool {

@@ -43,10 +43,12 @@ fn flushed(tensor: &Tensor) -> Option<Tensor> {
     }
     tensor.pieces().find(|piece| piece.elements::<f32>().iter().any(|value| value.abs() >= ORDINARY))?;
     let (given, flush) = (tensor.clone(), |&value: &f32| if value.is_subnormal() { 0.0 } else { value });
-    Some(Tensor::deferred(ElementType::F32, tensor.dims(), std::slice::from_ref(tensor), move |piece: &Piece| {
-        let piece = given.piece(piece);
-        Tensor::new(piece.dims(), piece.elements().iter().map(flush).collect())
-    }))
+    let flushed =
+        Tensor::deferred(ElementType::F32, tensor.dims(), std::slice::from_ref(tensor), move |piece: &Piece| {
+            let piece = given.piece(piece);
+            Tensor::new(piece.dims(), piece.elements().iter().map(flush).collect())
+        });
+    Some(flushed.with_lineage(tensor.lineage()))
 }
 
 /// A plain loop: build scripts run this unoptimised.

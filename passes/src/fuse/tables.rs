@@ -1,5 +1,6 @@
 //! Turns a costly function of one byte into a table of its 256 results.
 
+use super::is_number;
 use crate::rewrite::{Elementwise, Rewriter};
 use modelc_ir::ElementType::{I8, U8};
 use modelc_ir::{Binary, Node, Op, Scalar, Tensor, Term, Unary, ValueId};
@@ -7,7 +8,8 @@ use modelc_ir::{Binary, Node, Op, Scalar, Tensor, Term, Unary, ValueId};
 pub(super) fn tabulate(g: &mut Rewriter, node: &Node) -> Option<ValueId> {
     use Unary::{Abs, Ceil, Floor, Neg, Not, Round, Trunc};
     let map = Elementwise::of(node).filter(|map| !map.formula.uses_position() && !map.formula.can_fail())?;
-    let (&[x], result) = (&map.inputs[..], g.result(node)) else { return None };
+    let variables = Vec::from_iter(map.inputs.iter().copied().filter(|&input| !is_number(g, input)));
+    let (&[x], result) = (&variables[..], g.result(node)) else { return None };
     let is_costly = |(term, _): &(Term, _)| match term {
         Term::Unary(op, _) => !matches!(op, Neg | Abs | Not | Floor | Ceil | Trunc | Round),
         term => matches!(term, Term::Binary(Binary::Pow, ..)),
@@ -17,6 +19,8 @@ pub(super) fn tabulate(g: &mut Rewriter, node: &Node) -> Option<ValueId> {
         return None;
     }
     let all = g.constant(Tensor::from_fn(ty, [256], |bits| Scalar::from_bits(ty, bits as u64)));
-    let table = g.map_operands(&Elementwise { inputs: vec![all], ..map })?;
+    let inputs = map.inputs.iter().map(|&input| if input == x { Some(all) } else { g.reshape_to(input, &[]) });
+    let work = Elementwise { inputs: inputs.collect::<Option<_>>()?, ..map };
+    let table = g.map_operands(&work)?;
     g.op(Op::Gather { axis: 0 }, &[table, x])
 }

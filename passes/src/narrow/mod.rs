@@ -44,4 +44,6 @@ pub struct Narrowing {
     pub calibration: Option<Arc<Calibration>>,
     /// With it, compiling measures the error that narrowing the weights causes.
     pub trial: Option<Trial>,
+    /// Calibration then gives each tensor a form that no weight or sample decides.
+    pub is_replaceable: bool,
 }

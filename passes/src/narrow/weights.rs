@@ -83,7 +83,8 @@ impl Narrower<'_> {
                 let narrowed = treatment.as_ref().and_then(|treatment| treat(&node.op, &graph[weights], treatment));
                 let rounding =
                     axis.and_then(|axis| with_rounding(&node.op, narrowed.as_ref().or(tensor.as_ref())?, axis));
-                let Some(tensor) = rounding.or(narrowed) else { return weights };
+                let Some(narrow) = rounding.or(narrowed) else { return weights };
+                let tensor = narrow.derived((treatment, axis), &tensor);
                 graph.values.push(Value { constant: Some(tensor), ..graph[weights].clone() });
                 ValueId(graph.values.len() as u32 - 1)
             });

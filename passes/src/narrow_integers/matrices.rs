@@ -4,7 +4,7 @@
 //! The zero points come off as in `products`, but with sums that the run computes.
 
 use super::products::signed;
-use super::quantized::Quantized;
+use super::quantized::{Quantized, is_zero};
 use crate::rewrite::{Elementwise, Rewriter};
 use modelc_ir::ElementType::I16;
 use modelc_ir::{Node, Op, Reduction, ValueId};
@@ -31,9 +31,7 @@ pub(super) fn narrow(g: &mut Rewriter, node: &Node) -> Option<ValueId> {
         }
         g.op(Op::Reduce { reduction: Reduction::Sum, axes: vec![g[q].rank() - 1 - from_end] }, &[q])
     };
-    let is_zero = |g: &Rewriter, zero: ValueId| {
-        g[zero].constant.as_ref().is_some_and(|zero| zero.iter().all(|zero| zero.bits() == 0))
-    };
+
     if !is_zero(g, left_zero) {
         let columns = totals(g, right, 1)?;
         let work = Elementwise::write(|scope| {

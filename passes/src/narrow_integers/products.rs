@@ -3,7 +3,7 @@
 //! With zero points `a` and `b`, the sum of `(x - a) * (w - b)` is that of `x * w`, less `a` times the sum of `w`, less
 //! `b` times the sum of `x - a`. Padding holds `a`. Unsigned bytes and their zero points first lose 128.
 
-use super::quantized::Quantized;
+use super::quantized::{Quantized, is_zero};
 use crate::rewrite::{Elementwise, Rewriter, aligned};
 use modelc_ir::ElementType::{F32, I8, I16, I32, U8};
 use modelc_ir::{Node, Op, Tensor, ValueId};
@@ -43,7 +43,8 @@ pub(super) fn narrow(g: &mut Rewriter, node: &Node) -> Option<ValueId> {
         })?;
     }
     let mut y = g.map(&work, &result.shape)?;
-    if g[weight_zero].constant.as_ref()?.iter().any(|zero| zero.bits() != 0) {
+    g[weight_zero].constant.as_ref()?;
+    if !is_zero(g, weight_zero) {
         let ones = product.ones(g);
         let (inputs, weight_zero) = (product.multiply(g, q, ones, zero)?, product.by_channel(g, weight_zero)?);
         let work = Elementwise::write(|scope| {
@@ -72,7 +73,7 @@ pub(super) fn signed(g: &mut Rewriter, &Quantized { q, zero, .. }: &Quantized) -
     let q = match g[q].constant.clone() {
         Some(given) => {
             let flipped: Vec<u8> = given.bytes().iter().map(|byte| byte ^ 0x80).collect();
-            g.constant_like(q, Tensor::from_bytes(I8, given.dims(), flipped).ok()?)
+            g.constant_like(q, Tensor::from_bytes(I8, given.dims(), flipped).ok()?.derived("signed", [&given]))
         }
         None => g.map_operands(&Elementwise::write(|scope| Some((g.read(scope, q).cast(I32) - 128).cast(I8)))?)?,
     };
@@ -111,8 +112,7 @@ impl<'a> Product<'a> {
     }
 
     fn multiply(&self, g: &mut Rewriter, q: ValueId, weights: ValueId, zero: ValueId) -> Option<ValueId> {
-        let is_zero = g[zero].constant.as_ref().is_some_and(|zero| zero.get(0).bits() == 0);
-        if self.node.op == Op::MatMul || is_zero {
+        if self.node.op == Op::MatMul || is_zero(g, zero) {
             return g.op(self.node.op.clone(), &[q, weights]);
         }
         let padding = g.map_operands(&Elementwise::write(|scope| Some(g.read(scope, zero).cast(g[q].ty)))?)?;
@@ -144,6 +144,6 @@ impl<'a> Product<'a> {
             sums[n / run % channels] = sums[n / run % channels].wrapping_add(bytes[n] as i8 as i32);
             n += 1;
         }
-        Some(g.constant(Tensor::new(&self.per_channel[..], totals)))
+        Some(g.constant(Tensor::new(&self.per_channel[..], totals).derived(("totals", self.channel_axis), [&weights])))
     }
 }

@@ -107,7 +107,12 @@ fn zero_point(g: &mut Rewriter, map: &Node, id: TermId, q: ValueId) -> Option<Va
     let fits = given.iter().all(|zero| zero.cast(ty).to_f64() == zero.to_f64());
     let widened = match given.uniform() {
         Some(zero) => Tensor::scalar(zero.cast(I32)),
-        None => Tensor::from_fn(I32, given.dims(), |n| given.get(n).cast(I32)),
+        None => Tensor::from_fn(I32, given.dims(), |n| given.get(n).cast(I32)).derived("widened", [&given]),
     };
     fits.then(|| g.constant(widened))
+}
+
+/// Whether a zero point is zero throughout, and stays so if the model is retrained.
+pub(super) fn is_zero(g: &Rewriter, zero: ValueId) -> bool {
+    g[zero].constant.as_ref().and_then(Tensor::uniform).is_some_and(|zero| zero.bits() == 0)
 }

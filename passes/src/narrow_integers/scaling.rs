@@ -34,6 +34,8 @@ fn with_constant(g: &Rewriter, node: &Node, op: Binary) -> Option<(ValueId, Valu
 /// A bias that is a whole number of the sums' steps was quantized to be added to them.
 pub(super) fn add_bias_to_sums(g: &mut Rewriter, node: &Node) -> Option<ValueId> {
     let (x, bias) = with_constant(g, node, Binary::Add)?;
+    // Trained floats are whole only by chance, as zeros are.
+    g[bias].constant.as_ref()?.lineage().is_none_or(|lineage| lineage.has_integers).then_some(())?;
     let (sums, scale) = scaled_sums(g, x)?;
     let steps = g.map_operands(&Elementwise::write(|scope| Some(g.read(scope, bias) / g.read(scope, scale)))?)?;
     let steps = g[steps].constant.clone()?;
@@ -42,7 +44,7 @@ pub(super) fn add_bias_to_sums(g: &mut Rewriter, node: &Node) -> Option<ValueId>
         .iter()
         .map(|steps| is_whole(steps.to_f64()).then(|| steps.to_f64().round() as i32))
         .collect::<Option<_>>()?;
-    let bias = g.constant_like(bias, Tensor::new(steps.dims(), whole));
+    let bias = g.constant_like(bias, Tensor::new(steps.dims(), whole).derived("whole", [&steps]));
     let sums = g.map_operands(&Elementwise::write(|scope| Some(g.read(scope, sums) + g.read(scope, bias)))?)?;
     scaled(g, node, sums, scale)
 }

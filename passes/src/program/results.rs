@@ -41,7 +41,8 @@ pub struct GlobalData {
     pub entries: Vec<DataEntry>,
     pub offsets: BTreeMap<BagId, usize>,
     /// The offsets of what is stored, by a sample of the contents: hashing all of a large weight would be slow.
-    pub stored: HashMap<(usize, Vec<u8>), Vec<usize>>,
+    /// Trained weights may be equal by chance, so they count only with their lineage.
+    pub stored: HashMap<(Option<modelc_ir::Lineage>, Sample), Vec<usize>>,
 }
 
 /// The weights that are stored in fewer bits.
@@ -52,3 +53,6 @@ pub struct Narrowed {
     /// With their scales and padding.
     pub bytes: usize,
 }
+
+/// A length, and some of the bytes.
+type Sample = (usize, Vec<u8>);

@@ -119,7 +119,10 @@ fn line<'s>(g: &Rewriter, scope: &'s Scope, work: &Elementwise, x: ValueId) -> O
                     (Binary::Mul, None, Some(slope)) => Some(slope * a.offset),
                     _ => return None,
                 };
-                Line { slope, offset: a.offset.binary(op, b.offset) }
+                // A shift of nothing stays so under a trained factor, whose product with it would not be seen to be zero.
+                let is_unshifted = |line: &Line| line.slope.is_some() && line.offset.is(scope.constant(0f32));
+                let kept = [a, b].into_iter().find(is_unshifted).filter(|_| matches!(op, Binary::Mul | Binary::Div));
+                Line { slope, offset: kept.map_or_else(|| a.offset.binary(op, b.offset), |line| line.offset) }
             }
             _ => return None,
         });

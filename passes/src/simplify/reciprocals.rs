@@ -3,18 +3,21 @@
 //! It matters where the quotient is later rounded or compared: `floor(x / 3)` must not fall short at `x = 3`.
 
 use crate::rewrite::constant_of;
-use modelc_ir::{Binary, Block, ElementType, Formula, Graph, Op, Result, Scalar, Term, Unary};
+use modelc_ir::{
+    Binary, Block, ElementType, Formula, Graph, Node, Op, Result, Scalar, Tensor, Term, Unary, Value, ValueId,
+};
 
 pub(super) fn multiply_for_divide(graph: &mut Graph) -> Result<()> {
-    rewrite_block(&mut graph.body, &mut vec![false; graph.values.len()])
+    let mut exact = vec![false; graph.values.len()];
+    rewrite_block(&mut graph.body, &mut graph.values, &mut exact)
 }
 
 /// `exact` marks the values whose last bit matters.
-fn rewrite_block(block: &mut Block, exact: &mut [bool]) -> Result<()> {
+fn rewrite_block(block: &mut Block, values: &mut Vec<Value>, exact: &mut [bool]) -> Result<()> {
     for node in block.nodes.iter_mut().rev() {
         for inner in &mut node.blocks {
             inner.results.iter().for_each(|result| exact[result.index()] = true);
-            rewrite_block(inner, exact)?;
+            rewrite_block(inner, values, exact)?;
         }
         let output_is_exact = node.outputs.iter().any(|output| exact[output.index()]);
         let inputs_are_exact = match &mut node.op {
@@ -29,8 +32,30 @@ fn rewrite_block(block: &mut Block, exact: &mut [bool]) -> Result<()> {
             _ => output_is_exact,
         };
         node.inputs.iter().for_each(|input| exact[input.index()] |= inputs_are_exact);
+        if !inputs_are_exact {
+            invert_trained_divisor(node, values);
+        }
     }
     Ok(())
+}
+
+/// One trained number is an operand, so its reciprocal is a new constant.
+fn invert_trained_divisor(node: &mut Node, values: &mut Vec<Value>) -> Option<()> {
+    let Op::Map { formula, .. } = &mut node.op else { return None };
+    let &[(Term::Input(0), ElementType::F32), (Term::Input(1), _), (Term::Binary(Binary::Div, 0, 1), _)] =
+        formula.terms()
+    else {
+        return None;
+    };
+    let divisor = &values[node.inputs[1].index()];
+    let tensor = divisor.constant.as_ref().filter(|tensor| tensor.is_trained() && tensor.len() == 1)?;
+    let number = tensor.get(0).to_f64() as f32;
+    (number == 0.0 || number.recip().is_normal()).then_some(())?;
+    let reciprocal = Tensor::new(tensor.dims(), vec![number.recip()]).derived("reciprocal", [tensor]);
+    *formula = Formula::build(|scope| scope.input(0, divisor.ty) * scope.input(1, divisor.ty)).ok()?;
+    values.push(Value { constant: Some(reciprocal), ..divisor.clone() });
+    node.inputs[1] = ValueId(values.len() as u32 - 1);
+    Some(())
 }
 
 /// Whether a change in the last bit of a float operand can change the result by much.

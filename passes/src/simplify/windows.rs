@@ -20,8 +20,9 @@ pub(super) fn pad_into_window(g: &mut Rewriter, node: &Node) -> Option<ValueId> 
     let pad = g.producer(padded)?.clone();
     let Op::Pad { before, after } = &pad.op else { return None };
     let [before, after] = [before, after].map(|amounts| axes.iter().map(|&axis| amounts[axis]).collect::<Vec<_>>());
-    let element = |value: ValueId| Some(g[value].constant.as_ref()?.get(0));
-    let own = node.inputs.get(2).map_or(Some(identity_of(reduction, g[padded].ty)), |&given| element(given))?;
+    let element = |value: ValueId| g[value].constant.as_ref().map(|tensor| (tensor.get(0), tensor.is_trained()));
+    let own =
+        node.inputs.get(2).map_or(Some((identity_of(reduction, g[padded].ty), false)), |&given| element(given))?;
     if element(pad.inputs[1])? != own || before[..2] != [0, 0] || after[..2] != [0, 0] {
         return None;
     }

@@ -86,6 +86,11 @@ options! {
     /// Where the weights go. In a build script the default is [`Embed::File`], which compiles fastest.
     fn embed(embed: Embed) = embed;
 
+    replaceable: bool = false, "replaceable" "" "Keep trained values out of the source, so that retrained weights need no new code; implies --embed none";
+    /// Keeps trained values out of the source, which then takes the weights file of any model with the same structure.
+    /// It implies [`Embed::None`].
+    fn replaceable() = true;
+
     optimize: Optimize = Optimize::Speed, "optimize" "OPTIMIZE"
         "`size` trades time for small code, and never enlarges weights", stated: ALWAYS;
     /// The default is [`Optimize::Speed`].

@@ -46,12 +46,32 @@ impl Options {
         gpu::validate(self)?;
         self.validate_narrowing()?;
         self.validate_streams()?;
+        if self.replaceable {
+            let embed = format!("--embed {}", self.embed.unwrap_or(Embed::None));
+            let conflicts = [
+                (self.embed.is_some_and(|own| own != Embed::None), &embed[..]),
+                (self.swap.is_some(), "--swap"),
+                (self.self_test, "--self-test"),
+            ];
+            require_none(
+                &conflicts,
+                "--replaceable",
+                "its weights are a file that init takes and checks; leave the other option out",
+            )?;
+        }
         if self.swap.is_some() && self.embed == Some(Embed::None) {
             return Err(
                 Error::new("--swap and --embed none each take the weights out of the program").help("choose one")
             );
         }
         Ok(())
+    }
+
+    /// With this place for the weights, unless the options name or imply another.
+    #[doc(hidden)]
+    pub fn or_embed(self, usual: Embed) -> Self {
+        let embed = self.embed.unwrap_or(if self.replaceable { Embed::None } else { usual });
+        self.embed(embed)
     }
 
     /// Those that neither entry points nor text calls can have, each with whether it is given.
@@ -76,7 +96,7 @@ impl Options {
                 .swap
                 .as_ref()
                 .map(|_| modelc_passes::Swapping { has_files: !self.no_std, may_spill: !self.swap_read_only }),
-            data_is_lent: self.embed == Some(Embed::None),
+            data_is_lent: self.replaceable || self.embed == Some(Embed::None),
             spare_bytes: 0,
             text_bytes: 0,
             ram_bytes: modelc_emit::ram_bytes,

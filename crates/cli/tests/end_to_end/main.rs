@@ -30,6 +30,7 @@ mod pixels;
 mod precision;
 mod privacy;
 mod random;
+mod replaceable;
 mod saved_files;
 mod self_test;
 mod shown_names;

@@ -62,8 +62,11 @@ pub fn describe(template: &mut Template, module: &Module, names: &Names) {
         declarations += &each.fill(include_str!("templates/ports.h.in"));
     }
     template.set("lengths", lengths);
-    let conversions = |text| quantization::describe(&all, prefix, text);
-    template.set("port_functions", accessors + &conversions(include_str!("templates/quantization.c.in")));
+    let conversions = |text| quantization::describe(module, &all, prefix, text);
+    // Those that read the weights come after the arena's header, with init.
+    let definitions = conversions(include_str!("templates/quantization.c.in"));
+    template.set("port_functions", accessors + if module.is_replaceable { "" } else { &definitions });
+    template.set("conversions", definitions);
     template.set("port_declarations", declarations + &conversions(include_str!("templates/quantization.h.in")));
     let prototype = |function| format!("int {function}(void *user, const {prefix}call *call);\n");
     template.set("extern_declarations", names.externs.iter().map(prototype).collect::<String>());

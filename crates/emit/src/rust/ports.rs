@@ -50,5 +50,5 @@ pub fn describe(template: &mut Template, module: &Module, names: &Names) {
     let bools = Vec::from_iter((0..module.outputs.len()).filter(|&i| module.outputs[i].ty == ElementType::Bool));
     template.flag("bool_outputs", !bools.is_empty());
     template.set("bool_outputs", format!("{bools:?}"));
-    template.set("conversions", quantization::describe(&all, "", include_str!("templates/quantization.rs.in")));
+    template.set("conversions", quantization::describe(module, &all, "", include_str!("templates/quantization.rs.in")));
 }

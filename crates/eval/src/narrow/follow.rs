@@ -22,7 +22,24 @@ pub fn follow(op: &Op, inputs: &[Tensor], dims: &[usize]) -> Option<(Narrow, boo
         }
         _ => None,
     };
-    Some((narrow?, is_exact.get()))
+    let narrow = match narrow? {
+        Narrow::Levels(levels) if inputs.iter().any(Tensor::is_trained) => {
+            Narrow::Levels(levels.steady(may_shift(op, inputs)))
+        }
+        narrow => narrow,
+    };
+    Some((narrow, is_exact.get()))
+}
+
+/// Whether retraining may give the result zero points off the centre.
+fn may_shift(op: &Op, inputs: &[Tensor]) -> bool {
+    let terms = if let Op::Map { formula, .. } = op { formula.terms() } else { &[] };
+    let is_trained = |id: TermId| {
+        let id = if let Term::Cast(narrow) = terms[id].0 { narrow } else { id };
+        matches!(terms[id].0, Term::Input(n) if inputs[n].is_trained())
+    };
+    inputs.iter().filter_map(levels_of).any(|levels| matches!(levels.scaling(), Scaling::Shifted(_)))
+        || terms.iter().any(|(term, _)| matches!(*term, Term::Binary(Binary::Sub, _, zero) if is_trained(zero)))
 }
 
 fn applied(op: &Op, inputs: impl IntoIterator<Item = Tensor>) -> Option<Tensor> {

@@ -35,7 +35,11 @@ use survey::{Progress, Survey};
 use walk::Importer;
 
 pub(crate) fn import(network: &Network, options: &ImportOptions) -> Result<Imported, Vec<Problem>> {
-    attempt(network, options, None).map_err(|first| obstacles::all(network, options, first))
+    let mut imported = attempt(network, options, None).map_err(|first| obstacles::all(network, options, first))?;
+    if options.replaceable {
+        crate::trained::mark(&mut imported.graph);
+    }
+    Ok(imported)
 }
 
 /// With `progress` it is a survey.
@@ -84,7 +88,7 @@ fn build<'m>(
 ) -> Result<Imported, Vec<Problem>> {
     let (network, mut notes) = (importer.network, inputs.notes);
     let mut g = Builder::default();
-    g.assumes = true;
+    (g.assumes, g.is_replaceable) = (true, importer.options.replaceable);
     let (mut arguments, mut input_names, mut states) = (Vec::new(), Vec::new(), Vec::new());
     for (name, feed) in inputs.feeds {
         let value = feed.and_then(|feed| match feed {

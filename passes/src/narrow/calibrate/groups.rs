@@ -42,6 +42,7 @@ struct Writer<'a> {
     scaled_sums: HashSet<ValueId>,
     /// The places of biases that went into their layers.
     absorbed: HashSet<usize>,
+    is_replaceable: bool,
     origin: Origin,
 }
 
@@ -50,7 +51,9 @@ pub(super) fn insert(mut graph: Graph, narrowing: &Narrowing, calibration: &Cali
     let (mut sites, old) = (Sites::of(&graph), &std::mem::take(&mut graph.body.nodes));
     sites.layers.retain(|&place| !narrowing.leaves_float(&graph, &old[place]));
     let (replaced, copied, scaled_sums, absorbed, origin) = Default::default();
-    let mut writer = Writer { graph, old, sites, calibration, replaced, copied, scaled_sums, absorbed, origin };
+    let is_replaceable = narrowing.is_replaceable;
+    let mut writer =
+        Writer { is_replaceable, graph, old, sites, calibration, replaced, copied, scaled_sums, absorbed, origin };
     for (place, node) in old.iter().enumerate() {
         writer.origin = node.origin.clone();
         if !(writer.absorbed.contains(&place) || writer.layer(place)? || writer.on_bytes(node)?) {
@@ -76,6 +79,11 @@ impl Writer<'_> {
         self.add_value(Value { constant: Some(tensor), name, ..value })
     }
 
+    /// Numbers that follow from the samples.
+    fn measured(&self, tensor: Tensor) -> Tensor {
+        if self.is_replaceable { tensor.trained(("measured", self.graph.values.len())) } else { tensor }
+    }
+
     fn add_node(&mut self, op: Op, inputs: &[ValueId], output: ValueId) -> ValueId {
         let (inputs, outputs, origin) = (inputs.to_vec(), vec![output], self.origin.clone());
         self.graph.body.nodes.push(Node { op, inputs, outputs, epilogue: None, blocks: Vec::new(), origin });
@@ -99,7 +107,7 @@ impl Writer<'_> {
         } else {
             [vec![numbers.len()], vec![1; self.graph[x].rank() - axis - 1]].concat()
         };
-        self.constant(Tensor::new(dims, numbers), Role::Scale, None)
+        self.constant(self.measured(Tensor::new(dims, numbers)), Role::Scale, None)
     }
 
     fn chosen(&self, value: ValueId) -> Option<Scaling> {
@@ -256,6 +264,7 @@ impl Writer<'_> {
         let Some(chosen) = self.chosen(x).filter(suits) else { return Ok(false) };
         let is_as_chosen = |Bytes { scaling: Scaling { steps, axis }, .. }: &&Bytes| match steps.is_uniform() {
             true => chosen.steps.is_uniform(),
+            false if self.is_replaceable => Arc::ptr_eq(steps, &chosen.steps) && *axis == chosen.axis,
             false => (steps, *axis) == (&chosen.steps, chosen.axis),
         };
         let ready = self.replaced.get(&x).filter(is_as_chosen).or(self.copied.get(&x)).cloned();
@@ -279,15 +288,19 @@ impl Writer<'_> {
             *bias = Some((*bias / step).round() * step).filter(|whole| whole.is_finite()).unwrap_or(*bias);
         }
         let zero = weights.zero_points().get(0).to_f64();
-        let codes = self.constant(weights.codes().plain(), Role::Weight, name.clone());
-        let scales = self.constant(Tensor::new(weights.scales().dims(), scales), Role::Scale, None);
+        let given = self.graph[node.inputs[1]].constant.clone();
+        let codes = weights.codes().plain().derived(&self.sites.tensors[&x].name, &given);
+        let codes = self.constant(codes, Role::Weight, name.clone());
+        let scales = self.constant(self.measured(Tensor::new(weights.scales().dims(), scales)), Role::Scale, None);
         let (w, floats, product) =
             (self.shaped_like(codes, F32), self.shaped_like(x, F32), self.shaped_like(result, F32));
         self.map([codes, scales], w, |[codes, scales]| (codes.cast(F32) - zero) * scales)?;
-        self.map([bytes.q], floats, |[q]| (q.cast(F32) - f64::from(input.zero(0))) * f64::from(input.scale(0)))?;
+        self.dequantize(bytes.q, &Scaling { steps: Arc::new(input), axis }, 1, floats)?;
         self.add_node(node.op.clone(), &[floats, w], product);
         let dims = [vec![bias.len()], vec![1; self.graph[result].rank() - axis - 1]].concat();
-        let bias = self.constant(Tensor::new(dims, bias), Role::Bias, name);
+        // It is a whole number of steps, as a bias that was stored as integers is.
+        let whole = self.measured(Tensor::scalar(0i32));
+        let bias = self.constant(Tensor::new(dims, bias).derived("bias", [&whole]), Role::Bias, name);
         self.scaled_sums.insert(result);
         self.map([product, bias], result, |[product, bias]| product + bias).map(|_| true)
     }

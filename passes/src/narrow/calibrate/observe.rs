@@ -3,6 +3,7 @@
 use super::parallel::in_parallel;
 use super::sites::Sites;
 use super::{Calibration, prepared, ranges};
+use crate::narrow::Narrowing;
 use crate::narrow::accuracy::Judged;
 use crate::narrow::exempt::require_matches;
 use modelc_eval::{Spread, Stepper, add_to_spreads, initial_states};
@@ -96,12 +97,12 @@ impl<'a> Observer<'a> {
     }
 
     /// The ranges, and the frames in the order of their batches.
-    pub fn observe(&self, exempt: &[String]) -> Result<(Calibration, Vec<Frame<'a>>)> {
+    pub fn observe(&self, narrowing: &Narrowing) -> Result<(Calibration, Vec<Frame<'a>>)> {
         let mut duties = duties(self.batches.iter().map(|batch| batch.samples.len()).sum()).into_iter();
         let (halves, mut frames) = (<[Mutex<Half>; 2]>::default(), Vec::new());
         for (number, batch) in self.batches.iter().enumerate() {
             let graph = &self.model(number)?.graph;
-            require_matches(exempt, graph)?;
+            require_matches(&narrowing.exempt, graph)?;
             let (sites, all) = (Sites::of(graph), Vec::from_iter(batch.samples.iter().zip(duties.by_ref())));
             // Each half gets its samples in their order, so its sums are the same on every machine.
             let queues = match graph.states.is_empty() {
@@ -115,7 +116,7 @@ impl<'a> Observer<'a> {
         let mut calibration = Calibration::default();
         for number in (0..self.batches.len()).rev() {
             if halves.iter().flat_map(Half::keys).any(|name| !calibration.steps.contains_key(name)) {
-                ranges::choose(&self.model(number)?.graph, &halves, &mut calibration);
+                ranges::choose(&self.model(number)?.graph, &halves, narrowing.is_replaceable, &mut calibration);
             }
         }
         Ok((calibration, frames))

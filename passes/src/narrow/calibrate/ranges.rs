@@ -41,6 +41,12 @@ pub(super) struct Steps {
 }
 
 impl Steps {
+    /// With so many scales, however many were chosen. A tensor that gave no range gets one around zero.
+    fn steady(chosen: Option<Self>, channels: usize) -> Self {
+        let chosen = chosen.unwrap_or(Self { scales: vec![(2.0 / STEPS) as f32], zeros: vec![0.0] });
+        Self { scales: (0..channels).map(|channel| chosen.scale(channel)).collect(), ..chosen }
+    }
+
     pub fn is_uniform(&self) -> bool {
         self.scales.len() == 1
     }
@@ -100,7 +106,7 @@ fn extremes(channels: &[Seen]) -> (f64, f64) {
 }
 
 /// Adds what the calibration lacks for the tensors of this graph.
-pub(super) fn choose(graph: &Graph, halves: &[Half; 2], calibration: &mut Calibration) {
+pub(super) fn choose(graph: &Graph, halves: &[Half; 2], is_replaceable: bool, calibration: &mut Calibration) {
     let sites = Sites::of(graph);
     let mut downstream = Downstream { graph, sites: &sites, known: Default::default() };
     let values = graph.body.params.iter().chain(graph.body.nodes.iter().flat_map(|node| &node.outputs));
@@ -123,7 +129,14 @@ pub(super) fn choose(graph: &Graph, halves: &[Half; 2], calibration: &mut Calibr
         let matrices = readers.iter().filter(|layer| layer.op == Op::MatMul);
         let columns = matrices.map(|layer| graph[layer.inputs[1]].extents()[1] as f64).reduce(|a, b| a + b);
         let price = may_scale.then(|| 1.0 + FEW_COLUMNS / columns.unwrap_or(f64::INFINITY));
-        *steps = Contest::new(&halves, all, &stakes).winner(price, !readers.iter().copied().any(pads)).map(Arc::new);
+        let winner =
+            Contest::new(&halves, all, &stakes).winner(price, !is_replaceable && !readers.iter().copied().any(pads));
+        *steps = if is_replaceable {
+            Some(Steps::steady(winner, if may_scale { site.channels } else { 1 }))
+        } else {
+            winner
+        }
+        .map(Arc::new);
         downstream.known.insert(value, stakes);
     }
 }

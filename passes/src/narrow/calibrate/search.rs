@@ -43,7 +43,7 @@ type Finish = fn(Graph, &Narrowing) -> Result<Graph>;
 
 pub fn search(batches: &[Batch], narrowing: Narrowing, max_error: f64, finish: Finish) -> Result<Narrowing> {
     let observer = Observer::new(batches);
-    let (calibration, frames) = observer.observe(&narrowing.exempt)?;
+    let (calibration, frames) = observer.observe(&narrowing)?;
     let search = Search { observer, narrowing: &narrowing, calibration, frames, finish };
     let (mut measurement, mut suspects) = (search.measure(&[])?, Vec::new());
     if measurement.bound > max_error * max_error {

@@ -48,7 +48,7 @@ fn real(g: &mut Builder, node: &Node, write: impl for<'a> FnOnce(Expr<'a>) -> Ex
 }
 
 fn rounded(output: Affine, real: Expr<'_>) -> Expr<'_> {
-    output.nearest(real * f64::from(1.0 / output.scale))
+    output.nearest(real * Trained(f64::from(1.0 / output.scale)))
 }
 
 /// An entry of a table: Micro's, unless coarse scales take that more than a step from the real result.
@@ -108,8 +108,7 @@ fn rectify(g: &mut Builder, node: &Node, bounds: Activation) -> Result<ValueId> 
 fn relu6(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     match scales(g, node)? {
         Some((input, output)) if input.ty != U8 && input.is_near(output) => {
-            let (low, high) = input.bounds(Activation::RELU6);
-            plain(g, node, |q| q.clamp(low, high))
+            plain(g, node, |q| input.clamp(q, Activation::RELU6))
         }
         _ => rectify(g, node, Activation::RELU6),
     }

@@ -95,13 +95,13 @@ impl Affine {
 
     /// The distance from the zero point, as `I64`.
     pub fn centre(self, q: Expr<'_>) -> Expr<'_> {
-        (q.cast(I32) - self.zero).cast(I64)
+        (q.cast(I32) - Trained(self.zero)).cast(I64)
     }
 
     /// Scales a number and stores it, all in 32 bits.
     pub fn store_scaled(self, x: Expr<'_>, factor: Multiplier, activation: Activation) -> Expr<'_> {
         let x = x.cast(I32);
-        self.store_rescaled(x, &Rescaling::of(&[factor]), Rescaling::numbers(factor).map(|n| x.like(n)), activation)
+        self.store_rescaled(x, &Rescaling::of(&[factor], x), Rescaling::beside(factor, x), activation)
     }
 
     /// The same for the [numbers](Rescaling::numbers) of factors that may vary.
@@ -112,14 +112,29 @@ impl Affine {
         numbers: [Expr<'a>; 5],
         activation: Activation,
     ) -> Expr<'a> {
-        let (low, high) = self.bounds(activation);
-        form.apply(x, numbers, self.zero, low < self.zero).clamp(low, high).cast(self.ty)
+        let keeps_negatives =
+            if x.is_replaceable() { activation.0 < 0.0 } else { self.bounds(activation).0 < self.zero };
+        self.clamp(form.apply(x, numbers, self.zero, keeps_negatives), activation).cast(self.ty)
     }
 
     /// The integer that lies so many steps from the zero point, within the activation's bounds.
     pub fn store(self, steps: Expr<'_>, activation: Activation) -> Expr<'_> {
+        self.clamp(steps + Trained(self.zero), activation).cast(self.ty)
+    }
+
+    /// Holds a stored value to the activation's bounds and to its type's.
+    pub fn clamp(self, mut q: Expr<'_>, activation: Activation) -> Expr<'_> {
         let (low, high) = self.bounds(activation);
-        (steps + self.zero).clamp(low, high).cast(self.ty)
+        if !q.is_replaceable() {
+            return q.clamp(low, high);
+        }
+        if activation.0.is_finite() {
+            q = q.max(Trained(low));
+        }
+        if activation.1.is_finite() {
+            q = q.min(Trained(high));
+        }
+        saturate(q, self.ty)
     }
 
     pub fn bounds(self, Activation(low, high): Activation) -> (i64, i64) {
@@ -129,7 +144,7 @@ impl Affine {
     }
 
     pub fn real(self, q: Expr<'_>) -> Expr<'_> {
-        (q.cast(I32) - self.zero).cast(F32) * self.wide_scale()
+        (q.cast(I32) - Trained(self.zero)).cast(F32) * Trained(self.wide_scale())
     }
 
     /// The integer nearest to a float number of steps from the zero point.

@@ -1,6 +1,6 @@
 //! Elementwise operators with several operands.
 
-use super::fixed_point::{highest_bit, multiply, reciprocal, scale_by};
+use super::fixed_point::{highest_bit, multiply, reciprocal, scale_by, shift_rounding_trained};
 use super::prelude::*;
 use super::products::centred;
 
@@ -55,7 +55,7 @@ fn plain(g: &mut Builder, node: &Node, write: Binary) -> Result<ValueId> {
 fn real(g: &mut Builder, node: &Node, write: Binary) -> Result<ValueId> {
     let Some([left, right]) = operands(g, node)? else { return plain(g, node, write) };
     let output = Affine::output(node)?;
-    raw(g, node, |a, b| output.nearest(write(left.real(a), right.real(b)) / output.wide_scale()))
+    raw(g, node, |a, b| output.nearest(write(left.real(a), right.real(b)) / Trained(output.wide_scale())))
 }
 
 /// A formula that gives one of its operands.
@@ -128,10 +128,10 @@ impl Aligned {
 
     fn operand<'a>(&self, n: usize, q: Expr<'a>) -> Expr<'a> {
         let (affine, factor) = self.operands[n];
-        let x = q.cast(I32) - affine.zero;
+        let x = q.cast(I32) - Trained(affine.zero);
         // The operand with the greater scale is halved, which is exact.
-        let is_half = factor == Multiplier { mantissa: 1 << 30, exponent: 0 };
-        if is_half && self.bits > 0 { x << (self.bits - 1) } else { factor.scale(x << self.bits) }
+        let is_half = factor == Multiplier { mantissa: 1 << 30, exponent: 0 } && !q.is_replaceable();
+        if is_half && self.bits > 0 { x << (self.bits - 1) } else { factor.shrink(x << self.bits) }
     }
 }
 
@@ -150,8 +150,8 @@ pub(super) fn rescale_sum(g: &mut Builder, node: &Node, sum: ValueId) -> Result<
     let Multiplier { mantissa, exponent } =
         Multiplier::new(input.wide_scale() / f64::from(1 << 19) / output.wide_scale())?;
     Ok(g.map([sum], |[sum]| {
-        let product = shift_rounding(sum.cast(I64) * mantissa, 12);
-        output.store(shift_rounding(product, (-exponent).max(0)), Activation::NONE)
+        let product = shift_rounding(sum.cast(I64) * Trained(mantissa), 12);
+        output.store(shift_rounding_trained(product, (-exponent).max(0)), Activation::NONE)
     })?)
 }
 
@@ -170,7 +170,7 @@ fn add_all(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
         let weight = (input.wide_scale() / output.wide_scale() * f64::from(1 << BITS)).round().min(1e12) as i64;
         *term = match share_a_scale {
             true => centred(g, *term, input.zero, I32)?,
-            false => g.map([*term], |[q]| input.centre(q) * weight)?,
+            false => g.map([*term], |[q]| input.centre(q) * Trained(weight))?,
         };
     }
     let sum = sum(g, &terms)?;
@@ -199,7 +199,13 @@ fn mul(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let Some([left, right]) = operands(g, node)? else { return plain(g, node, |a, b| a * b) };
     let (output, activation) = (Affine::output(node)?, Activation::fused(node)?);
     let factor = Multiplier::new(left.wide_scale() * right.wide_scale() / output.wide_scale())?;
-    raw(g, node, |a, b| output.store_scaled((a.cast(I32) - left.zero) * (b.cast(I32) - right.zero), factor, activation))
+    raw(g, node, |a, b| {
+        output.store_scaled(
+            (a.cast(I32) - Trained(left.zero)) * (b.cast(I32) - Trained(right.zero)),
+            factor,
+            activation,
+        )
+    })
 }
 
 /// Integers multiply the dividend, shifted as far left as it goes, by the divisor's reciprocal.
@@ -212,7 +218,10 @@ fn div(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
         let (a, b) = (b.less(0).select(-a, a), b.abs().max(1));
         let (room, top) = (a.like(31) - highest_bit((a ^ (a >> 63)) * 2 + 1), highest_bit(b));
         let quotient = multiply(a << room, reciprocal(b, top));
-        output.store(scale_by(quotient, a.like(factor.mantissa), a.like(factor.exponent) - top - room), activation)
+        output.store(
+            scale_by(quotient, a.like(Trained(factor.mantissa)), a.like(Trained(factor.exponent)) - top - room),
+            activation,
+        )
     })
 }
 
@@ -231,11 +240,11 @@ fn prelu(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
 
 /// Quantized operands are compared exactly. Micro keeps only 8 fractional bits of what they stand for.
 fn compare(g: &mut Builder, node: &Node, test: Binary) -> Result<ValueId> {
-    let Some([left, right]) = operands(g, node)?.filter(|[left, right]| left != right) else {
+    let Some([left, right]) = operands(g, node)?.filter(|[left, right]| left != right || g.is_replaceable) else {
         return raw(g, node, test);
     };
     // Both scales are whole multiples of this, unless one is a million times the other.
     let unit = (left.wide_scale().max(right.wide_scale()).log2().floor() - 44.0).exp2();
     let steps = [left, right].map(|operand| (operand.wide_scale() / unit).ceil() as i64);
-    raw(g, node, |a, b| test(left.centre(a) * steps[0], right.centre(b) * steps[1]))
+    raw(g, node, |a, b| test(left.centre(a) * Trained(steps[0]), right.centre(b) * Trained(steps[1])))
 }

@@ -55,7 +55,7 @@ pub(super) fn bit_cast(g: &mut Builder, x: ValueId, ty: ElementType) -> Result<V
 fn quantize(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let (x, output) = (node.input(0)?, Affine::output(node)?);
     if g[x].ty.is_float() {
-        return Ok(g.map([x], |[x]| output.nearest(x / output.wide_scale()))?);
+        return Ok(g.map([x], |[x]| output.nearest(x / Trained(output.wide_scale())))?);
     }
     let input = Affine::input(g, node, 0)?;
     let factor = Multiplier::new(input.wide_scale() / output.wide_scale())?;
@@ -93,8 +93,8 @@ fn fake_quantize(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let last = ((1 << bits) - 1) as f32;
     let step = (most - least) / (last - first);
     let zero = (first - least / step).clamp(first, last).round();
-    let [low, high] = [first, last].map(|end| f64::from((end - zero) * step));
+    let [low, high] = [first, last].map(|end| Trained(f64::from((end - zero) * step)));
     Ok(g.map([node.input(0)?], |[x]| {
-        round_away((x.clamp(low, high) - low) * f64::from(1.0 / step)) * f64::from(step) + low
+        round_away((x.clamp(low, high) - low) * Trained(f64::from(1.0 / step))) * Trained(f64::from(step)) + low
     })?)
 }

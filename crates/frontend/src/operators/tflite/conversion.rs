@@ -72,13 +72,22 @@ pub(super) fn real_values(g: &mut Builder, node: &Node, input: usize) -> Result<
     dequantized(g, node.input(input)?, node.declared_input(input))
 }
 
+/// Whether the zero points are zero by the scheme of quantization, and not by chance.
+pub(super) fn is_symmetric(g: &Builder, x: ValueId, zero_points: &[i32]) -> bool {
+    let is_centred = g[x].ty.bytes() > 1 || g[x].ty == I8 && g[x].constant.is_some();
+    is_centred && zero_points.iter().all(|&zero| zero == 0)
+}
+
 pub(super) fn dequantized(g: &mut Builder, x: ValueId, declared: Option<&Declared>) -> Result<ValueId> {
     let given = quantization(declared)?;
     let mut lists = [
         Tensor::new([given.scales.len()], given.scales.clone()),
         Tensor::new([given.scales.len()], given.zero_points.clone()),
     ]
-    .map(|list| g.constant(list));
+    .map(|list| g.trained(list));
+    if is_symmetric(g, x, &given.zero_points) {
+        lists[1] = g.constant(Tensor::zeros(I32, [given.scales.len()]));
+    }
     for list in &mut lists {
         *list = match given.axis {
             Some(axis) => along_axis(g, *list, axis, g[x].rank())?,
@@ -101,5 +110,5 @@ pub(super) fn on_real_numbers(
     }
     let (x, output) = (real_values(g, node, input)?, Affine::output(node)?);
     let y = compute(g, node, x)?;
-    Ok(g.map([y], |[y]| output.nearest(y / output.wide_scale()))?)
+    Ok(g.map([y], |[y]| output.nearest(y / Trained(output.wide_scale())))?)
 }

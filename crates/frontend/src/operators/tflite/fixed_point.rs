@@ -38,11 +38,16 @@ impl Multiplier {
 
     /// Like [`Self::apply`], from `I32` to `I32`.
     pub fn scale(self, x: Expr<'_>) -> Expr<'_> {
-        Rescaling::of(&[self]).apply(x, Rescaling::numbers(self).map(|number| x.like(number)), 0, true)
+        Rescaling::of(&[self], x).apply(x, Rescaling::beside(self, x), 0, true)
+    }
+
+    /// The same for a factor that is below one whatever the scales are.
+    pub fn shrink(self, x: Expr<'_>) -> Expr<'_> {
+        Rescaling { grows: false, ..Rescaling::of(&[self], x) }.apply(x, Rescaling::beside(self, x), 0, true)
     }
 }
 
-/// The shortest formula in 32 bits that serves for all of a layer's factors.
+/// The shortest formula in 32 bits that serves for all of a layer's factors, or for any if they are replaceable.
 pub(super) struct Rescaling {
     grows: bool,
     /// Every factor shifts right by two bits or more, which leaves room to add the zero point before the last.
@@ -50,7 +55,10 @@ pub(super) struct Rescaling {
 }
 
 impl Rescaling {
-    pub fn of(factors: &[Multiplier]) -> Self {
+    pub fn of(factors: &[Multiplier], x: Expr) -> Self {
+        if x.is_replaceable() {
+            return Self { grows: true, has_room: false };
+        }
         let mut exponents = factors.iter().filter(|factor| factor.mantissa != 0).map(|factor| factor.exponent);
         Self {
             grows: exponents.clone().any(|exponent| exponent > 0),
@@ -68,6 +76,11 @@ impl Rescaling {
         [1 << left, MOST >> left, factor.mantissa, (right - 1).max(0), right.min(1)]
     }
 
+    /// Those numbers in the formula of `x`.
+    pub fn beside(factor: Multiplier, x: Expr<'_>) -> [Expr<'_>; 5] {
+        Self::numbers(factor).map(|number| x.like(Trained(number)))
+    }
+
     /// Ties round away from zero, but only upwards if the caller will clamp negative results anyway.
     pub fn apply<'a>(
         &self,
@@ -82,7 +95,7 @@ impl Rescaling {
             return (y.shr_in_range(first) + (2 * zero + 1)) >> 1;
         }
         let y = if keeps_negatives { y - ((y >> 31) & last) } else { y };
-        (y.shr_in_range(first) + last).shr_in_range(last) + zero
+        (y.shr_in_range(first) + last).shr_in_range(last) + Trained(zero)
     }
 }
 
@@ -94,6 +107,11 @@ pub(super) fn multiply<'a>(a: Expr<'a>, b: impl modelc_ir::IntoExpr<'a>) -> Expr
 /// Divides by `2^bits`. Ties round away from zero.
 pub(super) fn shift_rounding(x: Expr<'_>, bits: i64) -> Expr<'_> {
     if bits == 0 { x } else { (x + (1i64 << (bits - 1)) + (x >> 63)) >> bits }
+}
+
+/// The same for a number of bits that follows from scales.
+pub(super) fn shift_rounding_trained(x: Expr<'_>, bits: i64) -> Expr<'_> {
+    if x.is_replaceable() { shift_rounding_by(x, x.like(Trained(bits))) } else { shift_rounding(x, bits) }
 }
 
 /// The same for a number of bits that varies.

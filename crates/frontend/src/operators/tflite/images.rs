@@ -1,8 +1,8 @@
 //! Operators that rearrange the blocks of an image.
 
-use super::movement::zero_point;
+use super::movement::real_zero;
 use super::prelude::*;
-use crate::operators::padding::{UNPADDED, surround};
+use crate::operators::padding::{UNPADDED, surround_with};
 
 pub(crate) const OPERATORS: &[Operator] = &[
     builtin("BATCH_TO_SPACE_ND", Any, batch_to_space).limited(BLOCKS),
@@ -61,8 +61,8 @@ fn at_input_rank(g: &mut Builder, node: &Node, y: ValueId) -> Result<ValueId> {
 
 fn space_to_batch(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let (x, [rows, columns], [top, bottom, left, right]) = blocks(g, node)?;
-    let zero = Scalar::from_f64(g[x].ty, zero_point(node));
-    let x = surround(g, x, &[UNPADDED, [top, bottom], [left, right], UNPADDED], zero)?;
+    let zero = real_zero(g, node, g[x].ty);
+    let x = surround_with(g, x, &[UNPADDED, [top, bottom], [left, right], UNPADDED], |_| zero)?;
     let [n, h, w, c] = shape_of_rank(g, x)?;
     let split = [n, h.div_floor(rows), rows.into(), w.div_floor(columns), columns.into(), c];
     let y = rearrange(g, x, split, [2, 4, 0, 1, 3, 5], [3, 1, 1, 1])?;

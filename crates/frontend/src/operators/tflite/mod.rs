@@ -42,6 +42,7 @@ mod prelude {
     pub(super) use crate::operators::prelude::*;
     use crate::operators::{Import, TFLITE, Types};
     pub(super) use ElementType::{F32, I8, I16, I32, I64, U8};
+    pub(super) use modelc_ir::Trained;
 
     pub(super) const QUANTIZED: Types = FloatsAnd(&[I8, U8, I16]);
     pub(super) const SIGNED: Types = FloatsAnd(&[I8, I16]);

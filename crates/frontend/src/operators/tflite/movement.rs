@@ -44,7 +44,8 @@ pub(crate) const OPERATORS: &[Operator] = &[
     .limited("the permutation must be constant"),
     builtin("ZEROS_LIKE", Any, |g, node| {
         let x = node.input(0)?;
-        filled(g, Scalar::from_f64(g[x].ty, zero_point(node)), g[x].shape.clone())
+        let zero = real_zero(g, node, g[x].ty);
+        Ok(g.broadcast(zero, g[x].shape.clone())?)
     }),
 ];
 
@@ -121,15 +122,16 @@ fn paddings(g: &mut Builder, node: &mut Node) -> Result<Vec<Ends>> {
 }
 
 /// The stored value of a real zero.
-pub(super) fn zero_point(node: &Node) -> f64 {
-    Affine::output(node).map_or(0.0, |output| output.zero as f64)
+pub(super) fn real_zero(g: &mut Builder, node: &Node, ty: ElementType) -> ValueId {
+    let zero = Tensor::scalar(Scalar::from_i128(ty, Affine::output(node).map_or(0, |output| output.zero.into())));
+    if ty.bytes() == 1 { g.trained(zero) } else { g.constant(zero) }
 }
 
 fn pad(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let (x, pads) = (like_output(g, node, 0)?, paddings(g, node)?);
     let value = match node.optional(2) {
         Some(_) => like_output(g, node, 2).and_then(|value| reshape(g, value, &[]))?,
-        None => g.scalar(Scalar::from_f64(g[x].ty, zero_point(node))),
+        None => real_zero(g, node, g[x].ty),
     };
     surround_with(g, x, &pads, |_| value)
 }

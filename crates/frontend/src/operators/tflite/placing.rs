@@ -23,7 +23,8 @@ pub(crate) const OPERATORS: &[Operator] = &[
 const BOUND: &str = "sizes that the data decides need a bound";
 
 fn stored_zeros(g: &mut Builder, node: &Node, ty: ElementType, shape: Shape) -> Result<ValueId> {
-    filled(g, Scalar::from_f64(ty, super::movement::zero_point(node)), shape)
+    let zero = super::movement::real_zero(g, node, ty);
+    Ok(g.broadcast(zero, shape)?)
 }
 
 fn diagonal(g: &mut Builder, node: &mut Node) -> Result<ValueId> {

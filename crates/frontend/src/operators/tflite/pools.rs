@@ -31,8 +31,8 @@ pub(super) fn bounded(g: &mut Builder, node: &Node, y: ValueId) -> Result<ValueI
         return Ok(g.map([y], |[y]| activation.apply(y))?);
     }
     let output = Affine::output(node)?;
-    let (low, high) = output.bounds(activation);
-    Ok(g.map([y], |[y]| if activation == Activation::NONE { y } else { y.clamp(low, high) }.cast(output.ty))?)
+
+    Ok(g.map([y], |[y]| if activation == Activation::NONE { y } else { output.clamp(y, activation) }.cast(output.ty))?)
 }
 
 /// Each window's sum, and how many of its elements are not padding.
@@ -49,7 +49,7 @@ fn average_pool(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let y = g.map(operands, |[sum, count]| match (conversion, sum.ty()) {
         (Some(conversion), _) => {
             let (sum, count) = (sum.cast(I64), count.cast(I64));
-            conversion.store(((sum - count * conversion.from.zero) << FINE_BITS) / count)
+            conversion.store(((sum - count * Trained(conversion.from.zero)) << FINE_BITS) / count)
         }
         (_, I32) => sum.greater(0).select(sum + (count >> 1), sum - (count >> 1)) / count,
         _ => sum / count,

@@ -49,7 +49,8 @@ pub(super) fn centred_weights(
 }
 
 pub(super) fn centred(g: &mut Builder, x: ValueId, zero: i64, ty: ElementType) -> Result<ValueId> {
-    Ok(if zero == 0 { g.cast(x, ty)? } else { g.map([x], |[x]| x.cast(ty) - zero)? })
+    let is_centred = if g.is_replaceable { is_symmetric(g, x, &[zero as i32]) } else { zero == 0 };
+    Ok(if is_centred { g.cast(x, ty)? } else { g.map([x], |[x]| x.cast(ty) - Trained(zero))? })
 }
 
 /// Adds one value for each element of the last axis.
@@ -72,11 +73,11 @@ pub(super) fn requantize(
     activation: Activation,
 ) -> Result<ValueId> {
     let mut factors = factors.iter().map(|&real| Multiplier::new(real)).collect::<Result<Vec<_>>>()?;
-    if factors.iter().all(|&factor| factor == factors[0]) {
+    if !g.is_replaceable && factors.iter().all(|&factor| factor == factors[0]) {
         factors.truncate(1);
     }
     let mut list = |part: &dyn Fn(Multiplier) -> i64, ty| {
-        g.constant(Tensor::from_fn(ty, [factors.len()], |n| Scalar::from_i128(ty, part(factors[n]).into())))
+        g.trained(Tensor::from_fn(ty, [factors.len()], |n| Scalar::from_i128(ty, part(factors[n]).into())))
     };
     let [up, most, mantissa, first, last] = [0, 1, 2, 3, 4].map(|n| list(&|factor| Rescaling::numbers(factor)[n], I32));
     let (short, exponents) = (list(&Multiplier::short_mantissa, I16), list(&|factor| factor.exponent, I8));
@@ -88,7 +89,7 @@ pub(super) fn requantize(
         })?);
     }
     Ok(g.map([sums, up, most, mantissa, first, last], |[sum, numbers @ ..]| {
-        output.store_rescaled(sum, &Rescaling::of(&factors), numbers, activation)
+        output.store_rescaled(sum, &Rescaling::of(&factors, sum), numbers, activation)
     })?)
 }
 
@@ -109,7 +110,7 @@ impl Layer {
             } else {
                 let (weights, scales) = centred_weights(g, node, place, F32)?;
                 let (steps, step) = quantize_samples(g, x, self.sample_axis, self.asymmetric)?;
-                let (sums, scales) = (product(g, steps, weights)?, g.constant(Tensor::new([scales.len()], scales)));
+                let (sums, scales) = (product(g, steps, weights)?, g.trained(Tensor::new([scales.len()], scales)));
                 g.map([sums, step, scales], |[sum, step, scale]| sum * scale * step)?
             };
             let y = add_bias(g, sums, self.bias)?;
@@ -128,7 +129,10 @@ impl Layer {
             let Multiplier { mantissa, exponent } = Multiplier::new(factor)?;
             let bits = (31 - exponent).max(1);
             return Ok(g.map([sums], |[sum]| {
-                output.store((sum.cast(I64) * mantissa + (1i64 << (bits - 1))) >> bits, activation)
+                output.store(
+                    (sum.cast(I64) * Trained(mantissa) + Trained(1i64 << (bits - 1))) >> Trained(bits),
+                    activation,
+                )
             })?);
         }
         requantize(g, sums, &factors, output, activation)

@@ -112,7 +112,7 @@ fn integer_step(
     let cell = g.map([input, forget, new, cell], |[input, forget, new, cell]| {
         let sum = saturate(product(forget, cell, of_old), I16) + saturate(product(input, new, of_new), I16);
         let limit = i64::from((clip / kept.wide_scale()) as i16);
-        if clip > 0.0 { sum.clamp(-limit, limit) } else { saturate(sum, I16) }.cast(I16)
+        if clip > 0.0 { sum.clamp(Trained(-limit), Trained(limit)) } else { saturate(sum, I16) }.cast(I16)
     })?;
     // Micro takes the cell's scale for the nearest power of two, however far that is.
     let power = Affine { scale: kept.scale.log2().round().exp2(), ..kept };

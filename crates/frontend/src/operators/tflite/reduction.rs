@@ -80,8 +80,9 @@ fn sum(g: &mut Builder, node: &mut Node, is_mean: bool) -> Result<ValueId> {
     }
     let count = g.size(&count)?;
     Ok(g.map([sum, count], |[sum, count]| {
-        let bits = highest_bit(count).min(31 + exponent);
-        let (mantissa, exponent) = ((count.like(mantissa) << bits) / count, count.like(exponent) - bits);
+        let bits = highest_bit(count).min(Trained(31 + exponent));
+        let (mantissa, exponent) =
+            ((count.like(Trained(mantissa)) << bits) / count, count.like(Trained(exponent)) - bits);
         // A sum that is too large for the product has bits to spare.
         let spare = (highest_bit(sum.cast(I64).abs() >> 16) - 14).max(0);
         let (sum, exponent) = (sum.cast(I64) >> spare, exponent + spare);

@@ -127,7 +127,7 @@ fn integer_bilinear(g: &mut Builder, node: &Node, stretches: [Stretch; 2]) -> Re
     }
     Ok(g.map([x], |[x]| match conversion {
         Some(conversion) => {
-            conversion.store(shift_rounding(x - (conversion.from.zero << (2 * bits)), 2 * bits - FINE_BITS))
+            conversion.store(shift_rounding(x - Trained(conversion.from.zero << (2 * bits)), 2 * bits - FINE_BITS))
         }
         None => shift_rounding(x, 2 * bits).cast(ty),
     })?)

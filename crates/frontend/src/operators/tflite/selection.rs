@@ -45,8 +45,8 @@ fn look_up_keys(g: &mut Builder, node: &mut Node) -> Result<Vec<ValueId>> {
     }
     let (key, rows) = (look_up(g, keys, places)?, look_up(g, table, places)?);
     let hits = g.map([key, wanted], |[key, wanted]| key.equals(wanted))?;
-    let (is_hit, zero) = (along_axis(g, hits, 0, g[rows].rank())?, super::movement::zero_point(node));
-    Ok(vec![g.map([is_hit, rows], |[is_hit, row]| is_hit.select(row, zero))?, g.cast(hits, U8)?])
+    let (is_hit, zero) = (along_axis(g, hits, 0, g[rows].rank())?, super::movement::real_zero(g, node, g[rows].ty));
+    Ok(vec![g.map([is_hit, rows, zero], |[is_hit, row, zero]| is_hit.select(row, zero))?, g.cast(hits, U8)?])
 }
 
 /// The places and scores of the picked boxes, both filled up with zeros, and how many there are.

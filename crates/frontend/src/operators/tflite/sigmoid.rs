@@ -30,7 +30,10 @@ pub(super) fn apply(g: &mut Builder, curve: Curve, x: ValueId, scale: f64) -> Re
         (factor, shift) = (factor * 2.0, shift + 1);
     }
     ensure!((0.0..32768.0).contains(&factor), "its input's scale {scale} is too large");
-    let x = g.map([x], |[x]| (x.cast(I32) * factor as i64 + ((1i64 << shift) >> 1)) >> shift)?;
+    let x = g.map([x], |[x]| {
+        let scaled = x.cast(I32) * Trained(factor as i64) + Trained((1i64 << shift) >> 1);
+        if x.is_replaceable() { scaled.shr_in_range(Trained(shift)) } else { scaled >> shift }
+    })?;
     let bits: i64 = if curve == Curve::Tanh { 8 } else { 9 };
     let places = g.map([x], |[x]| (x.abs() >> bits).min(254))?;
     let table = table();

@@ -73,7 +73,7 @@ fn embedding_lookup(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
             Tensor::new([given.scales.len()], given.scales.clone()),
             Tensor::new([given.scales.len()], given.zero_points.clone()),
         ]
-        .map(|list| g.constant(list));
+        .map(|list| g.trained(list));
         for list in &mut lists {
             *list = along_axis(g, *list, 0, g[table].rank()).and_then(|list| look_up(g, list, ids))?;
         }
