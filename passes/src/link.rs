@@ -133,6 +133,7 @@ fn sizes(program: &Program) -> Sizes {
     let output = |(slot, &(output, axis))| OutputSize { output, axis, offset: offset(slot) };
     Sizes {
         dims: dimensions.iter().enumerate().map(dim).collect(),
+        inputs: sizes.inputs.clone(),
         outputs: (dimensions.len()..).zip(&sizes.outputs).map(output).collect(),
         entry: (!program.entries.is_empty()).then(|| offset(dimensions.len() + sizes.outputs.len())),
     }

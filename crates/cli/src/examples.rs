@@ -16,6 +16,12 @@ Examples:
   modelc build kws.tflite -o net.c --target cortex-m4 --no-std --ram-budget 40KiB --self-test
   modelc build model.onnx -o src/net.rs --check";
 
+pub const PACKAGE: &str = "\
+Examples:
+  modelc package encoder.onnx --for python -o dist --dim seq=1..512
+  modelc package model.onnx --for js -o my-model --name my-model
+  modelc package kws.tflite --for arduino -o libraries/kws";
+
 pub const RUN: &str = "\
 Examples:
   modelc run encoder.onnx --input ids=ids.json --save outputs

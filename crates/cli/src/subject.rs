@@ -13,6 +13,7 @@ use modelc_passes::Compiled;
 use std::path::{Path, PathBuf};
 
 const CACHE_BYTES: u64 = 2 << 30;
+const WEIGHTS_CACHE_BYTES: u64 = 16 << 30;
 
 /// Tensors with the model's names for them.
 pub type Named = Vec<(String, Tensor)>;
@@ -179,4 +180,9 @@ pub fn cache() -> Option<Cache> {
         None => dirs::cache_dir().map(|caches| caches.join("modelc")),
     };
     Some(Cache { folder: folder?, most_bytes: CACHE_BYTES, machine: this_cpu().unwrap_or_default() })
+}
+
+/// A folder of the cache for models that may be far larger than the others.
+pub fn cache_for_weights(name: &str) -> Option<Cache> {
+    cache().map(|cache| Cache { folder: cache.folder.join(name), most_bytes: WEIGHTS_CACHE_BYTES, ..cache })
 }

@@ -13,6 +13,13 @@ pub struct Problem {
     pub help: Option<String>,
 }
 
+impl Problem {
+    /// Whether no shapes or values of the model's inputs would cure it. Refusals keep to these words.
+    pub fn holds_for_any_inputs(&self) -> bool {
+        ["its attribute", "supported", "is unknown", "does not declare"].iter().any(|words| self.what.contains(words))
+    }
+}
+
 /// Every obstacle at once. It displays without the leading `error: `, and its `Debug` form is the same text.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Problems {

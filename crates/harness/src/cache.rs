@@ -39,11 +39,7 @@ impl Cache {
     }
 
     /// The entry for what the toolchain makes of sources that these parts decide.
-    pub(crate) fn entry_of(
-        &self,
-        toolchain: &Toolchain,
-        parts: impl IntoIterator<Item: AsRef<[u8]>>,
-    ) -> io::Result<PathBuf> {
+    pub fn entry_of(&self, toolchain: &Toolchain, parts: impl IntoIterator<Item: AsRef<[u8]>>) -> io::Result<PathBuf> {
         let version = Command::new(&toolchain.compiler[0]).args(&toolchain.compiler[1..]).arg("--version").output()?;
         let command = format!("{:?}", toolchain.compile_command(Path::new("folder/source"), Path::new("program")));
         let mut hash = Sha256::new();
@@ -62,11 +58,11 @@ impl Cache {
     }
 
     /// Unix lets nobody write a program that runs, and Windows wants that right for the time.
-    pub(crate) fn mark_used(entry: &Path) -> io::Result<()> {
+    pub fn mark_used(entry: &Path) -> io::Result<()> {
         File::options().read(true).write(cfg!(windows)).open(entry)?.set_modified(SystemTime::now())
     }
 
-    pub(crate) fn store(&self, entry: &Path, program: &Path) -> io::Result<()> {
+    pub fn store(&self, entry: &Path, program: &Path) -> io::Result<()> {
         let Some(room) = self.most_bytes.checked_sub(program.metadata()?.len()) else { return Ok(()) };
         let mut folders = fs::DirBuilder::new();
         #[cfg(unix)]

@@ -21,10 +21,10 @@ pub use cache::Cache;
 pub use failure::{Failure, contain_panic};
 pub use modelc_emit::{Embed, Language};
 pub use program::Program;
-pub use temporary::remove_temporary_folders;
+pub use temporary::{TemporaryFolder, remove_temporary_folders};
 pub use text::{TextAnswer, TextCall, TextMain, TextProgram};
 pub use timing::{CallTiming, Timing};
-pub use toolchain::Toolchain;
+pub use toolchain::{GET_A_COMPILER, Toolchain, set_spare_compiler, spare_compiler, words};
 
 use modelc_loops::Module;
 use std::io;

@@ -11,7 +11,8 @@ fn live() -> MutexGuard<'static, Vec<PathBuf>> {
     LIVE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-pub(crate) struct TemporaryFolder(PathBuf);
+/// A child of a fork leaves it to the process that made it.
+pub struct TemporaryFolder(PathBuf, u32);
 
 impl TemporaryFolder {
     pub fn new_in(parent: &Path) -> io::Result<Self> {
@@ -20,7 +21,7 @@ impl TemporaryFolder {
         builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
         let path = builder.prefix("modelc-").tempdir_in(parent).map(TempDir::keep)?;
         live.push(path.clone());
-        Ok(Self(path))
+        Ok(Self(path, std::process::id()))
     }
 
     pub fn path(&self) -> &Path {
@@ -30,6 +31,9 @@ impl TemporaryFolder {
 
 impl Drop for TemporaryFolder {
     fn drop(&mut self) {
+        if self.1 != std::process::id() {
+            return;
+        }
         let mut live = live();
         fs::remove_dir_all(&self.0).ok();
         live.retain(|path| *path != self.0);

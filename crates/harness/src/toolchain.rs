@@ -6,6 +6,20 @@ use std::ffi::OsStr;
 use std::io;
 use std::path::Path;
 use std::process::Command;
+use std::sync::{Mutex, PoisonError};
+
+pub const GET_A_COMPILER: &str = "`pip install \"modelc-cli[compiler]\"` gets a C compiler";
+
+static SPARE_COMPILER: Mutex<Option<Vec<String>>> = Mutex::new(None);
+
+/// A C compiler for a system that has no `cc`: the program and its first arguments.
+pub fn set_spare_compiler(compiler: Option<Vec<String>>) {
+    *SPARE_COMPILER.lock().unwrap_or_else(PoisonError::into_inner) = compiler;
+}
+
+pub fn spare_compiler() -> Option<Vec<String>> {
+    SPARE_COMPILER.lock().unwrap_or_else(PoisonError::into_inner).clone()
+}
 
 #[derive(Clone, Debug)]
 pub struct Toolchain {
@@ -47,7 +61,8 @@ impl Toolchain {
     fn named_by(language: Language, compiler: &str, default: &str, flags: &str) -> io::Result<Self> {
         let mut compiler = words(compiler)?;
         if compiler.is_empty() {
-            compiler.push(default.into());
+            let is_needed = |_: &_| default == "cc" && Command::new(default).arg("--version").output().is_err();
+            compiler = spare_compiler().filter(is_needed).unwrap_or(vec![default.into()]);
         }
         Ok(Self {
             language,
@@ -75,8 +90,10 @@ impl Toolchain {
         let output = self.compile_command(source, program).env("TMPDIR", folder).output().map_err(|error| {
             let other =
                 if self.is_cuda { "or name it in NVCC" } else { "name another in CC or RUSTC, or change --lang" };
+            let is_plain_c = self.language == Language::C && !self.is_cuda && self.board.is_none();
+            let spare = if is_plain_c { format!("\n  help: {GET_A_COMPILER}") } else { String::new() };
             io::Error::other(format!(
-                "cannot start the compiler {:?}: {error}\n  help: install it, {other}",
+                "cannot start the compiler {:?}: {error}\n  help: install it, {other}{spare}",
                 self.compiler[0]
             ))
         })?;
@@ -111,7 +128,8 @@ pub(crate) fn run_by(runner: &[String], program: &Path) -> Command {
     command
 }
 
-fn words(variable: &str) -> io::Result<Vec<String>> {
+/// Those of an environment variable, as a shell would split them.
+pub fn words(variable: &str) -> io::Result<Vec<String>> {
     let value = std::env::var(variable).unwrap_or_default();
     shlex::split(&value).ok_or_else(|| io::Error::other(format!("{variable} has a quote that is not closed")))
 }

@@ -6,6 +6,8 @@ use modelc_ir::Dimension;
 #[derive(Clone, Debug, Default)]
 pub struct Sizes {
     pub dims: Vec<RunTimeDim>,
+    /// The axes of inputs that have a dimension: the input, the axis, and a position in `dims`.
+    pub inputs: Vec<[usize; 3]>,
     /// The axes of outputs whose size varies.
     pub outputs: Vec<OutputSize>,
     /// Where in the arena a run finds the position of its entry point, if they have names.

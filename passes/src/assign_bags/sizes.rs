@@ -24,6 +24,10 @@ pub(super) fn declare(program: &mut Program, entries: &[(Entry, &[Graph])]) {
             let axes = if entry.is_default { dimension.axes.clone() } else { Vec::new() };
             let is_new = sizes.declared.dimensions.iter().all(|known| known.symbol != dimension.symbol);
             sizes.declared.dimensions.extend(is_new.then(|| Dimension { axes, ..dimension.clone() }));
+            let number = sizes.declared.dimensions.iter().take_while(|known| known.symbol != dimension.symbol).count();
+            sizes.inputs.extend(dimension.axes.iter().filter_map(|(name, axis)| {
+                Some([entry.inputs.start + first.input_names.iter().position(|own| own == name)?, *axis, number])
+            }));
         }
         for (number, &output) in first.outputs().iter().enumerate() {
             let varies = |&(axis, dim): &(usize, &Dim)| {

@@ -11,6 +11,8 @@ pub struct Sizes {
     pub variables: BTreeMap<Symbol, VarId>,
     /// An `I64` for each dimension, and then one for each of `outputs`, and one for the entry point's position.
     pub bag: Option<BagId>,
+    /// As in [`modelc_loops::Sizes`].
+    pub inputs: Vec<[usize; 3]>,
     /// The outputs whose size varies, each with the axis.
     pub outputs: Vec<(usize, usize)>,
     /// The dimensions that a state has, each with its size after a run.

@@ -14,6 +14,7 @@ use indicatif::HumanCount;
 use modelc_build::driver::{Caller, Source, accuracy_lines, is_entry_name, language_of};
 use modelc_build::{Model, Options};
 use modelc_ir::Graph;
+use modelc_package::Interface;
 use modelc_passes::Compiled;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -49,7 +50,7 @@ fn source_file(text: &str) -> Result<PathBuf, modelc_build::Error> {
 pub fn main(arguments: Arguments) -> Result<ExitCode> {
     let options = arguments.options.over(arguments.own_options.over(Options::new(&arguments.out)));
     let subject = open(&arguments.models, &options)?;
-    let mut command = Command { samples: subject.first_samples()?, subject: &subject, sizes: Vec::new() };
+    let mut command = Command::new(&subject, false)?;
     let mut files = subject.source.generate(&mut command, &mut std::io::stdout())?.files;
     if arguments.check {
         return require_current(&files[..files.len() - usize::from(options.report.is_some())]);
@@ -75,7 +76,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn open<'a>(models: &[PathBuf], options: &'a Options) -> Result<Subject<'a>> {
+pub fn open<'a>(models: &[PathBuf], options: &'a Options) -> Result<Subject<'a>> {
     fn named(model: &Path) -> Option<(&str, &str)> {
         model.to_str()?.split_once('=')
     }
@@ -93,10 +94,20 @@ fn open<'a>(models: &[PathBuf], options: &'a Options) -> Result<Subject<'a>> {
 }
 
 /// Gives the driver a case's first data set, and the terminal what the driver has to say.
-struct Command<'a> {
+pub struct Command<'a> {
     subject: &'a Subject<'a>,
     samples: Named,
-    sizes: Vec<String>,
+    /// The same model has been compiled before, so all has been said.
+    is_repeat: bool,
+    pub sizes: Vec<String>,
+    pub interface: Interface,
+}
+
+impl<'a> Command<'a> {
+    pub fn new(subject: &'a Subject<'a>, is_repeat: bool) -> Result<Self> {
+        let (sizes, interface) = Default::default();
+        Ok(Self { subject, samples: subject.first_samples()?, is_repeat, sizes, interface })
+    }
 }
 
 impl Caller for Command<'_> {
@@ -114,7 +125,9 @@ impl Caller for Command<'_> {
     }
 
     fn note(&mut self, note: &str) {
-        terminal::note(note);
+        if !self.is_repeat {
+            terminal::note(note);
+        }
     }
 
     fn warning(&mut self, warning: &str) {
@@ -122,6 +135,7 @@ impl Caller for Command<'_> {
     }
 
     fn compiled(&mut self, compiled: &Compiled) {
+        self.interface = Interface::of(&compiled.module);
         self.sizes = sizes(compiled, self.subject.options);
     }
 }

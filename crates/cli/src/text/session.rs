@@ -1,18 +1,17 @@
 //! A checkpoint's running program: compiled, or taken from the cache without reading the weights.
 
-use crate::subject::{cache, pass_on_warnings};
+use crate::stamps::{own_file, stamp};
+use crate::subject::{cache_for_weights, pass_on_warnings};
 use crate::terminal::{self, working};
 use anyhow::{Context, Result, bail};
 use modelc_build::driver::{Caller, Patience, Source};
 use modelc_build::{Embed, Options};
-use modelc_harness::{Cache, Harness, Language, TextAnswer, TextCall, TextMain, TextProgram};
+use modelc_harness::{Harness, Language, TextAnswer, TextCall, TextMain, TextProgram};
 use modelc_loops::TextTask;
 use modelc_passes::Compiled;
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
 
-/// Checkpoints are far larger than other models, so they have a cache of their own.
-const CACHE_BYTES: u64 = 16 << 30;
 const ERR_SHAPE: i32 = 3;
 const ERR_TEXT: i32 = 12;
 
@@ -67,30 +66,15 @@ fn files_around(model: &Path) -> Vec<PathBuf> {
     all.into_iter().filter(|path| path.is_file()).filter_map(|path| std::path::absolute(path).ok()).collect()
 }
 
-/// It changes whenever the file does.
-fn stamp(file: &PathBuf) -> Option<String> {
-    let about = file.metadata().ok()?;
-    #[cfg(unix)]
-    let changed = {
-        use std::os::unix::fs::MetadataExt;
-        (about.ino(), about.ctime(), about.ctime_nsec())
-    };
-    #[cfg(not(unix))]
-    let changed = about.created().ok();
-    Some(format!("{file:?} {} {:?} {changed:?}\n", about.len(), about.modified().ok()?))
-}
-
 impl Session {
     pub fn open(model: &Path, options: &Options, harness: &Harness) -> Result<Self> {
         let language = harness.toolchain.language;
         let mut options = options.clone().embed(Embed::None).name("net");
         options.out = if language == Language::C { "net.c" } else { "net.rs" }.into();
-        let own_cache =
-            |cache: Cache| Cache { folder: cache.folder.join("checkpoints"), most_bytes: CACHE_BYTES, ..cache };
-        let harness = &Harness { cache: cache().map(own_cache), ..harness.clone() };
+        let harness = &Harness { cache: cache_for_weights("checkpoints"), ..harness.clone() };
 
         let mut stamped = files_around(model);
-        stamped.extend(options.tuning.iter().flat_map(std::path::absolute).chain(std::env::current_exe()));
+        stamped.extend(options.tuning.iter().flat_map(std::path::absolute).chain(own_file()));
         let stamps = stamped.iter().map(stamp).collect::<Option<String>>();
         let has_side_effects = options.report.is_some() || !options.dump_after.is_empty();
         let key =

@@ -2,8 +2,8 @@
 
 use crate::workbench::{Ran, Workbench};
 
-pub const COMMANDS: [&str; 11] =
-    ["build", "run", "check", "bench", "inspect", "tune", "convert", "ops", "cmake", "completions", "man"];
+pub const COMMANDS: [&str; 12] =
+    ["build", "package", "run", "check", "bench", "inspect", "tune", "convert", "ops", "cmake", "completions", "man"];
 
 #[test]
 fn every_command_has_examples_a_page_and_completions() {

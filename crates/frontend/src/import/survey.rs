@@ -47,9 +47,7 @@ impl Survey<'_> {
 pub(super) fn holds_for_any_shape(problem: &Problem) -> bool {
     let says = |words: &str| problem.what.contains(words);
     let advises = |option: &str| problem.help.as_ref().is_some_and(|help| help.contains(option));
-    ["its attribute", "supported", "is unknown", "does not declare"].into_iter().any(says)
-        || (says("decides a shape") && advises("--const"))
-        || advises("--bound")
+    problem.holds_for_any_inputs() || (says("decides a shape") && advises("--const")) || advises("--bound")
 }
 
 impl<'m> Importer<'m> {

@@ -1,0 +1,19 @@
+"""The `modelc` command."""
+
+import signal
+import sys
+
+from . import _native
+from ._installation import locate
+
+
+def main() -> int:
+    # The command has its own way with Ctrl-C.
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    locate()
+    return _native.command(["modelc", *sys.argv[1:]])
+
+
+if __name__ == "__main__":
+    sys.exit(main())

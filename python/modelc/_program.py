@@ -1,0 +1,1 @@
+../../crates/package/src/python/_program.py
