@@ -45,7 +45,7 @@ class Bundle(NamedTuple):
         for file, known in stamps.items():
             if stamp(file) != known:
                 raise Error(f"cannot pickle the session: {file} has changed since it was read")
-        files = {_rootless(file): Path(file).read_bytes() for file in stamps}
+        files = {_rootless(file): Path(file).read_bytes() for file in stamps if os.path.isfile(file)}
         own_flags = with_paths([flag for flag in flags if flag[0] != "--report"], _rootless)
         return cls(_rootless(model) if isinstance(model, str) else model, own_flags, files)
 
