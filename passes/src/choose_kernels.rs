@@ -2,8 +2,9 @@
 
 use crate::program::{Bag, Compute, Home, KernelCache, Program, Step, View};
 use crate::{Key, Optimize, Options};
-use modelc_ir::{ElementType, Result, Role, Strided};
+use modelc_ir::{ElementType, Op, Result, Role, Strided};
 use modelc_kernels::{Choice, Problem, candidates, generate};
+use modelc_loops::isa::Class;
 use modelc_loops::{Isa, KernelId};
 use std::collections::HashMap;
 
@@ -42,7 +43,11 @@ fn loads_outweigh_arithmetic(problem: &Problem) -> bool {
 pub fn choice(problem: &Problem, options: &Options) -> Choice {
     let tuned = (!options.choices.is_empty()).then(|| options.choices.get(&Key::of(problem))).flatten();
     let keeps_size = options.memory.swap.is_some() && loads_outweigh_arithmetic(problem);
-    let optimize = if keeps_size { Optimize::Size } else { options.optimize };
+    // Walking many trees at once takes memory and registers, and hides only waits that a small processor does not have.
+    let is_small =
+        options.memory.budget.is_some() || options.isas.iter().any(|isa| isa.class == Class::Microcontroller);
+    let optimize =
+        if keeps_size || is_small && matches!(problem.op, Op::Forest(_)) { Optimize::Size } else { options.optimize };
     let estimated = || Choice { algorithm: candidates(problem, optimize)[0], tile: None };
     tuned.filter(|choice| choice.suits(problem, options.optimize)).copied().unwrap_or_else(estimated)
 }

@@ -4,7 +4,7 @@ use crate::choose_kernels::give_workspaces;
 use crate::program::{Bag, Compute, Home, Program, View};
 use crate::{Options, plan_memory, sizes};
 use modelc_ir::{Error, Op, Result, Strided, Tensor};
-use modelc_kernels::{Choice, Generated, Problem, gpu};
+use modelc_kernels::{Algorithm, Choice, Generated, Problem, gpu};
 use modelc_loops::{Grid, KernelId};
 use std::collections::HashMap;
 
@@ -16,6 +16,15 @@ pub fn pack_weights(program: &mut Program, _: &Options) -> Result<()> {
     let (mut steps, mut packed) = (std::mem::take(&mut program.run), HashMap::new());
     for step in &mut steps {
         step.computes_mut(&mut |compute| {
+            if let Some(nodes) = problem(compute, program).packing(Algorithm::Direct, &[]) {
+                let leaves = &mut compute.inputs[1];
+                let source = program.constant(leaves).expect("leaves are constant");
+                let tables = nodes.apply(source, leaves.at.span().start as usize);
+                let (at, Bag { name, role, .. }) = (Strided::row_major(tables.dims()), &program.bags[&leaves.bag]);
+                let bag =
+                    Bag { name: name.clone(), role: *role, bytes: tables.bytes().len(), home: Home::Constant(tables) };
+                *leaves = View::new(program.add_bag(bag), leaves.ty, at);
+            }
             let Some(layout) = gpu::weight_layout(&problem(compute, program)) else { return };
             let weights = &mut compute.inputs[1];
             let Some(tensor) = program.constant(weights).cloned() else { return };
@@ -59,10 +68,12 @@ fn gathered(tensor: &Tensor, view: &Strided) -> Tensor {
     Tensor::from_bytes(tensor.ty(), view.dims.clone(), bytes).expect("it has the view's size")
 }
 
-/// Weights are operands like any other here.
+/// Weights are operands like any other here, and only a forest is packed as on a processor.
 fn problem(compute: &Compute, program: &Program) -> Problem {
     let mut problem = compute.problem(program);
-    problem.inputs.iter_mut().for_each(|input| (input.constant, input.narrow) = (false, None));
+    if !matches!(problem.op, Op::Forest(_)) {
+        problem.inputs.iter_mut().for_each(|input| (input.constant, input.narrow) = (false, None));
+    }
     problem
 }
 

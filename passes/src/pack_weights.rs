@@ -33,7 +33,8 @@ pub fn run(program: &mut Program, options: &Options) -> Result<()> {
             }
             let key = (weights.bag, weights.at.span().start as usize, packing);
             // A view can repeat a weight without end.
-            fits = fits && (packed.contains_key(&key) || allowance.spend(key.2.elements()));
+            let is_forest = matches!(compute.op, Op::Forest(_));
+            fits = fits && (is_forest || packed.contains_key(&key) || allowance.spend(key.2.elements()));
             if !fits {
                 return;
             }

@@ -1,7 +1,7 @@
 //! Writes a set of files so that all appear whole, or the old ones stay.
 
 use crate::error::{Error, Result};
-use std::io::{BufRead, Write};
+use std::io::{BufRead, Read};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -12,14 +12,14 @@ struct Staged {
 }
 
 impl Staged {
-    fn new(destination: &Path, bytes: &[u8]) -> io::Result<Self> {
+    fn new(destination: &Path, mut contents: impl Read) -> io::Result<Self> {
         let temporary = destination.with_file_name(format!(".modelc-{}.tmp", unique_tag()));
         let staged = Self { temporary, destination: destination.into() };
         let mut file = fs::File::create_new(&staged.temporary)?;
         let old = fs::metadata(destination).ok();
         // First, so that what was private is never readable.
         old.iter().try_for_each(|old| file.set_permissions(old.permissions()))?;
-        file.write_all(bytes)?;
+        io::copy(&mut contents, &mut file)?;
         if old.is_some() {
             // Some file systems tell of a full disk only now, and a crash must not leave neither contents.
             file.sync_data()?;
@@ -54,6 +54,14 @@ pub fn write_all_or_nothing(files: &[(PathBuf, Vec<u8>)], inputs: &[PathBuf]) ->
         .try_for_each(|file| file.commit().map_err(|error| failure(&file.destination, &error)))
 }
 
+/// The same for one file that may be too large for memory.
+pub fn write_streamed(path: &Path, contents: impl Read, inputs: &[PathBuf]) -> Result<()> {
+    require_writable(path, inputs)?;
+    resolve(path)
+        .and_then(|destination| Staged::new(&destination, contents)?.commit())
+        .map_err(|error| failure(path, &error))
+}
+
 /// Fails as writing the file would, for use before long work.
 pub fn require_writable(path: &Path, inputs: &[PathBuf]) -> Result<()> {
     stage(&[(path.into(), Vec::new())], inputs).map(drop)
@@ -75,7 +83,7 @@ fn stage(files: &[(PathBuf, Vec<u8>)], inputs: &[PathBuf]) -> Result<Vec<Staged>
             return Err(failure(path, &"two outputs have that name"));
         }
         if !holds(&destination, bytes).unwrap_or(false) {
-            staged.push(Staged::new(&destination, bytes).map_err(|error| failure(path, &error))?);
+            staged.push(Staged::new(&destination, &bytes[..]).map_err(|error| failure(path, &error))?);
         }
         destinations.push(destination);
     }

@@ -18,8 +18,8 @@ const MOST_INLINE_BYTES: usize = 256_000_000;
 /// Code reaches its data by 32-bit offsets.
 const MOST_LINKED_BYTES: usize = 2_000_000_000;
 
-/// A net.json, ONNX or TFLite model, or with the feature `checkpoints` a Hugging Face folder, a GGUF file or a
-/// `tokenizer.json`. A path converts to it.
+/// A net.json, ONNX, TFLite, LightGBM or XGBoost model, or with the feature `checkpoints` a Hugging Face folder, a GGUF
+/// file or a `tokenizer.json`. A path converts to it.
 #[derive(Clone, Debug)]
 pub struct Model(pub(crate) Origin);
 

@@ -54,7 +54,7 @@ pub mod driver {
     pub use crate::checkpoint::is_checkpoint;
     pub use crate::cpu::this_cpu;
     pub use crate::entries::is_entry_name;
-    pub use crate::files::{require_writable, write_all_or_nothing};
+    pub use crate::files::{require_writable, write_all_or_nothing, write_streamed};
     pub use crate::generate::Caller;
     pub use crate::options::{Flag, Group, Takes, flags, named_size};
     pub use crate::seeded::inputs as seeded_inputs;

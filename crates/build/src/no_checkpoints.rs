@@ -13,6 +13,10 @@ impl Wording {
         match *self {}
     }
 
+    pub fn labels(&self) -> &[String] {
+        match *self {}
+    }
+
     pub fn plan(&self, _: &mut Vec<String>) -> Result<Plan> {
         match *self {}
     }

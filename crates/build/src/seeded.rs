@@ -2,7 +2,7 @@
 
 use crate::sizes::Run;
 use fastrand::Rng;
-use modelc_ir::{ElementType, Graph, Op, Scalar, Tensor, ValueId};
+use modelc_ir::{Binary, ElementType, Graph, Node, Op, Scalar, Tensor, Term, ValueId};
 use std::collections::BTreeSet;
 
 pub fn inputs(run: &Run, seed: u64) -> Vec<Tensor> {
@@ -13,7 +13,13 @@ pub fn inputs(run: &Run, seed: u64) -> Vec<Tensor> {
         let row = dims.last().copied().unwrap_or(1);
         let is_mask = ty == ElementType::Bool || name.to_lowercase().contains("mask");
         let ids = if ty.is_integer() { smallest_table(graph, id) } else { None };
+        let columns =
+            at_thresholds(graph, id).or_else(|| Some(vec![known_categories(graph, id)?])).unwrap_or(vec![vec![]]);
+        let telling = |position: usize| &columns[position % columns.len()];
         Tensor::from_fn(ty, dims, |position| match ids {
+            _ if !telling(position).is_empty() => {
+                Scalar::from_f64(ty, telling(position)[random.usize(..telling(position).len())])
+            }
             Some(rows) => Scalar::from_i128(ty, random.i128(0..(rows as i128).clamp(1, ty.highest().to_i128()))),
             // As padding leaves it: each row's last quarter is off.
             None if is_mask => Scalar::from_i128(ty, (position % row < row - row / 4).into()),
@@ -26,24 +32,66 @@ pub fn inputs(run: &Run, seed: u64) -> Vec<Tensor> {
     graph.inputs().iter().zip(&graph.input_names).map(input).collect()
 }
 
-/// The fewest rows of any table that this input's values index, as they are or after arithmetic with constants.
-fn smallest_table(graph: &Graph, input: ValueId) -> Option<usize> {
-    let (mut ids, mut sizes) = (BTreeSet::from([input]), Vec::new());
-    let least = |dim: &modelc_ir::Dim| dim.bounds().0.max(1) as usize;
+/// Visits each node, with the values so far that are this input's: as they are, or after arithmetic with constants.
+fn follow<'g>(graph: &'g Graph, input: ValueId, mut visit: impl FnMut(&'g Node, &BTreeSet<ValueId>)) {
+    let mut ids = BTreeSet::from([input]);
     graph.body.walk(&mut |node| {
+        visit(node, &ids);
         let variables: Vec<_> = node.inputs.iter().filter(|&&id| graph[id].constant.is_none()).collect();
         let only_ids = !variables.is_empty() && variables.iter().all(|id| ids.contains(id));
-        match node.op {
-            Op::Gather { axis } if ids.contains(&node.inputs[1]) => {
-                sizes.push(least(&graph[node.inputs[0]].shape[axis]))
-            }
-            Op::Scatter { .. } if ids.contains(&node.inputs[1]) => sizes.push(least(&graph[node.inputs[0]].shape[0])),
-            Op::Map { .. } | Op::Concat { .. } if only_ids => ids.extend(&node.outputs),
-            _ if only_ids && node.op.is_view() => ids.extend(&node.outputs),
-            _ => (),
-        }
+        let passes_on = match node.op {
+            Op::Gather { .. } => !ids.contains(&node.inputs[1]),
+            _ => node.op.is_view() || matches!(node.op, Op::Map { .. } | Op::Concat { .. }),
+        };
+        ids.extend(node.outputs.iter().filter(|_| only_ids && passes_on));
+    });
+}
+
+/// The fewest rows of any table that this input's values index.
+fn smallest_table(graph: &Graph, input: ValueId) -> Option<usize> {
+    let mut sizes = Vec::new();
+    let least = |dim: &modelc_ir::Dim| dim.bounds().0.max(1) as usize;
+    follow(graph, input, |node, ids| match node.op {
+        Op::Gather { axis } if ids.contains(&node.inputs[1]) => sizes.push(least(&graph[node.inputs[0]].shape[axis])),
+        Op::Scatter { .. } if ids.contains(&node.inputs[1]) => sizes.push(least(&graph[node.inputs[0]].shape[0])),
+        _ => (),
     });
     sizes.into_iter().min()
+}
+
+/// For each feature of a forest that takes the input as it is: the floats at and beside its thresholds, and NaN.
+fn at_thresholds(graph: &Graph, input: ValueId) -> Option<Vec<Vec<f64>>> {
+    let forest = graph.body.nodes.iter().find_map(|node| match &node.op {
+        Op::Forest(forest) if node.inputs[0] == input => Some(forest),
+        _ => None,
+    })?;
+    let mut features = vec![Vec::new(); forest.features];
+    for column in &forest.ranking.columns {
+        let floats =
+            column.bounds.iter().map(|&bound| bound as f32).flat_map(|own| [own.next_down(), own, own.next_up()]);
+        features[column.feature].extend(floats.filter(|own| own.abs() < f32::MAX).map(f64::from).chain([f64::NAN]));
+    }
+    Some(features)
+}
+
+/// Those that every one-hot encoder of this input knows, if the model refuses others.
+fn known_categories(graph: &Graph, input: ValueId) -> Option<Vec<f64>> {
+    let (mut lists, mut can_fail) = (Vec::new(), false);
+    follow(graph, input, |node, ids| {
+        let Op::Map { formula, .. } = &node.op else { return };
+        can_fail |= formula.can_fail();
+        let compares = formula.terms().iter().any(|(term, _)| matches!(term, Term::Binary(Binary::Eq, ..)));
+        if let [x, list] = node.inputs[..]
+            && let Some(list) =
+                graph[list].constant.as_ref().filter(|list| list.ty().is_integer() && list.dims().len() == 1)
+            && compares
+            && ids.contains(&x)
+        {
+            lists.push(BTreeSet::from_iter(list.iter().map(Scalar::to_i128)));
+        }
+    });
+    let known = lists.into_iter().reduce(|all, own| &all & &own).filter(|_| can_fail)?;
+    Some(known.into_iter().map(|category| category as f64).collect())
 }
 
 #[cfg(test)]

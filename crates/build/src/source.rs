@@ -13,13 +13,16 @@ use modelc_emit::{Language, Provenance};
 use modelc_frontend::{Constant, Converted, Declared, ImportOptions, Imported, Model, PixelInput, Problems};
 use modelc_inputs::{Data, Reader};
 use modelc_ir::{Graph, Tensor, printable};
-use modelc_loops::{Isa, Module};
+use modelc_loops::{Isa, Module, Vocabulary};
 use modelc_passes::streaming::StreamedInput;
 use modelc_passes::{Choices, Compiled, EntryPoint, Narrowing, Trial};
 use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::io::Write;
 use std::path::{Path, PathBuf};
+
+/// What `--dim` may call the rows of a classical model.
+const BATCH: &str = "batch";
 
 /// A model that has been read, with the options to compile it under.
 pub struct Source {
@@ -92,6 +95,9 @@ impl Source {
 
     pub(crate) fn of(mut model: Model, options: &Options) -> Result<Self> {
         let (mut options, mut notes) = (options.clone(), model.notes().to_vec());
+        if options.dims.iter().any(|(name, _)| name == BATCH) {
+            model.name_rows(BATCH);
+        }
         let pixels = pixels::attach(&mut model, &mut options, &mut notes)?;
         let streamed = crate::streaming::streamed_inputs(&model.inputs(), &options)?;
         let (mut files, mut constants) = (model.files().to_vec(), Vec::new());
@@ -145,7 +151,7 @@ impl Source {
         rate.map_err(|error| Error::new(format!("{error:#}")))
     }
 
-    fn reading<T>(&self, read: impl FnOnce(&Reader) -> T) -> T {
+    pub fn reading<T>(&self, read: impl FnOnce(&Reader) -> T) -> T {
         let (options, preparation) = (&self.for_any_length(self.offering(&[])), &self.options.preparation());
         read(&Reader { model: &self.model, options, pixels: &self.pixels, preparation, takes_batches: false })
     }
@@ -243,7 +249,22 @@ impl Source {
         let mut compiled =
             modelc_passes::compile_entries(entries, &options, &mut dump).map_err(|error| self.refusal(error))?;
         compiled.module.is_replaceable = self.options.replaceable;
+        compiled.module.vocabularies = self.each().map(Self::vocabulary).collect();
         failure.map_or(Ok(compiled), |error| Err(Error::new(format!("cannot write the dump: {error}"))))
+    }
+
+    fn vocabulary(&self) -> Vocabulary {
+        let Some(schema) = self.model.schema() else {
+            return Vocabulary {
+                labels: self.wording.as_ref().map_or(&[][..], Wording::labels).into(),
+                categories: Vec::new(),
+            };
+        };
+        let categories = schema.inputs.iter().flat_map(|columns| {
+            let name = |n: usize| columns.names.get(n).cloned().unwrap_or_else(|| format!("{}_{n}", columns.input));
+            columns.categories.iter().map(move |(&n, texts)| (name(n), texts.clone()))
+        });
+        Vocabulary { labels: schema.labels.clone(), categories: categories.collect() }
     }
 
     /// What the cost of `--weights` is measured on: the samples, or seeded inputs if they are not all there.

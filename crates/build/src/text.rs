@@ -73,6 +73,10 @@ impl Wording {
         &self.options
     }
 
+    pub fn labels(&self) -> &[String] {
+        if let Task::Classify { labels, .. } = &self.task { labels } else { &[] }
+    }
+
     fn turns(&self, notes: &mut Vec<String>) -> Result<Option<Turns>> {
         let system = self.options.system.as_deref();
         let turns =
@@ -101,8 +105,8 @@ impl Wording {
         let (task, context, calls) = match &self.task {
             &Task::Tokenize { context } => (TextTask::Tokenize, context, vec![]),
             &Task::Embed { context, len } => (TextTask::Embed { len }, context, vec!["call_encode"]),
-            &Task::Classify { context, ref labels, is_for_each_token } => {
-                (TextTask::Classify { labels: labels.clone(), is_for_each_token }, context, vec!["call_encode"])
+            &Task::Classify { context, is_for_each_token, .. } => {
+                (TextTask::Classify { is_for_each_token }, context, vec!["call_encode"])
             }
             Task::Generate(decoder) => {
                 add_decoder(&mut facts, decoder);

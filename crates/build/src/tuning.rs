@@ -132,6 +132,8 @@ impl Entry {
         let key = field(kernel, "key", |key| u64::from_str_radix(key.as_str()?, 16).ok())?;
         let algorithm = field(kernel, "algorithm", |algorithm| match algorithm.as_str()?.to_lowercase().as_str() {
             "direct" => Some(Algorithm::Direct),
+            "interleaved" => Some(Algorithm::Interleaved),
+            "bit-sliced" => Some(Algorithm::BitSliced),
             other => Some(Algorithm::Winograd { tile: pair(other.strip_prefix("winograd ")?)? }),
         })?;
         let tile = field(kernel, "tile", or_null(pair))?.map(|[rows, vectors]| (isa, Tile { rows, vectors }));
@@ -164,6 +166,8 @@ fn pair(text: &str) -> Option<[usize; 2]> {
 fn algorithm_text(algorithm: Algorithm) -> String {
     match algorithm {
         Algorithm::Direct => "direct".into(),
+        Algorithm::Interleaved => "interleaved".into(),
+        Algorithm::BitSliced => "bit-sliced".into(),
         Algorithm::Winograd { tile: [rows, columns] } => format!("winograd {rows}x{columns}"),
     }
 }

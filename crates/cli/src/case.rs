@@ -11,7 +11,10 @@ pub struct DataSet {
 }
 
 pub fn model_in(folder: &Path) -> Option<PathBuf> {
-    ["model.json", "model.onnx", "model.tflite"].into_iter().map(|name| folder.join(name)).find(|file| file.exists())
+    ["model.json", "model.onnx", "model.tflite", "model.txt", "model.ubj"]
+        .into_iter()
+        .map(|name| folder.join(name))
+        .find(|file| file.exists())
 }
 
 /// In the order of their names.

@@ -22,6 +22,8 @@ mod overwriting;
 mod package;
 mod ranking;
 mod run;
+mod scoring;
+mod sheet;
 mod sound_file;
 pub mod stamps;
 mod streaming;

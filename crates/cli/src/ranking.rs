@@ -24,6 +24,7 @@ pub struct RankingOptions {
 pub struct Ranking {
     count: usize,
     labels: Option<Vec<String>>,
+    classes: Vec<String>,
 }
 
 impl RankingOptions {
@@ -31,11 +32,11 @@ impl RankingOptions {
         self.top.is_some() || self.labels.is_some()
     }
 
-    /// None unless one of them is given.
-    pub fn read(&self) -> Result<Option<Ranking>> {
+    /// None unless one of them is given. `classes` are those that the model itself names.
+    pub fn read(&self, classes: &[String]) -> Result<Option<Ranking>> {
         let read = |file: &PathBuf| labels(file).with_context(|| format!("cannot read {}", file.display()));
         let (count, labels) = (self.top.map_or(USUAL_COUNT, NonZero::get), self.labels.as_ref().map(read).transpose()?);
-        Ok((self.top.is_some() || labels.is_some()).then_some(Ranking { count, labels }))
+        Ok((self.top.is_some() || labels.is_some()).then_some(Ranking { count, labels, classes: classes.into() }))
     }
 }
 
@@ -68,7 +69,8 @@ impl Ranking {
     /// Each value with its position and its label. Quantized ones are shown as what they stand for.
     pub fn list(&self, output: &Tensor, quantization: Option<&Quantization>, number: fn(Scalar) -> String) -> String {
         let (classes, mut text) = (classes(output.dims()).max(1), String::new());
-        let (labels, rows) = (self.labels.as_ref().filter(|labels| labels.len() == classes), output.len() / classes);
+        let labels = Some(self.labels.as_ref().unwrap_or(&self.classes)).filter(|labels| labels.len() == classes);
+        let rows = output.len() / classes;
         let real = |value: Scalar| match quantization.filter(|given| given.scales.len() == 1 && value.ty().is_integer())
         {
             Some(given) => ((value.to_f64() as f32 - given.zero_points[0] as f32) * given.scales[0]).into(),

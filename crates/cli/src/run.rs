@@ -4,11 +4,14 @@ use crate::arguments::{Lang, ModelOptions};
 use crate::inputs::{self, Inputs};
 use crate::overwriting::Overwriting;
 use crate::ranking::RankingOptions;
-use crate::subject::{interpret, is_for_text};
+use crate::scoring::{Runner, Scoring};
+use crate::sheet::{Sheet, is_csv};
+use crate::subject::{Subject, interpret, is_for_text};
 use crate::terminal::working;
 use crate::text::{Session, TextOptions};
 use anyhow::{Result, bail};
 use clap::Args;
+use modelc_harness::Harness;
 use modelc_ir::{Graph, Scalar, State, Tensor};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -16,10 +19,10 @@ use std::process::ExitCode;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// A net.json, ONNX, TFLite or GGUF file, a Hugging Face folder, hf:OWNER/NAME[/FILE], or a case whose first data set gives the inputs
+    /// A net.json, ONNX, TFLite, LightGBM, XGBoost or GGUF file, a Hugging Face folder, hf:OWNER/NAME[/FILE], or a case whose first data set gives the inputs
     model: PathBuf,
-    /// Write each output as DIR/NAME.npy, and a sound that was streamed as DIR/NAME.wav too
-    #[arg(long, value_name = "DIR")]
+    /// Write each output as DIR/NAME.npy, and a sound that was streamed as DIR/NAME.wav too; or all as the columns of FILE.csv
+    #[arg(long, value_name = "DIR|FILE.csv")]
     save: Option<PathBuf>,
     #[command(flatten)]
     overwriting: Overwriting,
@@ -67,27 +70,41 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
     }
     let mut subject = arguments.inputs.open(&model, &options)?;
     subject.protected.extend(arguments.ranking.labels.clone());
-    let ranking = arguments.ranking.read()?;
-    let (runs, rates) = arguments.inputs.read_runs(&subject)?;
-    let mut graph = subject.import(&runs[0])?;
+    let ranking = arguments.ranking.read(subject.source.model.schema().map_or(&[], |schema| &schema.classes))?;
+    let table = arguments.inputs.table(&subject);
+    let table = table.and_then(|file| Some((file, subject.source.reading(|reader| reader.rows(file))?)));
+    let scoring = table.map(|(file, rows)| Scoring::new(file, rows?)).transpose()?;
+    let (mut graph, frames, rates) = match &scoring {
+        Some(scoring) => (scoring.import(&subject)?, Vec::new(), Default::default()),
+        None => {
+            let (runs, rates) = arguments.inputs.read_runs(&subject)?;
+            let graph = subject.import(&runs[0])?;
+            arguments.inputs.require_used(&subject, &graph)?;
+            let frames = runs.iter().map(|samples| inputs::arguments(&graph, samples)).collect::<Result<_>>()?;
+            (graph, frames, rates)
+        }
+    };
     arguments.text.seed.into_iter().try_for_each(|seed| sow(&mut graph, seed))?;
-    arguments.inputs.require_used(&subject, &graph)?;
-    let frames = runs.iter().map(|samples| inputs::arguments(&graph, samples)).collect::<Result<Vec<_>>>()?;
-    let names = graph.output_names.clone();
+    let (names, input_names, schema) =
+        (graph.output_names.clone(), graph.input_names.clone(), subject.source.model.schema());
     let quantizations: Vec<_> = graph.outputs().iter().map(|&id| graph[id].quantization.clone()).collect();
     let streaming = graph.streaming.clone();
     let rate = streaming.as_ref().and_then(|streaming| rates.get(&graph.input_names[streaming.leader]));
-    let results = match arguments.reference {
-        _ if streaming.is_some() => {
-            let harness = (!arguments.reference).then_some(&harness);
-            vec![crate::streaming::run(&subject, graph, frames.concat(), harness)?]
+    let csv = arguments.save.as_deref().filter(|path| is_csv(path));
+    let is_sheet = csv.is_some() || scoring.is_some() && arguments.save.is_none() && ranking.is_none();
+    let sheet = is_sheet.then(|| Sheet::new(&names, schema, csv, &subject.protected)).transpose()?;
+    let model = runner(&subject, graph, (!arguments.reference).then_some(&harness))?;
+    if let Some(mut sheet) = sheet {
+        match scoring {
+            Some(scoring) => scoring.run(&input_names, model, |outputs| sheet.add(&outputs, number))?,
+            None => model(&frames)?.iter().try_for_each(|outputs| sheet.add(outputs, number))?,
         }
-        true if subject.source.narrows() => interpret(&subject.source.narrowed(graph)?, &frames)?,
-        true => interpret(&graph, &frames)?,
-        false => {
-            let program = subject.compile(&subject.lower(graph)?, &harness)?;
-            working("running", || program.run_frames(&frames))?
-        }
+        println!("{}", sheet.finish(&subject.protected)?);
+        return Ok(ExitCode::SUCCESS);
+    }
+    let results = match scoring {
+        Some(scoring) => vec![scoring.all(&input_names, model)?],
+        None => model(&frames)?,
     };
     ranking.iter().try_for_each(|ranking| ranking.require_labelled(&results[0]))?;
     let of_runs = |output: usize| Vec::from_iter(results.iter().map(|outputs| &outputs[output]));
@@ -119,9 +136,13 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
     for (run, outputs) in results.iter().enumerate() {
         let piece = if results.len() > 1 { format!(", piece {run}") } else { String::new() };
         for ((name, output), quantization) in names.iter().zip(outputs).zip(&quantizations) {
-            let text = ranking
-                .as_ref()
-                .map_or_else(|| summary(output), |ranking| ranking.list(output, quantization.as_deref(), number));
+            let text = match (schema.map_or(&[][..], |schema| schema.labels_of(name)), &ranking) {
+                ([], None) => summary(output),
+                ([], Some(ranking)) => ranking.list(output, quantization.as_deref(), number),
+                (labels, _) => first_values(output, |position| {
+                    labels.get(position.bits() as usize).map_or_else(|| number(position), |label| format!("{label:?}"))
+                }),
+            };
             println!("{}{piece}: {}{:?}{text}", name.escape_debug(), output.ty(), output.dims());
         }
     }
@@ -135,6 +156,21 @@ fn sow(graph: &mut Graph, seed: u64) -> Result<()> {
     };
     generator.initial = Some(Tensor::new([2], vec![seed, 0]));
     graph.variants.iter_mut().try_for_each(|variant| sow(variant, seed))
+}
+
+/// What runs the model: generated code, or without a harness the interpreter.
+fn runner<'a>(subject: &'a Subject, graph: Graph, harness: Option<&'a Harness>) -> Result<Runner<'a>> {
+    if graph.streaming.is_some() {
+        return Ok(Box::new(move |frames| {
+            Ok(vec![crate::streaming::run(subject, graph.clone(), frames.concat(), harness)?])
+        }));
+    }
+    let Some(harness) = harness else {
+        let graph = if subject.source.narrows() { subject.source.narrowed(graph)? } else { graph };
+        return Ok(Box::new(move |frames| interpret(&graph, frames)));
+    };
+    let program = subject.compile(&subject.lower(graph)?, harness)?;
+    Ok(Box::new(move |frames| Ok(working("running", || program.run_frames(frames))?)))
 }
 
 /// An output of several runs, along a new first axis. None if its shape varies.
@@ -164,13 +200,17 @@ fn file_names(outputs: &[String]) -> Vec<String> {
     outputs.iter().map(file_name).collect()
 }
 
-fn summary(tensor: &Tensor) -> String {
+fn first_values(tensor: &Tensor, shown: impl Fn(Scalar) -> String) -> String {
     const SHOWN: usize = 10;
+    let values: Vec<_> = tensor.iter().take(SHOWN).map(shown).collect();
+    format!("\n  {}{}", values.join(" "), if tensor.len() > SHOWN { " ..." } else { "" })
+}
+
+fn summary(tensor: &Tensor) -> String {
     if tensor.is_empty() {
         return String::new();
     }
-    let values: Vec<_> = tensor.iter().take(SHOWN).map(number).collect();
-    let mut text = format!("\n  {}{}", values.join(" "), if tensor.len() > SHOWN { " ..." } else { "" });
+    let mut text = first_values(tensor, number);
     let numbers = || tensor.iter().enumerate().filter(|(_, value)| !value.to_f64().is_nan());
     let by_value = |a: &(usize, Scalar), b: &(usize, Scalar)| a.1.to_f64().total_cmp(&b.1.to_f64());
     let extremes = numbers().min_by(by_value).zip(numbers().min_by(|a, b| by_value(b, a)));

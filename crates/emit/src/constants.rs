@@ -94,7 +94,7 @@ pub fn hash(mut bytes: &[u8]) -> u64 {
     bytes.iter().fold(state, |state, &byte| mix(state, byte.into()))
 }
 
-fn literal_text(bytes: &[u8], language: Language) -> String {
+pub fn literal_text(bytes: &[u8], language: Language) -> String {
     let mut text = Vec::new();
     literal(bytes, language, &mut text);
     String::from_utf8(text).expect("a literal is ASCII")

@@ -24,6 +24,7 @@ mod table;
 mod template;
 mod tensors;
 mod text;
+mod vocabulary;
 
 pub use backing::swap_file_bytes;
 pub use c::cuda::libraries as cuda_libraries;

@@ -1,21 +1,12 @@
 //! What the templates of both languages need to know of the calls that take and give text.
 
 use crate::Language;
-use crate::template::{Template, indent, with_commas};
+use crate::template::{Template, indent};
 use modelc_loops::{Module, Text, TextTask};
 
 /// Where their buffers start, from the start of the tensors.
 pub fn offset(module: &Module) -> usize {
     module.tensor_bytes.next_multiple_of(Module::ALIGNMENT)
-}
-
-fn literal(label: &str, language: Language) -> String {
-    let plain = |byte: u8| byte.is_ascii_alphanumeric() || b" _-".contains(&byte);
-    let in_c = |byte: u8| if plain(byte) { char::from(byte).to_string() } else { format!("\\{byte:03o}") };
-    match language {
-        Language::C => format!("\"{}\"", String::from_iter(label.bytes().map(in_c))),
-        Language::Rust => format!("\"{}\"", label.escape_default()),
-    }
 }
 
 /// The fields of the code's `Memory`, in order.
@@ -46,7 +37,6 @@ pub fn describe(template: &mut Template, module: &Module, language: Language, pr
     for (name, holds) in [
         ("runs_tokens", *task != TextTask::Tokenize),
         ("embeds", matches!(task, TextTask::Embed { .. })),
-        ("labels", matches!(task, TextTask::Classify { .. })),
         ("classifies", matches!(task, TextTask::Classify { is_for_each_token: false, .. })),
         ("tags", matches!(task, TextTask::Classify { is_for_each_token: true, .. })),
         ("generates", generates),
@@ -59,12 +49,8 @@ pub fn describe(template: &mut Template, module: &Module, language: Language, pr
     let Some(text) = &module.text else { return };
     match task {
         TextTask::Embed { len } => template.set("embedding_len", len),
-        TextTask::Classify { labels, .. } => {
-            template.set("label_count", labels.len());
-            template.set("labels", with_commas(labels.iter().map(|label| literal(label, language))));
-        }
         TextTask::Transcribe { sample_rate } => template.set("sample_rate", sample_rate),
-        TextTask::Tokenize | TextTask::Generate { .. } => {}
+        TextTask::Tokenize | TextTask::Classify { .. } | TextTask::Generate { .. } => {}
     }
     template.set("context", text.context);
     template.set("text_bytes", text.text_bytes);

@@ -40,6 +40,9 @@ fn cost_at(dims: &dyn Fn(ValueId) -> Vec<usize>, node: &Node) -> usize {
         Op::Reshape { .. } => return OVERHEAD,
         Op::Slice { .. } | Op::Gather { .. } => 0,
         Op::Map { formula, .. } => written * formula.terms().len() / 2,
+        Op::Forest(forest) => {
+            dims(node.inputs[0])[0].saturating_mul(forest.visits() + forest.trees.len() * forest.width)
+        }
         Op::MatMul => products(dims(node.inputs[0]).pop().unwrap_or(0)).saturating_add(read),
         Op::Conv { window, .. } | Op::Pool { window, .. } => {
             let taps = window.iter().fold(1usize, |taps, axis| taps.saturating_mul(axis.size));

@@ -10,6 +10,7 @@ mod distance;
 mod error;
 mod fold;
 mod folder;
+mod forest;
 mod frames;
 mod interpreter;
 mod map;

@@ -1,5 +1,6 @@
 //! Evaluates one primitive that has no blocks.
 
+use crate::forest::forest;
 use crate::map::map;
 use crate::movement::{broadcast, concat, gather, pad, positions, scatter, slice, transpose};
 use crate::narrow::rounded_operands;
@@ -76,6 +77,7 @@ fn of_plain(op: &Op, inputs: &[Tensor], dims: &[usize]) -> Result<Vec<Tensor>> {
         (&Op::Gather { axis }, [data, indices]) => gather(data, indices, axis, dims)?,
         (&Op::Scatter { reduction }, [data, indices, updates]) => scatter(data, indices, updates, reduction)?,
         (&Op::TopK { k, greatest }, [x]) => return Ok(widened!(x.ty(), top_k(x, k, greatest))),
+        (Op::Forest(trees), [x, leaves]) => forest(trees, x, leaves),
         (Op::Pad { before, after }, [x, value]) => pad(x, value, before, after)?,
         (&Op::Concat { axis }, _) => concat(inputs, axis)?,
         (Op::Reshape { .. }, [x]) => Tensor::from_bytes(x.ty(), dims, x.bytes().clone())?,

@@ -1,6 +1,7 @@
 //! A model's nodes as its file lists them, which can be told even of a model that does not compile.
 
 use crate::network::{Attribute, Call, Subgraph};
+use crate::operators::ML;
 use std::collections::HashMap;
 
 pub struct Layer {
@@ -37,6 +38,11 @@ pub(crate) fn of(graph: &Subgraph) -> Vec<Layer> {
             Attribute::Graph(graph) => of(graph),
             _ => Vec::new(),
         });
+        let own = call.attributes.iter().map(|(_, attribute)| match attribute {
+            Attribute::Floats(values) if call.domain == ML => size_of_val(&values[..]),
+            Attribute::Trees(trees) => trees.forest.nodes() * size_of::<f32>(),
+            _ => 0,
+        });
         Layer {
             name: call.label().into(),
             operator: match call.domain.as_str() {
@@ -45,7 +51,12 @@ pub(crate) fn of(graph: &Subgraph) -> Vec<Layer> {
             },
             inputs: inputs.into_iter().map(String::from).collect(),
             outputs: call.outputs.iter().filter(|name| !name.is_empty()).cloned().collect(),
-            weight_bytes: constants.iter().map(|name| weights[name]).chain(inner.map(|layer| layer.weight_bytes)).sum(),
+            weight_bytes: constants
+                .iter()
+                .map(|name| weights[name])
+                .chain(inner.map(|layer| layer.weight_bytes))
+                .chain(own)
+                .sum(),
         }
     };
     graph.nodes.iter().filter(|call| constant_bytes(call).is_none()).map(layer).collect()

@@ -1,8 +1,9 @@
-//! Reads net.json, ONNX and TFLite models, and writes their operators in the graph's primitives.
+//! Reads net.json, ONNX, TFLite, LightGBM and XGBoost models, and writes their operators in the graph's primitives.
 //!
 //! Each reader gives the same [`network`] form, so there is one importer behind all formats.
 //! This crate knows no target.
 
+mod boosters;
 mod credits;
 mod draft;
 mod files;
@@ -17,7 +18,9 @@ mod operators;
 mod options;
 mod pixels;
 mod problem;
+mod schema;
 mod size;
+mod splits;
 mod tflite;
 mod trained;
 
@@ -32,4 +35,5 @@ pub use operators::{Operator, Types, operators};
 pub use options::{Constant, ImportOptions, Imported, starred_part};
 pub use pixels::{InputFormat, PixelInput, fraction};
 pub use problem::{Problem, Problems};
+pub use schema::{Columns, Schema};
 pub use size::Size;

@@ -1,9 +1,11 @@
 //! A model file, recognised by its content and read into memory.
 
 use crate::files::{Folder, foreign_format, read_bytes};
-use crate::network::{Attribute, Declared, Network};
+use crate::network::{Attribute, Declared, DeclaredDim, Network};
 use crate::problem::{Problem, Problems, Refusal};
-use crate::{Converted, Draft, ImportOptions, Imported, InputFormat, PixelInput, import, json, onnx, tflite};
+use crate::{
+    Converted, Draft, ImportOptions, Imported, InputFormat, PixelInput, Schema, boosters, import, json, onnx, tflite,
+};
 use bytes::Bytes;
 use sha2::{Digest, Sha256};
 use std::collections::BTreeSet;
@@ -43,12 +45,13 @@ impl Model {
         let network = match onnx::read(bytes.clone(), &mut folder) {
             _ if tflite::recognises(&bytes) => tflite::read(&bytes, entry).map_err(|refusal| vec![refusal.at("")])?,
             Ok(network) => network,
-            Err(damage) => match foreign_format(&bytes) {
-                None if json::recognises(&bytes) => {
+            Err(damage) => match (foreign_format(&bytes), boosters::recognised(&bytes)) {
+                (None, Some(format)) => boosters::read(&bytes, format).map_err(|refusal| vec![refusal.at("")])?,
+                (None, None) if json::recognises(&bytes) => {
                     is_net_json = true;
                     json::read(&bytes, &mut folder)?
                 }
-                foreign => return Err(vec![foreign.unwrap_or(damage).at("")]),
+                (foreign, _) => return Err(vec![foreign.unwrap_or(damage).at("")]),
             },
         };
         if let Some(entry) = entry.filter(|_| !tflite::recognises(&bytes)) {
@@ -116,6 +119,21 @@ impl Model {
     /// What the user should know about how the file was read.
     pub fn notes(&self) -> &[String] {
         &self.network.notes
+    }
+
+    /// If it is a classical model.
+    pub fn schema(&self) -> Option<&Schema> {
+        self.network.schema.as_ref()
+    }
+
+    /// Converters leave the rows of a classical model's inputs unnamed, though all share them. This names them.
+    pub fn name_rows(&mut self, name: &str) {
+        let Network { graph, schema, .. } = &mut self.network;
+        for input in graph.inputs.iter_mut().filter(|_| schema.is_some()) {
+            if let Some([rows @ DeclaredDim::Unknown, ..]) = input.dims.as_deref_mut() {
+                *rows = DeclaredDim::Named(name.into());
+            }
+        }
     }
 
     /// The name that the model gives itself.

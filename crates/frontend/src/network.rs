@@ -1,9 +1,12 @@
 //! A model as its file describes it, whatever the format: named tensors, and operators in ONNX's vocabulary.
 
 use crate::problem::Result;
-use modelc_ir::{ElementType, Quantization, Tensor};
+use crate::schema::Schema;
+use modelc_ir::forest::{Forest, ForestBuilder};
+use modelc_ir::{ElementType, Quantization, Reduction, Tensor};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
+use std::sync::Arc;
 
 /// The opset of each domain. ONNX's own domain is the empty string.
 pub(crate) type Opsets = BTreeMap<String, i64>;
@@ -32,6 +35,8 @@ pub(crate) struct Network {
     pub declarations_bind: bool,
     /// What the user should know about how the file was read.
     pub notes: Vec<String>,
+    /// If it is a classical model.
+    pub schema: Option<Schema>,
 }
 
 impl Network {
@@ -69,6 +74,8 @@ impl Subgraph {
         let attributes = self.nodes.iter().flat_map(|node| &node.attributes).map(|(_, attribute)| match attribute {
             Attribute::Tensor(tensor) => len(tensor),
             Attribute::Graph(graph) => graph.weight_elements(),
+            Attribute::Floats(values) => values.len(),
+            Attribute::Trees(trees) => trees.leaves.len(),
             _ => 0,
         });
         attributes.chain(self.weights.iter().map(|(_, tensor)| len(tensor))).sum()
@@ -191,10 +198,28 @@ pub(crate) enum Attribute {
     Texts(Vec<Vec<u8>>),
     Tensor(Result<Tensor>),
     Graph(Subgraph),
+    Trees(Trees),
     /// Inside a function: the caller's attribute of this name.
     Reference(String),
     /// A kind whose value no operator in scope uses.
     Other,
+}
+
+/// A forest, and its table of leaves.
+#[derive(Clone)]
+pub(crate) struct Trees {
+    pub forest: Arc<Forest>,
+    pub leaves: Arc<[f64]>,
+}
+
+impl Trees {
+    /// Under this name, a library's own file gives a `TreeEnsemble` all its trees at once.
+    pub const ATTRIBUTE: &str = "trees";
+
+    pub fn of(builder: ForestBuilder, reduction: Reduction) -> Result<Self> {
+        let (forest, leaves) = builder.finish(reduction)?;
+        Ok(Self { forest: forest.into(), leaves: leaves.into() })
+    }
 }
 
 /// An operator that the model defines in terms of others.

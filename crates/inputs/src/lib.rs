@@ -10,4 +10,6 @@ pub use kind::Kind;
 pub use preparation::{Preparation, Resize};
 pub use reader::{Data, Reader, is_rate};
 #[cfg(feature = "readers")]
+pub use readers::Rows;
+#[cfg(feature = "readers")]
 pub use readers::read_speech;

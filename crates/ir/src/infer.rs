@@ -106,6 +106,14 @@ fn single(op: &Op, inputs: &[Typed]) -> Result<Typed> {
             ensure!(*updates == (*ty, rows.clone()), "its updates are {}{:?}, not {ty}{rows:?}", updates.0, updates.1);
             (*ty, data.clone())
         }
+        Op::Forest(forest) => {
+            let [(given, x), (ty, leaves)] = exactly(inputs)?;
+            ensure!([given, ty].iter().all(|ty| ty.is_float() && !ty.is_half()), "it takes f32 or f64");
+            let features = forest.features;
+            ensure!(x.len() == 2 && x[1] == features, "it takes rows of {features} features, not {x:?}");
+            ensure!(*leaves == [forest.leaves, forest.width], "its leaves {leaves:?} do not fit its trees");
+            (*ty, vec![x[0].clone(), forest.outputs.into()])
+        }
         Op::Pad { before, after } => {
             let [(ty, shape), value] = exactly(inputs)?;
             ensure!(*value == (*ty, vec![]), "its padding value must be one {ty}");

@@ -7,6 +7,7 @@ mod dim;
 mod element;
 mod error;
 mod expr;
+pub mod forest;
 mod formula;
 mod graph;
 mod infer;

@@ -17,6 +17,12 @@ pub const MAX_NODES: usize = 250_000;
 pub const MAX_TENSORS: usize = 1 << 20;
 /// Of functions and subgraphs, which are followed by recursion.
 pub const MAX_NESTING: usize = 32;
+/// In splits from the root to a leaf.
+pub const MAX_TREE_DEPTH: usize = 4096;
+/// Of one forest: its splits and leaves, its features or outputs, and a bit for each category of each distinct set.
+pub const MAX_FOREST_NODES: usize = 1 << 26;
+pub const MAX_FOREST_COLUMNS: usize = 1 << 24;
+pub const MAX_FOREST_SET_BITS: u64 = 1 << 31;
 /// In the formula of a size that is left to run time.
 pub const MAX_SIZE_FACTORS: usize = 1000;
 

@@ -1,6 +1,8 @@
 //! The primitives. Every operator of every format is written in terms of these.
 
+use crate::forest::Forest;
 use crate::{Dim, ElementType, Formula, Shape, Symbol, Tensor};
+use std::sync::Arc;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
@@ -56,6 +58,9 @@ pub enum Op {
         k: usize,
         greatest: bool,
     },
+    /// `[rows, features]` and the constant table of leaves, each `F32` or `F64`. It gives `[rows, outputs]` in the
+    /// type of the leaves.
+    Forest(Arc<Forest>),
     /// Data and a rank-0 value to put before and after it on each axis.
     Pad {
         before: Vec<usize>,

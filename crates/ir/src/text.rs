@@ -96,6 +96,7 @@ impl Display for Op {
             Op::Scatter { reduction: None } => f.write_str("scatter"),
             Op::Scatter { reduction: Some(reduction) } => write!(f, "scatter{{{}}}", lower(reduction)),
             Op::TopK { k, greatest } => write!(f, "top{{{k}{}}}", flag(!greatest, " least")),
+            Op::Forest(forest) => write!(f, "forest{{{forest:?}}}"),
             Op::Pad { before, after } => write!(f, "pad{{{before:?} {after:?}}}"),
             Op::Concat { axis } => write!(f, "concat{{axis {axis}}}"),
             Op::Reshape { .. } => f.write_str("reshape"),

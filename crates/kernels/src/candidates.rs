@@ -1,13 +1,16 @@
 //! Which algorithms and tiles suit a problem, and which are likely to be the fastest.
 
 use crate::generate::variant;
-use crate::{Algorithm, Choice, Optimize, Problem, Tile, winograd};
-use modelc_ir::WindowAxis;
+use crate::{Algorithm, Choice, Optimize, Problem, Tile, forest, winograd};
+use modelc_ir::{Op, WindowAxis};
 use modelc_loops::Isa;
 use std::collections::BTreeSet;
 
 /// Every algorithm that can compute the problem, by rising estimate of its time.
 pub fn candidates(problem: &Problem, optimize: Optimize) -> Vec<Algorithm> {
+    if let (Op::Forest(trees), Optimize::Speed) = (&problem.op, optimize) {
+        return forest::algorithms(problem, trees);
+    }
     let mut costed = vec![(winograd::direct_cycles(problem), Algorithm::Direct)];
     if optimize == Optimize::Speed {
         costed.extend(winograd::plans(problem).map(|plan| (plan.cycles(), Algorithm::Winograd { tile: plan.tile() })));
@@ -51,6 +54,7 @@ impl Problem {
         let share: f64 = match algorithm {
             Algorithm::Direct => (2..).zip(self.window().into_iter().flatten()).map(inside).product(),
             Algorithm::Winograd { tile } => winograd::Plan::new(self, tile).share_of_macs(),
+            Algorithm::Interleaved | Algorithm::BitSliced => 1.0,
         };
         (self.macs() as f64 * share).round() as u64
     }

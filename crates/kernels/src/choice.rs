@@ -17,6 +17,10 @@ pub enum Algorithm {
     Direct,
     /// Minimal filtering, with this many output rows and columns to a tile.
     Winograd { tile: [usize; 2] },
+    /// A forest's trees are walked several at a time, where `Direct` takes one.
+    Interleaved,
+    /// A forest's rows go through each split together, as the bits of a vector.
+    BitSliced,
 }
 
 /// The accumulators of a product: rows by vectors.

@@ -30,6 +30,7 @@ impl Problem {
             Op::Conv { .. } if self.is_depthwise() => format!("depthwise_{}", size()),
             Op::Conv { .. } if choice.algorithm != Algorithm::Direct => format!("winograd_{}", size()),
             Op::Conv { .. } => format!("conv_{}", size()),
+            Op::Forest(_) if choice.algorithm == Algorithm::BitSliced => "bit_sliced_forest".into(),
             Op::Pool { reduction, .. } => format!("{}_pool_{}", lower(reduction), size()),
             Op::Reduce { reduction, .. } => format!("reduce_{}", lower(reduction)),
             Op::Map { formula, .. } if formula.is_identity() => "copy".into(),

@@ -3,7 +3,7 @@
 use crate::context::{Context, Products};
 use crate::parameters::declared;
 use crate::{Algorithm, Choice, Optimize, Problem, gather_narrow, gemm, integer};
-use crate::{attention, bands, conv, indexing, map, matmul, normalize, ordering, reduce, sliding, winograd};
+use crate::{attention, bands, conv, forest, indexing, map, matmul, normalize, ordering, reduce, sliding, winograd};
 use modelc_ir::{ElementType, Op};
 use modelc_loops::isa::Class;
 use modelc_loops::{Builder, Expr, Function, Isa, Operation};
@@ -90,6 +90,7 @@ fn dispatch(b: &mut Builder, cx: &Context, choice: &Choice) {
             Some(form) => gather_narrow::gather(b, cx, form),
             None => indexing::gather(b, cx, *axis),
         },
+        (Op::Forest(trees), algorithm) => forest::generate(b, cx, trees, algorithm),
         (Op::Scatter { reduction }, _) => indexing::scatter(b, cx, *reduction),
         _ => ordering::generate(b, cx, ordering::IN_A_LOOP),
     }

@@ -12,6 +12,7 @@ mod conv;
 mod describe;
 mod effort;
 mod elementary;
+mod forest;
 mod formula;
 mod gather_narrow;
 mod gemm;

@@ -39,6 +39,7 @@ impl Problem {
             Op::Conv { .. } | Op::Pool { .. } => axis >= 2,
             Op::Scan { axis: own, .. } => axis == *own,
             Op::Scatter { .. } => true,
+            Op::Forest(_) => axis == 0,
             _ => false,
         }
     }

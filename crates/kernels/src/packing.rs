@@ -1,5 +1,6 @@
 //! Which form a kernel's constant weights take, among those of the generators.
 
+use crate::forest::Nodes;
 use crate::integer::Words;
 use crate::pack::Panels;
 use crate::weight_order::Order;
@@ -13,15 +14,19 @@ pub enum Packing {
     Panels(Panels),
     Winograd(winograd::Filters),
     Words(Words),
+    Forest(Box<Nodes>),
 }
 
 impl Problem {
     pub fn packing(&self, algorithm: Algorithm, isas: &[Isa]) -> Option<Packing> {
         self.inputs.get(self.weights()).filter(|weights| weights.constant)?;
+        if let Some(nodes) = Nodes::of(self, algorithm) {
+            return Some(Packing::Forest(nodes.into()));
+        }
         match algorithm {
             _ if self.integer_sums().is_some() => Some(Packing::Words(Words::of(self, Order::of(isas)))),
-            Algorithm::Direct => self.panels().map(Packing::Panels),
             Algorithm::Winograd { tile } => Some(Packing::Winograd(winograd::Plan::new(self, tile).filters)),
+            _ => self.panels().map(Packing::Panels),
         }
     }
 }
@@ -32,6 +37,7 @@ impl Packing {
             Packing::Panels(panels) => panels.batches() * panels.matrix_len(),
             Packing::Winograd(filters) => filters.packed_len(),
             Packing::Words(words) => words.bytes(),
+            Packing::Forest(nodes) => nodes.elements(),
         }
     }
 
@@ -44,6 +50,7 @@ impl Packing {
             }
             Packing::Panels(panels) => return panels.deferred(source.clone(), start),
             Packing::Winograd(filters) => return filters.pack(source, start),
+            Packing::Forest(nodes) => return nodes.pack(source, start),
             Packing::Words(words) => words.arrange(&source.plain().bytes()[start..]),
         };
         Tensor::from_bytes(source.ty(), packed.dims(), packed.bytes().clone()).expect("only the order changed")

@@ -72,6 +72,7 @@ fn input_name(problem: &Problem, number: usize) -> String {
     let names: &[&str] = match problem.op {
         Op::Conv { .. } | Op::MatMul => &["x", "w", "zero"],
         Op::Attention(_) => &["queries", "keys", "values"],
+        Op::Forest(_) => &["x", "trees"],
         Op::Gather { .. } => &["x", "indices"],
         Op::Scatter { .. } => &["indices", "updates"],
         _ if problem.inputs.len() == 1 => &["x"],

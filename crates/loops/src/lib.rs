@@ -15,6 +15,7 @@ mod sizes;
 mod swap;
 mod text;
 mod tidy;
+mod vocabulary;
 
 pub use builder::{Builder, Variable};
 pub use expr::{Argument, Expr, ExprKind, IntoOperand, Type};
@@ -31,6 +32,7 @@ pub use self_test::{Expectation, SelfTest};
 pub use sizes::{Comparison, OutputSize, RunTimeDim, SizeAction, Sizes};
 pub use swap::{Swap, Transfer, TransferKind};
 pub use text::{Text, TextTask};
+pub use vocabulary::Vocabulary;
 
 /// The columns in a panel of packed weights. It suits 4, 8 and 16 lanes, so one copy serves every instruction set.
 pub const PANEL: usize = 16;

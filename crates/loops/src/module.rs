@@ -1,5 +1,6 @@
 //! A whole compiled model: its kernels, the calls that run them, and its memory. Printers need nothing else.
 
+use crate::Vocabulary;
 use crate::{Arithmetic, Comparison, Function, Index, Isa, Routine, SelfTest, SizeAction, Sizes, Swap, Text, Transfer};
 use modelc_ir::ElementType;
 use std::ops::Range;
@@ -49,6 +50,8 @@ pub struct Module {
     pub self_test: Option<SelfTest>,
     pub text: Option<Text>,
     pub streaming: Option<modelc_ir::Streaming>,
+    /// By entry point.
+    pub vocabularies: Vec<Vocabulary>,
 }
 
 impl Module {

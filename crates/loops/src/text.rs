@@ -25,9 +25,8 @@ pub enum TextTask {
     Embed {
         len: usize,
     },
-    /// The labels are data: escape them.
+    /// The labels are in the module's vocabulary.
     Classify {
-        labels: Vec<String>,
         is_for_each_token: bool,
     },
     Generate {

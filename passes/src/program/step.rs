@@ -175,6 +175,9 @@ impl Compute {
             let is_integer = inputs[0].ty.widened_product(inputs[1].ty).is_some();
             inputs[1].constant = program.constant(&self.inputs[1]).is_some() && !(is_batch && is_integer);
         }
+        if let Op::Forest(_) = self.op {
+            inputs[1].constant = true;
+        }
         if self.table(program).is_some_and(|table| program.tied.values().any(|&tied| tied == table)) {
             inputs[0].constant = true;
         }

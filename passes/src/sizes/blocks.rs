@@ -128,7 +128,7 @@ pub fn part(compute: &Compute, axis: usize, start: &Index, most: usize, len: Opt
     part.outputs.iter_mut().chain(&mut part.extras).for_each(follow);
     match &mut part.op {
         Op::Conv { .. } | Op::Pool { .. } if axis >= 2 => {}
-        Op::Conv { .. } => follow(&mut part.inputs[0]),
+        Op::Conv { .. } | Op::Forest(_) => follow(&mut part.inputs[0]),
         Op::MatMul if axis + 2 >= rank => follow(&mut part.inputs[axis + 2 - rank]),
         Op::Attention(_) if axis + 2 == rank => {
             let (queries, masks) = part.inputs.split_at_mut(3);

@@ -23,7 +23,7 @@ use std::time::SystemTime;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// A net.json, ONNX, TFLite or GGUF file, a Hugging Face folder, hf:OWNER/NAME[/FILE], or a case whose data pins the shapes; or NAME=FILE for each of several entry points
+    /// A net.json, ONNX, TFLite, LightGBM, XGBoost or GGUF file, a Hugging Face folder, hf:OWNER/NAME[/FILE], or a case whose data pins the shapes; or NAME=FILE for each of several entry points
     #[arg(value_name = "MODEL", required = true)]
     models: Vec<PathBuf>,
     /// OUT.rs, or OUT.c or OUT.cu, which OUT.h goes with

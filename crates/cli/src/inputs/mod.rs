@@ -29,6 +29,19 @@ impl Inputs {
         self.files.iter().all(is_sound).then_some(&self.files)
     }
 
+    /// The file, if there is just one and it is a table for all of the model's inputs.
+    pub fn table(&self, subject: &Subject) -> Option<&Path> {
+        let ([text], declared) = (&self.files[..], subject.source.model.inputs()) else { return None };
+        let file = match &declared[..] {
+            _ if Path::new(text).exists() || !text.contains('=') => text,
+            [_] => split(text, &declared).ok()?.1,
+            _ => return None,
+        };
+        let is_whole =
+            subject.source.model.schema().is_some() && declared.iter().all(|own| !subject.leaves_signature(&own.name));
+        Some(Path::new(file)).filter(|file| is_whole && Kind::by_name(file) == Some(Kind::Table))
+    }
+
     /// Those of the first run.
     pub fn read(&self, subject: &Subject) -> Result<Named> {
         Ok(self.read_runs(subject)?.0.swap_remove(0))
@@ -148,7 +161,10 @@ impl Inputs {
     /// The model, with these files among those that are protected.
     pub fn open<'a>(&self, model: &Path, options: &'a Options) -> Result<Subject<'a>> {
         let mut subject = Subject::open_for_inputs(model, options)?;
-        let files: Vec<PathBuf> = self.assigned(&subject)?.into_iter().map(|(_, file)| file.into()).collect();
+        let files: Vec<PathBuf> = match self.table(&subject) {
+            Some(table) => vec![table.into()],
+            None => self.assigned(&subject)?.into_iter().map(|(_, file)| file.into()).collect(),
+        };
         subject.protected.extend(files);
         Ok(subject)
     }

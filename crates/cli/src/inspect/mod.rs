@@ -24,7 +24,7 @@ const PROFILE_TIME: Duration = Duration::from_secs(1);
 
 #[derive(Args)]
 pub struct Arguments {
-    /// A net.json, ONNX or TFLite file, or a case whose data pins the shapes
+    /// A net.json, ONNX, TFLite, LightGBM or XGBoost file, or a case whose data pins the shapes
     model: PathBuf,
     /// Print JSON
     #[arg(long)]

@@ -1,10 +1,10 @@
 //! What the model's file says, with the shapes and the work of its layers if it could be imported.
 
 use crate::subject::Subject;
-use modelc_frontend::{Declared, DeclaredDim, Layer};
+use modelc_frontend::{Declared, DeclaredDim, Layer, Schema};
 use modelc_ir::{Dim, Graph, Node, Op, Trips};
 use serde_json::{Value, json};
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 pub fn facts(subject: &Subject, graph: Option<&Graph>) -> Value {
     let (model, layers) = (&subject.source.model, subject.source.model.layers());
@@ -46,6 +46,9 @@ pub fn facts(subject: &Subject, graph: Option<&Graph>) -> Value {
         "target": subject.options.target.to_string(),
         "inputs": ports(inputs, graph.map(|graph| (graph, &graph.input_names, graph.inputs()))),
         "outputs": ports(outputs, graph.map(|graph| (graph, &graph.output_names, graph.outputs()))),
+        "features": model.schema().map(features),
+        "classes": model.schema().map(|schema| &schema.classes),
+        "labels": model.schema().map(|schema| &schema.labels),
         "operators": operators,
         "layers": layers.iter().zip(macs).map(layer).collect::<Value>(),
     })
@@ -104,4 +107,15 @@ fn work(graph: &Graph, node: &Node) -> u64 {
         }
         _ => inside.max().unwrap_or(0),
     }
+}
+
+/// Those that have a name or categories.
+fn features(schema: &Schema) -> Value {
+    let of_input = schema.inputs.iter().flat_map(|own| {
+        let known = BTreeSet::from_iter((0..own.names.len()).chain(own.categories.keys().copied()));
+        known.into_iter().map(move |n| {
+            json!({"input": own.input, "column": n, "name": own.names.get(n), "categories": own.categories.get(&n)})
+        })
+    });
+    of_input.collect()
 }

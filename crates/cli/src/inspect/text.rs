@@ -94,6 +94,13 @@ pub fn layers(facts: &Value) -> String {
     table(&rows, shown[..5].iter().filter(|&&shown| shown).count())
 }
 
+/// As one line, or none.
+fn first_few(items: &[Value], shown: impl Fn(&Value) -> String) -> Vec<String> {
+    const MOST: usize = 8;
+    let more = (items.len() > MOST).then(|| format!("and {} more", items.len() - MOST));
+    vec![Vec::from_iter(items.iter().take(MOST).map(shown).chain(more)).join(", ")]
+}
+
 pub fn summary(facts: &Value) -> String {
     let mut text = String::new();
     let mut section = |label: &str, lines: Vec<String>| {
@@ -111,6 +118,12 @@ pub fn summary(facts: &Value) -> String {
     for kind in ["inputs", "outputs", "states"] {
         section(kind, list(&facts[kind]).iter().map(port).collect());
     }
+    let feature = |own: &Value| {
+        let known = if own["name"].is_null() { format!("column {}", own["column"]) } else { name(&own["name"]) };
+        own["categories"].as_array().map_or(known.clone(), |texts| format!("{known} ({} categories)", texts.len()))
+    };
+    section("features", first_few(list(&facts["features"]), feature));
+    section("classes", first_few(list(&facts["classes"]), name));
     section("operators", operators(&facts["operators"]));
     section("notes", list(&facts["notes"]).iter().map(|note| plain(note).into()).collect());
     if facts["compiles"] == false {

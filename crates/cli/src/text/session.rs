@@ -46,7 +46,8 @@ impl Caller for Build {
         let mut about = match &text.task {
             TextTask::Tokenize => json!({"task": "tokenize"}),
             TextTask::Embed { .. } => json!({"task": "embed"}),
-            TextTask::Classify { labels, is_for_each_token } => {
+            TextTask::Classify { is_for_each_token } => {
+                let labels = &module.vocabularies[0].labels;
                 json!({"task": if *is_for_each_token { "tag" } else { "classify" }, "labels": labels})
             }
             TextTask::Generate { has_chat, chunk } => json!({"task": "generate", "has_chat": has_chat, "chunk": chunk}),

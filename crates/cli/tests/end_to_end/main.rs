@@ -7,6 +7,7 @@ mod build_script;
 mod build_systems;
 mod calibrate;
 mod check;
+mod classical;
 mod commands;
 mod convert;
 mod data_dependent;

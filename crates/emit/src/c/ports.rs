@@ -5,7 +5,7 @@ use crate::entries::{self, Calls};
 use crate::memory::{placed_ports, port_len};
 use crate::names::Scope;
 use crate::template::Template;
-use crate::{Language, comments, quantization, sizes};
+use crate::{Language, comments, quantization, sizes, vocabulary};
 use modelc_ir::ElementType;
 use modelc_loops::isa::Spelling;
 use modelc_loops::{Module, Port};
@@ -62,6 +62,9 @@ pub fn describe(template: &mut Template, module: &Module, names: &Names) {
         declarations += &each.fill(include_str!("templates/ports.h.in"));
     }
     template.set("lengths", lengths);
+    let lookups = |text| vocabulary::describe(module, &all, Language::C, prefix, text);
+    accessors += &lookups(include_str!("templates/vocabulary.c.in"));
+    declarations += &lookups(include_str!("templates/vocabulary.h.in"));
     let conversions = |text| quantization::describe(module, &all, prefix, text);
     // Those that read the weights come after the arena's header, with init.
     let definitions = conversions(include_str!("templates/quantization.c.in"));

@@ -5,7 +5,7 @@ use crate::entries::{self, Calls};
 use crate::memory::port_len;
 use crate::names::Scope;
 use crate::template::Template;
-use crate::{Language, comments, quantization, sizes};
+use crate::{Language, comments, quantization, sizes, vocabulary};
 use modelc_ir::ElementType;
 use modelc_loops::isa::Spelling;
 use modelc_loops::{Module, Port};
@@ -50,5 +50,9 @@ pub fn describe(template: &mut Template, module: &Module, names: &Names) {
     let bools = Vec::from_iter((0..module.outputs.len()).filter(|&i| module.outputs[i].ty == ElementType::Bool));
     template.flag("bool_outputs", !bools.is_empty());
     template.set("bool_outputs", format!("{bools:?}"));
-    template.set("conversions", quantization::describe(module, &all, "", include_str!("templates/quantization.rs.in")));
+    let lookups = vocabulary::describe(module, &all, Language::Rust, "", include_str!("templates/vocabulary.rs.in"));
+    template.set(
+        "conversions",
+        quantization::describe(module, &all, "", include_str!("templates/quantization.rs.in")) + &lookups,
+    );
 }

@@ -1,6 +1,6 @@
 //! Typed access to a node's attributes, which remembers what was asked for so that the rest can be refused.
 
-use crate::network::{Attribute, Subgraph};
+use crate::network::{Attribute, Subgraph, Trees};
 use crate::onnx;
 use crate::problem::{Refusal, Result, ensure, refuse};
 use modelc_ir::{ElementType, Tensor};
@@ -160,6 +160,10 @@ readable! {
     };
     Tensor, "a tensor", |attribute| match attribute {
         Attribute::Tensor(tensor) => tensor.clone().ok(),
+        _ => None,
+    };
+    &'m Trees, "the trees of a library's own file", |attribute| match attribute {
+        Attribute::Trees(trees) => Some(trees),
         _ => None,
     };
     &'m Subgraph, "a graph", |attribute| match attribute {

@@ -3,11 +3,13 @@
 mod nibbles;
 mod proto;
 mod tensor;
+mod texts;
 
 pub(crate) use tensor::{element_type, read_tensor};
 
 use crate::files::Folder;
 use crate::network::{Attribute, Call, Declared, DeclaredDim, Function, Network, Opsets, Subgraph, domain};
+use crate::operators::ML;
 use crate::problem::{Refusal, Result};
 use bytes::Bytes;
 use modelc_ir::ElementType;
@@ -25,22 +27,30 @@ pub(crate) fn read(bytes: Bytes, folder: &mut Folder) -> Result<Network> {
         }
         reason => damaged(&reason),
     })?;
-    let graph = model.graph.ok_or_else(|| damaged("it has no graph"))?;
+    let mut graph = model.graph.ok_or_else(|| damaged("it has no graph"))?;
     if model.opset_import.is_empty() {
         return Err(damaged("it names no opset"));
     }
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim().to_owned();
+    let is_from_skl2onnx = model.producer_name == b"skl2onnx";
     let own = [
         ("producer", text(&[model.producer_name, model.producer_version].join(&b' '))),
         ("version", if model.model_version == 0 { String::new() } else { model.model_version.to_string() }),
         ("description", text(&model.doc_string)),
     ];
     let own = own.into_iter().filter(|(_, value)| !value.is_empty()).map(|(key, value)| (key.to_owned(), value));
+    let is_classical = graph.node.iter().any(|node| node.domain == ML) || is_from_skl2onnx;
+    let (schema, misread) = is_classical.then(|| texts::to_positions(&mut graph)).unzip();
+    let (name, mut graph) = (Some(graph.name.clone()).filter(|name| !name.is_empty()), subgraph(graph, folder));
+    let refusal = Refusal::new("the type string is not supported, except by the encoders of categories")
+        .help("turn text into numbers in your program, and export the model from there on");
+    graph.weights.extend(misread.into_iter().flatten().map(|name| (name, Err(refusal.clone()))));
     Ok(Network {
-        name: Some(graph.name.clone()).filter(|name| !name.is_empty()),
+        name,
+        schema,
         metadata: own.chain(model.metadata_props.into_iter().map(|entry| (entry.key, text(&entry.value)))).collect(),
         opsets: opsets(model.opset_import),
-        graph: subgraph(graph, folder),
+        graph,
         functions: model.functions.into_iter().map(|proto| function(proto, folder)).collect(),
         ..Network::default()
     })

@@ -6,6 +6,7 @@ mod axes;
 mod bert;
 mod blocks;
 mod carried;
+mod classical;
 mod computed_ranges;
 mod control;
 mod conv_transpose;
@@ -54,6 +55,7 @@ mod values;
 mod window;
 
 pub(crate) use axes::axis_of;
+pub(crate) use classical::ML;
 pub(crate) use sequences::Sequence;
 pub(crate) use table::{Import, NEWEST_OPSET, TFLITE, find, spelling};
 pub use table::{Operator, Types, operators};
@@ -64,6 +66,12 @@ const FAMILIES: &[&[Operator]] = &[
     attention::OPERATORS,
     bert::OPERATORS,
     blocks::OPERATORS,
+    classical::encoders::OPERATORS,
+    classical::features::OPERATORS,
+    classical::linear::OPERATORS,
+    classical::ngrams::OPERATORS,
+    classical::svm::OPERATORS,
+    classical::trees::OPERATORS,
     control::OPERATORS,
     conv_transpose::OPERATORS,
     determinant::OPERATORS,

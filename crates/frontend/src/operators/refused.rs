@@ -6,11 +6,12 @@ use crate::problem::{Refusal, nearest};
 /// Operators, the reason, and the way round.
 const OUT_OF_SCOPE: &[(&str, &str, &str)] = &[
     (
-        "RegexFullMatch StringConcat StringNormalizer StringSplit TfIdfVectorizer Tokenizer",
+        "RegexFullMatch StringConcat StringNormalizer StringSplit Tokenizer",
         "strings are not supported",
         "turn text into numbers in your program, and export the model from there on",
     ),
     ("Adagrad Adam Gradient Momentum", "training is not supported", "export the model for inference"),
+    ("CastMap", "maps are not supported", "export the model with a tensor of the map's values as its input"),
     ("ImageDecoder", "decoding images is not supported", "decode in your program, and export the model from there on"),
 ];
 
@@ -18,10 +19,6 @@ pub(super) fn explain(domain: &str, name: &str, known: impl Iterator<Item = &'st
     if let Some((_, reason, help)) = OUT_OF_SCOPE.iter().find(|(names, ..)| names.split(' ').any(|other| other == name))
     {
         return Refusal::new(*reason).help(*help);
-    }
-    if domain == "ai.onnx.ml" {
-        return Refusal::new("classical machine learning operators are not supported")
-            .help(format!("convert the model to tensor operators, as Hummingbird does, or {ways}"));
     }
     let shown = name.escape_debug();
     let refusal = Refusal::new(match domain {

@@ -13,6 +13,7 @@ mod control;
 mod convolution;
 mod elementwise;
 mod extensions;
+mod forests;
 mod gpu;
 mod indexing;
 mod integers;
@@ -64,6 +65,7 @@ groups!(
         integers::integer_pairs 4, integers::integer_long_sums 2, integers::byte_sums 2, integers::integer_streams 2
     ],
     maps: [elementwise::strided 4, elementwise::edge_values 13],
+    trees: [forests::walked 5, forests::lone 3, forests::swept 4],
     folds: [lines::reductions 5, lines::normalizations 5, lines::orderings 3],
     memory: [indexing::gathers_and_scatters 8, indexing::joins 2, control::branches_and_loops 3, networks::tangled 2, networks::large_images 2],
 );

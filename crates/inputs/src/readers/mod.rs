@@ -5,9 +5,12 @@ mod levels;
 mod picture;
 mod pixels;
 mod rate;
+mod rows;
 mod sound;
 mod text;
 mod wav;
+
+pub use rows::Rows;
 
 use crate::{Data, Kind, Reader};
 use anyhow::{Context, Result};

@@ -2,8 +2,9 @@
 
 use anyhow::{Context, Error, Result, anyhow, ensure};
 use modelc_frontend::{Declared, parse_number};
-use modelc_ir::{ElementType, Tensor};
+use modelc_ir::{ElementType, Scalar, Tensor};
 use serde_json::Value;
+use std::borrow::Cow;
 
 /// What R, pandas, databases and spreadsheets write for a missing value.
 const MISSING: &[&str] = &["", "-", "--", ".", "?", "#n/a", "<na>", "missing", "n/a", "na", "none", "null", "\\n"];
@@ -38,7 +39,7 @@ pub fn csv(text: &str, input: &Declared, len: Option<usize>, notes: &mut Vec<Str
     let (mut rows, ty) = (rows(text)?, input.ty.unwrap_or(ElementType::F32));
     let opening = rows.iter().take_while(|(_, cells)| cells.is_empty() || is_heading(cells));
     let (heading_line, names) = opening.filter(|(_, cells)| !cells.is_empty()).last().cloned().unwrap_or_default();
-    let skip = usize::from(names.len() > 1 && ["", "Unnamed: 0"].contains(&names[0].as_str()));
+    let skip = usize::from(is_index(&names));
     while let Some((line, _)) = rows.pop_if(|(_, cells)| cells.is_empty()) {
         *notes = vec![format!("the empty rows from line {line} on are no data for input {:?}", input.name)];
     }
@@ -58,14 +59,25 @@ pub fn csv(text: &str, input: &Declared, len: Option<usize>, notes: &mut Vec<Str
         ensure!(cells.len() == width, "line {line} has {} cells, and the first has {width}", cells.len());
         for cell in &cells[skip..] {
             ensure!(!is_missing(cell), "line {line}: {cell:?} is not a number\n  help: write nan for a missing value");
-            ensure!(
-                !cell.contains(if has_decimal_commas { '.' } else { ',' }),
-                "line {line}: {cell:?} may have a thousands separator\n  help: save numbers with a decimal point only"
-            );
-            values.push(parse_number(&cell.replace(',', "."), ty).map_err(|why| anyhow!("line {line}: {why}"))?);
+            values.push(number(cell, ty, has_decimal_commas).map_err(|why| anyhow!("line {line}: {why}"))?);
         }
     }
     Ok(Tensor::from_fn(ty, [rows.len(), width - skip], |n| values[n]))
+}
+
+pub fn number(cell: &str, ty: ElementType, has_decimal_commas: bool) -> Result<Scalar> {
+    ensure!(
+        !cell.contains(if has_decimal_commas { '.' } else { ',' }),
+        "{cell:?} may have a thousands separator\n  help: save numbers with a decimal point only"
+    );
+    let is_plain = cell.is_ascii() && !has_decimal_commas;
+    let plain: Cow<str> = if is_plain { cell.into() } else { cell.replace(',', ".").replace('\u{2212}', "-").into() };
+    parse_number(&plain, ty).map_err(Error::msg)
+}
+
+/// Whether the first of these columns is the index that pandas writes.
+pub fn is_index(names: &[String]) -> bool {
+    names.len() > 1 && ["", "Unnamed: 0"].contains(&names[0].as_str())
 }
 
 /// Each line's number and cells, of which a line of separators alone has none.
@@ -89,22 +101,22 @@ fn rows(text: &str) -> Result<Vec<(u64, Vec<String>)>> {
 }
 
 /// Names, or the column numbers that pandas writes after an index. `5%` and `$1,200` are no names, and so are refused.
-fn is_heading(cells: &[String]) -> bool {
+pub fn is_heading(cells: &[String]) -> bool {
     let has_digit_first = |cell: &str| cell.chars().find(|one| one.is_alphanumeric()).is_some_and(char::is_numeric);
     let has_number = cells.iter().any(|cell| has_digit_first(cell) || parse_number(cell, ElementType::F64).is_ok());
     if has_number { cells[0].is_empty() && counts_up(&cells[1..]) } else { !cells.iter().all(|cell| is_missing(cell)) }
 }
 
-fn is_missing(cell: &str) -> bool {
+pub fn is_missing(cell: &str) -> bool {
     MISSING.iter().any(|mark| cell.eq_ignore_ascii_case(mark))
 }
 
-fn counts_up(cells: &[String]) -> bool {
+pub fn counts_up(cells: &[String]) -> bool {
     !cells.is_empty() && cells.iter().zip(0..).all(|(cell, n)| *cell == n.to_string())
 }
 
 /// Whether it has a comma that cannot be one between thousands.
-fn is_decimal_comma(cell: &str) -> bool {
+pub fn is_decimal_comma(cell: &str) -> bool {
     let Some((whole, fraction)) = cell.trim_start_matches(['-', '+']).split_once(',') else { return false };
     let may_group = (1..=3).contains(&whole.len()) && !whole.starts_with('0') && fraction.len() == 3;
     !may_group && cell.replacen(',', ".", 1).parse::<f64>().is_ok()

@@ -16,7 +16,7 @@ pub use shape::weight_layout;
 
 use crate::context::Context;
 use crate::parameters::with_parameters;
-use crate::{Problem, ordering};
+use crate::{Problem, forest, ordering};
 use modelc_ir::{ElementType, Op};
 use modelc_loops::{Builder, Function, Isa, Routine};
 
@@ -68,6 +68,10 @@ fn dispatch(b: &mut Builder, cx: &Context, aligned: &[bool]) {
         Op::Map { formula, .. } => elements::map(b, cx, formula),
         Op::Gather { axis } => elements::gather(b, cx, *axis),
         Op::Scatter { reduction } => elements::scatter(b, cx, *reduction),
+        Op::Forest(trees) => {
+            let lens = cx.lens(&cx.problem.outputs[0]);
+            threads::each_position(b, &lens, &[0], &mut |b, at| forest::one_row(b, cx, trees, &at.get(0)));
+        }
         Op::Conv { window, groups } => windows::convolve(b, cx, window, *groups),
         Op::Pool { reduction, window } => windows::pool(b, cx, window, *reduction),
         Op::Reduce { reduction, axes } => lines::reduce(b, cx, *reduction, axes),

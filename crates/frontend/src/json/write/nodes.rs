@@ -226,6 +226,10 @@ impl<'m> Writer<'m> {
             ),
             Attribute::Tensor(tensor) => self.archive.describe(key, None, &tensor.clone()?),
             Attribute::Graph(graph) => block('{', self.subgraph(graph, frame)),
+            Attribute::Trees(_) => {
+                return Err(Refusal::new("net.json has no form for the trees of LightGBM's and XGBoost's own files")
+                    .help("compile the file as it is, or export the model to ONNX"));
+            }
             Attribute::Reference(_) | Attribute::Other => quoted("(of a kind that net.json does not have)"),
         }))
     }
