@@ -15,7 +15,7 @@ const TENSOR_READER: &str = r#"{"modelc": 1,
     "weights": {"w": {"file": "fuzzed"}},
     "nodes": [{"op": "CastLike", "inputs": ["w", "x"]}, {"op": "Add", "weights": ["x"]}]}"#;
 
-/// A net.json, ONNX, TFLite or GGUF file. Its length picks the options, so that every input stays a plain model file.
+/// A model in any format. Its length picks the options, so that every input stays a plain model file.
 pub fn model(bytes: &[u8]) -> Outcome {
     let plain = Options { target: Target::Portable, ..Options::default() };
     let options = match bytes.len() / 2 % 10 {
@@ -25,6 +25,7 @@ pub fn model(bytes: &[u8]) -> Outcome {
         3 => Options { target: Target::CortexM4, optimize: Optimize::Size, ..plain },
         4 => Options { swap: Some("net.swap".into()), io: Io::Arena, ..plain },
         5 => plain.weights(Weights::Int4),
+        6 if bytes.starts_with(b"tree") || bytes.starts_with(b"{L") => plain.dim("batch", 1..=300),
         _ => plain,
     };
     let folder = folder_with(bytes)?;
