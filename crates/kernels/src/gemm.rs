@@ -81,6 +81,7 @@ struct Gemm<'a> {
     /// Row tiles that stay in the cache while the right operand streams past them.
     per_block: usize,
     most_unroll: usize,
+    fetches_ahead: bool,
     /// Holds a tile for a heavy epilogue.
     parked: Option<Place>,
     staged: Staged,
@@ -165,7 +166,7 @@ pub(crate) fn multiply(b: &mut Builder, cx: &Context, product: Product) {
         None => Staged::Nothing,
     };
     // A step of a large tile is long enough to hide the loop's own instructions.
-    let most_unroll = if small || lanes == 1 || height * tiling.tile.vectors > 14 { 1 } else { 4 };
+    let most_unroll = if small || lanes == 1 || cx.isa.is_jitted || height * tiling.tile.vectors > 14 { 1 } else { 4 };
     let mut heights = match is_matrix {
         _ if small => vec![height, 1],
         true => (1..=height).rev().collect(),
@@ -174,7 +175,9 @@ pub(crate) fn multiply(b: &mut Builder, cx: &Context, product: Product) {
     heights.dedup();
     let rows = if is_open { Rows::Open { len: lens[row_axes[0]].clone(), heights } } else { Rows::Fixed(tiling) };
     let product = Product { lens: lens.clone(), row_axes: &row_axes, depth, ..product };
-    let gemm = Gemm { product, extent, tiling, lanes, rows_outside, per_block, most_unroll, parked, staged };
+    let fetches_ahead = lanes > 1 && !cx.isa.is_jitted;
+    let gemm =
+        Gemm { product, extent, tiling, lanes, rows_outside, per_block, most_unroll, fetches_ahead, parked, staged };
     nest(b, LoopKind::Parallel, &lens, &outer, &At::ORIGIN, &mut |b, at| {
         let mut gemm = gemm.clone();
         (gemm.product.left, gemm.product.sink) = (gemm.product.left.moved(at), gemm.product.sink.moved(at));
@@ -269,14 +272,14 @@ impl Gemm<'_> {
 
     /// While a panel is used for the tiles of a block, each of them fetches its share of the next.
     fn prefetch(&self, (column, columns): (&Index, usize), tile: &Index, pace: Option<&Index>) -> Option<Prefetch> {
-        if let (Staged::Rounded { .. }, 1, 2.., Some(len)) =
-            (&self.staged, self.per_block, self.lanes, self.streamed_panel_len())
+        if let (Staged::Rounded { .. }, 1, true, Some(len)) =
+            (&self.staged, self.per_block, self.fetches_ahead, self.streamed_panel_len())
         {
             let Place { buffer, offset, .. } = &self.product.right;
             let start = Start { buffer: *buffer, offset: offset + column / PANEL * len + STREAM_AHEAD };
             return Some(Prefetch { start, pace: len.div_ceil(self.extent.depth).into() });
         }
-        let len = self.next_panels_len().filter(|_| self.lanes > 1 && self.per_block > 1)?.div_ceil(self.per_block);
+        let len = self.next_panels_len().filter(|_| self.fetches_ahead && self.per_block > 1)?.div_ceil(self.per_block);
         let (next, share) =
             ((column + (columns + PANEL - 1)) / PANEL, pace.map_or(len.into(), |pace| pace * self.extent.depth));
         let offset = &self.product.right.offset + next * self.streamed_panel_len()? + tile.product(&share);

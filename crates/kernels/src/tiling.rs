@@ -129,7 +129,7 @@ impl Tiler {
             _ => rows.min(vectors) + 1,
         };
         // One register stays free: LLVM spills a tile that needs them all.
-        let of_floats = operands + usize::from(!isa.has_fused_multiply_add()) + 1;
+        let of_floats = operands + usize::from(!isa.has_fused_multiply_add()) + if isa.is_jitted { 4 } else { 1 };
         let beside_sums = match (self.operands, &isa.assembly) {
             (Operands::Plain, _) => of_floats,
             (Operands::Widened(form), _) => of_floats + form.registers(vectors),

@@ -121,7 +121,7 @@ impl Gemm<'_> {
     fn fetch_destinations(&self, b: &mut Builder, site: &Site, runs: &[(At, usize)]) {
         let (sink, across) = (&self.product.sink, self.product.column_axis);
         let far = self.extent.rows * self.extent.columns * sink.output.ty.bytes() > RESIDENT_BYTES;
-        let far = far && !self.rows_outside && self.lanes > 1;
+        let far = far && !self.rows_outside && self.fetches_ahead;
         for place in sink.places().filter(|place| far && place.stride(self.along()) != 0 && place.stride(across) == 1) {
             for at in runs.iter().flat_map(|(at, len)| (0..*len).map(|r| at.plus(self.along(), r))) {
                 let row = place.index(&at.plus(across, &site.column));

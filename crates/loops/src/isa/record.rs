@@ -25,6 +25,8 @@ pub struct Record {
     pub has_masks: bool,
     /// Whether compilers move all the loads of a step to its start, so that each needs a register of its own.
     pub loads_early: bool,
+    /// Whether an engine compiles it once more. That keeps registers for itself, spills unrolled loops and fetches nothing ahead.
+    pub is_jitted: bool,
     pub assembly: Option<Assembly>,
 
     /// Its vectors of `F32`, `I32` and `Bool`.

@@ -32,6 +32,7 @@ pub(super) const PORTABLE: Record = Record {
     multiplies: &[],
     has_masks: false,
     loads_early: false,
+    is_jitted: false,
     assembly: None,
     types: &[],
     vectors: |_| None,

@@ -26,6 +26,7 @@ pub(super) const SIMD: Record = Record {
     name: "wasm_simd",
     target: "wasm-simd",
     lanes: 4,
+    is_jitted: true,
     multiplies: &[PAIRS],
     types: &[Spelling { c: "v128_t", rust: "v128" }; 3],
     vectors: table::entry,
