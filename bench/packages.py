@@ -66,11 +66,17 @@ def from_python() -> str:
     }
     for call in calls.values():
         np.testing.assert_allclose(list(call())[0], list(case.outputs.values())[0], atol=1e-4)
-    rounds = [[in_c.seconds(CALLS), *(timeit.timeit(call, number=CALLS) for call in calls.values())] for _ in range(ROUNDS)]
+    rounds = [
+        [in_c.seconds(CALLS), *(timeit.timeit(call, number=CALLS) for call in calls.values())] for _ in range(ROUNDS)
+    ]
     rows = []
     for place, name in enumerate(["a loop in C", *calls]):
-        time, beyond = (statistics.median(own[place] - less * own[0] for own in rounds) / CALLS * 1e6 for less in (0, 1))
-        rows.append([name, f"{time:.2f}", f"{beyond:.2f}", f"{statistics.median(own[-1] / own[place] for own in rounds):.2f}x"])
+        time, beyond = (
+            statistics.median(own[place] - less * own[0] for own in rounds) / CALLS * 1e6 for less in (0, 1)
+        )
+        rows.append(
+            [name, f"{time:.2f}", f"{beyond:.2f}", f"{statistics.median(own[-1] / own[place] for own in rounds):.2f}x"]
+        )
     return table(["`mlp-policy` through", "µs a call", "beyond C", "speed"], rows) + f"\n\nOn {pages.cpu()}."
 
 
@@ -93,9 +99,13 @@ def prepare_page(name: str) -> Path:
     case = peers.Case(ZOO / name)
     folder = package(case, "js")
     shutil.copy(case.model, folder)
-    inputs = {key: {"type": x.dtype.name, "dims": x.shape, "data": x.ravel().tolist()} for key, x in case.inputs.items()}
+    inputs = {
+        key: {"type": x.dtype.name, "dims": x.shape, "data": x.ravel().tolist()} for key, x in case.inputs.items()
+    }
     output, values = next(iter(case.outputs.items()))
-    (folder / "case.json").write_text(json.dumps({"inputs": inputs, "output": output, "values": values.ravel().tolist()}))
+    (folder / "case.json").write_text(
+        json.dumps({"inputs": inputs, "output": output, "values": values.ravel().tolist()})
+    )
     return folder
 
 

@@ -24,6 +24,7 @@ from ._calls import Calls
 from ._installation import locate
 from ._options import Flag
 from ._program import SHAPE_STATUS, Array, Error, Program, Tensor, as_arrays, dtype_of, require_shape
+from ._texts import as_positions, as_texts
 
 LEAST_BOUND = 16
 MOST_BUILDS = 32
@@ -48,6 +49,8 @@ class NodeArg(NamedTuple):
     @classmethod
     def described(cls, about: Mapping[str, Any]) -> NodeArg:
         kind = about["type"] and ONNX_TYPES.get(about["type"], dtype_of(about["type"]).name)
+        if about.get("labels") or (about.get("categories") and kind == "int64"):
+            kind = "string"
         return cls(about["name"], f"tensor({kind})" if kind else "", about["shape"] or [])
 
 
@@ -120,7 +123,7 @@ class Session(_native.Runner, Calls):
         self._may_widen = True
         if not self._about["waits_for_inputs"]:
             self._builds.append(_Build(self._compile({}, {}), {}, {}))
-            self._use(self._builds[0].plan)
+            self._prefer(self._builds[0])
 
     def __reduce__(self) -> tuple[Any, ...]:
         """The copy has the model's files, compiles where it is, and starts with fresh states."""
@@ -227,6 +230,8 @@ class Session(_native.Runner, Calls):
         for name in output_names or ():
             if name not in known:
                 raise ValueError(f"there is no output {name!r}; the model gives {known}")
+        inputs = {about["name"]: about for about in self._about["inputs"]}
+        feed = {name: as_positions(inputs[name], own) if name in inputs else own for name, own in feed.items()}
         if not self._about["waits_for_inputs"]:
             return self._run_on(self._builds[0], output_names, feed)
         arrays, sizes = self._checked(feed)
@@ -239,11 +244,22 @@ class Session(_native.Runner, Calls):
                 raise
         return self._run_on(self._build_for(arrays, sizes, may_widen=False), output_names, arrays)
 
+    def _prefer(self, build: _Build) -> None:
+        """The next run tries it first, unless labels must be spelled out."""
+        self._use(None if any(about["labels"] for about in self._about["outputs"]) else build.plan)
+
     def _run_on(self, build: _Build, output_names: Sequence[str] | None, feed: Mapping[str, Any]) -> list[Array]:
         entry = build.program.entries[0]
         outputs = build.program.run(entry, {name: own for name, own in feed.items() if name not in build.constants})
-        self._use(build.plan)
-        names = [tensor.name for tensor in entry.outputs]
+        self._prefer(build)
+        names, described = (
+            [tensor.name for tensor in entry.outputs],
+            {own["name"]: own for own in self._about["outputs"]},
+        )
+        outputs = [
+            as_texts(described[name], own) if name in described else own
+            for name, own in zip(names, outputs, strict=True)
+        ]
         return [outputs[names.index(name)] for name in output_names] if output_names else outputs
 
 

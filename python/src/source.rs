@@ -45,6 +45,9 @@ impl Source {
         let input = |input: &Declared| {
             let mut about = tensor(input);
             about["open"] = json!(open_sizes(input, options));
+            let columns = model.schema().and_then(|schema| schema.inputs.iter().find(|own| own.input == input.name));
+            about["categories"] = json!(columns.map(|own| &own.categories));
+            about["is_one_vocabulary"] = json!(columns.is_some_and(|own| own.is_one_vocabulary));
             about
         };
         let is_kept =
@@ -53,10 +56,14 @@ impl Source {
             Some(output) => tensor(output),
             None => json!({"name": name, "type": null, "shape": null}),
         };
-        let outputs = match &options.outputs[..] {
+        let mut outputs = match &options.outputs[..] {
             [] => Value::from_iter(model.outputs().iter().filter(is_kept).map(tensor)),
             names => names.iter().map(chosen).collect(),
         };
+        for output in outputs.as_array_mut().into_iter().flatten() {
+            output["labels"] =
+                json!(model.schema().zip(output["name"].as_str()).map(|(schema, name)| schema.labels_of(name)));
+        }
         let files = source.files.iter().skip(usize::from(self.path.is_none())).flat_map(std::path::absolute);
         let about = json!({
             "path": self.path.as_ref().map(|path| path.to_string_lossy()),

@@ -77,6 +77,16 @@ class Packages(InFolder):
         script = "import net; m = net.Model(); print([m.add_run(x=[1, 2])['y'].tolist() for _ in 'ab'], m.layer_run(x=[[0] * 4] * 3)['y'].shape)"
         self.assertEqual(self.command(sys.executable, "-c", script), "[[-1.0, -2.0], [-2.0, -4.0]] (3, 3)\n")
 
+    def test_a_package_takes_retrained_weights(self):
+        self.command("modelc", "package", self.write("net.json", dense(1)), "--for=python", "-o", ".", "--replaceable")
+        self.package("python", "new", dense(1, weights=-models.WEIGHTS), "--replaceable")
+        for folder in (self.folder, self.folder / "new"):
+            shutil.unpack_archive(next(folder.glob("*.whl")), folder, "zip")
+        script = "import net; print(net.Model('new/new/weights.bin').run(x=[[1, 0, 0, 0]])['y'].tolist())"
+        self.assert_close(json.loads(self.command(sys.executable, "-c", script)), np.sin(-models.WEIGHTS[:1]))
+        self.write("new/new/weights.bin", b"\1" + (self.folder / "new/new/weights.bin").read_bytes()[1:])
+        self.assertIn("new/weights.bin", self.command(sys.executable, "-c", script, status=1).splitlines()[-1])
+
     def test_an_npm_package_has_every_call_and_its_types(self):
         self.package("js", "dense", dense(x=AWKWARD, y="__proto__"), "--dim", "rows=1..8")
         self.package("js", "smoothing", models.smoothing(), "--stream", "x:2=4")

@@ -21,6 +21,11 @@ RESHAPE = """<ir_version: 8, opset_import: ["": 17]>
     g (float[2, 6] x, int64[2] shape) => (float[?, ?] y) { y = Reshape(x, shape) }"""
 SUM = """<ir_version: 8, opset_import: ["": 17]>
     g (float[n] a, float[m] b) => (float[?] sum, int64[1, ?] places) { sum = Add(a, b) places = NonZero(a) }"""
+TOWNS = """<ir_version: 8, opset_import: ["": 17, "ai.onnx.ml": 2]>
+    g (string[n, 1] town) => (string[n] label, float[n, 2] scores) {
+        size = ai.onnx.ml.LabelEncoder<keys_strings = ["Bath", "York"], values_floats = [1.0, -1.0], default_float = 2.0>(town)
+        label, scores = ai.onnx.ml.LinearClassifier<classlabels_strings = ["south", "north"],
+            coefficients = [1.0, -1.0], intercepts = [0.0, 0.0]>(size) }"""
 
 
 class Sessions(InFolder):
@@ -75,6 +80,15 @@ class Sessions(InFolder):
             places, total = session.run(["places", "sum"], feed)
             self.assert_close(total, feed["a"] + feed["b"])
             self.assert_close(places, np.nonzero(feed["a"]))
+
+    def test_texts_go_in_and_come_out(self):
+        session = modelc.compile(onnx.parser.parse_model(TOWNS))
+        self.assertEqual([session.get_inputs()[0].type, session.get_outputs()[0].type], ["tensor(string)"] * 2)
+        for _ in range(2):
+            labels, scores = session.run(None, {"town": np.array([["York"], ["Bath"], ["Ely"]])})
+            self.assertEqual((labels.tolist(), scores[:, 0].tolist()), (["north", "south", "south"], [-1, 1, 2]))
+        york = np.full((3, 1), session.category("town", "York"))
+        self.assertEqual(session.run(["label"], {"town": york})[0].tolist(), ["north"] * 3)
 
     def test_any_layout_gives_the_same_answer(self):
         session, x = modelc.compile(dense(), dim={"rows": range(1, 9)}, threads=2), rows(8)

@@ -32,10 +32,3 @@ pub fn calls(module: &Module) -> Vec<Calls<'_>> {
     all.extend(all.is_empty().then(|| Calls { stem: String::new(), number: 0, ports }));
     all
 }
-
-impl crate::Language {
-    /// Both have the same sets of calls.
-    pub fn calls(module: &Module) -> Vec<Calls<'_>> {
-        calls(module)
-    }
-}

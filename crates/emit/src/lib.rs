@@ -30,6 +30,7 @@ pub use backing::swap_file_bytes;
 pub use c::cuda::libraries as cuda_libraries;
 pub use comments::is_own_header;
 pub use constants::is_own_side_file;
+pub use entries::{Calls, calls};
 pub use names::symbol_prefix;
 pub use options::{Embed, Language, Options, Provenance};
 pub use profile::{profiled_calls, profiled_count, profiled_transfers};

@@ -24,10 +24,11 @@ opt-level = 3
 
 ";
 
-pub(crate) fn options(mut given: Options) -> Options {
-    given.embed = given.embed.or(given.swap.is_none().then_some(Embed::File));
-    given.out = "net.rs".into();
-    given
+pub(crate) fn options(given: Options) -> Options {
+    let usual = if given.swap.is_some() { Embed::Inline } else { Embed::File };
+    let mut options = given.or_embed(usual);
+    options.out = "net.rs".into();
+    options
 }
 
 pub(crate) fn files(package: &Package, options: &Options, generated: Generated) -> Files {

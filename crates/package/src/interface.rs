@@ -9,7 +9,7 @@ pub struct Interface(pub Value);
 
 impl Interface {
     pub fn of(module: &Module) -> Self {
-        let entries = modelc_emit::Language::calls(module).into_iter().map(|calls| {
+        let entries = modelc_emit::calls(module).into_iter().map(|calls| {
             let [(first_input, inputs), (first_output, outputs)] = calls.ports;
             let input = |(port, number): (&Port, usize)| {
                 let of_axis = |axis| module.sizes.inputs.iter().find(|own| own[..2] == [number, axis]);
@@ -19,8 +19,10 @@ impl Interface {
                 let varies = |axis| module.sizes.outputs.iter().any(|size| (size.output, size.axis) == (number, axis));
                 tensor(port, |axis| varies(axis).then_some(Value::Null))
             };
+            let categories = module.vocabularies.get(calls.number).map(|own| &own.categories);
             json!({
                 "stem": calls.stem,
+                "features": Value::from_iter(categories.into_iter().flatten().map(|(name, _)| name.as_str())),
                 "inputs": Value::from_iter(inputs.iter().zip(first_input..).map(input)),
                 "outputs": Value::from_iter(outputs.iter().zip(first_output..).map(output)),
             })

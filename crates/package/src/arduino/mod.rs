@@ -56,11 +56,10 @@ pub(crate) fn options(given: Options, name: &Name) -> Result<Options> {
         given.embed != Some(Embed::File),
         "Arduino's tools take no side file along\n  help: leave --embed out, and the weights are in the source"
     );
-    let mut options = given.name(name.identifier()).no_std();
+    let mut options = given.name(name.identifier()).no_std().or_embed(Embed::Inline);
     // It has portable code for the processors that lack those instructions.
     options.target = if options.target == Target::Auto { Target::CortexM4 } else { options.target };
     options.section.get_or_insert(FLASH_SECTION.into());
-    options.embed.get_or_insert(Embed::Inline);
     options.out = format!("{}.c", name.identifier()).into();
     Ok(options)
 }

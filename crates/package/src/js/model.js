@@ -330,6 +330,13 @@ export class Model {
     return Object.fromEntries(tails.map((tail, n) => [entry.outputs[n].name, whole(tail, stream.outputs[n])]));
   }
 
+  category(feature, text) {
+    this.#begin();
+    const {features} = this.#about.entries[0];
+    if (!features.includes(feature)) throw new RangeError(`${quoted(feature)} is no feature of categories; the model has ${quoted(features)}`);
+    return this.#exports.net_category(features.indexOf(feature), ...this.#text(text));
+  }
+
   tokenize(text) {
     this.#begin();
     const [given, count] = [this.#text(text), this.#put(new Uint32Array(1))];

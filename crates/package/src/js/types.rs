@@ -5,11 +5,12 @@ use crate::interface::{list, stem, word};
 use serde_json::Value;
 
 /// Each C function, and what it becomes.
-const MEMBERS: [(&str, &str); 12] = [
+const MEMBERS: [(&str, &str); 13] = [
     ("seed", "seed(seed: number | bigint): void"),
     ("self_test", "selfTest(): void"),
     ("set_dim", "dim(name: string): number;\n  setDim(name: string, size: number): void"),
     ("label", "readonly labels: string[]"),
+    ("category", "category(feature: string, text: string): number"),
     ("tokenize", "tokenize(text: string): Int32Array"),
     ("detokenize", "detokenize(ids: Int32Array | readonly number[]): string"),
     ("embed", "embed(text: string): Float32Array"),

@@ -175,6 +175,13 @@ class Calls:
         names = map(self._program().function("label", UNSIGNED, gives=ctypes.c_char_p), itertools.count())
         return [name.decode() for name in itertools.takewhile(lambda name: name is not None, names)]
 
+    def category(self, feature: str, text: str) -> int:
+        """The position that a feature of categories takes for a text, or -1 if the model does not know it."""
+        features = self._program().about["entries"][0]["features"]
+        if feature not in features:
+            raise ValueError(f"{feature!r} is no feature of categories; the model has {features}")
+        return int(self._program().function("category", UNSIGNED, *TEXT)(features.index(feature), *_encoded(text)))
+
     def tokenize(self, text: str) -> list[int]:
         """With the special tokens that the tokenizer adds."""
         program, count, encoded = self._program(), SIZE(), _encoded(text)
