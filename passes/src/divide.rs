@@ -24,13 +24,15 @@ pub fn divide(program: &Program, compute: &Compute, threads: usize) -> Vec<Compu
     let work = compute.problem(program).macs() + elements as u64 * MACS_PER_ELEMENT;
     let count = threads.min((work / LEAST_MACS) as usize);
     let dims = &compute.outputs[0].at.dims;
-    // The most even division wins, and of equal ones the first.
+    // The most even division that can be made wins, and of equal ones the first.
     let divisions =
         axes(compute).into_iter().filter(|_| count > 1).map(|(axis, unit)| (axis, shares(dims[axis], count, unit)));
     let unevenness = |(axis, shares): &(usize, Vec<Range<usize>>)| shares[0].len() * count * 12 / dims[*axis];
+    let mut divisions = Vec::from_iter(divisions.filter(|(_, shares)| shares.len() > 1));
+    divisions.sort_by_key(unevenness);
     let parts = divisions
-        .min_by_key(unevenness)
-        .and_then(|(axis, shares)| shares.into_iter().map(|share| share_of(compute, axis, share)).collect());
+        .into_iter()
+        .find_map(|(axis, shares)| shares.into_iter().map(|share| share_of(compute, axis, share)).collect());
     parts.unwrap_or_else(|| vec![compute.clone()])
 }
 

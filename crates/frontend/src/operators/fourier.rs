@@ -13,8 +13,8 @@ use std::f64::consts::TAU;
 
 /// Up to this length one product is the quickest. No prime factor that gets a round to itself is greater.
 const LONGEST_DENSE: usize = 128;
-/// A round costs as many multiply-adds as its radix, and a pass over the signal.
-const GREATEST_RADIX: usize = 32;
+/// What the passes of a round cost beside its product, in units of its radix.
+const ROUND_COST: usize = 12;
 /// A larger table is computed by each run.
 const LARGEST_TABLE: usize = 1 << 23;
 /// Of the sizes among which a run chooses, if it alone knows the length.
@@ -143,7 +143,7 @@ fn table(g: &mut Builder, dims: &[usize], write: impl for<'a> FnOnce(&'a Scope) 
     Ok(g.constant(values[0].clone()))
 }
 
-/// The factors of a length, as few and as even as their limit allows. None if a prime one is too great.
+/// The factors of a length, in the number of rounds that costs least. None if a prime one is too great.
 fn radices(length: usize) -> Option<Vec<usize>> {
     let (mut primes, mut rest) = (Vec::new(), length);
     for prime in 2..=LONGEST_DENSE {
@@ -156,9 +156,11 @@ fn radices(length: usize) -> Option<Vec<usize>> {
         let mut radices = vec![1; rounds];
         primes.iter().rev().for_each(|prime| *radices.iter_mut().min().expect("there is a round") *= prime);
         radices.sort_unstable();
-        radices.iter().all(|radix| *radix <= GREATEST_RADIX || primes.contains(radix)).then_some(radices)
+        radices
     };
-    (1..=primes.len().max(1)).find_map(grouped).filter(|_| rest == 1)
+    // A round's product has two columns for each point, in whole panels.
+    let cost = |radices: &Vec<usize>| radices.iter().map(|radix| radix.next_multiple_of(8) + ROUND_COST).sum::<usize>();
+    (1..=primes.len().max(1)).map(grouped).min_by_key(cost).filter(|_| rest == 1)
 }
 
 /// The least size from this one on that is a power of two times 1, 3 or 5.
