@@ -24,6 +24,8 @@ const STATEFUL_FRAMES: u64 = 3;
 pub struct Plan {
     pub variants: Vec<Variant>,
     pub references: References,
+    /// Whether another program gave the expected outputs, and not the interpreter.
+    pub has_stored_outputs: bool,
     by_layer: bool,
     /// Of the first variant.
     pub layers: Option<Layers>,
@@ -75,8 +77,15 @@ impl Plan {
                 rounds_activations: subject.source.rounds_activations(),
                 max_error: options.allowed_error(),
             };
-            let mut plan =
-                Self { variants: Vec::new(), references, by_layer, layers: None, notes: Vec::new(), kept: None };
+            let mut plan = Self {
+                variants: Vec::new(),
+                references,
+                has_stored_outputs: false,
+                by_layer,
+                layers: None,
+                notes: Vec::new(),
+                kept: None,
+            };
             if subject.data_sets.is_empty() { plan.add_seeded(&subject) } else { plan.add_data_sets(&subject) }?;
             anyhow::Ok(plan)
         });
@@ -228,6 +237,7 @@ impl Plan {
             self.note(format!("{why}, so the interpreter gives the outputs"));
             Named::new()
         });
+        self.has_stored_outputs |= !stored.is_empty();
         let mut interpreted = Vec::new();
         if let Some(name) = graph.output_names.iter().find(|name| find(&stored, name).is_none()) {
             if !stored.is_empty() {

@@ -7,6 +7,7 @@ use crate::subject::interpret;
 use crate::terminal;
 use modelc_eval::{Distance, join_blocks, percent, run_blocks};
 use modelc_harness::{Failure, Program};
+use modelc_ir::{State, Tensor};
 use std::fmt;
 use std::path::Path;
 
@@ -140,10 +141,28 @@ fn largest_error(
     for (variant, program) in plan.variants.iter().zip(programs) {
         let program = program?;
         for trial in &variant.trials {
+            if plan.has_stored_outputs && depends_on_draws(&program, variant, trial)? {
+                let why = format!("{} cannot be checked: its outputs depend on random numbers", trial.name);
+                let help = "store a run without noise, or check the bare model against the interpreter";
+                return Err(Outcome::new(Verdict::Refused, format!("{why}\nhelp: {help}")));
+            }
             largest = f64::max(largest, try_once(&program, variant, trial, plan.references, distances)?);
         }
     }
     Ok(largest)
+}
+
+/// Whether runs on the same inputs differ, although random operators have the only state.
+fn depends_on_draws(program: &Program, variant: &Variant, trial: &Trial) -> Result<bool, Failure> {
+    /// A few coins may well fall alike twice.
+    const RUNS: usize = 4;
+    if !matches!(&variant.module.states[..], [(state, _)] if state.name == State::GENERATOR) {
+        return Ok(false);
+    }
+    let runs = program.run_frames(&vec![trial.frames[0].clone(); RUNS])?;
+    let values =
+        |run: &[Tensor]| Vec::from_iter(run.iter().flat_map(Tensor::iter).map(|x| (x.to_f64() + 0.0).to_bits()));
+    Ok(runs[1..].iter().any(|run| values(run) != values(&runs[0])))
 }
 
 fn try_once(

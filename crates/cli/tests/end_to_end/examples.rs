@@ -90,6 +90,30 @@ fn transcription_goes_on_past_the_first_window() {
 }
 
 #[test]
+#[ignore = "downloads a model, and needs espeak-ng"]
+fn speech_sounds_as_in_onnx_runtime() {
+    let bench = workbench("speech");
+    bench.succeeds("make CFLAGS=-O1");
+    let header = bench.text("net.h");
+    let arena =
+        header.split("define NET_ARENA_BYTES ").nth(1).and_then(|rest| rest.split(' ').next()?.parse::<u32>().ok());
+    assert!(arena.unwrap() < 32_000_000, "{arena:?}");
+    bench.write("text", "Hello, the weather is very nice today");
+    bench.write("phonemes", bench.succeeds("espeak-ng -q --ipa -v en-us -f text").stdout);
+    let [plain, lively] = ["./speak said.wav 0", "./speak said.wav"].map(|line| {
+        Ran::with_status(0, bench.command(line).stdin(File::open(bench.path("phonemes")).unwrap()));
+        let mut wav = hound::WavReader::open(bench.path("said.wav")).unwrap();
+        assert_eq!((wav.spec().sample_rate, wav.spec().channels), (22050, 1));
+        wav.samples().map(Result::unwrap).collect::<Vec<i16>>()
+    });
+    // ONNX Runtime's, without noise. The loudest is 11,146.
+    let want = [-723, 81, -570, -3395, 118, -371, -2089, 924, 14];
+    let got = Vec::from_iter(plain.iter().skip(2000).step_by(6000));
+    assert!(plain.len() == 51456 && got.iter().zip(want).all(|(got, want)| (*got - want).abs() < 11), "{got:?}");
+    assert!(lively != plain && lively.len().abs_diff(plain.len()) < plain.len() / 4);
+}
+
+#[test]
 #[ignore = "builds the example's dependencies"]
 fn chat_replies_as_transformers_does() {
     let bench = Workbench::new();

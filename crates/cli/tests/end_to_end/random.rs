@@ -184,3 +184,22 @@ fn entry_points_share_one_seed() {
     assert_eq!(report["states"].as_array().unwrap().len(), 1);
     assert!(bench.text("net.h").contains("int net_seed(void *arena, uint64_t seed);"));
 }
+
+#[test]
+fn a_case_is_judged_only_where_its_noise_has_no_effect() {
+    let bench = Workbench::new();
+    let nodes =
+        json!([node("RandomNormalLike", "noise", &["gain"], json!({})), {"op": "Mul", "inputs": ["noise", "gain"]}]);
+    bench.write(
+        "case/model.json",
+        json!({"modelc": 1, "inputs": [{"name": "gain", "shape": [9]}], "nodes": nodes}).to_string(),
+    );
+    for (gain, stored, status, verdict) in
+        [(0f32, 0f32, 0, "1 right"), (0.0, 1.0, 1, "1 wrong"), (1.0, 0.0, 1, "1 refused")]
+    {
+        bench.write_tensor("case/test_data_set_0/input_0.npy", Tensor::new([9], vec![gain; 9]));
+        bench.write_tensor("case/test_data_set_0/output_0.npy", Tensor::new([9], vec![stored; 9]));
+        bench.exits(status, "modelc check case").prints(verdict);
+    }
+    bench.succeeds("modelc check case/model.json").prints("1 right");
+}

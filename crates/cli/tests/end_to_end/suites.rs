@@ -127,12 +127,7 @@ fn node_cases(language: &str, first: usize, step: usize) {
         let details: Vec<_> = std::iter::from_fn(|| lines.next_if(|line| line.starts_with(' '))).collect();
         let words: Vec<_> = line.split_whitespace().collect();
         assert_eq!(words[1], *case);
-        // The stored answers of those that draw are NumPy's numbers.
-        let draws = kinds[case] == "random" && operators[case] != "Dropout";
         let expected = if refusals.contains(case) { "refused" } else { "right" };
-        if draws && words[0] == "wrong" && details.iter().all(|detail| detail.contains("differ")) {
-            continue;
-        }
         if words[0] != expected && (kinds[case] != "disputed" || words[0] == "crashed") {
             surprises += &format!("{line}, expected {expected}\n{}\n", details.join("\n"));
         }
