@@ -11,6 +11,7 @@ use std::ops::Range;
 const LEAST_MACS: u64 = 200_000;
 /// Moving an element takes about as long as this many multiply-adds.
 const MACS_PER_ELEMENT: u64 = 6;
+const MACS_PER_NODE: u64 = 8;
 
 /// At most `count` ranges of nearly equal size that cover `len` and start at multiples of `unit`.
 pub fn shares(len: usize, count: usize, unit: usize) -> Vec<Range<usize>> {
@@ -21,7 +22,12 @@ pub fn shares(len: usize, count: usize, unit: usize) -> Vec<Range<usize>> {
 
 pub fn divide(program: &Program, compute: &Compute, threads: usize) -> Vec<Compute> {
     let elements: usize = compute.arguments().map(|view| view.at.len()).sum();
-    let work = compute.problem(program).macs() + elements as u64 * MACS_PER_ELEMENT;
+    let work = match &compute.op {
+        Op::Forest(forest) => {
+            (compute.outputs[0].at.dims[0] as u64).saturating_mul(forest.visits() as u64 * MACS_PER_NODE)
+        }
+        _ => compute.problem(program).macs() + elements as u64 * MACS_PER_ELEMENT,
+    };
     let count = threads.min((work / LEAST_MACS) as usize);
     let dims = &compute.outputs[0].at.dims;
     // The most even division that can be made wins, and of equal ones the first.
@@ -59,6 +65,7 @@ pub fn axes(compute: &Compute) -> Vec<(usize, usize)> {
         Op::Map { formula, .. } if !formula.uses_position() => outer_first(&[]),
         Op::Softmax { axis } | Op::Normalize { axis, .. } => outer_first(&[*axis]),
         Op::Reduce { axes, .. } => outer_first(axes),
+        Op::Forest(_) => vec![(0, 1)],
         Op::Attention(_) => (0..rank - 1).map(|axis| (axis, 1)).collect(),
         Op::MatMul => product(outer_first(&[rank - 1]), rank - 1),
         Op::Conv { groups: 1, .. } => product(pixels(), 1),
@@ -140,6 +147,7 @@ pub fn narrowed(compute: &Compute, axis: usize, share: Range<usize>) -> Option<C
             window.after = (share.len() - 1) * window.stride + window.reach() - window.before - needed.len();
             cut(&mut part.inputs[0], axis, &needed);
         }
+        Op::Forest(_) => follow(&mut part.inputs[0]),
         Op::MatMul if axis >= rank - 2 => follow(&mut part.inputs[axis + 2 - rank]),
         Op::Attention(_) if axis == rank - 2 => {
             part.inputs

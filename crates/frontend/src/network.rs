@@ -198,6 +198,7 @@ pub(crate) enum Attribute {
     Texts(Vec<Vec<u8>>),
     Tensor(Result<Tensor>),
     Graph(Subgraph),
+    #[cfg_attr(not(feature = "forests"), allow(dead_code))]
     Trees(Trees),
     /// Inside a function: the caller's attribute of this name.
     Reference(String),

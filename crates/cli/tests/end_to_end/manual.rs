@@ -1,6 +1,6 @@
 //! The manual's links, and the commands that it and `--help` show, which run on small stand-ins for a reader's files.
 
-use crate::suites::public_suite;
+use crate::suites::{own_suite, public_suite};
 use crate::terminal::COMMANDS;
 use crate::workbench::{Ran, Workbench, copy_folder, quick_flags, repository};
 use serde_json::json;
@@ -60,6 +60,9 @@ fn stand_ins() -> Workbench {
     copy_folder(&bench.path(crate::text::CHAT), &bench.path("chat"));
     bench.write("effect.onnx", fs::read(repository().join("examples/overdrive/net.json")).unwrap());
     crate::streaming::write_sound(&bench.path("in.wav"), &[0.1; 300]);
+    bench.write("model.txt", crate::classical::HOUSES);
+    bench.write("rows.csv", "floor_area,town\n80,Bath\n");
+    bench.write("pipeline.onnx", fs::read(own_suite("classical").join("frame-3/model.onnx")).unwrap());
     bench.write("ids.json", "[[3, 1, 4]]");
     bench.write("cat.jpg", bench.read("digits/samples/seven.jpg"));
     bench.write("classes.txt", "cat\ndog\nfox\nowl\n");

@@ -100,8 +100,10 @@ pub(super) fn read(document: &Value) -> Result<Booster> {
     Ok(Booster { producer, features, names, categories, learner: learned, base, link, notes })
 }
 
-/// The link function, and what makes a margin of the base score.
-fn objective(name: &Value) -> Result<(Link, fn(f64) -> f64)> {
+/// What makes a margin of the base score.
+type ToMargin = fn(f64) -> f64;
+
+fn objective(name: &Value) -> Result<(Link, ToMargin)> {
     Ok(match name.as_str().unwrap_or_default() {
         "reg:squarederror"
         | "reg:linear"

@@ -17,7 +17,7 @@ fn workbench() -> Workbench {
 }
 
 /// An area of up to 0.1 adds 1, and a greater or missing one 2. The second town adds 10, and any other 20.
-const HOUSES: &str = r#"tree
+pub const HOUSES: &str = r#"tree
 version=v4
 num_class=1
 num_tree_per_iteration=1

@@ -1,6 +1,7 @@
 //! The steps of a pipeline that scale, fill in, pick and join features.
 
 use super::*;
+use modelc_ir::limits::MAX_FOREST_COLUMNS;
 
 pub(in crate::operators) const OPERATORS: &[Operator] = &[
     Operator::new("ArrayFeatureExtractor", 1, Any, extractor).in_domain(ML).moves_data(),
@@ -28,7 +29,11 @@ fn extractor(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let x = if g[x].rank() == 1 { unsqueeze(g, x, 0)? } else { x };
     let (axis, columns) = (axis_of(-1, g[x].rank())?, g.reshape(columns, vec![Dim::product(&g[columns].shape)])?);
     let known = node.known(g, columns)?.map_or(Vec::new(), |known| known.iter().map(Scalar::to_i128).collect());
-    match known.first().and_then(|&first| usize::try_from(first).ok()) {
+    match known
+        .first()
+        .and_then(|&first| usize::try_from(first).ok())
+        .filter(|&first| first < g[x].shape[axis].extent())
+    {
         Some(first) if known.windows(2).all(|pair| pair[0] + 1 == pair[1]) => narrow(g, x, axis, first, known.len()),
         _ => Ok(g.op(Op::Gather { axis }, &[x, columns])?),
     }
@@ -43,6 +48,7 @@ fn binarizer(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
 fn vectorizer(g: &mut Builder, node: &mut Node) -> Result<ValueId> {
     let (inputs, widths) = (node.inputs_from(0)?, node.required::<Vec<usize>>("inputdimensions")?);
     ensure!(inputs.len() == widths.len(), "it has {} inputs and {} inputdimensions", inputs.len(), widths.len());
+    ensure!(widths.iter().all(|&width| width <= MAX_FOREST_COLUMNS), "its inputdimensions pass the limit of 2^24");
     let mut parts = Vec::new();
     for (x, width) in inputs.into_iter().zip(widths) {
         let x = if g[x].rank() < 2 { g.reshape(x, vec![Dim::ONE, Dim::product(&g[x].shape)])? } else { x };

@@ -14,13 +14,11 @@ use ElementType::{F32, F64};
 
 pub(crate) const ML: &str = "ai.onnx.ml";
 
-/// A constant of this type.
+/// Weights from attributes, as a constant of this type.
 fn table(g: &mut Builder, ty: ElementType, dims: &[usize], values: &[f64]) -> Result<ValueId> {
     let len = dims.iter().try_fold(1usize, |len, &dim| len.checked_mul(dim));
     ensure!(len == Some(values.len()), "it has {} values where its other sizes ask for {dims:?}", values.len());
-    let tensor = Tensor::from_fn(ty, dims, |at| Scalar::from_f64(ty, values[at]));
-    // These operators keep their weights in attributes.
-    Ok(g.constant(if g.is_replaceable { tensor.trained((&g.origin.0, g.values().len())) } else { tensor }))
+    Ok(g.trained(Tensor::from_fn(ty, dims, |at| Scalar::from_f64(ty, values[at]))))
 }
 
 /// The first input as rows of floats, and the length of a row.
