@@ -5,6 +5,7 @@ use crate::context::Context;
 use crate::formula::combine;
 use crate::place::{At, Place, vectors};
 use modelc_ir::ElementType::{self, F32, F64, I32, U8, U16, U32, U64};
+use modelc_loops::isa::Class;
 use modelc_loops::{BufferId, Builder, Expr, Index};
 
 pub(super) struct Tables<'a> {
@@ -99,7 +100,9 @@ impl<'a> Tables<'a> {
     pub fn add_leaves(&self, b: &mut Builder, output: &At, leaves: &[Index]) {
         let (y, width) = (self.cx.outputs[0].moved(output), self.layout.forest.width);
         let (buffer, start, _) = self.places[Table::Values as usize];
-        let lanes = if width > 2 && y.stride(1) == 1 { self.cx.lanes(y.ty) } else { 1 };
+        // A GPU's vectors only move data.
+        let has_vectors = width > 2 && y.stride(1) == 1 && self.cx.isa.class != Class::Gpu;
+        let lanes = if has_vectors { self.cx.lanes(y.ty) } else { 1 };
         vectors(b, 1, width, lanes, &mut |b, at, span| {
             let mut total = y.load(b, at, span);
             for leaf in leaves {
