@@ -36,8 +36,10 @@ impl Flags {
 
     pub fn options(&self) -> Result<Options> {
         let mut typed = self.0.iter().map(|line| line.split_once(' ').unwrap_or((line, "")));
-        let defaults = Options::default().embed(modelc_build::Embed::File);
-        Ok(typed.try_fold(defaults, |options, (flag, value)| options.flag(flag, value))?)
+
+        Ok(typed
+            .try_fold(Options::default(), |options, (flag, value)| options.flag(flag, value))?
+            .or_embed(modelc_build::Embed::File))
     }
 }
 

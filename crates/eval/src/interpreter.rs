@@ -1,6 +1,6 @@
 //! Runs blocks of nodes in order, with their branches and loops.
 
-use crate::primitive::{apply, primitive};
+use crate::primitive::{apply, derived, primitive};
 use crate::{Error, Result};
 use modelc_ir::limits::Allowance;
 use modelc_ir::{
@@ -160,7 +160,11 @@ impl Interpreter<'_> {
                 && node.inputs.iter().all(|id| !self.values[id.index()].is_open())
                 && !matches!(op, Op::Slice { .. }) =>
             {
-                primitive(op, &inputs, &typed.first().map_or(Vec::new(), |first| first.extents()))?
+                derived(
+                    primitive(op, &inputs, &typed.first().map_or(Vec::new(), |first| first.extents()))?,
+                    op,
+                    &inputs,
+                )
             }
             op => self.sized(op, &inputs, &typed)?,
         };

@@ -168,11 +168,17 @@ impl<'a> Expr<'a> {
         self.scope.lifted.is_some()
     }
 
-    /// An input in the place of this constant, if the formula is replaceable.
-    pub(crate) fn lifted(self) -> Self {
-        let (Some((first, numbers)), Term::Constant(number)) = (&self.scope.lifted, self.parts().0) else {
-            return self;
+    /// Like [`Self::like`], but an input in the place of the constant if the formula is replaceable.
+    pub(crate) fn trained(self, value: impl IntoExpr<'a>) -> Self {
+        let count = self.scope.terms.borrow().len();
+        let constant = value.beside(self);
+        let (Some((first, numbers)), Term::Constant(number)) = (&self.scope.lifted, constant.parts().0) else {
+            return constant;
         };
+        // An equal constant that comes later would take its place in the order of the terms.
+        for term in self.scope.terms.borrow_mut().drain(count..) {
+            self.scope.known.borrow_mut().remove(&term);
+        }
         numbers.borrow_mut().push(number);
         self.scope.input(first + numbers.borrow().len() - 1, number.ty())
     }

@@ -49,6 +49,6 @@ pub struct Trained<T>(pub T);
 
 impl<'a, T: IntoExpr<'a>> IntoExpr<'a> for Trained<T> {
     fn beside(self, other: Expr<'a>) -> Expr<'a> {
-        self.0.beside(other).lifted()
+        other.trained(self.0)
     }
 }

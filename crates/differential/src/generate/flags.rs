@@ -44,7 +44,7 @@ pub fn flags(g: &mut Draft, machine: Option<&Machine>, sizes: &UsedSizes) -> Fla
     if machine.has_files && maybe(15, &["--swap weights.bin"]) {
         maybe(30, &["--swap-read-only"]);
     } else if machine.has_files && machine.harness.embed == modelc_harness::Embed::File {
-        maybe(5, &["--embed none"]);
+        maybe(15, &["--embed none", "--replaceable", "--replaceable"]);
     }
     flags.extend(machine.harness.no_std.then(|| "--no-std".into()));
     Flags(flags)

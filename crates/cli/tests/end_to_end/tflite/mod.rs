@@ -61,10 +61,14 @@ fn case(record: (usize, Value)) -> Case {
     try_case(record).unwrap_or_else(|refusal| panic!("{refusal}"))
 }
 
-fn try_case((line, record): (usize, Value)) -> Result<Case, String> {
+fn try_case(record: (usize, Value)) -> Result<Case, String> {
+    imported_case(record, false)
+}
+
+fn imported_case((line, record): (usize, Value), replaceable: bool) -> Result<Case, String> {
     let name = format!("line {}, {}", line + 1, record["name"]);
-    let graph =
-        import_with(&bytes(&record["model"]), &ranges(&record)).map_err(|problems| format!("{name}: {problems}\n"))?;
+    let graph = import_with(&bytes(&record["model"]), &ImportOptions { replaceable, ..ranges(&record) })
+        .map_err(|problems| format!("{name}: {problems}\n"))?;
     let calls = |key: &str, ports: &[ValueId]| {
         assert_eq!(record[key].as_array().unwrap().len(), ports.len(), "{name}");
         let mut calls = vec![Vec::new(); record["calls"].as_u64().unwrap() as usize];
@@ -115,6 +119,15 @@ impl Case {
 fn the_interpreter_gives_every_recorded_answer() {
     let check = |case: Result<Case, String>| case.map_or_else(Some, |case| case.first_mismatch(&case.interpret()));
     let mismatches: String = records().enumerate().map(try_case).filter_map(check).collect();
+    assert!(mismatches.is_empty(), "{mismatches}");
+}
+
+#[test]
+#[ignore = "takes a while"]
+fn so_do_the_formulas_that_take_any_scales() {
+    let check = |case: Result<Case, String>| case.map_or_else(Some, |case| case.first_mismatch(&case.interpret()));
+    let mismatches: String =
+        records().enumerate().map(|record| imported_case(record, true)).filter_map(check).collect();
     assert!(mismatches.is_empty(), "{mismatches}");
 }
 
