@@ -46,10 +46,9 @@ def package(case: peers.Case, ecosystem: str) -> Path:
 
 
 def from_python() -> str:
+    import modelc
     import numpy as np
     import onnxruntime
-
-    import modelc
 
     case = peers.Case(ZOO / "mlp-policy")
     folder = package(case, "python")
@@ -65,7 +64,7 @@ def from_python() -> str:
         f"ONNX Runtime {onnxruntime.__version__}": lambda: theirs.run(None, feed),
     }
     for call in calls.values():
-        np.testing.assert_allclose(list(call())[0], list(case.outputs.values())[0], atol=1e-4)
+        np.testing.assert_allclose(next(iter(call())), next(iter(case.outputs.values())), atol=1e-4)
     rounds = [
         [in_c.seconds(CALLS), *(timeit.timeit(call, number=CALLS) for call in calls.values())] for _ in range(ROUNDS)
     ]
@@ -90,8 +89,8 @@ def visit(address: str, posted: queue.Queue[Any]) -> Any:
                 result = posted.get(timeout=300)
             finally:
                 browser.terminate()
-    if isinstance(result, str):
-        raise RuntimeError(result)
+    if "fault" in result:
+        raise RuntimeError(result["fault"])
     return result
 
 

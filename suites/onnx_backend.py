@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Any
 
 import onnx.backend.test
-
 from modelc.backend import Modelc, Prepared
 
 

@@ -71,7 +71,13 @@ class InFolder(unittest.TestCase):
     def command(self, *words, status=0, cwd=".", **settings):
         words = [sys.executable, "-m", *words] if words[0] == "modelc" else words
         ran = subprocess.run(
-            list(map(str, words)), cwd=self.folder / cwd, capture_output=True, text=True, timeout=600, **settings
+            list(map(str, words)),
+            cwd=self.folder / cwd,
+            capture_output=True,
+            text=True,
+            timeout=600,
+            check=False,
+            **settings,
         )
         self.assertEqual(ran.returncode, status, ran.stdout + ran.stderr)
         return ran.stdout + (ran.stderr if status else "")

@@ -10,12 +10,11 @@ import time
 import unittest.mock
 from concurrent.futures import ThreadPoolExecutor
 
+import modelc
 import models
 import numpy as np
 import onnx.parser
 from models import FIXTURES, InFolder, dense, dense_answer, rows
-
-import modelc
 
 RESHAPE = """<ir_version: 8, opset_import: ["": 17]>
     g (float[2, 6] x, int64[2] shape) => (float[?, ?] y) { y = Reshape(x, shape) }"""

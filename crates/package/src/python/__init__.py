@@ -43,7 +43,7 @@ class Model(Calls):
         """An entry point named `encode` has `encode_run`."""
         for entry in self._own.entries if name.endswith("_run") else []:
             if name == entry.stem + "run":
-                return lambda inputs=None, /, **named: self._run(entry, {**(inputs or {}), **named})  # noqa: B023
+                return lambda inputs=None, /, **named: self._run(entry, {**(inputs or {}), **named})
         raise AttributeError(f"the model has no {name!r}")
 
     def __reduce__(self) -> tuple[type[Model], tuple[FilePath | None]]:

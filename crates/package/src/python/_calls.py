@@ -201,7 +201,7 @@ class Calls:
             try:
                 pieces.append(ctypes.string_at(text, size).decode())
                 return on_text is not None and on_text(pieces[-1]) is True
-            except BaseException as error:  # C cannot pass it on.
+            except BaseException as error:  # noqa: BLE001 (C cannot pass it on)
                 raised.append(error)
                 return True
 

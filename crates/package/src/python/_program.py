@@ -7,6 +7,7 @@ import json
 import math
 import os
 import queue
+import struct
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -92,8 +93,18 @@ def require_shape(tensor: Tensor, array: Array) -> None:
         raise ValueError(f"input {tensor.name!r} must have the shape {list(tensor.shape)}, not {list(array.shape)}")
 
 
-def addresses(places: Sequence[int]) -> ctypes.Array[ctypes.c_void_p]:
-    return (ADDRESS * len(places))(*places)
+def _address(array: Array) -> int:
+    try:
+        # Several times as quick, but only for arrays that are writable and not empty.
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))
+    except (TypeError, ValueError):
+        return array.ctypes.data
+
+
+def _is_exactly(value: Any, tensor: Tensor) -> bool:
+    return (
+        type(value) is np.ndarray and value.dtype is tensor.dtype and value.shape == tensor.shape and value.flags.carray
+    )
 
 
 def _aligned(size: int) -> Array:
@@ -114,12 +125,16 @@ class Entry:
         self.stem: str = about["stem"]
         self.inputs, self.outputs = ([Tensor.described(own) for own in about[side]] for side in ("inputs", "outputs"))
         self.invoke = program.function(self.stem + "invoke", ADDRESS, ADDRESS, ADDRESS)
+        self.pack_inputs, self.pack_outputs = (
+            struct.Struct("P" * len(own)).pack for own in (self.inputs, self.outputs)
+        )
         self.places: list[int | None] = []
         self.end = first_place
         for output in self.outputs:
             self.places.append(None if output.shape == output.bounds else self.end)
             if output.shape != output.bounds:
                 self.end += -(-math.prod(output.bounds) * output.dtype.itemsize // ALIGNMENT) * ALIGNMENT
+        self.has_fixed_outputs = all(place is None for place in self.places)
         if program.has(self.stem + "output_size"):
             self.output_size = program.function(self.stem + "output_size", ADDRESS, UNSIGNED, UNSIGNED, gives=SIZE)
 
@@ -202,9 +217,25 @@ class Program:
             self.free.put(arena)
 
     def run(self, entry: Entry, given: Mapping[str, Any]) -> list[Array]:
-        arrays, arena = as_arrays(entry.inputs, given), self.take()
+        arrays: list[Any] = [given.get(tensor.name) for tensor in entry.inputs]
+        is_plain = entry.has_fixed_outputs and len(given) == len(arrays) and all(map(_is_exactly, arrays, entry.inputs))
+        arrays, arena = arrays if is_plain else as_arrays(entry.inputs, given), self.take()
         try:
-            return self.call(entry, arena, arrays, lambda *both: entry.invoke(arena, *map(addresses, both)))
+            if not is_plain:
+                return self.call(
+                    entry,
+                    arena,
+                    arrays,
+                    lambda inputs, outputs: entry.invoke(
+                        arena, entry.pack_inputs(*inputs), entry.pack_outputs(*outputs)
+                    ),
+                )
+            outputs = [np.empty(tensor.bounds, tensor.dtype) for tensor in entry.outputs]
+            if status := entry.invoke(
+                arena, entry.pack_inputs(*map(_address, arrays)), entry.pack_outputs(*map(_address, outputs))
+            ):
+                self.fail(status, arrays, entry)
+            return outputs
         finally:
             self.free.put(arena)
 
@@ -216,7 +247,7 @@ class Program:
         block, outputs = self._blocks[arena], []
         for tensor, place in zip(entry.outputs, entry.places, strict=True):
             outputs.append(np.ndarray(tensor.bounds, tensor.dtype, *(() if place is None else (block, place))))
-        status = invoke([array.ctypes.data for array in arrays], [array.ctypes.data for array in outputs])
+        status = invoke(list(map(_address, arrays)), list(map(_address, outputs)))
         if status:
             self.fail(status, arrays, entry)
         for number, place in enumerate(entry.places):
