@@ -4,8 +4,6 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-__file__: str
-
 class Refusal(Exception): ...
 
 def locate(own_file: str, spare_compiler: list[str] | None) -> None: ...

@@ -35,8 +35,8 @@ _log = logging.getLogger("modelc")
 _compiling = threading.RLock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_compiling._at_fork_reinit
-    )  # type: ignore[attr-defined]
+        before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_compiling.release
+    )
 
 
 class NodeArg(NamedTuple):
@@ -94,7 +94,7 @@ def _plan(program: Program) -> _native.Plan | None:
         names = (dims.index(size) if isinstance(size, str) else None for size in tensor.shape)
         return list(zip(tensor.bounds, names, strict=True))
 
-    functions = (entry.invoke, program.set_dim, getattr(entry, "output_size", None))
+    functions: list[Any] = [entry.invoke, program.set_dim, getattr(entry, "output_size", None)]
     return _native.Plan(
         program,
         [ctypes.cast(function, ctypes.c_void_p).value or 0 for function in functions],
@@ -176,7 +176,8 @@ class Session(_native.Runner, Calls):
         """The inputs, and the sizes in them that neither the model nor the options give."""
         declared = self._about["inputs"]
         tensors = [Tensor(own["name"], dtype_of(own["type"]), tuple(own["shape"] or ()), ()) for own in declared]
-        arrays, sizes = as_arrays(tensors, feed), {}
+        arrays = as_arrays(tensors, feed)
+        sizes: dict[str, int] = {}
         for about, tensor, array in zip(declared, tensors, arrays, strict=True):
             if about["shape"] is not None:
                 require_shape(tensor, array)

@@ -89,7 +89,6 @@ struct Gemm<'a> {
 
 /// What is put into the workspace before the tiles read it.
 #[derive(Clone)]
-#[expect(clippy::large_enum_variant, reason = "a product has only one")]
 enum Staged {
     Nothing,
     /// The weights of one column of tiles, as floats.

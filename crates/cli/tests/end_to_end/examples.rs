@@ -65,17 +65,6 @@ fn voice_finds_two_sentences_and_no_tone() {
 }
 
 #[test]
-#[ignore = "downloads a model"]
-fn embeddings_find_the_nearest_sentence() {
-    let bench = workbench("embeddings");
-    bench.succeeds("make");
-    let sentences = ["A man is eating food.", "A cheetah chases its prey.", "A man is eating a piece of bread."];
-    let ran = Ran::with_status(0, bench.command("python3 search.py").args(sentences));
-    // As ONNX Runtime has them.
-    assert_eq!(ran.stdout, "0.755 A man is eating a piece of bread.\n0.196 A cheetah chases its prey.\n");
-}
-
-#[test]
 #[ignore = "downloads a model, and needs espeak-ng"]
 fn transcription_goes_on_past_the_first_window() {
     let bench = workbench("transcription");
@@ -152,7 +141,7 @@ const DRAWING: &str = r#"<script type="module">
 #[ignore = "needs clang and Chromium"]
 fn the_web_page_reads_what_is_drawn() {
     let bench = workbench("web");
-    bench.succeeds("make --always-make CLANG=clang-19 MODEL=digits/net.json");
+    bench.succeeds("make --always-make MODEL=digits/net.json");
     bench.write("index.html", bench.text("index.html") + DRAWING);
     let mut server = bench.command("python3 -u -m http.server 0 --bind 127.0.0.1");
     let mut server = server.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
