@@ -180,27 +180,25 @@ impl Source {
         if !self.streamed.iter().all(|input| self.has_open_time(input)) {
             return pinned();
         }
-        let mut open = Err(None);
+        let (mut first_problems, mut imports) = (None, 0);
         for lengths in LONG_SIGNALS {
             let whole = self.model.import(&self.with_lengths(options.clone(), lengths));
-            // A model that takes only some of these lengths may end among them, as a table of positions does.
-            let may_take_others = whole.as_ref().map_or(true, |whole| !whole.graph.sizes.conditions.is_empty());
-            let streamed = whole
+            let takes_any_length = whole.as_ref().is_ok_and(|whole| whole.graph.sizes.conditions.is_empty());
+            imports += usize::from(whole.is_ok());
+            match whole
                 .map_err(|problems| self.without_lists(problems))
-                .and_then(|whole| self.rewritten(whole, narrowing));
-            open = streamed.map_err(|problems| open.err().flatten().or(Some(problems)));
-            if open.is_ok() || !may_take_others {
-                break;
+                .and_then(|whole| self.rewritten(whole, narrowing))
+            {
+                // Any other may end among these lengths, as a table of positions does, and take shorter ones.
+                Err(problems) if !takes_any_length => _ = first_problems.get_or_insert(problems),
+                done => return done,
             }
         }
         let pins_time = |(name, _): &(String, _)| self.streamed.iter().any(|input| input.name == *name);
         let is_pinned =
             options.shapes.iter().any(pins_time) || options.dims.iter().any(|(name, _)| self.names_time(name));
-        match open {
-            Ok(streamed) => Ok(streamed),
-            Err(Some(problems)) if !is_pinned => Err(problems),
-            Err(_) => pinned(),
-        }
+        // What keeps a model of many lengths from streaming would only be hidden in the constants of one.
+        first_problems.filter(|_| !is_pinned || imports > 1).map_or_else(pinned, Err)
     }
 
     /// The importer advises a list of sizes where a range fails.
@@ -209,8 +207,7 @@ impl Source {
         let help =
             format!("if the model was exported for one length, give that with {}=N", shell_option("--dim", &place));
         for problem in &mut problems.list {
-            if problem.place == "--dim" || problem.help.as_ref().is_some_and(|help| help.starts_with("a range cannot"))
-            {
+            if problem.place == "--dim" || problem.help.as_ref().is_none_or(|help| help.starts_with("a range cannot")) {
                 problem.help = Some(help.clone());
             }
         }

@@ -53,7 +53,7 @@ impl Rewriter<'_> {
 
     /// A tensor, and the window that finds the reading's steps in it.
     pub fn taps(&mut self, signal: &Signal, reading: Reading) -> Result<(ValueId, WindowAxis)> {
-        let (value, steps) = (&self.g[signal.value], self.most * signal.pace.rate);
+        let (value, steps) = (&self.g[signal.value], self.usual * signal.pace.rate);
         let width = value.bytes() / value.shape[signal.axis].extent();
         let moved = (steps + steps / reading.window.stride * reading.window.size) * (width + STEP_COST);
         let is_mirrored = matches!(signal.border, Some(Border { fill: Fill::Mirrored(..), .. }));

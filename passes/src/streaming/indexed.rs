@@ -16,13 +16,19 @@ fn is_irregular() -> super::rewriter::Stop {
         .help("a resize streams by a whole factor, and without align_corners")
 }
 
-/// Frames march along both of their axes, and further along time.
+/// Frames march along both of their axes, and further along time, unless they are longer than the rest of the signal.
+/// They are then still more than the taps of a dilated filter, which look the same.
 fn longest_march(indices: &Tensor) -> Option<usize> {
+    const MOST_DILATED_TAPS: usize = 7;
     let travel = |&axis: &usize| {
         let rows = Rows::of(indices, axis);
         rows.row(rows.len - 1).iter().zip(rows.row(0)).map(|(last, first)| (last - first) as i64).max()
     };
-    (0..indices.dims().len()).filter(|_| !indices.is_empty()).rev().max_by_key(travel)
+    let step_to = |position: usize| indices.get(position).to_i128() - indices.get(0).to_i128();
+    match *indices.dims() {
+        [frames, len @ 2..=usize::MAX] if frames > MOST_DILATED_TAPS && step_to(len) > step_to(1) => Some(0),
+        _ => (0..indices.dims().len()).filter(|_| !indices.is_empty()).rev().max_by_key(travel),
+    }
 }
 
 /// As `[taps, steps]`, a flat list that goes through the whole signal once for each tap.

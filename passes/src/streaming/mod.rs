@@ -100,7 +100,7 @@ fn at_grain(whole: &Whole, grain: usize, size: &BlockSize, name: &str) -> Result
     sizes.sort_unstable();
     sizes.dedup();
     let (least, most) = (sizes[0], sizes[sizes.len() - 1]);
-    let at = |steps: Dim| Rewriter::new(whole, grain, steps, most / grain).finish();
+    let at = |steps: Dim| Rewriter::new(whole, grain, steps, [least / grain, most / grain]).finish();
     if least == most {
         return at(most.into());
     }

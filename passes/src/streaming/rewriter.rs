@@ -88,6 +88,8 @@ pub(super) struct Rewriter<'a> {
     pub steps: Dim,
     /// The grains of the largest block. Every size of a list has the same states.
     pub most: usize,
+    /// The grains of the block that the form of those states is chosen for.
+    pub usual: usize,
     /// Whether something in front of the signal depends on its length, and was taken at whole grains.
     pub needs_whole_grains: bool,
     /// The grains that the longest history holds.
@@ -109,13 +111,14 @@ pub(super) struct Rewriter<'a> {
 }
 
 impl<'a> Rewriter<'a> {
-    pub fn new(whole: &'a Whole, grain: usize, steps: Dim, most: usize) -> Self {
+    pub fn new(whole: &'a Whole, grain: usize, steps: Dim, [least, most]: [usize; 2]) -> Self {
         Self {
             whole,
             g: Builder::default(),
             grain,
             steps,
             most,
+            usual: (least * most).isqrt(),
             needs_whole_grains: false,
             memory: 0,
             notes: Vec::new(),

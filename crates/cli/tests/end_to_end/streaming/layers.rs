@@ -63,6 +63,10 @@ fn a_delay_is_no_more_than_the_look_ahead() {
         (json!([conv("w4", json!({"pads": [1, 1], "strides": [2]})), transposed]), 3),
         (json!([slice(3, -2)]), 5),
         (json!([linear]), 1),
+        (
+            json!([pad(60, 0, "constant"), {"op": "Reshape", "weights": [[2, -1]]}, {"op": "STFT", "weights": [4, "", 64]}]),
+            0,
+        ),
         (lstm("forward", json!(["y"])), 0),
     ];
     for ((nodes, delay), time) in cases.iter().flat_map(|case| lengths().map(|time| (case, time))) {
@@ -121,4 +125,13 @@ fn a_resize_that_aligns_its_corners_depends_on_the_length() {
     let nodes = json!([{"op": "Resize", "weights": ["", "twice"], "attributes": attributes}]);
     let error = generate(model(&json!("time"), &[], &nodes), &Options::new("net.c").stream("x", 2, 8)).err().unwrap();
     assert!(error.to_string().contains("weighs each step by the signal's length"), "{error}");
+}
+
+#[test]
+fn a_model_that_names_its_length_and_has_one_is_told_which() {
+    let nodes = json!([{"op": "Reshape", "weights": [[1, 2, LENGTH]]}, conv("w3", json!({}))]);
+    let options = Options::new("net.c").stream("x", 2, 8);
+    let error = generate(model(&json!("time"), &[], &nodes), &options).err().unwrap();
+    assert!(error.to_string().contains("give that with --dim x:2=N"), "{error}");
+    assert_eq!(delays_if_right(model(&json!("time"), &[], &nodes), &options.dim("time", LENGTH), LENGTH), [2]);
 }
