@@ -81,7 +81,7 @@ pub fn block_sizes(graph: &Graph, streaming: &Streaming) -> Vec<usize> {
         None => vec![most],
         Some(listed) if !listed.list.is_empty() => listed.list.iter().rev().copied().collect(),
         Some(range) => {
-            let between = ((range.symbol.least * 2 + most) / 3 / streaming.grain | 1) * streaming.grain;
+            let between = (((range.symbol.least * 2 + most) / 3 / streaming.grain) | 1) * streaming.grain;
             vec![most, range.symbol.least, between.clamp(range.symbol.least, most)]
         }
     }

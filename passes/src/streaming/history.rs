@@ -8,6 +8,7 @@ use std::collections::HashMap;
 
 /// What moving one step by its index costs beyond its bytes, in bytes.
 const STEP_COST: usize = 96;
+const MOST_BYTES: i64 = 1 << 31;
 
 /// The steps that the windows of a block read. The first window starts `back` positions before the block.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -53,12 +54,16 @@ impl Rewriter<'_> {
 
     /// A tensor, and the window that finds the reading's steps in it.
     pub fn taps(&mut self, signal: &Signal, reading: Reading) -> Result<(ValueId, WindowAxis)> {
-        let (value, steps) = (&self.g[signal.value], self.usual * signal.pace.rate);
-        let width = value.bytes() / value.shape[signal.axis].extent();
+        let (width, steps) = (self.step_bytes(signal), self.usual * signal.pace.rate);
         let moved = (steps + steps / reading.window.stride * reading.window.size) * (width + STEP_COST);
         let is_mirrored = matches!(signal.border, Some(Border { fill: Fill::Mirrored(..), .. }));
         let prefers_ring = !is_mirrored && (moved as i64) < 2 * reading.back.saturating_mul(width as i64);
         self.recall(signal, reading, prefers_ring)
+    }
+
+    fn step_bytes(&self, signal: &Signal) -> usize {
+        let value = &self.g[signal.value];
+        value.bytes() / value.shape[signal.axis].extent()
     }
 
     fn recall(&mut self, signal: &Signal, reading: Reading, in_ring: bool) -> Result<(ValueId, WindowAxis)> {
@@ -66,8 +71,9 @@ impl Rewriter<'_> {
         if let Some(&known) = self.recalled.get(&key) {
             return Ok(known);
         }
-        if reading.back > MOST_STEPS as i64 {
-            return Err(refuse(format!("it would remember {} steps, and the limit is 2^24", reading.back)));
+        if reading.back > MOST_STEPS as i64 || reading.back.saturating_mul(self.step_bytes(signal) as i64) > MOST_BYTES
+        {
+            return Err(refuse(format!("it would remember {} steps, and the limits are 2^24 and 2 GiB", reading.back)));
         }
         let (window, back) = (reading.window, reading.back.max(0) as usize);
         self.memory = self.memory.max(back.div_ceil(signal.pace.rate));

@@ -85,7 +85,8 @@ impl Rewriter<'_> {
 
         let (period, shift) = (march.period as i64, march.shift as i64);
         let rate = divide(signal.pace.rate, march.shift)? * march.period;
-        let len = self.result_len(size, &signal.pace, rate, 1)?;
+        let periods = (&signal.pace.len - Dim::signed(march.bounds(0..period).1 + 1)).div_floor(march.shift);
+        let len = self.len_like(size, periods * march.period)?;
         let before = (-march.bounds(0..period).0).max(0);
         let beyond = |probe: &Probe| {
             let steps = probe.tensor.dims()[axis] as i64;

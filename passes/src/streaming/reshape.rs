@@ -1,7 +1,7 @@
 //! Reshapes that cut time into frames, or merge it with other axes.
 
 use super::rewriter::{Result, Rewriter, divide, needs_whole_signal};
-use super::signal::{Pace, Signal};
+use super::signal::{Border, Fill, Pace, Signal};
 use super::stepwise::block_shape;
 use modelc_ir::{Dim, Node, greatest_common_divisor};
 
@@ -35,10 +35,25 @@ impl Rewriter<'_> {
         let len = self.result_len(&to[axis], &signal.pace, rate, outer)?;
 
         let channels = self.channels_after_reshape(node, &signal).filter(|&channels| channels != axis);
-        let signal = self.settled(&signal, (signal.least_delay() as usize).next_multiple_of(old) as i64)?;
-        let value = self.g.reshape(signal.value, block_shape(to, axis, self.block_len(rate) * outer)?)?;
-        let pace = Pace { rate, delay: signal.pace.delay / old as i64 * new as i64, len, outer };
-        Ok(Signal { value, axis, pace, channels, border: None })
+        let regrouped = |steps: i64| steps / old as i64 * new as i64;
+        let (value, delay, border) = match &signal.border {
+            // Whole frames of padding in front stay a border, and so cost no delay.
+            Some(Border { start: Some(start), end, fill: Fill::Constant(fill) })
+                if fill.dims().is_empty()
+                    && outer == 1
+                    && start % old as i64 == 0
+                    && signal.pace.delay % old as i64 == 0 =>
+            {
+                let border = Border { start: Some(regrouped(*start)), end: None, fill: Fill::Constant(fill.clone()) };
+                (self.masked(&signal, None, end.as_ref(), fill)?, signal.pace.delay, Some(border))
+            }
+            _ => {
+                let delay = (signal.least_delay() as usize).next_multiple_of(old) as i64;
+                (self.settled(&signal, delay)?.value, delay, None)
+            }
+        };
+        let value = self.g.reshape(value, block_shape(to, axis, self.block_len(rate) * outer)?)?;
+        Ok(Signal { value, axis, pace: Pace { rate, delay: regrouped(delay), len, outer }, channels, border })
     }
 
     /// The axis that has the innermost part of the channels.

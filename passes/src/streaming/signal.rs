@@ -1,6 +1,6 @@
 //! A tensor with a time axis, as a stream has it, and where its block lies in the whole.
 
-use super::rewriter::{Result, Rewriter, refuse};
+use super::rewriter::{Result, Rewriter, needs_whole_signal, refuse};
 use super::whole::{LENGTHS_TRIED, at};
 use modelc_ir::{Dim, ElementType, Expr, Factor, Scalar, Shape, Tensor, ValueId};
 
@@ -204,20 +204,26 @@ impl Rewriter<'_> {
 
     /// The length of a result's time axis. If the model has one length, the result grows in step with its operand.
     pub fn result_len(&self, size: &Dim, operand: &Pace, rate: usize, outer: usize) -> Result<Dim> {
-        let Some(length) = self.whole.fixed else {
-            let all = self.whole.in_length(size)?;
-            return match all.div_exact(&outer.into()).filter(|len| !len.is_constant()) {
-                Some(len) => Ok(len),
-                None => Err(super::rewriter::needs_whole_signal("takes a fixed number of steps from the signal")),
-            };
-        };
+        let Some(length) = self.whole.fixed else { return self.open_len(size, outer) };
         let len = size.extent() / outer;
         self.require_steps(len)?;
         Ok(((&operand.len - Dim::signed(at(&operand.len, length))) * rate).div_floor(operand.rate) + len)
     }
 
+    /// Likewise, for a result that gains its steps where `like` does.
+    pub fn len_like(&self, size: &Dim, like: Dim) -> Result<Dim> {
+        let Some(length) = self.whole.fixed else { return self.open_len(size, 1) };
+        self.require_steps(size.extent())?;
+        Ok(&like - Dim::signed(at(&like, length)) + size)
+    }
+
+    fn open_len(&self, size: &Dim, outer: usize) -> Result<Dim> {
+        let len = self.whole.in_length(size)?.div_exact(&outer.into()).filter(|len| !len.is_constant());
+        len.ok_or_else(|| needs_whole_signal("takes a fixed number of steps from the signal"))
+    }
+
     /// An axis of one step cannot be told from any other axis of one, and has had its loops written out.
-    pub fn require_steps(&self, len: usize) -> Result<()> {
+    fn require_steps(&self, len: usize) -> Result<()> {
         let help = "if it is meant to give a signal, export the model with a dynamic or a greater length";
         match len {
             0 | 1 => Err(refuse("it leaves one step of the whole signal").help(help)),

@@ -27,12 +27,7 @@ impl Rewriter<'_> {
         let mut inputs = node.inputs[1..].iter().map(|&input| self.plain(input)).collect::<Result<Vec<_>>>()?;
         let fill = inputs.get(1).map_or(Ok(Tensor::scalar(identity_of(reduction, ty))), |&own| self.constant(own))?;
         let own = &mut window[signal.axis - 2];
-        let len = match self.whole.fixed {
-            Some(_) => {
-                self.require_steps(self.size(node, signal.axis).extent()).and(Ok(own.output(&signal.pace.len)))?
-            }
-            None => self.result_len(self.size(node, signal.axis), &signal.pace, 0, 1)?,
-        };
+        let len = self.len_like(self.size(node, signal.axis), own.output(&signal.pace.len))?;
         let padded = self.bordered(signal, [own.before, own.after], Fill::Constant(fill))?;
         let (taps, window, pace) = self.windows(&padded, WindowAxis { before: 0, after: 0, ..*own }, len)?;
         *own = window;
@@ -112,8 +107,8 @@ impl Rewriter<'_> {
         if !starts.iter().all(Dim::is_constant) {
             return Err(needs_whole_signal("computes with the signal's length"));
         }
-        let mut len =
-            self.result_len(&shape[axis], &signal.pace, signal.pace.rate / stride.min(signal.pace.rate), 1)?;
+        let rest = &signal.pace.len - self.whole.in_length(&first)?;
+        let len = self.len_like(&shape[axis], rest.div_ceil(stride))?;
         let first = self.steady_size(&first)?;
         let signal = self.each_step(&signal, |g, x, len| {
             let (starts, steps) = (starts.clone(), steps.clone());
@@ -128,11 +123,6 @@ impl Rewriter<'_> {
         }
         if stride == 1 {
             return Ok(Self::cropped(signal, first, len));
-        }
-        let rest = &signal.pace.len - Dim::signed(first);
-        if let Some(length) = self.whole.fixed {
-            let all = rest.div_ceil(stride);
-            len = &all - Dim::signed(at(&all, length)) + &shape[axis];
         }
         let signal = Self::cropped(signal, first, rest);
         let (taps, window, pace) = self.windows(&signal, WindowAxis { stride, ..WindowAxis::POINT }, len)?;

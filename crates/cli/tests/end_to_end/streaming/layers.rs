@@ -11,6 +11,7 @@ fn model(time: &Value, others: &[Value], nodes: &Value) -> Model {
     let noise = |shape: &[usize]| json!({"shape": shape, "values": Vec::from_iter((1..=shape.iter().product()).map(|n: usize| (n as f32).sin()))});
     let mut weights =
         json!({"w3": noise(&[2, 2, 3]), "w4": noise(&[2, 2, 4]), "cell": noise(&[1, 8, 2]), "twice": [1, 1, 2]});
+    weights["column"] = noise(&[2, 2, 3, 1]);
     let mut nodes = nodes.clone();
     for node in nodes.as_array_mut().unwrap() {
         for weight in node.get_mut("weights").into_iter().flat_map(|list| list.as_array_mut().unwrap()) {
@@ -63,6 +64,8 @@ fn a_delay_is_no_more_than_the_look_ahead() {
         (json!([conv("w4", json!({"pads": [1, 1], "strides": [2]})), transposed]), 3),
         (json!([slice(3, -2)]), 5),
         (json!([linear]), 1),
+        // A dilated filter, as TensorFlow lowers it.
+        (json!([pad(4, 0, "constant"), {"op": "Reshape", "weights": [[1, 2, -1, 2]]}, conv("column", json!({}))]), 0),
         (
             json!([pad(60, 0, "constant"), {"op": "Reshape", "weights": [[2, -1]]}, {"op": "STFT", "weights": [4, "", 64]}]),
             0,
@@ -71,7 +74,7 @@ fn a_delay_is_no_more_than_the_look_ahead() {
     ];
     for ((nodes, delay), time) in cases.iter().flat_map(|case| lengths().map(|time| (case, time))) {
         let options = Options::default().stream("x", 2, 16);
-        assert_eq!(delays_if_right(model(&time, &[], nodes), &options, LENGTH + 1), [*delay], "{nodes} over {time}");
+        assert_eq!(delays_if_right(model(&time, &[], nodes), &options, LENGTH + 2), [*delay], "{nodes} over {time}");
     }
 }
 
