@@ -16,8 +16,11 @@ const LONGEST_COPIED: usize = 1 << 16;
 /// How many views and casts a constant is followed through, and how many readers it may reach.
 const MOST_PASSED: usize = 64;
 
-/// The literals in the formulas of GELU and SiLU, and how many nodes away from the function they may be.
-const LITERALS: [(Unary, usize, &[(Binary, f64)]); 2] = [
+/// A function, how many nodes away from it a literal may be, and each literal with its operator.
+type Literals = (Unary, usize, &'static [(Binary, f64)]);
+
+/// Those in the formulas of GELU and SiLU.
+const LITERALS: [Literals; 2] = [
     (
         Unary::Erf,
         4,
@@ -232,7 +235,7 @@ impl<'a> Uses<'a> {
             Binary::Div => is_about(number, count),
             _ => op == Binary::Mul && is_about(number, 1.0 / count),
         });
-        let is_listed = |&(function, reach, literals): &(Unary, usize, &[(Binary, f64)])| {
+        let is_listed = |&(function, reach, literals): &Literals| {
             literals.iter().any(|&(own, wanted)| own == op && is_about(number, wanted))
                 && self.is_near(node, function, reach)
         };
