@@ -165,7 +165,8 @@ impl Rewriter<'_> {
         let probes = self.index_probes(node.inputs[1], |dims| dims[0] / outer)?;
         let probes = probes.into_iter().map(by_signal).collect::<Result<Vec<_>>>()?;
         let zero = Scalar::zero(self.g[signal.value].ty);
-        let is_zeros = whole.evaluate(node.inputs[0], probes[0].length).is_ok_and(|data| data.uniform() == Some(zero));
+        let is_zeros =
+            whole.evaluate(node.inputs[0], probes[0].length).is_ok_and(|data| data.iter().all(|own| own == zero));
         if node.op != (Op::Scatter { reduction: Some(Reduction::Sum) }) || !is_zeros || signal.axis != 0 {
             return Err(needs_whole_signal("writes steps into a tensor, other than by adding them to zeros"));
         }

@@ -59,6 +59,7 @@ pub(super) fn divide(rate: usize, divisor: usize) -> Result<usize> {
 }
 
 #[derive(Clone)]
+#[expect(clippy::large_enum_variant, reason = "nearly all that is known is a signal")]
 pub(super) enum Known {
     /// No signal has a part in it, and it has one size.
     Plain(ValueId),
@@ -180,7 +181,7 @@ impl<'a> Rewriter<'a> {
         self.g[state].role = Role::State;
         let layer = self.g.origin.0.first().map_or("output".into(), |name| name.to_string());
         let name = format!("{layer} {purpose} {}", self.states.len());
-        let is_zero = initial.bytes().iter().all(|&byte| byte == 0);
+        let is_zero = !initial.is_trained() && initial.bytes().iter().all(|&byte| byte == 0);
         self.states.push(State { name, initial: (!is_zero).then_some(initial) });
         self.next_states.push(state);
         Ok(state)
