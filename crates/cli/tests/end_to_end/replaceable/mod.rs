@@ -118,6 +118,14 @@ fn names_and_merged_copies_are_no_part_of_the_structure() {
 }
 
 #[test]
+fn what_a_stream_starts_with_is_among_the_weights() {
+    let bench = Workbench::new();
+    let [untrained, trained] = [models::signal(&mut Training::Uniform(0.0)), trained(models::signal)];
+    let [first, second] = [untrained, trained].map(|model| build(&bench, "model", &model, "net.c", "--stream x:2=4"));
+    assert_same(&first, &second);
+}
+
+#[test]
 fn init_takes_new_scales_and_refuses_damage_and_other_structures() {
     let bench = workbench();
     let model = |op: &str, scale: f32, zero_point: i32| {

@@ -220,3 +220,19 @@ pub fn integers(t: &mut Training) -> Value {
     model["tensors"] = tensors;
     model
 }
+
+/// A padded convolution of bytes, whose history starts as the zero point, and a recurrent layer with a first state.
+pub fn signal(t: &mut Training) -> Value {
+    let weights = json!({
+        "scale": t.scale(0.01), "zero": t.typed(U8, &[]), "w": t.typed(I8, &[4, 2, 3]),
+        "in": t.floats(&[1, 3, 4]), "r": t.floats(&[1, 3, 3]), "first": t.floats(&[1, 1, 3]),
+    });
+    let nodes = json!([
+        {"op": "QuantizeLinear", "weights": ["scale", "zero"]},
+        {"op": "ConvInteger", "weights": ["w", "zero"], "attributes": {"pads": [2, 0]}},
+        {"op": "Cast", "attributes": {"to": "f32"}},
+        {"op": "Transpose", "attributes": {"perm": [2, 0, 1]}},
+        {"op": "RNN", "weights": ["in", "r", "", "", "first"], "attributes": {"hidden_size": 3}},
+    ]);
+    model(&[1, 2, 24], weights, nodes)
+}
