@@ -28,6 +28,8 @@ from ._texts import as_positions, as_texts
 
 LEAST_BOUND = 16
 MOST_BUILDS = 32
+# The state of random operators.
+GENERATOR = "modelc.random"
 ONNX_TYPES = {"f16": "float16", "bf16": "bfloat16", "f32": "float", "f64": "double"}
 
 _log = logging.getLogger("modelc")
@@ -121,6 +123,7 @@ class Session(_native.Runner, Calls):
         self._builds: list[_Build] = []
         self._seen: dict[str, tuple[int, int]] = {}
         self._may_widen = True
+        self._first_seed = 0
         if not self._about["waits_for_inputs"]:
             self._builds.append(_Build(self._compile({}, {}), {}, {}))
             self._prefer(self._builds[0])
@@ -153,6 +156,11 @@ class Session(_native.Runner, Calls):
     def reset(self) -> None:
         if self._builds:
             super().reset()
+
+    def seed(self, seed: int) -> None:
+        if self._builds:
+            super().seed(seed)
+        self._first_seed = seed
 
     def _compile(self, arrays: Mapping[str, Array], ranges: Mapping[str, tuple[int, int]]) -> Program:
         types = {about["name"]: about["type"] for about in self._about["inputs"]}
@@ -190,7 +198,7 @@ class Session(_native.Runner, Calls):
         return {tensor.name: array for tensor, array in zip(tensors, arrays, strict=True)}, sizes
 
     def _new_build(self, arrays: Mapping[str, Array], sizes: Mapping[str, int], may_widen: bool) -> _Build:
-        if self._builds and self._builds[0].program.about["states"]:
+        if self._builds and any(state["name"] != GENERATOR for state in self._builds[0].program.about["states"]):
             shapes = {name: list(array.shape) for name, array in arrays.items()}
             raise ValueError(
                 f"the inputs {shapes} are unlike the first run's, whose states would be lost; give a range with dim="
@@ -222,8 +230,21 @@ class Session(_native.Runner, Calls):
         with _compiling:
             if not (build := known()):
                 build = self._new_build(arrays, sizes, may_widen)
-                self._builds = [*self._builds[1 - MOST_BUILDS :], build]
+                self._add(build)
             return build
+
+    def _add(self, build: _Build) -> None:
+        """One that draws random numbers takes the place of the last, and goes on where that one stopped."""
+        if not build.program.has("seed"):
+            self._builds = [*self._builds[1 - MOST_BUILDS :], build]
+            return
+        generator = self.state(GENERATOR) if self._builds else None
+        self._builds = [build]
+        self._prefer(build)
+        if generator is None:
+            self.seed(self._first_seed)
+        else:
+            self.set_state(GENERATOR, generator)
 
     def _run_slowly(self, output_names: Sequence[str] | None, feed: Mapping[str, Any]) -> list[Array]:
         """What `run` falls back on: it converts, compiles, and finds the words for an error."""

@@ -89,6 +89,15 @@ class Sessions(InFolder):
         york = np.full((3, 1), session.category("town", "York"))
         self.assertEqual(session.run(["label"], {"town": york})[0].tolist(), ["north"] * 3)
 
+    def test_random_numbers_go_on_when_sizes_widen(self):
+        noise = models.model([{"name": "x", "shape": ["rows", 4]}], [{"op": "RandomUniformLike"}])
+        widening, ranged = modelc.compile(noise), modelc.compile(noise, dim={"rows": range(1, 9)})
+        for session in (widening, ranged):
+            session.seed(7)
+        drawn = [[own.run(None, {"x": rows(count)})[0] for own in (widening, ranged)] for count in (2, 2, 3, 2)]
+        self.assertTrue(all(np.array_equal(*pair) for pair in drawn))
+        self.assertEqual(len({pair[0][0, 0] for pair in drawn}), 4)
+
     def test_any_layout_gives_the_same_answer(self):
         session, x = modelc.compile(dense(), dim={"rows": range(1, 9)}, threads=2), rows(8)
         unaligned = np.frombuffer(b"\0" + x.tobytes(), np.float32, offset=1).reshape(8, 4)
