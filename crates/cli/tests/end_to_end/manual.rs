@@ -63,6 +63,7 @@ fn stand_ins() -> Workbench {
     bench.write("model.txt", crate::classical::HOUSES);
     bench.write("rows.csv", "floor_area,town\n80,Bath\n");
     bench.write("pipeline.onnx", fs::read(own_suite("classical").join("frame-3/model.onnx")).unwrap());
+    bench.write("retrained.onnx", bench.read("model.onnx"));
     bench.write("ids.json", "[[3, 1, 4]]");
     bench.write("cat.jpg", bench.read("digits/samples/seven.jpg"));
     bench.write("classes.txt", "cat\ndog\nfox\nowl\n");

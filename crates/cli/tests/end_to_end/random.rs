@@ -21,13 +21,15 @@ fn numbers(bench: &Workbench, file: &str) -> Vec<f64> {
     bench.tensor(file).iter().map(|number| number.to_f64()).collect()
 }
 
-const OUTPUTS: [&str; 8] = ["normal", "shifted", "uniform", "wide", "coins", "classes", "lite", "lite_normal"];
+const OUTPUTS: [&str; 9] =
+    ["normal", "shifted", "uniform", "wide", "coins", "classes", "lite", "lite_normal", "lite_classes"];
 
 /// Its rows are as many as those of `x.npy`.
 fn every_operator() -> Workbench {
     let bench = Workbench::new();
     let weights = json!({"logits": {"shape": [2, 4], "values": [0, 1, -200, 2, 5, 5, 5, 5]},
-        "chances": {"shape": [3, 1], "values": [0, 0.3, 1]}, "shape": {"type": "i32", "values": [DRAWS]}});
+        "chances": {"shape": [3, 1], "values": [0, 0.3, 1]}, "shape": {"type": "i32", "values": [DRAWS]},
+        "draws": {"type": "i32", "shape": [], "values": [DRAWS]}});
     let lite = |op, output| json!({"op": op, "domain": "tflite", "inputs": ["shape"], "outputs": [output]});
     let nodes = json!([
         node("RandomNormalLike", "normal", &["x"], json!({})),
@@ -39,6 +41,7 @@ fn every_operator() -> Workbench {
         node("Multinomial", "classes", &["logits"], json!({"sample_size": DRAWS})),
         lite("RANDOM_UNIFORM", "lite"),
         lite("RANDOM_STANDARD_NORMAL", "lite_normal"),
+        json!({"op": "MULTINOMIAL", "domain": "tflite", "inputs": ["logits", "draws"], "outputs": ["lite_classes"]}),
     ]);
     write_model(&bench, json!([{"name": "x", "shape": ["rows", 100]}]), weights, nodes);
     bench.write_tensor("x.npy", Tensor::new([DRAWS / 100, 100], vec![0f32; DRAWS]));
@@ -64,7 +67,7 @@ fn normal_share_below(x: f64) -> f64 {
 fn each_operator_has_its_distribution() {
     let bench = every_operator();
     bench.succeeds("modelc run net.json --input x.npy --save . --target native");
-    let [normal, shifted, uniform, wide, coins, classes, lite, lite_normal] =
+    let [normal, shifted, uniform, wide, coins, classes, lite, lite_normal, lite_classes] =
         OUTPUTS.map(|name| numbers(&bench, &format!("{name}.npy")));
     // Neither two nodes nor neighbours along either axis follow each other.
     for (a, b) in [(&normal[..], &lite_normal[..]), (&normal[1..], &normal[..]), (&normal[100..], &normal[..])] {
@@ -84,7 +87,8 @@ fn each_operator_has_its_distribution() {
         assert!((share - chance).abs() <= 4.0 * (chance * (1.0 - chance) / DRAWS as f64).sqrt(), "{share} {chance}");
     };
     coins.chunks(DRAWS).zip([0.0, 0.3, 1.0]).for_each(|(row, chance)| assert_share(row, 1, chance));
-    for (row, odds) in classes.chunks(DRAWS).zip([[1.0, 1f64.exp(), 0.0, 2f64.exp()], [1.0; 4]]) {
+    let odds = [[1.0, 1f64.exp(), 0.0, 2f64.exp()], [1.0; 4]];
+    for (row, odds) in classes.chunks(DRAWS).chain(lite_classes.chunks(DRAWS)).zip(odds.iter().cycle()) {
         (0..4).for_each(|class| assert_share(row, class, odds[class] / odds.iter().sum::<f64>()));
     }
 }

@@ -160,7 +160,9 @@ fn models_with_state_take_a_hundred_calls_that_do_not_saturate() {
 #[test]
 fn every_operator_has_a_recorded_answer() {
     let names = records().map(|record| record["name"].as_str().unwrap().split(' ').next().unwrap().to_owned());
-    let recorded: BTreeSet<_> = names.collect();
+    // These draw numbers of their own, and `random` tests their distributions.
+    let recorded: BTreeSet<_> =
+        names.chain(["MULTINOMIAL", "RANDOM_STANDARD_NORMAL", "RANDOM_UNIFORM"].map(String::from)).collect();
     let supported = modelc_frontend::operators().into_iter().filter(|operator| operator.domain == "tflite");
     assert_eq!(recorded, supported.map(|operator| operator.name.to_owned()).collect());
 }
