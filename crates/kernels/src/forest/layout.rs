@@ -5,7 +5,7 @@ use modelc_ir::ElementType::{self, F32, F64};
 use modelc_ir::forest::Forest;
 use std::sync::Arc;
 
-/// So many trees, or searches, advance in step to hide each other's loads. Their cursors fill the registers of x86.
+/// So many trees, or searches, advance in step to hide each other's loads. Their cursors fill sixteen general registers.
 pub(super) const INTERLEAVED: usize = 8;
 /// A sweep numbers a tree's leaves in a byte, and its masks in two.
 const MOST_SWEPT_LEAVES: usize = 1 << 8;

@@ -67,6 +67,14 @@ impl Winograd<'_> {
         b.rarely(!is_even, look_closer, |_| {});
     }
 
+    /// If some pixels are in every window, the columns before them and those after them count as windows too, and
+    /// start here. A huge one among those pixels would otherwise leak through weights of zero.
+    fn rims(&self) -> Vec<usize> {
+        let [down, across] = self.plan.filters.transforms;
+        let has_rims = across.outputs > 1 && [down, across].iter().all(|axis| axis.taps >= axis.outputs);
+        if has_rims { vec![0, across.taps] } else { Vec::new() }
+    }
+
     /// A few pixels of which every window of the tile holds one. They settle nearly all tiles.
     fn probes(&self, corner: &At) -> Vec<At> {
         let first = self.first_read(corner);
@@ -74,7 +82,8 @@ impl Winograd<'_> {
             let (transform, last) = (self.plan.filters.transforms[axis - DOWN], &self.input[axis] - 1);
             let offsets = (0..transform.outputs)
                 .step_by(transform.taps)
-                .map(|n| (n + transform.taps).min(transform.points()) - 1);
+                .map(|n| (n + transform.taps).min(transform.points()) - 1)
+                .chain(self.rims().into_iter().filter(|_| axis == ACROSS));
             // In place of padding, the nearest pixel of the tile that is in the image.
             let (start, dilation) = (first.get(axis), self.dilation(axis));
             let lowest = (&start + self.plan.before[axis - DOWN] * dilation) % dilation;
@@ -130,14 +139,18 @@ impl Winograd<'_> {
             });
         });
         let (weakest, [down, across]) = (b.variable("weakest", Expr::constant(f32::MAX)), self.plan.filters.transforms);
-        self.each_output(b, corner, &mut |b, output| {
+        let weigh = |b: &mut Builder, first: &At, [rows, columns]: [usize; 2]| {
             let sum = b.variable("window", zero.clone());
-            nest(b, LoopKind::Reduction, &[1, 1, down.taps, across.taps], &[DOWN, ACROSS], output, &mut |b, at| {
+            nest(b, LoopKind::Reduction, &[1, 1, rows, columns], &[DOWN, ACROSS], first, &mut |b, at| {
                 let energy = b.load(self.between.buffer, self.between.index(at));
                 b.assign(sum, sum.get() + energy);
             });
             b.assign(weakest, weakest.get().min(sum.get().less(BLANK).select(zero.like(1.0), sum.get())));
-        });
+        };
+        self.each_output(b, corner, &mut |b, output| weigh(b, output, [down.taps, across.taps]));
+        for start in self.rims() {
+            weigh(b, &At::ORIGIN.plus(ACROSS, start), [down.points(), across.outputs - 1]);
+        }
         weakest.get()
     }
 
