@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Runs ONNX's own backend test runner on the core conformance cases, through `import modelc`.
 
-It needs the wheel and `onnx` installed. `CC=tcc` with `--target portable` takes a minute, and the defaults about twenty.
+It needs the wheel and `onnx` installed. `CC=tcc` with `--target portable` is by far the quickest.
 """
 
 from __future__ import annotations
@@ -10,11 +10,21 @@ import argparse
 import sys
 import unittest
 import warnings
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import onnx.backend.test
 from modelc.backend import Modelc, Prepared
+
+# The runner computes its answers anew, and in onnx 1.24 these are at fault. `modelc check` passes the cases as they are stored.
+DISPUTED = {
+    # It counts the overhang of ceil_mode as padding, which ONNX Runtime and later versions of the case do not.
+    "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True_cpu",
+    # It has 1.9e-7 where the answer is zero, and allows 1e-7.
+    "test_dft_inverse_cpu",
+    "test_dft_inverse_opset19_cpu",
+}
 
 
 def main() -> int:
@@ -38,13 +48,13 @@ def main() -> int:
     result = unittest.TestResult()
     suite.run(result)
     faults = [(test.id().rsplit(".", 1)[1], text) for test, text in result.errors + result.failures]
-    refused = [name for name, text in faults if "modelc._program.Error: cannot" in text]
+    verdicts = Counter(right=result.testsRun - len(faults) - len(result.skipped))
     for name, text in faults:
-        print(f"refused {name}" if name in refused else f"wrong   {name}\n{text}")
-    print(
-        f"{result.testsRun - len(faults) - len(result.skipped)} right, {len(refused)} refused, {len(faults) - len(refused)} wrong"
-    )
-    return int(len(faults) > len(refused) or len(refused) > result.testsRun // 100 or not result.testsRun)
+        verdict = "refused" if "modelc._program.Error: cannot" in text else "disputed" if name in DISPUTED else "wrong"
+        verdicts[verdict] += 1
+        print(verdict, name, text if verdict == "wrong" else "")
+    print(", ".join(f"{count} {verdict}" for verdict, count in verdicts.items()))
+    return int(verdicts["wrong"] > 0 or verdicts["right"] <= 0.99 * result.testsRun)
 
 
 if __name__ == "__main__":

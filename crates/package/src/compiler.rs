@@ -8,7 +8,9 @@ use std::path::PathBuf;
 use std::process::Command;
 
 const WASM_FLAGS: &str = "--target=wasm32-freestanding -O2 -mbulk-memory -nostdlib -s -Wl,--no-entry -Wl,--export-dynamic \
-    -Wl,--export=__heap_base -Wl,--allow-undefined -Wl,-z,stack-size=1048576";
+    -Wl,--export=__heap_base -Wl,-z,stack-size=1048576";
+/// JavaScript supplies C's mathematics. These leave it undefined, as clang and as Zig spell that.
+const IMPORT_FLAGS: [&str; 2] = ["-Wl,--allow-undefined", "-Wl,--import-symbols"];
 /// Debian and Homebrew put these after the name.
 const CLANG_VERSIONS: std::ops::Range<u32> = 17..30;
 
@@ -44,15 +46,18 @@ pub(crate) struct WasmCompiler(Vec<String>);
 impl WasmCompiler {
     /// That of `WASM_CC`, or else the first clang that can link WebAssembly.
     pub fn find() -> Result<Self> {
-        if let named @ [_, ..] = &words("WASM_CC")?[..] {
-            return Ok(Self(named.into()));
-        }
         let names = ["clang".into()].into_iter().chain(CLANG_VERSIONS.rev().map(|version| format!("clang-{version}")));
-        let mut candidates = names.map(|name| vec![name]).chain(spare_compiler()).map(Self);
+        let (commands, fault) = match words("WASM_CC")? {
+            named if named.is_empty() => (
+                Vec::from_iter(names.map(|name| vec![name]).chain(spare_compiler())),
+                "there is no clang with a linker for WebAssembly on PATH, and none is named in WASM_CC",
+            ),
+            named => (vec![named], "the compiler in WASM_CC does not build WebAssembly with relaxed SIMD"),
+        };
+        let with_flags = |command: Vec<String>| IMPORT_FLAGS.map(|flag| Self([&command[..], &[flag.into()]].concat()));
         let works =
             |own: &Self| own.compile("#include <wasm_simd128.h>\nint is_here;", b"", &["-mrelaxed-simd"]).is_ok();
-        let fault = "there is no clang with a linker for WebAssembly on PATH, and none is named in WASM_CC";
-        candidates.find(works).ok_or_else(|| no_compiler(fault))
+        commands.into_iter().flat_map(with_flags).find(works).ok_or_else(|| no_compiler(fault))
     }
 
     pub fn compile(&self, main: &str, model: &[u8], features: &[&str]) -> Result<Vec<u8>> {
