@@ -9,6 +9,7 @@ use crate::map::{clear, copy};
 use crate::place::{At, Place, Span, all, nest, vectors};
 use modelc_ir::Reduction;
 use modelc_loops::{Builder, Expr, Index, LoopKind, Type, Variable};
+use std::ops::Range;
 
 /// Of a tile's energy to a window's. At this ratio, rounding takes about 1e-4 of what the window usually gives.
 const MOST_RATIO: f64 = 1024.0;
@@ -67,12 +68,13 @@ impl Winograd<'_> {
         b.rarely(!is_even, look_closer, |_| {});
     }
 
-    /// If some pixels are in every window, the columns before them and those after them count as windows too, and
-    /// start here. A huge one among those pixels would otherwise leak through weights of zero.
-    fn rims(&self) -> Vec<usize> {
+    /// If two neighbouring pixels can touch every window, the columns at each side of the tile count as windows too.
+    /// A huge pixel between them would otherwise leak through weights of zero.
+    fn rims(&self) -> Vec<Range<usize>> {
         let [down, across] = self.plan.filters.transforms;
-        let has_rims = across.outputs > 1 && [down, across].iter().all(|axis| axis.taps >= axis.outputs);
-        if has_rims { vec![0, across.taps] } else { Vec::new() }
+        let width = across.outputs.min(across.taps) - 1;
+        let has_rims = width > 0 && down.taps >= down.outputs && across.taps + 1 >= across.outputs;
+        if has_rims { vec![0..width, across.points() - width..across.points()] } else { Vec::new() }
     }
 
     /// A few pixels of which every window of the tile holds one. They settle nearly all tiles.
@@ -83,7 +85,7 @@ impl Winograd<'_> {
             let offsets = (0..transform.outputs)
                 .step_by(transform.taps)
                 .map(|n| (n + transform.taps).min(transform.points()) - 1)
-                .chain(self.rims().into_iter().filter(|_| axis == ACROSS));
+                .chain(self.rims().into_iter().filter(|_| axis == ACROSS).map(|rim| rim.start));
             // In place of padding, the nearest pixel of the tile that is in the image.
             let (start, dilation) = (first.get(axis), self.dilation(axis));
             let lowest = (&start + self.plan.before[axis - DOWN] * dilation) % dilation;
@@ -148,8 +150,8 @@ impl Winograd<'_> {
             b.assign(weakest, weakest.get().min(sum.get().less(BLANK).select(zero.like(1.0), sum.get())));
         };
         self.each_output(b, corner, &mut |b, output| weigh(b, output, [down.taps, across.taps]));
-        for start in self.rims() {
-            weigh(b, &At::ORIGIN.plus(ACROSS, start), [down.points(), across.outputs - 1]);
+        for rim in self.rims() {
+            weigh(b, &At::ORIGIN.plus(ACROSS, rim.start), [down.points(), rim.len()]);
         }
         weakest.get()
     }
