@@ -170,7 +170,7 @@ impl Whole {
         let body = Block { params: Vec::new(), nodes, results: vec![value] };
         let graph = Graph { values, body, output_names: vec![String::new()], ..Graph::default() };
         modelc_ir::verify(&graph)?;
-        Ok(modelc_eval::run(&graph, &[]).map_err(|error| refuse(error.to_string()))?.remove(0))
+        Ok(modelc_eval::run(&graph, &[])?.remove(0))
     }
 
     /// A length to evaluate the value at: whole grains if the model takes such, and long enough for `steps`.
@@ -199,5 +199,5 @@ impl Whole {
 
 /// A formula in the length, at one length.
 pub(super) fn at(formula: &Dim, length: usize) -> i64 {
-    formula.substituted(&|_| Some(length.into())).bounds().0
+    formula.at(length as i64).unwrap_or(i64::MAX)
 }

@@ -1,5 +1,6 @@
 //! The least and greatest values of a polynomial. Memory is planned for them, and they decide comparisons.
 
+use super::cycle::Cycle;
 use super::{Factor, Terms};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,9 +13,20 @@ const MOST_CORNER_FACTORS: usize = 6;
 const MOST_QUOTIENTS: usize = 16;
 const MOST_MAGNITUDE: i128 = 1 << 62;
 
+pub(super) fn of(terms: &Terms) -> (i64, i64) {
+    // The ends of its dividend's range already give a lone quotient's.
+    let is_lone = terms.len() == 1 && !terms.keys().flatten().any(|factor| matches!(factor, Factor::Lesser(..)));
+    let (least, most) = match (!is_lone).then(|| Cycle::of(terms)).flatten() {
+        Some(cycle) => hull(cycle.extremes().map(|value| (value, value))),
+        None => with_quotients_written_out(terms),
+    };
+    let narrowed = |bound: i128| bound.clamp(i64::MIN.into(), i64::MAX.into()) as i64;
+    (narrowed(least), narrowed(most))
+}
+
 /// A quotient is its dividend less a remainder, over its divisor. Written so, it cancels against the dividend:
 /// `h - 7*(h/7)` is from 0 to 6, whatever `h` is.
-pub(super) fn of(terms: &Terms) -> (i64, i64) {
+fn with_quotients_written_out(terms: &Terms) -> Interval {
     let mut sum: Sum = terms.iter().map(|(factors, &coefficient)| (&factors[..], coefficient.into())).collect();
     let (mut least, mut most) = of_independent(&sum);
     // The polynomial is `(sum + rest) / scale`.
@@ -42,8 +54,7 @@ pub(super) fn of(terms: &Terms) -> (i64, i64) {
             most = most.min((high + rest.1).div_euclid(scale));
         }
     }
-    let narrowed = |bound: i128| bound.clamp(i64::MIN.into(), i64::MAX.into()) as i64;
-    (narrowed(least), narrowed(most))
+    (least, most)
 }
 
 fn of_factor(factor: &Factor) -> Interval {

@@ -1,5 +1,6 @@
 //! Quotients of sizes. Each has one form, so that two ways to the same size arrive at equal ones.
 
+use super::cycle::Cycle;
 use super::{Dim, Factor};
 use crate::limits::MAX_SIZE_FACTORS;
 
@@ -36,34 +37,29 @@ impl Dim {
         (self + (divisor - 1)).div_floor(divisor)
     }
 
-    /// A sum in one symbol that climbs in even steps, such as `h + h%2`, as a multiple of one quotient.
+    /// The shortest of the forms that a formula in one symbol has: `h + h%2` is a multiple of one quotient. Without this,
+    /// each crop to another tensor's length would double it.
     pub fn tidied(&self) -> Dim {
-        self.as_staircase().unwrap_or_else(|| self.settled())
+        let tidy = match self.varying.as_ref().and_then(|varying| Cycle::of(&varying.terms)) {
+            Some(cycle) => cycle.as_staircases().map(|steps| steps + Self::signed(self.constant)),
+            None => self.as_staircase(),
+        };
+        tidy.filter(|tidy| tidy.count_factors(0) < self.count_factors(0)).as_ref().unwrap_or(self).settled()
     }
 
+    /// For a formula that climbs in even steps only within its symbol's range.
     fn as_staircase(&self) -> Option<Dim> {
         /// Every size is tried.
         const WIDEST_RANGE: usize = 1 << 14;
         let symbols = (self.terms().count() > 1 && self.is_manageable()).then(|| self.symbols())?;
         let symbol = symbols.first().filter(|one| symbols.len() == 1 && one.most - one.least <= WIDEST_RANGE)?;
-        let (sizes, first) = (symbol.least as i64..=symbol.most as i64, self.at(symbol.least as i64));
+        let (sizes, first) = (symbol.least as i64..=symbol.most as i64, self.at(symbol.least as i64)?);
         let mut steps = sizes.clone().skip(1).filter(|&size| self.at(size) != self.at(size - 1));
         let Some(edge) = steps.next() else { return Some(Self::signed(first)) };
-        let (width, rise) = (steps.next()? - edge, self.at(edge).checked_sub(first)?);
+        let (width, rise) = (steps.next()? - edge, self.at(edge)?.checked_sub(first)?);
         let steps = (Self::symbol(symbol.clone()) - edge as usize).div_floor(width as usize) + 1;
         let tidy = steps * Self::signed(rise) + Self::signed(first);
-        sizes.into_iter().all(|size| tidy.at(size) == self.at(size)).then_some(tidy)
-    }
-
-    /// The value if every symbol has this size.
-    fn at(&self, size: i64) -> i64 {
-        let of_factor = |factor: &Factor| match factor {
-            Factor::Symbol(_) => size,
-            Factor::Quotient(dim, by) => dim.at(size).div_euclid(*by),
-            Factor::Lesser(a, b) => a.at(size).min(b.at(size)),
-        };
-        let terms = self.terms().map(|(factors, &k)| factors.iter().map(of_factor).fold(k, i64::saturating_mul));
-        terms.fold(self.constant, i64::saturating_add)
+        sizes.into_iter().all(|size| self.at(size).is_some_and(|own| tidy.at(size) == Some(own))).then_some(tidy)
     }
 
     /// The quotient, where long division of the polynomials leaves nothing.

@@ -1,13 +1,14 @@
 //! Dimensions: constants, or polynomials in symbols that have constant bounds.
 
 mod bounds;
+mod cycle;
 mod division;
 #[cfg(test)]
 mod tests;
 
 pub use division::greatest_common_divisor;
 
-use crate::limits::{Allowance, MAX_SIZE_FACTORS};
+use crate::limits::MAX_SIZE_FACTORS;
 use crate::{Error, Result};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -112,17 +113,15 @@ impl Dim {
 
     /// Whether its formula is within the limit. Each step of a chain can double it.
     pub fn is_manageable(&self) -> bool {
-        self.varying.is_none() || self.has_few_factors(&Allowance::new(MAX_SIZE_FACTORS))
+        self.count_factors(0) <= MAX_SIZE_FACTORS
     }
 
-    fn has_few_factors(&self, allowed: &Allowance) -> bool {
-        self.terms().flat_map(|(factors, _)| factors).all(|factor| {
-            allowed.spend(1)
-                && match factor {
-                    Factor::Symbol(_) => true,
-                    Factor::Quotient(dim, _) => dim.has_few_factors(allowed),
-                    Factor::Lesser(a, b) => a.has_few_factors(allowed) && b.has_few_factors(allowed),
-                }
+    /// On top of those `counted` so far. It stops counting past the limit.
+    fn count_factors(&self, counted: usize) -> usize {
+        self.terms().flat_map(|(factors, _)| factors).fold(counted, |counted, factor| match factor {
+            Factor::Quotient(dim, _) if counted <= MAX_SIZE_FACTORS => dim.count_factors(counted + 1),
+            Factor::Lesser(a, b) if counted <= MAX_SIZE_FACTORS => b.count_factors(a.count_factors(counted + 1)),
+            _ => counted + 1,
         })
     }
 

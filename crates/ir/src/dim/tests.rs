@@ -74,3 +74,21 @@ fn forms_and_bounds_agree_with_plain_arithmetic() {
         }
     }
 }
+
+/// As in a U-Net that cuts each skip and each result to the shorter of the two, around their middles.
+#[test]
+fn crops_to_each_others_length_stay_short_and_exact() {
+    let (mut len, mut plain) = (symbol("time", 1 << 14, 1 << 15), Vec::from_iter(1i64 << 14..=1 << 15));
+    for stride in [2, 3, 4, 2, 3, 2, 4, 3, 2, 2, 3, 4] {
+        let other = (&len - 3).div_floor(stride) * stride + 4;
+        let shorter = len.at_most(&other).tidied();
+        let start = (&other - &shorter).div_floor(2);
+        assert_eq!((&start + &shorter).at_most(&other), &start + &shorter, "the crop ends inside");
+        let by = stride as i64;
+        plain.iter_mut().for_each(|len| *len = (*len).min((*len - 3) / by * by + 4));
+        len = shorter;
+    }
+    assert!(len.count_factors(0) <= 24, "{len}");
+    assert_eq!(len.bounds(), (plain[0], plain[plain.len() - 1]));
+    assert!((1 << 14..).zip(plain).all(|(size, value)| len.at(size) == Some(value)), "{len}");
+}
