@@ -1,5 +1,6 @@
 //! Attention whose mask lets each query see a window of keys. The mask is read off by evaluating it, however it is spelled.
 
+use super::pairs::Pairs;
 use super::patterns::diagonals;
 use super::rewriter::{Known, Result, Rewriter, Stop, needs_whole_signal, refuse};
 use super::signal::{Pace, Signal};
@@ -9,6 +10,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 /// The steps at which masks are evaluated, until a window shows. Each costs its square.
 const PROBED_STEPS: [usize; 2] = [384, 2560];
+/// The steps for which a window is then confirmed. A whole signal of so many has 16 GB of scores for each head.
+const CONFIRMED_STEPS: usize = 1 << 16;
 
 /// The nodes from the product of queries and keys to the weights, in order.
 struct Chain<'a> {
@@ -21,8 +24,13 @@ struct Chain<'a> {
 
 /// For each mask, its value at each distance from query to key.
 struct Diagonals {
+    length: usize,
     steps: usize,
     tables: BTreeMap<ValueId, Tensor>,
+}
+
+fn is_irregular() -> Stop {
+    refuse("its mask is not the same window at every step")
 }
 
 fn has_no_window() -> Stop {
@@ -124,10 +132,45 @@ impl<'a> Rewriter<'a> {
             let shape = shape_of(&[&given.dims()[..given.dims().len().saturating_sub(2)], &[steps, steps]].concat());
             let full = modelc_eval::apply(&Op::Broadcast { shape }, &[given]).ok();
             let table = full.filter(|_| dims[dims.len() - 2] == steps).and_then(|full| diagonals(&full[0]));
-            let irregular = || refuse("its mask is not the same window at every step");
-            tables.insert(mask, table.ok_or_else(irregular)?);
+            tables.insert(mask, table.ok_or_else(is_irregular)?);
         }
-        Ok(Diagonals { steps, tables })
+        Ok(Diagonals { length, steps, tables })
+    }
+
+    /// Whether a long signal has the same window. A further band would show in what its first and its last query see, and
+    /// the edge of a chunk where it cuts the window's outermost keys.
+    fn confirm(&mut self, chain: &Chain, weights: ValueId, near: &Diagonals, window: [usize; 2]) -> Result<bool> {
+        let (whole, product) = (self.whole, chain.product.outputs[0]);
+        let halved = |length: &usize| Some(whole.taken_from(length / 2, self.grain)).filter(|half| half < length);
+        let longest = whole.taken_from(near.length * CONFIRMED_STEPS / near.steps, self.grain);
+        let taken = std::iter::successors(Some(longest), halved).find(|&length| whole.takes(length));
+        let Some(length) = taken.filter(|&length| whole.fixed.is_none() && length > near.length) else {
+            return Ok(true);
+        };
+        let len = whole.graph[product].shape.last().map_or(0, |keys| whole.size_at(keys, length).extent()) as i64;
+        let [before, after] = window.map(|steps| steps as i64);
+        let by_distance = (0..len).map(|key| (len - 1, key)).chain((1..len).map(|key| (0, key)));
+        let edges = (before..len).map(|at| (at, at - before)).chain((after..len).map(|at| (at - after, at)));
+        let (queries, keys): (Vec<_>, Vec<_>) = by_distance.chain(edges).unzip();
+        let distances = Vec::from_iter(keys.iter().zip(&queries).map(|(key, query)| key - query));
+        let inside = Vec::from_iter((0..distances.len()).filter(|&pair| (-before..=after).contains(&distances[pair])));
+        let in_table = Vec::from_iter(inside.iter().map(|&pair| distances[pair] + near.steps as i64 - 1));
+        let inside = Vec::from_iter(inside.into_iter().map(|pair| pair as i64));
+        let pick = |table: &Tensor, places: &[i64]| {
+            let (axis, places) = (table.dims().len() - 1, Tensor::new([places.len()], places.to_vec()));
+            modelc_eval::apply(&Op::Gather { axis }, &[table.clone(), places]).map(|mut picked| picked.remove(0))
+        };
+        let pairs = Pairs { rewriter: self, length, short: near.length, steps: [queries, keys] };
+        let mut tables = BTreeMap::new();
+        for (&mask, table) in &near.tables {
+            let far = pairs.of_mask(mask)?;
+            if pick(&far, &inside)?.bytes() != pick(table, &in_table)?.bytes() {
+                return Err(is_irregular());
+            }
+            let far = far.reshaped([&table.dims()[..table.dims().len() - 1], &[distances.len()]].concat())?;
+            tables.insert(mask, far.along(far.dims().len() - 1, 0..2 * len as usize - 1));
+        }
+        Ok(self.window(chain, weights, &Diagonals { length, steps: len as usize, tables })? == Some(window))
     }
 
     /// How many keys before and after its own a query sees. None if it sees as far as the masks were evaluated.
@@ -156,13 +199,15 @@ impl<'a> Rewriter<'a> {
         let (mut found, probed) = (None, if self.whole.fixed.is_some() { &PROBED_STEPS[..1] } else { &PROBED_STEPS });
         for &steps in probed {
             let masks = self.mask_diagonals(&chain, steps)?;
-            found = self.window(&chain, node.inputs[0], &masks)?.map(|window| (window, masks));
-            // A window that ends well inside is not one of several.
-            if found.as_ref().is_some_and(|([before, after], masks)| 4 * before.max(after) < masks.steps) {
+            if let Some(window) = self.window(&chain, node.inputs[0], &masks)?
+                && self.confirm(&chain, node.inputs[0], &masks, window)?
+            {
+                found = Some((window, masks));
                 break;
             }
         }
         let ([before, after], masks) = found.ok_or_else(has_no_window)?;
+        self.attended = self.attended.max(before + 1 + after);
         let (Known::Signal(queries), Known::Signal(keys)) =
             (self.known(chain.product.inputs[0]), self.known(chain.product.inputs[1]))
         else {

@@ -105,7 +105,7 @@ impl Rewriter<'_> {
     fn history(&mut self, signal: &Signal, order: &[usize], len: usize, fill: &Tensor) -> Result<ValueId> {
         let mut dims = self.g[signal.value].extents();
         dims[signal.axis] = len;
-        let apply = |op, x| modelc_eval::apply(&op, &[x]).map_err(|error| refuse(error.to_string()));
+        let apply = |op, x| modelc_eval::apply(&op, &[x]);
         let filled = apply(Op::Broadcast { shape: shape_of(&dims) }, fill.clone())?.remove(0);
         self.state(apply(Op::Transpose { axes: order.into() }, filled)?.remove(0), "history")
     }

@@ -9,6 +9,7 @@
 mod attention;
 mod history;
 mod indexed;
+mod pairs;
 mod patterns;
 mod ports;
 mod recurrent;

@@ -23,6 +23,12 @@ impl From<modelc_ir::Error> for Stop {
     }
 }
 
+impl From<modelc_eval::Error> for Stop {
+    fn from(error: modelc_eval::Error) -> Self {
+        refuse(error.to_string())
+    }
+}
+
 pub(super) fn refuse(what: impl Into<String>) -> Stop {
     modelc_ir::Error(what.into()).into()
 }
@@ -95,6 +101,8 @@ pub(super) struct Rewriter<'a> {
     pub needs_whole_grains: bool,
     /// The grains that the longest history holds.
     pub memory: usize,
+    /// The steps in the widest window of attention so far.
+    pub attended: usize,
     pub notes: Vec<String>,
     /// The rank-0 clock and length, once the ports are there.
     pub clock: ValueId,
@@ -122,6 +130,7 @@ impl<'a> Rewriter<'a> {
             usual: (least * most).isqrt(),
             needs_whole_grains: false,
             memory: 0,
+            attended: 0,
             notes: Vec::new(),
             clock: ValueId(0),
             end: ValueId(0),
@@ -150,6 +159,11 @@ impl<'a> Rewriter<'a> {
             Known::Plain(new)
         };
         self.known[value.index()].get_or_insert_with(constant).clone()
+    }
+
+    /// Of the signals so far.
+    pub fn paces(&self) -> impl Iterator<Item = &Pace> {
+        self.known.iter().filter_map(|known| if let Some(Known::Signal(own)) = known { Some(&own.pace) } else { None })
     }
 
     pub fn bind(&mut self, value: ValueId, known: Known) {

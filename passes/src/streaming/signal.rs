@@ -7,6 +7,9 @@ use modelc_ir::{Dim, ElementType, Expr, Factor, Scalar, Shape, Tensor, ValueId};
 /// In place of a length until a flush has told it. No clock gets there, and sums with it do not overflow.
 const ENDLESS: i64 = 1 << 60;
 
+pub(super) const EXPORT_LONGER: &str =
+    "if it is meant to give a signal, export the model with a dynamic or a greater length";
+
 /// How a signal goes by. Position `p` of the stream, counted over all blocks, holds step `p - delay` of the whole.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Pace {
@@ -224,9 +227,8 @@ impl Rewriter<'_> {
 
     /// An axis of one step cannot be told from any other axis of one, and has had its loops written out.
     fn require_steps(&self, len: usize) -> Result<()> {
-        let help = "if it is meant to give a signal, export the model with a dynamic or a greater length";
         match len {
-            0 | 1 => Err(refuse("it leaves one step of the whole signal").help(help)),
+            0 | 1 => Err(refuse("it leaves one step of the whole signal").help(EXPORT_LONGER)),
             _ => Ok(()),
         }
     }

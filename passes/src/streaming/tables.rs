@@ -53,7 +53,9 @@ impl Rewriter<'_> {
             |node: &Node| matches!(node.op, Op::Broadcast { .. }) && self.operand_axis(node, 0, axis).is_none();
         let has = |is_it: fn(&Op) -> bool| ancestry.iter().flatten().any(|node| is_it(&node.op));
         // Formulas stay exact for ever, but one that reads the length has to be tried out.
+        // So has what follows from a mask, such as whether a query sees any key.
         let is_table = whole.fixed.is_some()
+            || self.attended > 0 && self.most_time_axes(value) > 1
             || has(|op| matches!(op, Op::Size(_))) && !has(|op| matches!(op, Op::Pool { .. } | Op::Conv { .. }));
         if is_table && ancestry.is_some() && !producer.is_some_and(repeats) {
             match self.table(value, axis, pace) {
@@ -155,7 +157,9 @@ impl Rewriter<'_> {
     }
 
     fn table(&mut self, value: ValueId, axis: usize, pace: &Pace) -> Result<Signal> {
-        let is_enough = |dims: &[usize]| dims[axis] >= PROBED_STEPS && self.is_costly(value, dims[axis]);
+        let time_axes = self.most_time_axes(value);
+        let least = PROBED_STEPS + if time_axes > 1 { 2 * self.attended } else { 0 };
+        let is_enough = |dims: &[usize]| dims[axis] >= least && dims[axis].saturating_pow(time_axes) >= PROBED_ELEMENTS;
         let probes = self.probes(value, is_enough)?;
         let (rows, rank) = (Rows::of(&probes[0].tensor, axis), probes[0].tensor.dims().len());
         let order = inverse(&Vec::from_iter([axis].into_iter().chain((0..rank).filter(|&other| other != axis))));
@@ -186,12 +190,12 @@ impl Rewriter<'_> {
         Ok(Signal { value: self.g.transpose(block, &order)?, axis, pace, channels: None, border: None })
     }
 
-    /// Whether the value has enough steps for any pattern, or takes a tensor with two time axes.
-    fn is_costly(&self, value: ValueId, steps: usize) -> bool {
+    /// Of the tensors that the value is computed from.
+    fn most_time_axes(&self, value: ValueId) -> u32 {
         let nodes = self.whole.ancestry(&[value], &[]).unwrap_or_default();
         let open_axes =
             |node: &&Node| self.whole.graph[node.outputs[0]].shape.iter().filter(|dim| !dim.is_constant()).count();
-        steps.saturating_pow(nodes.iter().map(open_axes).max().unwrap_or(1) as u32) >= PROBED_ELEMENTS
+        nodes.iter().map(open_axes).max().unwrap_or(1) as u32
     }
 
     fn cycled(&mut self, rows: &Rows, cycle: Cycle, pace: &mut Pace) -> Result<ValueId> {

@@ -2,7 +2,7 @@
 
 use super::history::Reading;
 use super::rewriter::{Known, Result, Rewriter, Stop, divide, needs_whole_signal, refuse};
-use super::signal::{Border, Fill, Mirror, Pace, Signal};
+use super::signal::{Border, EXPORT_LONGER, Fill, Mirror, Pace, Signal};
 use super::stepwise::block_shape;
 use super::whole::{LENGTHS_TRIED, at};
 use crate::simplify::identity_of;
@@ -115,10 +115,12 @@ impl Rewriter<'_> {
             Ok(g.op(Op::Slice { starts, steps, shape: block_shape(&shape, axis, len)? }, &[x])?)
         })?;
         if let Some(length) = self.whole.fixed {
-            // More of the signal would follow the slice than it holds.
-            let (kept, start) = ((shape[axis].extent() * stride) as i64, first + signal.pace.delay);
-            if (length * signal.pace.rate / self.grain) as i64 - start > 2 * kept {
-                return Err(needs_whole_signal("takes a fixed number of steps from the signal"));
+            // More of the signal would follow the slice than it holds, and it is not cut to another's length.
+            let (steps, start) = (shape[axis].extent() as i64, first + signal.pace.delay);
+            if (length * signal.pace.rate / self.grain) as i64 - start > 2 * steps * stride as i64
+                && !self.paces().any(|pace| pace.rate * stride == signal.pace.rate && at(&pace.len, length) == steps)
+            {
+                return Err(needs_whole_signal("takes a fixed number of steps from the signal").help(EXPORT_LONGER));
             }
         }
         if stride == 1 {

@@ -24,7 +24,7 @@ fn model(time: &Value, others: &[Value], nodes: &Value) -> Model {
     let inputs = [&[json!({"name": "x", "shape": [1, 2, time]})], others].concat();
     Model::from_bytes(
         "net.json",
-        json!({"modelc": 1, "inputs": inputs, "weights": weights, "nodes": nodes}).to_string(),
+        json!({"modelc": 1, "opset": 23, "inputs": inputs, "weights": weights, "nodes": nodes}).to_string(),
     )
 }
 
@@ -119,6 +119,55 @@ fn what_needs_the_whole_signal_is_refused_by_name() {
             error.contains("node \"it\" (") != reason.contains("random") && error.contains(reason),
             "{nodes} over {time}: {error}"
         );
+    }
+}
+
+#[test]
+fn a_skip_is_cut_to_a_branch_that_has_lost_most_of_a_fixed_length() {
+    let nodes = json!([{"op": "Conv", "weights": ["w3"], "attributes": {"dilations": [32]}, "outputs": ["branch"]},
+        {"op": "Slice", "inputs": ["x"], "weights": [[0], [LENGTH - 64], [2]], "outputs": ["skip"]},
+        {"op": "Add", "inputs": ["branch", "skip"]}]);
+    let options = Options::default().stream("x", 2, 16);
+    assert_eq!(delays_if_right(model(&json!(LENGTH), &[], &nodes), &options, LENGTH), [64]);
+}
+
+/// Attention in which a query sees the keys for which `rule` leaves "seen" true. The rule may read "query", "key" and
+/// their distance "lag", and "near", which holds for the query's own key and the three before it.
+fn masked_attention(rule: Value) -> Model {
+    let mut nodes = json!([{"op": "Shape"}, {"op": "Gather", "weights": [2], "outputs": ["len"]},
+        {"op": "Shape", "inputs": ["x"]}, {"op": "Gather", "weights": [0], "outputs": ["one"]},
+        {"op": "Sub", "inputs": ["one", "one"], "outputs": ["zero"]},
+        {"op": "Range", "inputs": ["zero", "len", "one"], "outputs": ["key"]},
+        {"op": "Unsqueeze", "weights": [[1]], "outputs": ["query"]},
+        {"op": "Sub", "inputs": ["query", "key"], "outputs": ["lag"]},
+        {"op": "GreaterOrEqual", "weights": [0], "outputs": ["past"]},
+        {"op": "Less", "inputs": ["lag"], "weights": [4], "outputs": ["recent"]},
+        {"op": "And", "inputs": ["past", "recent"], "outputs": ["near"]}]);
+    let attend = json!([{"op": "Transpose", "inputs": ["x"], "attributes": {"perm": [0, 2, 1]}, "outputs": ["rows"]},
+        {"op": "Unsqueeze", "weights": [[0]], "outputs": ["head"]},
+        {"op": "Attention", "name": "it", "inputs": ["head", "head", "head", "seen"]}]);
+    nodes.as_array_mut().unwrap().extend([rule, attend].iter().flat_map(|more| more.as_array().unwrap().clone()));
+    model(&json!("time"), &[], &nodes)
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_window_of_attention_is_the_same_far_into_the_signal() {
+    let also_at = |lag: usize| {
+        json!([{"op": "Equal", "inputs": ["lag"], "weights": [lag], "outputs": ["far"]},
+            {"op": "Or", "inputs": ["near", "far"], "outputs": ["seen"]}])
+    };
+    let in_chunks = json!([{"op": "Div", "inputs": ["key"], "weights": [5000], "outputs": ["chunk"]},
+        {"op": "Div", "inputs": ["query"], "weights": [5000], "outputs": ["own"]},
+        {"op": "Equal", "inputs": ["own", "chunk"], "outputs": ["same"]},
+        {"op": "And", "inputs": ["near", "same"], "outputs": ["seen"]}]);
+    let turned = json!([{"op": "Transpose", "inputs": ["near"], "outputs": ["seen"]}]);
+    let options = Options::new("net.c").stream("x", 2, 16);
+    assert_eq!(delays_if_right(masked_attention(turned), &options, LENGTH), [3]);
+    assert_eq!(delays_if_right(masked_attention(also_at(400)), &options, 450), [0]);
+    for (rule, reason) in [(also_at(40_000), "a fixed window"), (in_chunks, "not the same window")] {
+        let error = generate(masked_attention(rule), &options).err().expect(reason).to_string();
+        assert!(error.contains("node \"it\"") && error.contains(reason), "{error}");
     }
 }
 
