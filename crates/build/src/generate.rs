@@ -173,7 +173,7 @@ impl Source {
         warnings.iter().for_each(|warning| caller.warning(warning));
         caller.compiled(&compiled);
 
-        let embed = options.embed.or(options.replaceable.then_some(Embed::None));
+        let embed = options.chosen_embed();
         let (embed, note) = embed.map_or_else(|| embed_for(compiled.module.data.len()), |own| (own, None));
         notes.extend(note.inspect(|note| caller.note(note)));
         let (report, report_file) = (report::json(&compiled), self.report(&compiled));

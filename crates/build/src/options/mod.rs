@@ -67,10 +67,15 @@ impl Options {
         Ok(())
     }
 
+    /// The place for the weights that the options name or imply.
+    pub(crate) fn chosen_embed(&self) -> Option<Embed> {
+        self.embed.or(self.replaceable.then_some(Embed::None))
+    }
+
     /// With this place for the weights, unless the options name or imply another.
     #[doc(hidden)]
     pub fn or_embed(self, usual: Embed) -> Self {
-        let embed = self.embed.unwrap_or(if self.replaceable { Embed::None } else { usual });
+        let embed = self.chosen_embed().unwrap_or(usual);
         self.embed(embed)
     }
 
@@ -96,7 +101,7 @@ impl Options {
                 .swap
                 .as_ref()
                 .map(|_| modelc_passes::Swapping { has_files: !self.no_std, may_spill: !self.swap_read_only }),
-            data_is_lent: self.replaceable || self.embed == Some(Embed::None),
+            data_is_lent: self.chosen_embed() == Some(Embed::None),
             spare_bytes: 0,
             text_bytes: 0,
             ram_bytes: modelc_emit::ram_bytes,
