@@ -22,6 +22,8 @@ pub struct Columns {
     pub categories: BTreeMap<usize, Vec<String>>,
     /// Whether the first one's categories are those of all.
     pub is_one_vocabulary: bool,
+    /// For each feature that the library reads in 64 bits where the input has 32, what it is compared with. They rise.
+    pub thresholds: BTreeMap<usize, Vec<f64>>,
 }
 
 impl Schema {

@@ -11,31 +11,36 @@ pub fn workbench() -> Workbench {
     bench
 }
 
+impl Workbench {
+    /// Builds each module from a model and its options, in C and in Rust, and gives what the program of each language prints.
+    #[track_caller]
+    pub fn run_callers(&self, program: &str, modules: &[(&str, &str)]) -> [String; 2] {
+        for (module, model) in modules {
+            for extension in ["c", "rs"] {
+                self.succeeds(&format!("modelc build {model} -o {module}.{extension}"));
+            }
+        }
+        let sources = String::from_iter(modules.iter().map(|(module, _)| format!("{module}.c ")));
+        self.succeeds(&format!("cc -std=c99 {STRICT_C} {program}.c {sources} -lm -o in-c"));
+        self.succeeds(&format!("rustc --edition 2024 -D warnings {program}.rs -o in-rust"));
+        ["./in-c", "./in-rust"].map(|program| self.succeeds(program).stdout)
+    }
+}
+
 #[test]
 fn state_over_100_frames_equals_state_passed_by_hand() {
-    let bench = workbench();
-    for extension in ["c", "rs"] {
-        bench.succeeds(&format!("modelc build gru/net.json --target native -o kept.{extension} --state h=next_h"));
-        bench.succeeds(&format!("modelc build gru/net.json --target portable -o passed.{extension}"));
-    }
-    bench.succeeds(&format!("cc -std=c99 {STRICT_C} state.c kept.c passed.c -lm -o in-c"));
-    bench.succeeds("rustc --edition 2024 -D warnings state.rs -o in-rust");
-    bench.succeeds("./in-c").prints("200 frames agree");
-    bench.succeeds("./in-rust").prints("200 frames agree");
+    let modules =
+        [("kept", "gru/net.json --target native --state h=next_h"), ("passed", "gru/net.json --target portable")];
+    assert_eq!(workbench().run_callers("state", &modules), ["200 frames agree\n"; 2]);
 }
 
 #[test]
 fn an_extern_operator_is_called_and_can_fail() {
     let bench = workbench();
-    for extension in ["c", "rs"] {
-        bench.succeeds(&format!("modelc build extern/net.json --target portable --extern Affine -o net.{extension}"));
-    }
-    bench.succeeds(&format!("cc -std=c99 {STRICT_C} extern.c net.c -lm -o in-c"));
-    bench.succeeds("rustc --edition 2021 -D warnings extern.rs -o in-rust");
+    let printed = bench.run_callers("extern", &[("net", "extern/net.json --target portable --extern Affine")]);
     // Affine multiplies by its gain and adds each element's position in the transposed input.
-    let expected = "mine: gain, 3x2\n12.5 27 41.5 21 35.5 50\nmine: gain, 3x2\nstatus 7\n";
-    assert_eq!(bench.succeeds("./in-c").stdout, expected);
-    assert_eq!(bench.succeeds("./in-rust").stdout, expected);
+    assert_eq!(printed, ["mine: gain, 3x2\n12.5 27 41.5 21 35.5 50\nmine: gain, 3x2\nstatus 7\n"; 2]);
+    bench.succeeds("rustc --edition 2021 -D warnings --emit metadata extern.rs");
 }
 
 #[test]

@@ -10,6 +10,8 @@ use std::collections::BTreeMap;
 const INPUT: &str = "input";
 const MARGIN: &str = "margin";
 const OUTPUT: &str = "output";
+/// The least that XGBoost keeps between two expectiles.
+pub(super) const LEAST_GAP: f32 = 1e-6;
 
 pub(super) struct Booster {
     pub producer: String,
@@ -17,6 +19,7 @@ pub(super) struct Booster {
     /// As in [`Columns`].
     pub names: Vec<String>,
     pub categories: BTreeMap<usize, Vec<String>>,
+    pub thresholds: BTreeMap<usize, Vec<f64>>,
     pub learner: Learner,
     /// What the margins start from: one for all, one for each, or none.
     pub base: Vec<f64>,
@@ -44,6 +47,10 @@ pub(super) enum Link {
     Step,
     /// The position of the greatest margin.
     Best,
+    /// The margins of a row, from the least up. There are so many.
+    Sorted(usize),
+    /// The first of so many margins, and then steps of the softplus of each other.
+    Rising(usize),
 }
 
 impl Booster {
@@ -87,6 +94,7 @@ impl Booster {
             names: self.names,
             categories: self.categories,
             is_one_vocabulary: false,
+            thresholds: self.thresholds,
         }];
         let (metadata, schema) =
             (vec![("producer".into(), self.producer)], Some(Schema { inputs, ..Schema::default() }));
@@ -122,6 +130,19 @@ impl Link {
             Self::Best => {
                 add(draft, "ArgMax", &[MARGIN], "class", &[("axis", Setting::Int(1))]);
                 ("Cast", &["class"], as_float)
+            }
+            Self::Sorted(outputs) => {
+                draft.weight("count", Tensor::new([1], vec![outputs as i64]));
+                ("TopK", &[MARGIN, "count"], &[("largest", Setting::Int(0))])
+            }
+            Self::Rising(outputs) => {
+                draft.weight("is_first", Tensor::from_fn(ElementType::Bool, [outputs], |at| (at == 0).into()));
+                draft.weight("least_gap", Tensor::scalar(LEAST_GAP));
+                draft.weight("axis", Tensor::scalar(1i64));
+                add(draft, "Softplus", &[MARGIN], "gap", &[]);
+                add(draft, "Add", &["gap", "least_gap"], "later_step", &[]);
+                add(draft, "Where", &["is_first", MARGIN, "later_step"], "step", &[]);
+                ("CumSum", &["step", "axis"], &[])
             }
         };
         add(draft, operator, inputs, OUTPUT, settings);

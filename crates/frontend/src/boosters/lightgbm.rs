@@ -5,9 +5,9 @@ use crate::network::Trees;
 use crate::problem::{Refusal, Result, ensure, refuse};
 use crate::splits::{around, split};
 use modelc_ir::Reduction;
-use modelc_ir::forest::{ForestBuilder, TreeNode};
+use modelc_ir::forest::{Forest, ForestBuilder, TreeNode};
 use serde_json::Value;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::str::FromStr;
 
 /// A value of no greater size counts as zero.
@@ -70,9 +70,26 @@ pub(super) fn read(text: &str) -> Result<Booster> {
     if names.iter().enumerate().all(|(number, name)| *name == format!("Column_{number}")) {
         names.clear();
     }
-    let (learner, mut notes) = (Learner::Trees(Trees::of(forest, Reduction::Sum)?), Vec::new());
-    let (link, categories) = (link(header, &mut notes)?, categories(tail, features, &mut notes)?);
-    Ok(Booster { producer: "LightGBM".into(), features, names, categories, learner, base: Vec::new(), link, notes })
+    let (trees, mut notes) = (Trees::of(forest, Reduction::Sum)?, Vec::new());
+    let (link, categories) = (link(header, &mut notes)?, categories(header, tail, features, &mut notes)?);
+    let (producer, thresholds) = ("LightGBM".into(), wide_thresholds(header, &trees.forest));
+    let (learner, base) = (Learner::Trees(trees), Vec::new());
+    Ok(Booster { producer, features, names, categories, thresholds, learner, base, link, notes })
+}
+
+/// What a feature was seen to be in training, from a word of `feature_infos`: `[least:greatest]`, its categories, or `none`.
+fn seen(info: &str) -> impl Iterator<Item = f64> {
+    info.split(['[', ':', ']']).filter_map(|number| number.parse().ok())
+}
+
+/// None unless the model was trained on numbers of 64 bits.
+fn wide_thresholds(header: &Section, forest: &Forest) -> BTreeMap<usize, Vec<f64>> {
+    let mut all = BTreeMap::<_, Vec<f64>>::new();
+    if header.words("feature_infos").flat_map(seen).any(|number| f64::from(number as f32) != number) {
+        forest.ranking.columns.iter().for_each(|own| all.entry(own.feature).or_default().extend(&own.bounds));
+    }
+    all.values_mut().for_each(|own| own.sort_unstable_by(f64::total_cmp));
+    all
 }
 
 /// The splits, and then the leaves.
@@ -160,21 +177,45 @@ fn link(header: &Section, notes: &mut Vec<String>) -> Result<Link> {
 }
 
 /// The Python package stores the categories of each column of a data frame that had some, but not which columns those were.
-fn categories(tail: &str, features: usize, notes: &mut Vec<String>) -> Result<BTreeMap<usize, Vec<String>>> {
+fn categories(
+    header: &Section,
+    tail: &str,
+    features: usize,
+    notes: &mut Vec<String>,
+) -> Result<BTreeMap<usize, Vec<String>>> {
     let after = |start: &str| tail.split(['\n', '\r']).find_map(|line| line.trim().strip_prefix(start));
     let lists = serde_json::from_str::<Option<Vec<Vec<Value>>>>(after("pandas_categorical:").unwrap_or("null"));
     let lists =
         lists.map_err(|error| Refusal::new(format!("its pandas_categorical is damaged: {error}")))?.unwrap_or_default();
     let listed = after("[categorical_feature:").unwrap_or_default().trim_end_matches(']').split(',');
-    let mut columns =
-        Vec::from_iter(listed.filter_map(|number| number.trim().parse().ok()).filter(|&own| own < features));
-    columns.sort_unstable();
-    if columns.len() != lists.len() {
-        let note =
-            "the file does not tell which features its pandas categories belong to, so give those as their codes";
-        notes.extend((!lists.is_empty()).then(|| note.into()));
+    let declared = listed.filter_map(|number| number.trim().parse().ok()).collect();
+    let infos = Vec::from_iter(header.words("feature_infos").chain(std::iter::repeat("none")).take(features));
+    let Some(columns) = columns(&infos, &declared, &Vec::from_iter(lists.iter().map(Vec::len))) else {
+        let doubt = "the file does not tell which features its pandas categories belong to";
+        notes.push(format!("{doubt}, so give those as their codes"));
         return Ok(BTreeMap::new());
-    }
-    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
+    };
+    let text = |value: &Value| match value.as_f64().filter(|_| value.is_f64()) {
+        Some(number) => number.to_string(),
+        None => value.as_str().map_or_else(|| value.to_string(), String::from),
+    };
     Ok(columns.into_iter().zip(lists.iter().map(|list| list.iter().map(text).collect())).collect())
+}
+
+/// The features that have so many categories each, in order, if only one choice fits the codes that training saw.
+fn columns(infos: &[&str], declared: &BTreeSet<usize>, counts: &[usize]) -> Option<Vec<usize>> {
+    let is_declared = |feature: usize| declared.contains(&feature) || !infos[feature].starts_with(['[', 'n']);
+    // Ordered categories are trained on as plain numbers.
+    let fits = |feature: usize, count: usize| match is_declared(feature) {
+        true => seen(infos[feature]).all(|code| code < count as f64),
+        false => seen(infos[feature]).eq([0.0, count as f64 - 1.0]),
+    };
+    let only_choice = |features: &[usize]| {
+        let (mut forward, mut backward) = (features.iter().copied(), features.iter().copied().rev());
+        let first = counts.iter().map(|&count| forward.find(|&own| fits(own, count))).collect::<Option<Vec<_>>>()?;
+        let last = counts.iter().rev().map(|&count| backward.find(|&own| fits(own, count)));
+        last.eq(first.iter().rev().copied().map(Some)).then_some(first)
+    };
+    let all = Vec::from_iter(0..infos.len());
+    only_choice(&Vec::from_iter(all.iter().copied().filter(|&own| is_declared(own)))).or_else(|| only_choice(&all))
 }

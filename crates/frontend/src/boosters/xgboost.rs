@@ -1,6 +1,6 @@
 //! XGBoost's model, which is one document whether it was saved as JSON or as UBJSON.
 
-use super::booster::{Booster, Learner, Link};
+use super::booster::{Booster, LEAST_GAP, Learner, Link};
 use crate::network::Trees;
 use crate::problem::{Refusal, Result, ensure, refuse};
 use crate::splits::{around, split};
@@ -8,6 +8,9 @@ use modelc_ir::forest::{ForestBuilder, TreeNode};
 use modelc_ir::{Reduction, Tensor};
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+/// The last release whose files and predictions were compared.
+const LAST_KNOWN: [f64; 2] = [3.0, 4.0];
 
 /// XGBoost writes `NaN` and `Infinity` as bare words, which JSON lacks. They are read as texts.
 pub(super) fn json(text: &str) -> Result<Value> {
@@ -66,15 +69,25 @@ pub(super) fn read(document: &Value) -> Result<Booster> {
     let learner = &document["learner"];
     let (parameters, booster) = (&learner["learner_model_param"], &learner["gradient_booster"]);
     let outputs = count(parameters, "num_class")?.max(count(parameters, "num_target")?).max(1);
-    let (features, (link, to_margin)) = (count(parameters, "num_feature")?, objective(&learner["objective"]["name"])?);
+    let (features, version) = (count(parameters, "num_feature")?, numbers(document, "version")?);
+    let (link, to_margin) = objective(&learner["objective"]["name"], outputs, &version)?;
     let scores = parameters["base_score"].as_str().unwrap_or_default().trim_matches(['[', ']']).split(',');
     let base = scores.map(|score| score.trim().parse().ok().map(single).map(to_margin)).collect::<Option<Vec<_>>>();
     let Some(mut base) = base.filter(|base| base.len() == 1 || base.len() == outputs) else {
         refuse!("base_score cannot be {}", parameters["base_score"])
     };
-    let model = &booster.get("gbtree").unwrap_or(booster)["model"];
+    if let Link::Rising(_) = link {
+        let gaps = base.windows(2).map(|pair| (pair[1] - pair[0] - f64::from(LEAST_GAP)).max(LEAST_GAP.into()));
+        base = base[..1].iter().copied().chain(gaps.map(|gap| gap + (-(-gap).exp_m1()).ln())).collect();
+    }
+    let (model, mut notes) = (&booster.get("gbtree").unwrap_or(booster)["model"], Vec::new());
     let learned = match booster["name"].as_str().unwrap_or_default() {
-        "gbtree" | "dart" => Learner::Trees(trees(model, numbers(booster, "weight_drop")?, features, outputs)?),
+        "gbtree" | "dart" => {
+            // DART's weights moved into the model with release 3.4.
+            let weights = numbers(if booster.get("weight_drop").is_some() { booster } else { model }, "weight_drop")?;
+            let most = counted_trees(&learner["attributes"], model, outputs, &mut notes)?;
+            Learner::Trees(trees(model, weights, most, [features, outputs])?)
+        }
         "gblinear" => {
             let weights = list(model, "weights", (features + 1).saturating_mul(outputs))?;
             let (weights, biases) = weights.split_at(features * outputs);
@@ -87,24 +100,53 @@ pub(super) fn read(document: &Value) -> Result<Booster> {
     let names = learner["feature_names"].as_array().into_iter().flatten().filter_map(Value::as_str);
     let names = Vec::from_iter(names.map(String::from));
     ensure!(names.is_empty() || names.len() == features, "it names {} features, and has {features}", names.len());
-    let version = Vec::from_iter(numbers(document, "version")?.iter().map(f64::to_string)).join(".");
-    let stopped = number(&learner["attributes"]["best_iteration"]).map(|best| {
-        let kept = best + 1.0;
-        format!("all trees count, as in Booster.predict; to stop at the best iteration, save booster[:{kept}]")
-    });
-    let (producer, categories) = (format!("XGBoost {version}"), categories(&model["cats"], features)?);
-    // Its Python package counts their letters, and then stores that many bytes.
-    let doubt = "XGBoost may have cut up the categories that are not ASCII; `inspect --json` lists them";
-    let is_in_doubt = categories.values().flatten().any(|text| !text.is_ascii());
-    let notes = stopped.into_iter().chain(is_in_doubt.then(|| doubt.into())).collect();
-    Ok(Booster { producer, features, names, categories, learner: learned, base, link, notes })
+    let producer = format!("XGBoost {}", Vec::from_iter(version.iter().map(f64::to_string)).join("."));
+    if version.iter().take(2).gt(&LAST_KNOWN) {
+        notes.push(format!("{producer} is newer than this modelc, so compare a few of its predictions"));
+    }
+    let categories = categories(&model["cats"], features)?;
+    // Until then, its Python package counted their letters, and stored that many bytes.
+    if version[..] < [3.0, 4.0][..] && categories.values().flatten().any(|text| !text.is_ascii()) {
+        notes.push("XGBoost may have cut up the categories that are not ASCII; `inspect --json` lists them".into());
+    }
+    let mut kinds = learner["feature_types"].as_array().into_iter().flatten().zip(&names).enumerate();
+    if let Some((_, (_, name))) = kinds.find(|(n, (kind, _))| *kind == "c" && !categories.contains_key(n)) {
+        notes.push(format!("the file does not list the categories of features such as {name:?}, so give their codes"));
+    }
+    let thresholds = BTreeMap::new();
+    Ok(Booster { producer, features, names, categories, thresholds, learner: learned, base, link, notes })
+}
+
+/// After early stopping, the estimators for scikit-learn predict with the trees up to the best round, and a `Booster` with
+/// all. A file tells which of them saved it.
+fn counted_trees(attributes: &Value, model: &Value, outputs: usize, notes: &mut Vec<String>) -> Result<usize> {
+    // Old releases name a best round also where nothing was scored.
+    if attributes["best_score"].is_null() {
+        return Ok(usize::MAX);
+    }
+    let rounds = count(attributes, "best_iteration")? + 1;
+    let each = count(&model["gbtree_model_param"], "num_parallel_tree")?.saturating_mul(outputs);
+    let listed = numbers(model, "iteration_indptr")?.get(rounds).copied().map(index).transpose()?;
+    let best = listed.or((each > 0).then(|| rounds.saturating_mul(each)));
+    if let Some(best) = best.filter(|_| attributes.get("scikit_learn").is_some()) {
+        return Ok(best);
+    }
+    if best.is_none_or(|best| best < model["trees"].as_array().map_or(0, Vec::len)) {
+        let help = format!("to stop at the best iteration, save booster[:{rounds}]");
+        notes.push(format!("all trees count, as in Booster.predict; {help}"));
+    }
+    Ok(usize::MAX)
 }
 
 /// What makes a margin of the base score.
 type ToMargin = fn(f64) -> f64;
 
-fn objective(name: &Value) -> Result<(Link, ToMargin)> {
+fn objective(name: &Value, outputs: usize, version: &[f64]) -> Result<(Link, ToMargin)> {
+    let logit: ToMargin = |share| (share / (1.0 - share)).ln();
     Ok(match name.as_str().unwrap_or_default() {
+        "binary:logitraw" if version < &[1.0, 3.0, 1.0] => (Link::Identity, logit),
+        "reg:quantileerror" if version >= &[3.0, 4.0] && outputs > 1 => (Link::Sorted(outputs), |score| score),
+        "reg:expectileerror" => (Link::Rising(outputs), |score| score),
         "reg:squarederror"
         | "reg:linear"
         | "reg:squaredlogerror"
@@ -115,7 +157,7 @@ fn objective(name: &Value) -> Result<(Link, ToMargin)> {
         | "rank:pairwise"
         | "rank:ndcg"
         | "rank:map" => (Link::Identity, |score| score),
-        "reg:logistic" | "binary:logistic" => (Link::Sigmoid(1.0), |share| (share / (1.0 - share)).ln()),
+        "reg:logistic" | "binary:logistic" => (Link::Sigmoid(1.0), logit),
         "count:poisson" | "reg:gamma" | "reg:tweedie" | "survival:cox" | "survival:aft" => (Link::Exp, f64::ln),
         "binary:hinge" => (Link::Step, |score| score),
         "multi:softmax" => (Link::Best, |score| score),
@@ -127,20 +169,15 @@ fn objective(name: &Value) -> Result<(Link, ToMargin)> {
     })
 }
 
-/// DART has a weight for each tree.
-fn trees(model: &Value, weights: Vec<f64>, features: usize, outputs: usize) -> Result<Trees> {
+/// DART has a weight for each tree, but for those that were added without it.
+fn trees(model: &Value, weights: Vec<f64>, most: usize, [features, outputs]: [usize; 2]) -> Result<Trees> {
     let Some(trees) = model["trees"].as_array() else {
         return Err(Refusal::new("it has no trees").help("save the model with save_model, not save_config"));
     };
-    ensure!(
-        weights.is_empty() || weights.len() == trees.len(),
-        "it has {} weights for {} trees",
-        weights.len(),
-        trees.len()
-    );
+    ensure!(weights.len() <= trees.len(), "it has {} weights for {} trees", weights.len(), trees.len());
     let width = trees.first().map_or(Ok(1), |tree| count(&tree["tree_param"], "size_leaf_vector"))?.max(1);
     let mut forest = ForestBuilder::new(features, outputs, width)?;
-    for (number, (tree, output)) in trees.iter().zip(list(model, "tree_info", trees.len())?).enumerate() {
+    for (number, (tree, output)) in trees.iter().zip(list(model, "tree_info", trees.len())?).take(most).enumerate() {
         let nodes = nodes(tree, width, weights.get(number).copied().unwrap_or(1.0));
         let nodes = nodes.map_err(|own| Refusal::new(format!("in tree {number}, {}", own.what)))?;
         forest.add_trees(&nodes, &[(0, index(output)?)])?;

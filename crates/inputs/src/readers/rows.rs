@@ -9,7 +9,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use modelc_frontend::Size;
 use modelc_ir::limits::MAX_FOREST_COLUMNS;
 use modelc_ir::{ElementType, Scalar, Tensor};
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io::{Cursor, Read};
 use std::path::Path;
 
@@ -30,6 +30,8 @@ struct Feature {
     name: Option<String>,
     /// Where it takes the position of a text.
     categories: Option<HashMap<String, usize>>,
+    /// Where the library reads it in 64 bits, and the input has 32. They rise.
+    thresholds: Vec<f64>,
     /// In the file.
     column: usize,
 }
@@ -41,8 +43,16 @@ pub struct Rows {
     shape: Shape,
     /// The batch that the model or the options fix.
     pub batch: Option<usize>,
-    unknown: Option<(String, usize)>,
+    /// The first cell with each doubt, and how many have it.
+    doubts: BTreeMap<Doubt, (String, usize)>,
     empty_rows: usize,
+}
+
+/// Why a cell may not be scored as it is meant.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Doubt {
+    UnknownCategory,
+    TooPrecise,
 }
 
 /// What the head of the file tells.
@@ -69,7 +79,8 @@ impl Reader<'_> {
                 let categories =
                     columns.categories.get(&n).or(columns.categories.get(&0).filter(|_| columns.is_one_vocabulary));
                 let categories = categories.map(|texts| texts.iter().cloned().zip(0..).collect());
-                Feature { name: columns.names.get(n).cloned(), categories, column: 0 }
+                let thresholds = columns.thresholds.get(&n).cloned().unwrap_or_default();
+                Feature { name: columns.names.get(n).cloned(), categories, thresholds, column: 0 }
             };
             inputs.push(Input {
                 name: declared.name.clone(),
@@ -99,12 +110,20 @@ fn loosely(name: &str) -> String {
     name.trim().to_lowercase().replace(char::is_whitespace, "_")
 }
 
+/// What skl2onnx makes of a name.
+fn as_identifier(name: &str) -> String {
+    let start = if name.starts_with(char::is_numeric) { "_" } else { "" };
+    format!("{start}{}", name.replace(|one: char| !one.is_alphanumeric(), "_"))
+}
+
 /// For each name, the columns that have it: just so, or else loosely.
 fn matched(header: &[String], names: &[String]) -> Vec<Vec<usize>> {
     let (mut exact, mut loose) = (HashMap::<_, Vec<_>>::new(), HashMap::<_, Vec<_>>::new());
     for (column, name) in header.iter().enumerate() {
         exact.entry(name.as_str()).or_default().push(column);
-        loose.entry(loosely(name)).or_default().push(column);
+        let spaced = loosely(name);
+        let forms = Some(as_identifier(&spaced)).filter(|own| *own != spaced).into_iter().chain([spaced]);
+        forms.for_each(|form| loose.entry(form).or_default().push(column));
     }
     names
         .iter()
@@ -173,18 +192,20 @@ fn by_position(
     features: &[&Feature],
     names: Option<&[String]>,
 ) -> Result<(usize, usize, Vec<usize>)> {
-    let is_category =
-        |cell: &String| features.iter().any(|own| own.categories.as_ref().is_some_and(|own| own.contains_key(cell)));
+    let categories: HashSet<_> = features.iter().flat_map(|own| &own.categories).flat_map(HashMap::keys).collect();
+    let is_category = |cell: &String| categories.contains(cell);
     let is_names = |row: &Vec<String>| {
         (is_heading(row) || row.len() >= LEAST_NUMBERED && counts_up(row)) && !row.iter().any(is_category)
     };
     let opening = rows.iter().take_while(|row| is_names(row) || row.iter().all(String::is_empty)).count();
     let header = rows[..opening].iter().rposition(is_names);
-    let skipped = header.map_or(0, |row| row + 1);
+    // Empty cells under a mere title are layout, and under names they are missing values.
+    let is_title = |row: usize| features.len() > 1 && rows[row][1..].iter().all(String::is_empty);
+    let skipped = header.map_or(0, |row| if is_title(row) { opening } else { row + 1 });
     let Some(first) = rows[skipped..].iter().find(|row| row.len() > 1).or(rows.get(skipped)) else {
         bail!("it has no rows of data")
     };
-    let heading = header.map(|row| &rows[row]).filter(|row| row.len() == first.len());
+    let heading = header.filter(|&row| !is_title(row)).map(|row| &rows[row]).filter(|row| row.len() == first.len());
     if let Some(names) = names.filter(|names| names.len() > 1 && heading.is_some_and(|row| is_heading(row))) {
         bail!(
             "its header has none of the model's features, which are {:?}\n  help: rename the columns, or delete the header to take them in order",
@@ -226,7 +247,7 @@ impl Rows {
         let (mut records, mut record) =
             (records(shape.separator, Box::new(Cursor::new(head).chain(text)) as Box<dyn Read>), ByteRecord::new());
         (0..shape.skipped).try_for_each(|_| records.read_byte_record(&mut record).map(drop))?;
-        Ok(Self { records, record, inputs, shape, batch, unknown: None, empty_rows: 0 })
+        Ok(Self { records, record, inputs, shape, batch, doubts: BTreeMap::new(), empty_rows: 0 })
     }
 
     /// The next rows, up to so many, as a tensor for each input. There are none after the last.
@@ -249,10 +270,10 @@ impl Rows {
                         None => format!("line {line}, column {}", feature.column + 1),
                     });
                     let value = feature.value(cell, input.ty, self.shape.has_decimal_commas);
-                    let value = value.map_err(|why| anyhow!("{}: {why}", place()))?.unwrap_or_else(|| {
-                        self.unknown.get_or_insert_with(|| (format!("{cell:?} in {}", place()), 0)).1 += 1;
-                        Scalar::from_f64(input.ty, if input.ty.is_float() { f64::NAN } else { -1.0 })
-                    });
+                    let (value, doubt) = value.map_err(|why| anyhow!("{}: {why}", place()))?;
+                    if let Some(doubt) = doubt {
+                        self.doubts.entry(doubt).or_insert_with(|| (format!("{cell:?} in {}", place()), 0)).1 += 1;
+                    }
                     bytes.extend_from_slice(&value.bits().to_le_bytes()[..input.ty.bytes()]);
                 }
             }
@@ -270,39 +291,62 @@ impl Rows {
 
     /// Of the rows so far.
     pub fn warnings(&self) -> Vec<String> {
-        let unknown = self
-            .unknown
-            .iter()
-            .map(|(first, count)| format!("{count} cell(s) hold no category that the model knows, such as {first}"));
+        let doubts = self.doubts.iter().map(|(doubt, (first, count))| {
+            let what = match doubt {
+                Doubt::UnknownCategory => "hold no category that the model knows",
+                Doubt::TooPrecise => "lie between thresholds that f32 cannot tell apart, and may go the wrong way",
+            };
+            format!("{count} cell(s) {what}, such as {first}")
+        });
         let empty = (self.empty_rows > 0)
             .then(|| format!("{} row(s) have no value for any feature, and are scored all the same", self.empty_rows));
-        unknown.chain(empty).collect()
+        doubts.chain(empty).collect()
     }
 }
 
 impl Feature {
-    /// None for an unknown category.
-    fn value(&self, cell: &str, ty: ElementType, has_decimal_commas: bool) -> Result<Option<Scalar>> {
+    fn value(&self, cell: &str, ty: ElementType, has_decimal_commas: bool) -> Result<(Scalar, Option<Doubt>)> {
         let is_missing = is_missing(bare(cell)) || bare(cell).eq_ignore_ascii_case("nan");
+        let plain = |value: f64| Scalar::from_f64(ty, value);
         let Some(categories) = &self.categories else {
             ensure!(!is_missing || ty.is_float(), "the value is missing, which a feature of type {ty} cannot be");
             return if is_missing {
-                Ok(Scalar::from_f64(ty, f64::NAN))
+                Ok((plain(f64::NAN), None))
             } else {
-                number(bare(cell), ty, has_decimal_commas)
-            }
-            .map(Some);
+                self.number(bare(cell), ty, has_decimal_commas)
+            };
         };
         let as_number = || categories.get(&cell.trim().parse::<f64>().ok()?.to_string());
+        let as_truth = || categories.get(&bare(cell).to_lowercase().parse::<bool>().ok()?.to_string());
         let as_missing =
             || ["", "nan", "None"].into_iter().filter(|_| is_missing).find_map(|mark| categories.get(mark));
-        match categories.get(cell).or_else(|| categories.get(bare(cell))).or_else(as_number).or_else(as_missing) {
-            Some(&position) => Ok(Some(Scalar::from_f64(ty, position as f64))),
-            None if is_missing && ty.is_float() => Ok(Some(Scalar::from_f64(ty, f64::NAN))),
+        let as_text = categories.get(cell).or_else(|| categories.get(bare(cell)));
+        match as_text.or_else(as_number).or_else(as_truth).or_else(as_missing) {
+            Some(&position) => Ok((plain(position as f64), None)),
+            None if is_missing && ty.is_float() => Ok((plain(f64::NAN), None)),
             None if cell.contains(char::REPLACEMENT_CHARACTER) => {
                 bail!("{cell:?} is not UTF-8\n  help: save the file as UTF-8")
             }
-            None => Ok(None),
+            None => Ok((plain(if ty.is_float() { f64::NAN } else { -1.0 }), Some(Doubt::UnknownCategory))),
         }
+    }
+
+    /// Of the two floats beside the number, the one that is on its side of every threshold.
+    fn number(&self, cell: &str, ty: ElementType, has_decimal_commas: bool) -> Result<(Scalar, Option<Doubt>)> {
+        let nearest =
+            number(cell, ty, has_decimal_commas).map_err(|why| match cell.starts_with(char::is_alphabetic) {
+                true => anyhow!(
+                    "{why}\n  help: the model lists no categories for this column, so any must be given as codes"
+                ),
+                false => why,
+            })?;
+        if self.thresholds.is_empty() {
+            return Ok((nearest, None));
+        }
+        let (exact, rounded) = (number(cell, ElementType::F64, has_decimal_commas)?.to_f64(), nearest.to_f64() as f32);
+        let other = if f64::from(rounded) < exact { rounded.next_up() } else { rounded.next_down() };
+        let rank = |value: f64| self.thresholds.partition_point(|&own| own < value);
+        let faithful = [rounded, other].into_iter().find(|&own| rank(own.into()) == rank(exact));
+        Ok(faithful.map_or((nearest, Some(Doubt::TooPrecise)), |own| (own.into(), None)))
     }
 }

@@ -1,6 +1,7 @@
 //! Trees and pipelines. `suites/classical.py` recorded the cases, with the answers of the libraries that trained them.
 
 mod damaged;
+mod releases;
 mod tables;
 
 use crate::boards::with_cross_rust;
@@ -90,15 +91,8 @@ fn a_random_forest_runs_on_a_cortex_m0() {
 
 #[test]
 fn labels_and_categories_are_looked_up_in_both_languages() {
-    let bench = workbench();
-    for extension in ["c", "rs"] {
-        bench.succeeds(&format!("modelc build cases/frame-3/model.onnx --target portable -o net.{extension}"));
-    }
-    bench.succeeds(&format!("cc -std=c99 {STRICT_C} categories.c net.c -lm -o in-c"));
-    bench.succeeds("rustc --edition 2024 -D warnings categories.rs -o in-rust");
-    let expected = "0 3 5 -1 -1 0 -1\nAsh oak élan\n";
-    assert_eq!(bench.succeeds("./in-c").stdout, expected);
-    assert_eq!(bench.succeeds("./in-rust").stdout, expected);
+    let printed = workbench().run_callers("categories", &[("net", "cases/frame-3/model.onnx --target portable")]);
+    assert_eq!(printed, ["0 3 5 -1 -1 0 -1\nAsh oak élan\n"; 2]);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! `modelc run` on CSV files.
 
-use super::workbench;
+use super::{HOUSES, workbench};
 use crate::workbench::{Ran, Workbench};
 
 fn score(bench: &Workbench, status: i32, table: impl AsRef<[u8]>) -> Ran {
@@ -13,12 +13,14 @@ fn columns_are_found_by_name_however_the_file_was_saved() {
     let bench = workbench();
     let plain = "floor_area,town\n0.09,Évora\n,Bath\n0.2,\n";
     let wide = Vec::from_iter([0xfeff].into_iter().chain(plain.encode_utf16()).flat_map(u16::to_le_bytes));
-    let tables: [&[u8]; 6] = [
+    let tables: [&[u8]; 8] = [
         plain.as_bytes(),
         ",Town,note,Floor area\n0,Évora,\"a, b\",0.09\n1,Bath,,NA\n2,,c,0.2".as_bytes(),
         "\u{feff}Sales, by town\r\n\r\ntown;floor_area;\r\nÉvora;0,09;\r\nBath;;\r\n;0,2;\r\n".as_bytes(),
         "0.09\tÉvora\nnan\tBath\n0.2\t\n".as_bytes(),
         "floor_area, town\n 9e-2, Évora\n , \"Bath\"\n\n0.2, n/a\n".as_bytes(),
+        "Sales,\n,\n0.09,Évora\n,Bath\n0.2,\n".as_bytes(),
+        "floor.area,town\n0.09,Évora\n,Bath\n0.2,\n".as_bytes(),
         &wide,
     ];
     for table in tables {
@@ -67,6 +69,46 @@ fn a_threshold_of_64_bits_divides_the_floats_beside_it() {
     bench.write("rows.csv", "0.099999994,Bath\n0.1,Bath\n");
     bench.succeeds("modelc run houses.txt --input rows.csv --save out --target portable");
     assert_eq!(bench.tensor("out/output.npy").to_vec::<f32>(), [21.0, 22.0]);
+}
+
+/// The houses, with what training saw of each feature.
+fn houses(infos: &str) -> String {
+    HOUSES.replace("feature_names=", &format!("feature_infos={infos}\nfeature_names="))
+}
+
+#[test]
+fn a_model_that_was_trained_on_64_bits_compares_the_numbers_as_they_are_written() {
+    let bench = workbench();
+    bench.write("houses.txt", houses("[0.05:0.3] -1:0:1"));
+    score(&bench, 0, "0.1,Bath\n0.10000000001,Bath\n").quietly();
+    assert_eq!(bench.text("scores.csv"), "output\n21.0\n22.0\n");
+    // No float lies between these two thresholds.
+    let narrow = "split_feature=0\nthreshold=0.1000000001\ndecision_type=8";
+    bench.write(
+        "houses.txt",
+        houses("[0.05:0.3] -1:0:1").replace("split_feature=1\nthreshold=0\ndecision_type=1", narrow),
+    );
+    score(&bench, 0, "0.1,Bath\n0.10000000001,Bath\n").says("1 cell(s) lie between thresholds").says("in line 2");
+}
+
+#[test]
+fn pandas_categories_find_their_columns_by_the_codes_that_training_saw() {
+    let bench = workbench();
+    let write = |infos: &str, declared: &str, lists: &str| {
+        let model = houses(infos).replace("feature: 1", &format!("feature: {declared}"));
+        bench.write("houses.txt", model.replace(r#"["Bath", "Évora"]"#, lists));
+    };
+    for (infos, declared, lists, table) in [
+        ("[0:1] 1:0", "", r#"["Bath", "Évora"]"#, "0,Évora\n1,Bath\n"),
+        ("-1:0:7 -1:0:1", "0,1", "[5.0, 7.5]", "0,7.50\n1,5\n"),
+        ("[0:2] -1:0:1", "1", r#"["low", "mid", "high"], [false, true]"#, "low,True\nmid,FALSE\n"),
+    ] {
+        write(infos, declared, lists);
+        score(&bench, 0, format!("floor_area,town\n{table}")).quietly();
+        assert_eq!(bench.text("scores.csv"), "output\n11.0\n22.0\n", "{infos}");
+    }
+    write("-1:0:1 -1:0:1", "0,1", "[5, 7]");
+    score(&bench, 0, "floor_area,town\n0,1\n").says("give those as their codes");
 }
 
 #[test]
