@@ -19,6 +19,9 @@ const LEAST_BYTES: usize = 8 << 20;
 const STORED_SHARE: usize = 4;
 /// So a twenty-fourth of the work is done twice.
 const HALOS_PER_TILE: usize = 48;
+/// Earlier stages get shorter tiles if they would else need the most memory, and more than this.
+const LEAST_STAGE_BYTES: usize = 3 * LEAST_BYTES;
+const LEAST_HALOS_PER_TILE: usize = 16;
 /// Of a tile's largest tensor. Shorter tiles would read the weights too often.
 const LEAST_TILE_BYTES: usize = 1 << 20;
 
@@ -33,28 +36,42 @@ struct Region {
 }
 
 pub fn run(mut graph: Graph, options: &Options) -> Result<Graph> {
-    let signals = graph.body.nodes.iter().filter(|node| is_along_time(node)).flat_map(|node| &node.outputs);
-    let largest = signals.map(|&id| &graph[id]).filter(|value| value.is_open()).map(Value::bytes).max().unwrap_or(0);
-    if largest < LEAST_BYTES || options.is_for_gpu() {
+    if largest_signal(&graph) < LEAST_BYTES || options.is_for_gpu() {
         return Ok(graph);
     }
-    let (uses, mut region) = (graph.use_counts(), Region::default());
+    let mut room = None;
+    while largest_signal(&graph) > 0
+        && let Some(bytes) = tile_largest(&mut graph, room)?
+    {
+        room = Some(bytes.max(room.unwrap_or(LEAST_STAGE_BYTES)));
+    }
+    Ok(graph)
+}
+
+/// In bytes, of those that are not in tiles yet.
+fn largest_signal(graph: &Graph) -> usize {
+    let signals = graph.body.nodes.iter().filter(|node| is_along_time(node)).flat_map(|node| &node.outputs);
+    signals.map(|&id| &graph[id]).filter(|value| value.is_open()).map(Value::bytes).max().unwrap_or(0)
+}
+
+/// Leaves what fits the `room` that other tiles need anyway. Gives the most bytes that a new loop needs, if it made one.
+fn tile_largest(graph: &mut Graph, room: Option<usize>) -> Result<Option<usize>> {
+    let (largest, uses, mut region, mut most) = (largest_signal(graph), graph.use_counts(), Region::default(), None);
     for node in std::mem::take(&mut graph.body.nodes) {
         let is_large = |id: ValueId| graph[id].is_open() && graph[id].bytes() > largest / STORED_SHARE;
         let belongs = node.operands().chain(node.outputs.iter().copied()).any(is_large);
-        if let Some(spoilt) = belongs.then(|| region.spoilt_after(&graph, &node)).flatten() {
+        if let Some(spoilt) = belongs.then(|| region.spoilt_after(graph, &node)).flatten() {
             region.spoilt.insert(node.outputs[0], spoilt);
             region.nodes.push(node);
             continue;
         }
         // A node that needs nothing of the region goes before it.
         if node.reads().iter().any(|id| region.spoilt.contains_key(id)) {
-            std::mem::take(&mut region).add_to(&mut graph, &uses)?;
+            most = most.max(std::mem::take(&mut region).add_to(graph, &uses, room)?);
         }
         graph.body.nodes.push(node);
     }
-    region.add_to(&mut graph, &uses)?;
-    Ok(graph)
+    Ok(most.max(region.add_to(graph, &uses, room)?))
 }
 
 fn is_along_time(node: &Node) -> bool {
@@ -107,18 +124,35 @@ impl Region {
         Some(node.epilogue.iter().flat_map(|epilogue| &epilogue.inputs).fold(own, widest))
     }
 
-    /// Appends the nodes to the body: in a loop over tiles if that saves memory, and else as they are.
-    fn add_to(mut self, graph: &mut Graph, uses: &[usize]) -> Result<()> {
-        match self.tiling(graph, uses) {
-            Some(tiling) => tiling.add_loop(graph, self.nodes),
+    /// Appends the nodes to the body: in a loop over tiles if that saves memory, and else as they are. Gives the loop's bytes.
+    fn add_to(mut self, graph: &mut Graph, uses: &[usize], room: Option<usize>) -> Result<Option<usize>> {
+        match self.tiling(graph, uses, room) {
+            Some((tiling, bytes)) => tiling.add_loop(graph, self.nodes).map(|()| Some(bytes)),
             None => {
                 graph.body.nodes.append(&mut self.nodes);
-                Ok(())
+                Ok(None)
             }
         }
     }
 
-    fn tiling(&self, graph: &Graph, uses: &[usize]) -> Option<Tiling> {
+    /// The most bytes of its results that are needed at once.
+    fn peak_bytes(&self, graph: &Graph) -> usize {
+        let (mut live, mut bytes, mut peak) = (BTreeSet::new(), 0, 0);
+        let mut stored = BTreeMap::new();
+        for node in &self.nodes {
+            let own = if node.op.is_view() { stored.get(&node.inputs[0]).copied() } else { Some(node.outputs[0]) };
+            stored.extend(own.map(|own| (node.outputs[0], own)));
+        }
+        for node in self.nodes.iter().rev() {
+            let needed = node.operands().chain([node.outputs[0]]).filter_map(|id| stored.get(&id));
+            bytes += needed.filter(|&&id| live.insert(id)).map(|&id| graph[id].bytes()).sum::<usize>();
+            peak = bytes.max(peak);
+            bytes -= if live.remove(&node.outputs[0]) { graph[node.outputs[0]].bytes() } else { 0 };
+        }
+        peak
+    }
+
+    fn tiling(&self, graph: &Graph, uses: &[usize], room: Option<usize>) -> Option<(Tiling, usize)> {
         let mut inner_uses = BTreeMap::<_, usize>::new();
         self.nodes.iter().flat_map(Node::operands).for_each(|id| *inner_uses.entry(id).or_default() += 1);
         let is_read_outside = |id: &ValueId| uses[id.index()] > inner_uses.get(id).copied().unwrap_or(0);
@@ -139,8 +173,12 @@ impl Region {
         let shortest = times.iter().map(|time| in_ticks(time, -time.extra)).max()? + in_ticks(&last, last.extra);
         let halo = in_ticks(&last, early.max(late - last.extra)).max(shortest);
         let most = last.symbol.most * ticks;
-        let tile = (HALOS_PER_TILE * halo).max(LEAST_TILE_BYTES.div_ceil(largest.div_ceil(most)));
-        let pays = ends < largest && 2 * tile <= most && self.nodes.iter().any(is_along_time);
-        pays.then_some(Tiling { inputs, result, ticks, halo, tile })
+        let (peak, least) = (self.peak_bytes(graph), LEAST_TILE_BYTES.div_ceil(largest.div_ceil(most)));
+        let fitting = room.map(|room| (room.saturating_sub(ends) / peak.div_ceil(most)).saturating_sub(2 * halo));
+        let tile = fitting.unwrap_or(usize::MAX).clamp(LEAST_HALOS_PER_TILE * halo, HALOS_PER_TILE * halo).max(least);
+        let bytes = ends + peak.div_ceil(most) * (tile + 2 * halo);
+        let saves = room.map_or(ends < largest, |room| peak > room && 3 * bytes < 2 * peak);
+        let pays = saves && 2 * tile <= most && self.nodes.iter().any(is_along_time);
+        pays.then_some((Tiling { inputs, result, ticks, halo, tile }, bytes))
     }
 }

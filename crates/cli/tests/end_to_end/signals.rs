@@ -40,8 +40,13 @@ fn tiles_join_without_a_seam() {
 
     // As the snapshot has it.
     const TILE: usize = 8129;
-    bench.write("case/model.json", net_json(VOCODER));
-    for (number, len) in [1, TILE, TILE + 1, 2 * TILE + 77].into_iter().enumerate() {
+    agrees_with_pinned_builds(&bench, &[1, TILE, TILE + 1, 2 * TILE + 77], options);
+}
+
+/// The model is `net.json`.
+fn agrees_with_pinned_builds(bench: &Workbench, lengths: &[usize], options: &str) {
+    bench.write("case/model.json", bench.text("net.json"));
+    for (number, &len) in lengths.iter().enumerate() {
         let (folder, mut random) = (format!("case/test_data_set_{number}"), fastrand::Rng::with_seed(1));
         let x = Tensor::new([1, 3, len], (0..3 * len).map(|_| random.f32() - 0.5).collect());
         bench.write_tensor(&format!("{folder}/input_0.npy"), x);
@@ -51,6 +56,26 @@ fn tiles_join_without_a_seam() {
         bench.write(&format!("{folder}/output_0.npy"), bench.read("y.npy"));
     }
     bench.succeeds(&format!("modelc check case {options} --target native --threads 2")).prints("1 right");
+}
+
+#[test]
+fn an_earlier_stage_gets_tiles_of_its_own() {
+    const STAGES: &str = r#"stages x:1,3,n | wide:16,3,3 a:16,16,3 b:16,16,3 narrow:2,16,3 up:2,16,8 c:16,16,3 post:1,16,3
+h = Conv x wide {"pads":[1,1]}
+i = Conv h a {"dilations":[3],"pads":[3,3]}
+j = Conv i b {"pads":[1,1]}
+k = Conv j a {"pads":[2,0]}
+l = Sum h i j k
+o = Conv l narrow {"pads":[1,1]}
+p = ConvTranspose o up {"strides":[8]}
+q = Conv p c {"pads":[1,1]}
+y = Conv q post {"pads":[1,1]}"#;
+    let bench = Workbench::new();
+    bench.write("net.json", net_json(STAGES));
+    let options = "--dim n=1..200000 --dim m=1";
+    // The first stage has three signals of 12.8 MB at once, and the second one of 102 MB.
+    assert!(arena(&bench, options) < 30_000_000);
+    agrees_with_pinned_builds(&bench, &[2, 40_000], options);
 }
 
 #[test]
