@@ -3,7 +3,7 @@
 use crate::program::{Bag, Compute, Home, KernelCache, Program, Step, View};
 use crate::{Key, Optimize, Options};
 use modelc_ir::{ElementType, Op, Result, Role, Strided};
-use modelc_kernels::{Choice, Problem, candidates, generate};
+use modelc_kernels::{Choice, Extremes, Problem, candidates, generate};
 use modelc_loops::isa::Class;
 use modelc_loops::{Isa, KernelId};
 use std::collections::HashMap;
@@ -50,6 +50,27 @@ pub fn choice(problem: &Problem, options: &Options) -> Choice {
         if keeps_size || is_small && matches!(problem.op, Op::Forest(_)) { Optimize::Size } else { options.optimize };
     let estimated = || Choice { algorithm: candidates(problem, optimize)[0], tile: None };
     tuned.filter(|choice| choice.suits(problem, options.optimize)).copied().unwrap_or_else(estimated)
+}
+
+/// Before steps are cut or scheduled, since it changes their workspaces.
+pub fn mark_small_weights(program: &mut Program, options: &Options) {
+    if options.isas.iter().all(|isa| isa.multiply(ElementType::I16).is_none()) {
+        return;
+    }
+    let mut run = std::mem::take(&mut program.run);
+    let mut mark = |compute: &mut Compute| {
+        if let [x, view, ..] = &compute.inputs[..]
+            && (compute.is_product() && [x.ty, view.ty] == [ElementType::I8; 2])
+            && let Some(weights) = program.constant(view).filter(|weights| !weights.is_trained())
+            && !compute.problem(program).is_depthwise()
+        {
+            let axis = if compute.op == Op::MatMul { view.at.rank() - 1 } else { 0 };
+            compute.has_small_weights =
+                Extremes::of_channels(weights.bytes(), &view.at, axis).all(|channel| channel.are_small_around(0));
+        }
+    };
+    run.iter_mut().for_each(|step| step.computes_mut(&mut mark));
+    program.run = run;
 }
 
 pub fn run(program: &mut Program, options: &Options) -> Result<()> {

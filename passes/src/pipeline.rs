@@ -163,6 +163,7 @@ pub fn compile_entries(
     let mut program = assign_bags::run(&lowered)?;
     drop(lowered);
     program.may_round_to_bf16 = options.narrowing.may_round_to_bf16;
+    choose_kernels::mark_small_weights(&mut program, options);
     if options.memory.io_in_arena {
         program.move_ports_to_arena();
     }

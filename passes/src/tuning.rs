@@ -18,7 +18,9 @@ impl Key {
 /// What is hashed. Changing it makes stored files stale, so a new field gets a word only where it is not at its usual
 /// value. The patterns name every field, so that none is added without that thought.
 fn spelling(problem: &Problem) -> String {
-    let Problem { op, inputs, epilogue, extras, outputs, banded, grain, lean, may_round_to_bf16 } = problem;
+    // Retraining changes which weights are small.
+    let Problem { op, inputs, epilogue, extras, outputs, banded, grain, lean, may_round_to_bf16, has_small_weights: _ } =
+        problem;
     let mut words = vec![operator(op)];
     for (role, operands) in [("in", inputs), ("extra", extras), ("out", outputs)] {
         words.extend(operands.iter().map(|one| format!("{role}({})", operand(one))));
@@ -136,6 +138,7 @@ mod tests {
             grain: 2,
             lean: Some(512),
             may_round_to_bf16: false,
+            has_small_weights: true,
         };
         assert_eq!(
             spelling(&problem),

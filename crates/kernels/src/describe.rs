@@ -55,6 +55,9 @@ impl Problem {
         if let Some(form) = self.narrow() {
             about += &format!(", with weights of {form}");
         }
+        if self.has_small_weights {
+            about += ", with small weights";
+        }
         if self.is_open() {
             about += ", or less";
         }

@@ -47,6 +47,7 @@ pub use candidates::{candidates, tiles};
 pub use choice::{Algorithm, Choice, Optimize, Tile};
 pub use effort::cycles;
 pub use generate::{Generated, generate, trip_number};
+pub use integer::Extremes;
 pub use narrow::NarrowForm;
 pub use packing::Packing;
 pub use problem::{LEAST_WORKSPACE, Operand, Problem};

@@ -111,6 +111,11 @@ pub(crate) fn outer_product<T>(
     }
 }
 
+/// `sum` plus both halves of each lane.
+pub(crate) fn plus_halves(halves: &Expr, sum: Expr) -> Expr {
+    halves.dot(&halves.like(0x0001_0001), sum)
+}
+
 /// So many steps of a tile of dot products, where the instruction set has [`Operation::DotLane`]. The words of each of
 /// the `rows` lie together, so one load serves a step for each lane.
 pub(crate) fn steps_by_lane(

@@ -38,7 +38,7 @@ impl Problem {
 }
 
 /// The offset of every position along some axes, in row-major order.
-fn offsets(dims: &[usize], strides: &[isize]) -> Vec<isize> {
+pub(crate) fn offsets(dims: &[usize], strides: &[isize]) -> Vec<isize> {
     dims.iter().zip(strides).fold(vec![0], |outer, (&dim, &stride)| {
         outer.iter().flat_map(|base| (0..dim as isize).map(move |i| base + i * stride)).collect()
     })

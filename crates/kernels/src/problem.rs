@@ -61,6 +61,8 @@ pub struct Problem {
     pub lean: Option<usize>,
     /// A product by `BF16` weights may round its other operand to that type.
     pub may_round_to_bf16: bool,
+    /// An integer product's weights are [small](crate::Extremes::are_small_around) around zero.
+    pub has_small_weights: bool,
 }
 
 impl Problem {

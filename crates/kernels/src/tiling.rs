@@ -144,6 +144,7 @@ impl Tiler {
             (Operands::Integers(None), _) => return rows <= 2 && rows * vectors <= 4,
             (Operands::Integers(_), Some(assembly)) => return assembly.tiles.contains(&(rows, vectors)),
             (Operands::Integers(Some(dot)), _) if dot.takes_pairs() => 2 * vectors + 4,
+            (Operands::Integers(Some(dot)), _) if dot.sum == I16 => vectors + 4,
             (Operands::Integers(_), _) if isa.loads_early => vectors + rows + 4,
             (Operands::Integers(_), _) => vectors + 2,
         };
@@ -167,6 +168,7 @@ impl Tiler {
             Operands::Rounded(..) => (sums.max(rows).max(waiting) + 0.4 * loads + 0.5) / 4.0,
             Operands::Integers(None) => 4.0 * (sums + loads),
             Operands::Integers(Some(dot)) => match (dot.k, dot.instructions as f64 * sums) {
+                _ if dot.sum == I16 => 3.0 * sums + 0.6 * loads + 1.0,
                 (2, products) if self.lanes == 1 => 2.0 * products + rows + 2.0 * vectors + 1.0,
                 (2, products) => 2.0 * products + 0.6 * rows + 3.0 * vectors + 1.0,
                 // Each accumulator waits five cycles for its last sum.

@@ -6,7 +6,8 @@
 use super::quantized::{Quantized, is_zero};
 use crate::rewrite::{Elementwise, Rewriter, aligned};
 use modelc_ir::ElementType::{F32, I8, I16, I32, U8};
-use modelc_ir::{Node, Op, Tensor, ValueId};
+use modelc_ir::{Node, Op, Strided, Tensor, ValueId};
+use modelc_kernels::Extremes;
 
 /// So many products of bytes fit 32 bits. Floats would not wrap beyond.
 const MAX_FLOAT_DEPTH: usize = 1 << 15;
@@ -29,6 +30,7 @@ pub(super) fn narrow(g: &mut Rewriter, node: &Node) -> Option<ValueId> {
     let (x, w) = (Quantized::behind(g, x)?, Quantized::behind(g, w)?);
     let product = Product::of(g, node, &x, &w)?;
     let ((q, zero), (weights, weight_zero)) = (signed(g, &x)?, signed(g, &w)?);
+    let (weights, weight_zero) = product.recentred(g, weights, weight_zero).unwrap_or((weights, weight_zero));
     let sums = product.multiply(g, q, weights, zero)?;
     let totals = product.weight_totals(g, weights)?;
     let wide = g[sums].ty;
@@ -120,6 +122,36 @@ impl<'a> Product<'a> {
         g.op(self.node.op.clone(), &[q, weights, padding])
     }
 
+    /// Weights that do not fill their bytes, and their zero points, less the same amount. Small weights multiply quicker,
+    /// and zero points of zero spare a second product.
+    fn recentred(&self, g: &mut Rewriter, weights: ValueId, zero: ValueId) -> Option<(ValueId, ValueId)> {
+        let [given, zeros] = [weights, zero].map(|id| g[id].constant.clone().filter(|tensor| !tensor.is_trained()));
+        let (given, zeros, channels) = (given?, zeros.filter(|_| !is_zero(g, zero))?, self.per_channel[0]);
+        let zeros = Vec::from_iter((0..channels).map(|channel| zeros.get(channel % zeros.len()).to_i128() as i32));
+        let all =
+            Vec::from_iter(Extremes::of_channels(given.bytes(), &Strided::row_major(given.dims()), self.channel_axis));
+        let middles = Vec::from_iter(all.iter().map(Extremes::middle));
+        let suit = |centres: &[i32], test: fn(&Extremes, i32) -> bool| {
+            all.iter().zip(centres).all(|(channel, &centre)| test(channel, centre))
+        };
+        let centres = [(&zeros, true), (&middles, true), (&zeros, false)].into_iter().find(|(centres, is_small)| {
+            suit(centres, if *is_small { Extremes::are_small_around } else { Extremes::fit_around })
+        });
+        let (centres, mut bytes, run) = (&centres?.0[..], given.bytes().to_vec(), self.run());
+        let (moved, mut n) = (&mut bytes[..], 0);
+        while n < moved.len() {
+            (moved[n], n) = (moved[n].wrapping_sub(centres[n / run % channels] as u8), n + 1);
+        }
+        let rest = Vec::from_iter(zeros.iter().zip(centres).map(|(zero, centre)| zero - centre));
+        let weights = g.constant_like(weights, Tensor::from_bytes(I8, given.dims(), bytes).ok()?);
+        Some((weights, g.constant(Tensor::new([channels], rest))))
+    }
+
+    /// How many neighbouring weights belong to one channel.
+    fn run(&self) -> usize {
+        if self.channel_axis == 0 { self.depth() } else { 1 }
+    }
+
     /// A parameter of the weights, as it applies to the result.
     fn by_channel(&self, g: &mut Rewriter, parameter: ValueId) -> Option<ValueId> {
         g.reshape_to(parameter, if g[parameter].elements() == 1 { &[] } else { &self.per_channel })
@@ -137,7 +169,7 @@ impl<'a> Product<'a> {
     /// The sum of each channel's weights, by a plain loop: build scripts run this unoptimised.
     fn weight_totals(&self, g: &mut Rewriter, weights: ValueId) -> Option<ValueId> {
         let (weights, channels) = (g[weights].constant.clone()?, self.per_channel[0]);
-        let (bytes, run) = (&weights.bytes()[..], if self.channel_axis == 0 { self.depth() } else { 1 });
+        let (bytes, run) = (&weights.bytes()[..], self.run());
         let mut totals = vec![0i32; channels];
         let (sums, len, mut n) = (&mut totals[..], bytes.len(), 0);
         while n < len {

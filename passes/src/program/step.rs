@@ -30,6 +30,8 @@ pub struct Compute {
     pub grain: usize,
     /// As in [`Problem::lean`].
     pub lean: Option<usize>,
+    /// As in [`Problem::has_small_weights`].
+    pub has_small_weights: bool,
     pub origin: Origin,
     pub kernel: Option<KernelId>,
     pub workspace: Option<View>,
@@ -90,6 +92,7 @@ impl Compute {
             share: 1.0,
             grain: 1,
             lean: None,
+            has_small_weights: false,
             origin,
             kernel,
             workspace,
@@ -198,6 +201,7 @@ impl Compute {
             grain: self.grain,
             lean: self.lean,
             may_round_to_bf16: program.may_round_to_bf16,
+            has_small_weights: self.has_small_weights,
         }
     }
 }

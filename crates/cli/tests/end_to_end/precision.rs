@@ -87,3 +87,29 @@ fn a_mask_from_positions_is_not_stored() {
         bench.succeeds(&format!("modelc check model.json --dim tokens=1..300 --lang {language}"));
     }
 }
+
+#[test]
+fn weights_of_seven_bits_take_the_quicker_multiply_only_where_it_is_exact() {
+    // The weights of every column, their zero point, and whether they are small and need no second product.
+    let cases = [
+        ([128, 128], 64, true, true),
+        ([0, 0], 64, true, true),
+        ([127, 0], 40, true, false),
+        ([129, 0], 64, false, true),
+    ];
+    for (ends, zero, is_small, is_alone) in cases {
+        let bench = Workbench::new();
+        let rows = [ends[0], ends[0], ends[1], ends[1]];
+        let model = json!({"modelc": 1, "inputs": [{"name": "x", "type": "u8", "shape": [1, 4]}],
+            "weights": {"w": {"type": "u8", "values": rows.map(|row| [row; 16])}, "zero": {"type": "u8", "values": zero}},
+            "nodes": [{"op": "MatMulInteger", "weights": ["w", "", "zero"], "outputs": ["y"]}]});
+        bench.write("model.json", model.to_string());
+        bench.write_tensor("x.npy", Tensor::new([1, 4], vec![255u8; 4]));
+        let want = 255 * rows.iter().map(|row| row - zero).sum::<i32>();
+        assert_eq!(output(&bench, "--target native").to_vec::<i32>(), [want; 16], "{ends:?}");
+        bench.succeeds("modelc build model.json -o net.c --target avx2");
+        let source = bench.text("net.c");
+        let is_quick = |line: &str| line.contains("i8[4, 16]") && line.contains("with small weights");
+        assert_eq!((source.lines().any(is_quick), !source.contains("i8[4, 1]")), (is_small, is_alone), "{ends:?}");
+    }
+}

@@ -55,6 +55,7 @@ fn a_convolution_in_three_bands_equals_the_whole() {
         grain: 1,
         lean: None,
         may_round_to_bf16: false,
+        has_small_weights: false,
     };
     let graph = c.finish(vec![y]);
     let expected = modelc_eval::run(&graph, &c.inputs).unwrap().remove(0);

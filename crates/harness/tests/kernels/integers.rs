@@ -39,9 +39,19 @@ fn centred(c: &mut Case, x: ValueId, zero_dims: &[usize]) -> ValueId {
 
 fn weights(c: &mut Case, sum: ElementType, dims: &[usize], channel_axis: usize) -> ValueId {
     let ty = c.pick(&[I8, I8, I8, I8, U8]);
-    let (values, mut zero_dims) = (numbers(c, ty, dims), vec![1; dims.len()]);
+    let (mut values, mut zero_dims) = (numbers(c, ty, dims), vec![1; dims.len()]);
     zero_dims[channel_axis] = c.pick(&[1, dims[channel_axis]]);
-    let zero = if ty == U8 { numbers(c, ty, &zero_dims) } else { Tensor::scalar(0i8) };
+    let mut zero = if ty == U8 { numbers(c, ty, &zero_dims) } else { Tensor::scalar(0i8) };
+    if c.one_in(3) {
+        // The widest range in which two products fit 16 bits, or just beyond it. Its ends are most likely to saturate.
+        let (middle, [below, above]) =
+            (if ty == U8 { 70 } else { 0 }, c.pick(&[[64, 64], [64, 64], [65, 64], [64, 65]]));
+        let spread = |c: &mut Case| if c.one_in(2) { c.pick(&[-below, above]) } else { c.random.i128(-below..=above) };
+        values = Tensor::from_fn(ty, dims, |_| Scalar::from_i128(ty, middle + spread(c)));
+        if c.one_in(2) {
+            zero = Tensor::scalar(Scalar::from_i128(ty, middle));
+        }
+    }
     let pair = [values, zero].map(|tensor| c.g.constant(tensor));
     c.map(pair, |[w, zero]| w.cast(sum) - zero.cast(sum))
 }

@@ -4,7 +4,7 @@ use super::bytes::Window;
 use super::unpacked::Unpacked;
 use crate::NarrowForm;
 use crate::bytes::repeat;
-use crate::microkernel::{Prefetch, accumulators, outer_product};
+use crate::microkernel::{Prefetch, accumulators, outer_product, plus_halves};
 use crate::narrow::{Reader, UNIT_WORDS, WORD_ROW_BYTES};
 use crate::place::{At, Place, Span, Start};
 use crate::tiling::ByteDot;
@@ -118,7 +118,7 @@ impl RoundedTile<'_> {
     fn add(&self, a: &Expr, codes: &Expr, sum: Expr) -> Expr {
         match self.dot {
             _ if self.sums_in_shorts() => sum.binary(Operation::AddHalves, products(a, codes)),
-            ByteDot::Shorts => widened(&products(a, codes), sum),
+            ByteDot::Shorts => plus_halves(&products(a, codes), sum),
             ByteDot::Unsigned | ByteDot::Signed | ByteDot::Unpacked | ByteDot::Matrices => codes.dot(a, sum),
             ByteDot::Small => sum.plus_product(Operation::DotSmall, codes, a),
             ByteDot::Pairs => codes.odd_bytes().dot(&a.odd_bytes(), codes.even_bytes().dot(&a.even_bytes(), sum)),
@@ -146,7 +146,7 @@ impl RoundedTile<'_> {
         };
         if self.dot == ByteDot::Shorts && self.rounding.together == 4 {
             let add = |a: &[Expr; 2], codes: &[Expr; 2], sum| {
-                widened(&products(&a[0], &codes[0]).binary(Operation::AddHalves, products(&a[1], &codes[1])), sum)
+                plus_halves(&products(&a[0], &codes[0]).binary(Operation::AddHalves, products(&a[1], &codes[1])), sum)
             };
             let both = |b: &mut Builder, part: &dyn Fn(&mut Builder, usize, usize) -> Expr, n| {
                 [0, 1].map(|half| part(b, n, half))
@@ -177,7 +177,7 @@ impl RoundedTile<'_> {
             let [scale, offset] = self.left.factors(b, r, block, part).map(|factor| factor.splat(self.lanes));
             let (scale, offset) = (b.bind("scale", scale), b.bind("offset", offset));
             for (v, (sum, ((step, minimum), zero))) in sums.iter().zip(&columns).enumerate() {
-                let sum = if self.sums_in_shorts() { widened(sum, sum.like(0)) } else { sum.clone() };
+                let sum = if self.sums_in_shorts() { plus_halves(sum, sum.like(0)) } else { sum.clone() };
                 let (sum, total) = (sum.convert(F32), self.total(b, r * columns.len() + v));
                 let total = match (minimum, zero) {
                     (Some(minimum), _) => (sum * &scale).mul_add(step, minimum.mul_add(&offset, total)),
@@ -192,9 +192,4 @@ impl RoundedTile<'_> {
 
 fn products(a: &Expr, codes: &Expr) -> Expr {
     codes.binary(Operation::ByteProducts, a)
-}
-
-/// `sum` plus both halves of each lane.
-fn widened(halves: &Expr, sum: Expr) -> Expr {
-    halves.dot(&halves.like(0x0001_0001), sum)
 }

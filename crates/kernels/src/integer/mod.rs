@@ -13,9 +13,11 @@ mod patches;
 mod plane;
 mod product;
 mod repack;
+mod small;
 mod tile;
 mod weights;
 
+pub use small::Extremes;
 pub use weights::Words;
 
 use crate::context::Context;

@@ -4,17 +4,19 @@ use super::patches::Shape;
 use super::weights::Words;
 use super::{MOST_SHORT_PRODUCTS, widens_late};
 use crate::context::Context;
-use crate::microkernel::{outer_product, steps_by_lane};
+use crate::microkernel::{outer_product, plus_halves, steps_by_lane};
 use crate::place::Start;
 use crate::tiling::{Operands, Tiler};
 use crate::{Optimize, Tile};
-use modelc_ir::ElementType::{I8, I32};
+use modelc_ir::ElementType::{I8, I16, I32};
 use modelc_loops::isa::{Assembly, Multiply};
 use modelc_loops::{BufferId, Builder, Expr, Index, Operation, Type, Variable};
 
 /// None where elements are multiplied one by one.
 pub(super) fn dot(cx: &Context) -> Option<&'static Multiply> {
-    cx.isa.multiply(I32).filter(|dot| cx.inputs[0].ty == I8 || widens_late(cx) && dot.takes_pairs())
+    let in_shorts = cx.isa.multiply(I16).filter(|_| cx.problem.has_small_weights && cx.order.has_corrections);
+    let in_words = cx.isa.multiply(I32).filter(|dot| cx.inputs[0].ty == I8 || widens_late(cx) && dot.takes_pairs());
+    in_shorts.or(in_words)
 }
 
 /// Whether weights are loaded four at a time.
@@ -39,7 +41,11 @@ pub(super) fn assembly<'a>(cx: &'a Context) -> Option<&'a Assembly> {
 pub(super) fn tiler(cx: &Context) -> Tiler {
     match dot(cx) {
         None if widens_late(cx) => Tiler { isa: cx.isa, lanes: cx.isa.lanes(), operands: Operands::Plain },
-        dot => Tiler { isa: cx.isa, lanes: dot.map_or(1, |dot| dot.n), operands: Operands::Integers(dot) },
+        dot => Tiler {
+            isa: cx.isa,
+            lanes: dot.map_or(1, |dot| dot.n * dot.sum.bytes() / 4),
+            operands: Operands::Integers(dot),
+        },
     }
 }
 
@@ -146,7 +152,11 @@ impl Microkernel<'_> {
                 let a = b.load(left, patch(pixel) + apart).splat(lanes);
                 b.bind("a", a)
             };
-            outer_product(b, (totals, columns, true), row, |b, column| b.bind("half", part(&words[column])), Expr::dot);
+            let add = |a: &Expr, weights: &Expr, total| match dot.sum {
+                I16 => plus_halves(&a.binary(Operation::ByteProducts, weights), total),
+                _ => a.dot(weights, total),
+            };
+            outer_product(b, (totals, columns, true), row, |b, column| b.bind("half", part(&words[column])), add);
         }
     }
 }
