@@ -2,8 +2,8 @@
 
     CC=tcc python3 suites/streaming.py --count 2000
 
-Half of the networks leave the length open, and are checked at two lengths. The others are fixed at one, with their sizes
-and masks folded into constants. Needs numpy, onnx and onnxruntime.
+Each is checked at two lengths. Half of them leave the length open. The others are fixed at the first, with their sizes and
+masks folded into constants, and must go on as the open network does. Needs numpy, onnx and onnxruntime.
 """
 
 import argparse
@@ -43,8 +43,11 @@ def write_case(seed: int, folder: Path) -> None:
     is_fixed, sets = seed % 2 == 1, list[list[np.ndarray]]()
     batch, channels, time = model.graph.input[0].type.tensor_type.shape.dim
     length = int(random.integers(64, 200)) + LEAST_STEPS * draft.grain // 2
-    while len(sets) < (1 if is_fixed else 2):
-        length = -(-(length * 4 // 3) // multiple) * multiple
+    while len(sets) < 2:
+        # A fixed model has the remainders of its length as constants, also those of the halves in a centred crop.
+        step = 2 * draft.grain
+        length += (length // 3 // step + 1) * step if is_fixed and sets else length // 3
+        length = -(-length // multiple) * multiple
         x = random.normal(size=(batch.dim_value, channels.dim_value, length)).astype(np.float32)
         try:
             outputs = whole.run(None, {"x": x})
@@ -57,7 +60,7 @@ def write_case(seed: int, folder: Path) -> None:
             sets.append([x, *outputs])
     folder.mkdir(parents=True)
     if is_fixed:
-        time.dim_value = length
+        time.dim_value = sets[0][0].shape[2]
         session(model, folder / "model.onnx")
     else:
         onnx.save(model, folder / "model.onnx")

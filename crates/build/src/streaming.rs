@@ -131,9 +131,26 @@ impl Source {
         options
     }
 
-    /// The model as it is, for whole signals of the samples' length.
+    /// The model as it is, for whole signals of the samples' length, or else of the only one that it takes.
     pub fn import_whole(&self, samples: &[(String, Tensor)]) -> Result<Imported> {
-        self.model.import(&self.for_any_length(self.offering(samples))).map_err(Error::new)
+        let at_own_length = |problems| self.model.import(&self.offering_other_axes(samples)).map_err(|_| problems);
+        self.model.import(&self.for_any_length(self.offering(samples))).or_else(at_own_length).map_err(Error::new)
+    }
+
+    /// A sample pins the other axes, and leaves a fixed length as it is.
+    fn offering_other_axes(&self, samples: &[(String, Tensor)]) -> ImportOptions {
+        let mut options = self.offering(samples);
+        for (name, sample) in &mut options.offered {
+            let input = self.streamed.iter().find(|input| input.name == *name && input.axis < sample.dims().len());
+            if let Some((input, &DeclaredDim::Fixed(len @ 1..))) =
+                input.and_then(|one| Some((one, self.declared_time(one)?)))
+            {
+                let mut dims = sample.dims().to_vec();
+                dims[input.axis] = len;
+                *sample = Tensor::zeros(sample.ty(), dims);
+            }
+        }
+        options
     }
 
     /// Likewise, where no samples give the length. A model that has only one ignores it.
@@ -164,18 +181,7 @@ impl Source {
         samples: &[(String, Tensor)],
         narrowing: &Narrowing,
     ) -> std::result::Result<Imported, Problems> {
-        let mut options = self.offering(samples);
-        // A sample pins the other axes, and leaves a fixed length as it is.
-        for (name, sample) in &mut options.offered {
-            let input = self.streamed.iter().find(|input| input.name == *name && input.axis < sample.dims().len());
-            if let Some((input, &DeclaredDim::Fixed(len @ 1..))) =
-                input.and_then(|one| Some((one, self.declared_time(one)?)))
-            {
-                let mut dims = sample.dims().to_vec();
-                dims[input.axis] = len;
-                *sample = Tensor::zeros(sample.ty(), dims);
-            }
-        }
+        let options = self.offering_other_axes(samples);
         let pinned = || self.rewritten(self.model.import(&options)?, narrowing);
         if !self.streamed.iter().all(|input| self.has_open_time(input)) {
             return pinned();
