@@ -170,6 +170,13 @@ def crop(g: Draft, x: Signal, stride: int | None = None) -> Signal:
     return Signal(g.op("Slice", x.name, [g.between(0, 4)], end, [2], [stride]), x.channels, x.rate / stride)
 
 
+def emphasis(g: Draft, x: Signal) -> Signal:
+    """The first steps stay, and the others lose some of an earlier one."""
+    lag = g.between(1, 3)
+    first, earlier, later = (g.op("Slice", x.name, [a], [b], [2]) for a, b in [(0, lag), (0, -lag), (lag, END)])
+    return replace(x, name=g.op("Concat", first, g.op("Sub", later, g.op("Mul", earlier, 0.97)), axis=2))
+
+
 def resize(g: Draft, x: Signal, factor: int | None = None) -> Signal:
     factor = factor or g.factor(x, 2, 3, 4)
     mode = g.pick("nearest", "linear")
@@ -311,6 +318,10 @@ def attention(g: Draft, x: Signal) -> Signal:
     if g.between(0, 1):
         scores = g.op("Sub", scores, g.op("Mul", g.op("Cast", g.op("Abs", lag), to=TensorProto.FLOAT), 0.25))
     if g.between(0, 1):
+        # In chunks, the window counts those and not steps.
+        if (chunk := g.stride(x, 1, 1, 1, 2, 3)) > 1:
+            chunks, back = g.op("Div", steps, chunk), back // 3
+            lag = g.op("Sub", g.op("Unsqueeze", chunks, [1]), g.op("Unsqueeze", chunks, [0]))
         is_seen = g.op("And", g.op("LessOrEqual", lag, back), g.op("GreaterOrEqual", lag, -ahead))
         scores = g.op("Where", is_seen, scores, g.pick(-math.inf, -1e9))
     else:
@@ -388,7 +399,7 @@ def quantized(g: Draft, x: Signal) -> Signal:
 LAYERS: tuple[Layer, ...] = (
     *(conv, conv, strided_conv, transposed_conv, pool, pad, pad_to_multiple, crop, resize, shuffle_up, stack_frames),
     *(recurrent, running_sum, plane, plane, spectral, attention, skip, skip, u_net, u_net, activation),
-    across_frequency,
+    *(across_frequency, emphasis),
 )
 
 

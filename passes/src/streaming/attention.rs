@@ -1,39 +1,22 @@
-//! Attention whose mask lets each query see a window of keys. The mask is read off by evaluating it, however it is spelled.
+//! Attention whose mask lets each query see a window of keys.
 
-use super::pairs::Pairs;
-use super::patterns::diagonals;
-use super::rewriter::{Known, Result, Rewriter, Stop, needs_whole_signal, refuse};
-use super::signal::{Pace, Signal};
+use super::masks::{Window, flattened};
+use super::rewriter::{Known, Result, Rewriter, Stop, divide, needs_whole_signal, refuse};
+use super::signal::{Pace, Signal, floor_mod};
 use super::stepwise::resized;
 use modelc_ir::{Dim, Node, Op, Scalar, Tensor, ValueId, shape_of};
 use std::collections::{BTreeMap, BTreeSet};
 
-/// The steps at which masks are evaluated, until a window shows. Each costs its square.
-const PROBED_STEPS: [usize; 2] = [384, 2560];
-/// The steps for which a window is then confirmed. A whole signal of so many has 16 GB of scores for each head.
-const CONFIRMED_STEPS: usize = 1 << 16;
-
 /// The nodes from the product of queries and keys to the weights, in order.
-struct Chain<'a> {
-    product: &'a Node,
-    softmax: &'a Node,
+pub(super) struct Chain<'a> {
+    pub product: &'a Node,
+    pub softmax: &'a Node,
     later: Vec<&'a Node>,
     /// Their other operands, where those differ among queries or among keys.
-    masks: BTreeSet<ValueId>,
+    pub masks: BTreeSet<ValueId>,
 }
 
-/// For each mask, its value at each distance from query to key.
-struct Diagonals {
-    length: usize,
-    steps: usize,
-    tables: BTreeMap<ValueId, Tensor>,
-}
-
-fn is_irregular() -> Stop {
-    refuse("its mask is not the same window at every step")
-}
-
-fn has_no_window() -> Stop {
+pub(super) fn has_no_window() -> Stop {
     refuse("it attends to the whole signal, or to all of its past")
         .help("a stream needs a mask that lets each step see a fixed window, of up to 2,500 steps")
 }
@@ -98,7 +81,7 @@ impl<'a> Rewriter<'a> {
     }
 
     /// Runs the chain on `product`, with `known` for its masks and `admit` just before the softmax. Gives all its values.
-    fn replay(
+    pub fn replay(
         &mut self,
         chain: &Chain,
         product: ValueId,
@@ -121,92 +104,9 @@ impl<'a> Rewriter<'a> {
         Ok(known)
     }
 
-    fn mask_diagonals(&mut self, chain: &Chain, least: usize) -> Result<Diagonals> {
-        let (whole, product) = (self.whole, chain.product.outputs[0]);
-        let length = whole.probe_length(product, self.grain, |dims| dims[dims.len() - 1] >= least)?;
-        let dims = Vec::from_iter(whole.graph[product].shape.iter().map(|dim| whole.size_at(dim, length).extent()));
-        let steps = dims[dims.len() - 1];
-        let mut tables = BTreeMap::new();
-        for &mask in &chain.masks {
-            let given = whole.evaluate(mask, length)?;
-            let shape = shape_of(&[&given.dims()[..given.dims().len().saturating_sub(2)], &[steps, steps]].concat());
-            let full = modelc_eval::apply(&Op::Broadcast { shape }, &[given]).ok();
-            let table = full.filter(|_| dims[dims.len() - 2] == steps).and_then(|full| diagonals(&full[0]));
-            tables.insert(mask, table.ok_or_else(is_irregular)?);
-        }
-        Ok(Diagonals { length, steps, tables })
-    }
-
-    /// Whether a long signal has the same window. A further band would show in what its first and its last query see, and
-    /// the edge of a chunk where it cuts the window's outermost keys.
-    fn confirm(&mut self, chain: &Chain, weights: ValueId, near: &Diagonals, window: [usize; 2]) -> Result<bool> {
-        let (whole, product) = (self.whole, chain.product.outputs[0]);
-        let halved = |length: &usize| Some(whole.taken_from(length / 2, self.grain)).filter(|half| half < length);
-        let longest = whole.taken_from(near.length * CONFIRMED_STEPS / near.steps, self.grain);
-        let taken = std::iter::successors(Some(longest), halved).find(|&length| whole.takes(length));
-        let Some(length) = taken.filter(|&length| whole.fixed.is_none() && length > near.length) else {
-            return Ok(true);
-        };
-        let len = whole.graph[product].shape.last().map_or(0, |keys| whole.size_at(keys, length).extent()) as i64;
-        let [before, after] = window.map(|steps| steps as i64);
-        let by_distance = (0..len).map(|key| (len - 1, key)).chain((1..len).map(|key| (0, key)));
-        let edges = (before..len).map(|at| (at, at - before)).chain((after..len).map(|at| (at - after, at)));
-        let (queries, keys): (Vec<_>, Vec<_>) = by_distance.chain(edges).unzip();
-        let distances = Vec::from_iter(keys.iter().zip(&queries).map(|(key, query)| key - query));
-        let inside = Vec::from_iter((0..distances.len()).filter(|&pair| (-before..=after).contains(&distances[pair])));
-        let in_table = Vec::from_iter(inside.iter().map(|&pair| distances[pair] + near.steps as i64 - 1));
-        let inside = Vec::from_iter(inside.into_iter().map(|pair| pair as i64));
-        let pick = |table: &Tensor, places: &[i64]| {
-            let (axis, places) = (table.dims().len() - 1, Tensor::new([places.len()], places.to_vec()));
-            modelc_eval::apply(&Op::Gather { axis }, &[table.clone(), places]).map(|mut picked| picked.remove(0))
-        };
-        let pairs = Pairs { rewriter: self, length, short: near.length, steps: [queries, keys] };
-        let mut tables = BTreeMap::new();
-        for (&mask, table) in &near.tables {
-            let far = pairs.of_mask(mask)?;
-            if pick(&far, &inside)?.bytes() != pick(table, &in_table)?.bytes() {
-                return Err(is_irregular());
-            }
-            let far = far.reshaped([&table.dims()[..table.dims().len() - 1], &[distances.len()]].concat())?;
-            tables.insert(mask, far.along(far.dims().len() - 1, 0..2 * len as usize - 1));
-        }
-        Ok(self.window(chain, weights, &Diagonals { length, steps: len as usize, tables })? == Some(window))
-    }
-
-    /// How many keys before and after its own a query sees. None if it sees as far as the masks were evaluated.
-    fn window(&mut self, chain: &Chain, weights: ValueId, masks: &Diagonals) -> Result<Option<[usize; 2]>> {
-        let (width, product) = (2 * masks.steps - 1, &self.whole.graph[chain.product.outputs[0]]);
-        let dims = [&product.extents()[..product.rank() - 2], &[1, width]].concat();
-        let zeros = self.g.constant(Tensor::zeros(product.ty, dims));
-        let mut known = BTreeMap::new();
-        for (&mask, table) in &masks.tables {
-            let row = table.reshaped([&table.dims()[..table.dims().len() - 1], &[1, width]].concat())?;
-            known.insert(mask, self.g.constant(row));
-        }
-        let known = self.replay(chain, zeros, known, |_, scores| Ok(scores))?;
-        let mut seen = BTreeSet::from([masks.steps - 1]);
-        for value in [chain.softmax.outputs[0], weights] {
-            let all = self.folder.value(&self.g, known[&value]).ok().flatten();
-            let all = all.ok_or_else(|| refuse("its scores are scaled by an input, so its window is unknown"))?;
-            seen.extend(all.iter().enumerate().filter(|(_, weight)| weight.to_f64() != 0.0).map(|(at, _)| at % width));
-        }
-        let (first, last) = (seen.first().copied().unwrap_or(0), seen.last().copied().unwrap_or(0));
-        Ok((first > 0 && last + 1 < width).then(|| [masks.steps - 1 - first, last + 1 - masks.steps]))
-    }
-
     fn attend(&mut self, node: &Node, values: &Signal) -> Result<Signal> {
         let chain = self.chain(node.inputs[0])?;
-        let (mut found, probed) = (None, if self.whole.fixed.is_some() { &PROBED_STEPS[..1] } else { &PROBED_STEPS });
-        for &steps in probed {
-            let masks = self.mask_diagonals(&chain, steps)?;
-            if let Some(window) = self.window(&chain, node.inputs[0], &masks)?
-                && self.confirm(&chain, node.inputs[0], &masks, window)?
-            {
-                found = Some((window, masks));
-                break;
-            }
-        }
-        let ([before, after], masks) = found.ok_or_else(has_no_window)?;
+        let (Window { before, after, reaches }, masks) = self.find_window(&chain, node.inputs[0])?;
         self.attended = self.attended.max(before + 1 + after);
         let (Known::Signal(queries), Known::Signal(keys)) =
             (self.known(chain.product.inputs[0]), self.known(chain.product.inputs[1]))
@@ -217,9 +117,18 @@ impl<'a> Rewriter<'a> {
         if [&queries, &keys, values].iter().any(|one| (one.pace.rate, one.pace.outer) != (pace.rate, 1)) {
             return Err(refuse("its queries and its keys go by at different rates"));
         }
+        let period = reaches.len() as i64;
+        divide(pace.rate, reaches.len())?;
         let end_is_known = if after > 0 { self.overrun(&keys.pace.len, pace.rate)? } else { 0 };
-        let delay =
-            keys.least_delay().max(values.least_delay()).max(end_is_known).max(queries.least_delay() - after as i64);
+        let of_keys = keys.least_delay().max(values.least_delay()).max(end_is_known);
+        let delay_for = |ahead: usize| of_keys.max(queries.least_delay() - ahead as i64);
+        // A block that ends with a chunk holds all that the chunk's queries see, so they need not wait.
+        let suffices = |&ahead: &usize| {
+            let last = -delay_for(ahead) - ahead as i64 - 1;
+            (0..period).all(|back| reaches[(last - back).rem_euclid(period) as usize] <= ahead + back as usize)
+        };
+        let after = (0..after).find(suffices).unwrap_or(after);
+        let delay = delay_for(after);
         let mut recall = |signal: &Signal, zeroes: bool| {
             let mut signal = self.settled(signal, delay)?;
             // A weight of zero does not silence a NaN.
@@ -239,9 +148,10 @@ impl<'a> Rewriter<'a> {
         for (&mask, table) in &masks.tables {
             // At the largest block it is a constant, of which any other takes a corner.
             let places = self.g.generate(shape_of(&[most, most + before + after]), &[], |scope, _| {
-                (scope.position(1) - scope.position(0) + (masks.steps - 1 - before) as i64).clamp(0i64, last)
+                let distance = scope.position(1) - scope.position(0) + (masks.steps - 1 - before) as i64;
+                floor_mod(scope.position(0) - queries.pace.delay, period) * (last + 1) + distance.clamp(0i64, last)
             })?;
-            let (axis, table) = (table.dims().len() - 1, self.g.constant(table.clone()));
+            let (axis, table) = (table.dims().len() - 2, self.g.constant(flattened(table)?));
             let all = self.g.op(Op::Gather { axis }, &[table, places])?;
             let corner = |all, (n, len): (usize, &Dim)| self.g.slice(all, axis + n, 0, len, 1);
             known.insert(mask, shape.iter().enumerate().try_fold(all, corner)?);

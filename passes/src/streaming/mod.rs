@@ -9,6 +9,7 @@
 mod attention;
 mod history;
 mod indexed;
+mod masks;
 mod pairs;
 mod patterns;
 mod ports;

@@ -149,16 +149,23 @@ impl March {
     }
 }
 
-/// For `[.., len, len]`, the value on each diagonal as `[.., 2 * len - 1]`, if it has only one. The lowest comes first.
-pub(super) fn diagonals(matrices: &Tensor) -> Option<Tensor> {
+/// For `[.., len, len]` whose diagonals repeat after `period` rows: those of each such row, as
+/// `[.., period, 2 * (len - period) + 1]`. The lowest comes first.
+pub(super) fn diagonals(matrices: &Tensor, period: usize) -> Option<Tensor> {
     let (dims, size) = (matrices.dims(), matrices.ty().bytes());
     let (len, mut found) = (dims[dims.len() - 1], Vec::new());
+    let reach = (len - period) * size;
     for matrix in matrices.bytes().chunks(len * len * size) {
         let rows = Vec::from_iter(matrix.chunks(len * size));
-        rows.windows(2).all(|pair| pair[0][..(len - 1) * size] == pair[1][size..]).then_some(())?;
-        found.extend([rows[len - 1], &rows[0][size..]].concat());
+        rows.iter().zip(&rows[period..]).all(|(row, later)| row[..reach] == later[period * size..]).then_some(())?;
+        for first in 0..period {
+            let last = len - 1 - (len - 1 - first) % period;
+            found.extend(&rows[last][last * size - reach..last * size]);
+            found.extend(&rows[first][first * size..][..reach + size]);
+        }
     }
-    Tensor::from_bytes(matrices.ty(), [&dims[..dims.len() - 2], &[2 * len - 1]].concat(), found).ok()
+    let dims = [&dims[..dims.len() - 2], &[period, 2 * (len - period) + 1]].concat();
+    Tensor::from_bytes(matrices.ty(), dims, found).ok()
 }
 
 #[cfg(test)]

@@ -224,6 +224,9 @@ impl<'a> Rewriter<'a> {
         if let Some(signal) = self.mirror_padding(node)? {
             return all(Known::Signal(signal));
         }
+        if let Some(signal) = self.splice(node)? {
+            return all(Known::Signal(signal));
+        }
         if let Some(failed) = read.iter().find(|known| matches!(known, Known::Failed(_))) {
             return all(failed.clone());
         }

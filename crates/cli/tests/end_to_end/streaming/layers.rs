@@ -71,6 +71,15 @@ fn a_delay_is_no_more_than_the_look_ahead() {
             0,
         ),
         (lstm("forward", json!(["y"])), 0),
+        // Pre-emphasis keeps the first step as it is.
+        (
+            json!([{"op": "Slice", "weights": [[0], [1], [2]], "outputs": ["first"]},
+                {"op": "Slice", "inputs": ["x"], "weights": [[0], [-1], [2]], "outputs": ["earlier"]},
+                {"op": "Slice", "inputs": ["x"], "weights": [[1], [1 << 30], [2]], "outputs": ["later"]},
+                {"op": "Sub", "inputs": ["later", "earlier"], "outputs": ["changes"]},
+                {"op": "Concat", "inputs": ["first", "changes"], "attributes": {"axis": 2}}]),
+            0,
+        ),
     ];
     for ((nodes, delay), time) in cases.iter().flat_map(|case| lengths().map(|time| (case, time))) {
         let options = Options::default().stream("x", 2, 16);
@@ -133,7 +142,7 @@ fn a_skip_is_cut_to_a_branch_that_has_lost_most_of_a_fixed_length() {
 
 /// Attention in which a query sees the keys for which `rule` leaves "seen" true. The rule may read "query", "key" and
 /// their distance "lag", and "near", which holds for the query's own key and the three before it.
-fn masked_attention(rule: Value) -> Model {
+fn masked_attention(time: &Value, rule: Value) -> Model {
     let mut nodes = json!([{"op": "Shape"}, {"op": "Gather", "weights": [2], "outputs": ["len"]},
         {"op": "Shape", "inputs": ["x"]}, {"op": "Gather", "weights": [0], "outputs": ["one"]},
         {"op": "Sub", "inputs": ["one", "one"], "outputs": ["zero"]},
@@ -147,7 +156,21 @@ fn masked_attention(rule: Value) -> Model {
         {"op": "Unsqueeze", "weights": [[0]], "outputs": ["head"]},
         {"op": "Attention", "name": "it", "inputs": ["head", "head", "head", "seen"]}]);
     nodes.as_array_mut().unwrap().extend([rule, attend].iter().flat_map(|more| more.as_array().unwrap().clone()));
-    model(&json!("time"), &[], &nodes)
+    model(time, &[], &nodes)
+}
+
+#[test]
+fn attention_in_chunks_waits_only_for_later_chunks() {
+    for (time, (ahead, delay)) in lengths().into_iter().zip([(0, 0), (1, 6)]) {
+        let rule = json!([{"op": "Div", "inputs": ["key"], "weights": [6], "outputs": ["chunk"]},
+            {"op": "Div", "inputs": ["query"], "weights": [6], "outputs": ["own"]},
+            {"op": "Sub", "inputs": ["chunk", "own"], "outputs": ["apart"]},
+            {"op": "LessOrEqual", "weights": [ahead], "outputs": ["begun"]},
+            {"op": "GreaterOrEqual", "inputs": ["apart"], "weights": [-2], "outputs": ["kept"]},
+            {"op": "And", "inputs": ["begun", "kept"], "outputs": ["seen"]}]);
+        let options = Options::default().stream("x", 2, 6..=18);
+        assert_eq!(delays_if_right(masked_attention(&time, rule), &options, LENGTH + 2), [delay]);
+    }
 }
 
 #[test]
@@ -162,6 +185,7 @@ fn a_window_of_attention_is_the_same_far_into_the_signal() {
         {"op": "Equal", "inputs": ["own", "chunk"], "outputs": ["same"]},
         {"op": "And", "inputs": ["near", "same"], "outputs": ["seen"]}]);
     let turned = json!([{"op": "Transpose", "inputs": ["near"], "outputs": ["seen"]}]);
+    let masked_attention = |rule| masked_attention(&json!("time"), rule);
     let options = Options::new("net.c").stream("x", 2, 16);
     assert_eq!(delays_if_right(masked_attention(turned), &options, LENGTH), [3]);
     assert_eq!(delays_if_right(masked_attention(also_at(400)), &options, 450), [0]);
