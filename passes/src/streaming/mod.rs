@@ -17,6 +17,7 @@ mod recurrent;
 mod reshape;
 mod rewriter;
 mod signal;
+mod splice;
 mod stepwise;
 mod tables;
 mod whole;

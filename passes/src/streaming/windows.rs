@@ -176,41 +176,6 @@ impl Rewriter<'_> {
         Ok(signal)
     }
 
-    /// None unless the node puts the first steps of one signal in front of another, as pre-emphasis does.
-    pub fn splice(&mut self, node: &Node) -> Result<Option<Signal>> {
-        let (&Op::Concat { axis }, &[head, rest]) = (&node.op, &node.inputs[..]) else { return Ok(None) };
-        let Some(slice @ Node { op: Op::Slice { starts, steps, shape }, inputs, .. }) = self.whole.producer(head)
-        else {
-            return Ok(None);
-        };
-        let (Known::Failed(_), Known::Signal(source), Known::Signal(rest), Some(first), Some(count)) = (
-            self.known(head),
-            self.known(inputs[0]),
-            self.known(rest),
-            starts[axis].as_fixed(),
-            shape[axis].as_fixed(),
-        ) else {
-            return Ok(None);
-        };
-        let rate = rest.pace.rate;
-        if [&source, &rest].iter().any(|one| (one.axis, one.pace.rate, one.pace.outer) != (axis, rate, 1))
-            || (0..shape.len()).any(|other| other != axis && self.operand_axis(slice, 0, other).is_none())
-            || steps[axis] != 1
-        {
-            return Ok(None);
-        }
-        let (len, rest) = (&rest.pace.len + count, self.settled(&rest, 0)?);
-        let parts = [Self::cropped(source, first as i64, len.clone()), Self::cropped(rest, -(count as i64), len)];
-        let delay = parts[0].least_delay().max(parts[1].least_delay());
-        let (head, rest) = (self.settled(&parts[0], delay)?, self.settled(&parts[1], delay)?);
-        let steps = self.step_numbers(rate, delay)?;
-        let steps = self.g.reshape(steps, self.along_time(rest.value, axis))?;
-        let value = self
-            .g
-            .map([steps, head.value, rest.value], |[step, head, rest]| step.less(count as i64).select(head, rest))?;
-        Ok(Some(Signal { value, ..rest }))
-    }
-
     /// What every step of a constant is.
     fn one_step(&mut self, mut value: ValueId, axis: usize) -> Result<Tensor> {
         let rank = self.whole.graph[value].rank();
