@@ -16,6 +16,7 @@ use crate::problem::{Problem, Refusal};
 use graph::Reader;
 use jsonc_parser::ast::Value;
 use jsonc_parser::{CollectOptions, ParseOptions};
+use std::borrow::Cow;
 use syntax::{Json, Lines, Parsed};
 
 const FORMAT: i64 = 1;
@@ -26,6 +27,15 @@ const DEFAULT_OPSET: i64 = 21;
 pub(crate) fn recognises(bytes: &[u8]) -> bool {
     let (head, ..) = encoding_rs::UTF_8.decode(&bytes[..bytes.len().min(4096)]);
     head.trim_start().starts_with(['{', '[', '/'])
+}
+
+fn decoded(bytes: &[u8]) -> Parsed<Cow<'_, str>> {
+    let (text, _, is_damaged) = encoding_rs::UTF_8.decode(bytes);
+    if let Some(offset) = text.find(char::REPLACEMENT_CHARACTER).filter(|_| is_damaged) {
+        let refusal = Refusal::new("the text is not UTF-8").help("save the file as UTF-8");
+        return Err(Lines::of(&text).problem(offset, refusal));
+    }
+    Ok(text)
 }
 
 fn parse(text: &str) -> Parsed<Option<Value<'_>>> {
@@ -40,17 +50,15 @@ fn parse(text: &str) -> Parsed<Option<Value<'_>>> {
 
 /// Any other JSON file, with the liberties that a net.json may take.
 pub fn read_json(bytes: &[u8]) -> Result<serde_json::Value, String> {
-    let text = encoding_rs::UTF_8.decode(bytes).0;
-    let document = parse(&text).map_err(|Problem { place, what, .. }| format!("{place}: {what}"))?;
+    let shown = |Problem { place, what, .. }| format!("{place}: {what}");
+    let text = decoded(bytes).map_err(shown)?;
+    let document = parse(&text).map_err(shown)?;
     document.map(Into::into).ok_or_else(|| "it is empty, and so not valid JSON".into())
 }
 
 pub(crate) fn read(bytes: &[u8], folder: &mut Folder) -> Result<Network, Vec<Problem>> {
-    let (text, _, is_damaged) = encoding_rs::UTF_8.decode(bytes);
+    let text = decoded(bytes).map_err(|problem| vec![problem])?;
     let lines = Lines::of(&text);
-    if let Some(offset) = text.find(char::REPLACEMENT_CHARACTER).filter(|_| is_damaged) {
-        return Err(vec![lines.problem(offset, Refusal::new("the text is not UTF-8").help("save the file as UTF-8"))]);
-    }
     let document = parse(&text).map_err(|problem| vec![problem])?;
     let root = document.as_ref().map(|value| Json { value, lines: &lines });
     let root = root.filter(|root| root.field("modelc").or(root.field("nodes")).is_some()).ok_or_else(|| {
