@@ -318,8 +318,9 @@ impl Feature {
         };
         let as_number = || categories.get(&cell.trim().parse::<f64>().ok()?.to_string());
         let as_truth = || categories.get(&bare(cell).to_lowercase().parse::<bool>().ok()?.to_string());
-        let as_missing =
-            || ["", "nan", "None"].into_iter().filter(|_| is_missing).find_map(|mark| categories.get(mark));
+        // An encoder may have a category for missing values. A booster takes NaN, and its "None" is just a text.
+        let marks = ["", "nan", "None"].into_iter().filter(|_| is_missing && !ty.is_float());
+        let as_missing = || marks.clone().find_map(|mark| categories.get(mark));
         let as_text = categories.get(cell).or_else(|| categories.get(bare(cell)));
         match as_text.or_else(as_number).or_else(as_truth).or_else(as_missing) {
             Some(&position) => Ok((plain(position as f64), None)),

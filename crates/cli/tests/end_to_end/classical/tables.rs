@@ -100,6 +100,7 @@ fn pandas_categories_find_their_columns_by_the_codes_that_training_saw() {
     };
     for (infos, declared, lists, table) in [
         ("[0:1] 1:0", "", r#"["Bath", "Évora"]"#, "0,Évora\n1,Bath\n"),
+        ("[0:9] -1:0:1", "1", r#"["Brick", "None"]"#, "0,None\n1,\n"),
         ("-1:0:7 -1:0:1", "0,1", "[5.0, 7.5]", "0,7.50\n1,5\n"),
         ("[0:2] -1:0:1", "1", r#"["low", "mid", "high"], [false, true]"#, "low,True\nmid,FALSE\n"),
     ] {
