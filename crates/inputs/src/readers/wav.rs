@@ -18,8 +18,11 @@ fn number(bytes: &[u8]) -> usize {
 /// The same sound with only its format and its data, true lengths, and samples that fill their bytes.
 pub fn tidied(file: &[u8]) -> Result<Vec<u8>> {
     let (mut rest, mut format, mut data, mut long_len) = (&file[12..], None, None, None);
+    // A recording of nothing may have tags after its data.
+    let is_finished = number(&file[4..8]) + 8 == file.len();
     while let Some((head, body)) = rest.split_at_checked(8).filter(|_| format.is_none() || data.is_none()) {
         let len = match (&head[..4], number(&head[4..])) {
+            (b"data", 0) if is_finished && body.iter().take(4).all(|byte| matches!(byte, b' '..=b'~')) => 0,
             (b"data", 0 | ENDLESS..) => long_len.filter(|&len| len > 0).unwrap_or(body.len()),
             (_, len) => len,
         };

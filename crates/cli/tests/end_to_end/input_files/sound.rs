@@ -77,6 +77,9 @@ fn every_form_of_wav_gives_its_samples() {
     }
     bench.write("s.wav", piped(100, 64));
     refused_as(&bench, json!({"shape": ["t"]}), "s.wav").says("cut short");
+    let only_tags = [chunk(b"fmt ", &short_format), chunk(b"data", &[]), chunk(b"LIST", b"INFO")].concat();
+    bench.write("s.wav", chunk(b"RIFF", &[b"WAVE", &only_tags[..]].concat()));
+    refused_as(&bench, json!({"shape": ["t"]}), "s.wav").says("it has no sound");
 }
 
 #[test]
