@@ -31,6 +31,8 @@ fn models_inputs_and_labels_in_every_encoding() {
     }
     bench.write("l.txt", b"th\xe9\ncaf\xe9\n");
     bench.exits(1, "modelc run m.json --reference --input x.csv --labels l.txt").says("l.txt: the text is not UTF-8");
+    bench.write("x.json", b"// caf\xe9\n[1, 2]");
+    bench.succeeds("modelc run m.json --reference --input x.json");
     bench.write("checkpoints/bert-tokens/config.json", b"{\n\"id2label\": {\"0\": \"caf\xe9\"}}");
     bench.exits(1, "modelc inspect checkpoints/bert-tokens").says("config.json: line 2").says("the text is not UTF-8");
 }

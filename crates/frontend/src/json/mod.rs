@@ -29,13 +29,13 @@ pub(crate) fn recognises(bytes: &[u8]) -> bool {
     head.trim_start().starts_with(['{', '[', '/'])
 }
 
-fn decoded(bytes: &[u8]) -> Parsed<Cow<'_, str>> {
+/// The text, and the first place at which it is not UTF-8.
+fn decoded(bytes: &[u8]) -> (Cow<'_, str>, Option<Problem>) {
     let (text, _, is_damaged) = encoding_rs::UTF_8.decode(bytes);
-    if let Some(offset) = text.find(char::REPLACEMENT_CHARACTER).filter(|_| is_damaged) {
-        let refusal = Refusal::new("the text is not UTF-8").help("save the file as UTF-8");
-        return Err(Lines::of(&text).problem(offset, refusal));
-    }
-    Ok(text)
+    let refusal = Refusal::new("the text is not UTF-8").help("save the file as UTF-8");
+    let offset = text.find(char::REPLACEMENT_CHARACTER).filter(|_| is_damaged);
+    let damage = offset.map(|offset| Lines::of(&text).problem(offset, refusal));
+    (text, damage)
 }
 
 fn parse(text: &str) -> Parsed<Option<Value<'_>>> {
@@ -51,13 +51,20 @@ fn parse(text: &str) -> Parsed<Option<Value<'_>>> {
 /// Any other JSON file, with the liberties that a net.json may take.
 pub fn read_json(bytes: &[u8]) -> Result<serde_json::Value, String> {
     let shown = |Problem { place, what, .. }| format!("{place}: {what}");
-    let text = decoded(bytes).map_err(shown)?;
-    let document = parse(&text).map_err(shown)?;
-    document.map(Into::into).ok_or_else(|| "it is empty, and so not valid JSON".into())
+    let (text, damage) = decoded(bytes);
+    let document = serde_json::Value::from(parse(&text).map_err(shown)?.ok_or("it is empty, and so not valid JSON")?);
+    // A comment may be in any encoding.
+    match damage {
+        Some(damage) if document.to_string().contains(char::REPLACEMENT_CHARACTER) => Err(shown(damage)),
+        _ => Ok(document),
+    }
 }
 
 pub(crate) fn read(bytes: &[u8], folder: &mut Folder) -> Result<Network, Vec<Problem>> {
-    let text = decoded(bytes).map_err(|problem| vec![problem])?;
+    let (text, damage) = decoded(bytes);
+    if let Some(damage) = damage {
+        return Err(vec![damage]);
+    }
     let lines = Lines::of(&text);
     let document = parse(&text).map_err(|problem| vec![problem])?;
     let root = document.as_ref().map(|value| Json { value, lines: &lines });
