@@ -1,7 +1,7 @@
 //! Attention whose mask lets each query see a window of keys.
 
 use super::masks::{Window, flattened};
-use super::rewriter::{Known, Result, Rewriter, Stop, divide, needs_whole_signal, refuse};
+use super::rewriter::{Known, Result, Rewriter, Stop, needs_whole_signal, refuse};
 use super::signal::{Pace, Signal, floor_mod};
 use super::stepwise::resized;
 use modelc_ir::{Dim, Node, Op, Scalar, Tensor, ValueId, shape_of};
@@ -11,6 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 pub(super) struct Chain<'a> {
     pub product: &'a Node,
     pub softmax: &'a Node,
+    pub weights: ValueId,
     later: Vec<&'a Node>,
     /// Their other operands, where those differ among queries or among keys.
     pub masks: BTreeSet<ValueId>,
@@ -75,7 +76,7 @@ impl<'a> Rewriter<'a> {
         let (products, later): (Vec<_>, Vec<_>) = nodes.into_values().partition(|node| node.op == Op::MatMul);
         let softmaxes = Vec::from_iter(later.iter().copied().filter(|node| matches!(node.op, Op::Softmax { .. })));
         match (&products[..], &softmaxes[..]) {
-            (&[product], &[softmax]) if !masks.is_empty() => Ok(Chain { product, softmax, later, masks }),
+            (&[product], &[softmax]) if !masks.is_empty() => Ok(Chain { product, softmax, weights, later, masks }),
             _ => Err(has_no_window()),
         }
     }
@@ -106,8 +107,6 @@ impl<'a> Rewriter<'a> {
 
     fn attend(&mut self, node: &Node, values: &Signal) -> Result<Signal> {
         let chain = self.chain(node.inputs[0])?;
-        let (Window { before, after, reaches }, masks) = self.find_window(&chain, node.inputs[0])?;
-        self.attended = self.attended.max(before + 1 + after);
         let (Known::Signal(queries), Known::Signal(keys)) =
             (self.known(chain.product.inputs[0]), self.known(chain.product.inputs[1]))
         else {
@@ -117,8 +116,9 @@ impl<'a> Rewriter<'a> {
         if [&queries, &keys, values].iter().any(|one| (one.pace.rate, one.pace.outer) != (pace.rate, 1)) {
             return Err(refuse("its queries and its keys go by at different rates"));
         }
+        let (Window { before, after, reaches }, masks) = self.find_window(&chain, pace.rate)?;
         let period = reaches.len() as i64;
-        divide(pace.rate, reaches.len())?;
+        self.attended = self.attended.max(before + 1 + after);
         let end_is_known = if after > 0 { self.overrun(&keys.pace.len, pace.rate)? } else { 0 };
         let of_keys = keys.least_delay().max(values.least_delay()).max(end_is_known);
         let delay_for = |ahead: usize| of_keys.max(queries.least_delay() - ahead as i64);
@@ -164,7 +164,7 @@ impl<'a> Rewriter<'a> {
             this.masked(&scores, Some(0), Some(&seen.len), &nothing)
         })?;
         self.g.origin = node.origin.clone();
-        let value = self.g.op(Op::MatMul, &[known[&node.inputs[0]], seen_values])?;
+        let value = self.g.op(Op::MatMul, &[known[&chain.weights], seen_values])?;
         let rank = self.g[value].rank();
         Ok(Signal { value, axis: rank - 2, pace: queries.pace, channels: Some(rank - 1), border: None })
     }

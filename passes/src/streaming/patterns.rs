@@ -149,23 +149,23 @@ impl March {
     }
 }
 
-/// For `[.., len, len]` whose diagonals repeat after `period` rows: those of each such row, as
-/// `[.., period, 2 * (len - period) + 1]`. The lowest comes first.
+/// For `[.., len, len]` whose diagonals repeat after `period` rows: those of each such row, as `[.., period, 2 * len - 1]`.
+/// The lowest comes first, and one that a row lacks is like its nearest.
 pub(super) fn diagonals(matrices: &Tensor, period: usize) -> Option<Tensor> {
     let (dims, size) = (matrices.dims(), matrices.ty().bytes());
     let (len, mut found) = (dims[dims.len() - 1], Vec::new());
-    let reach = (len - period) * size;
     for matrix in matrices.bytes().chunks(len * len * size) {
         let rows = Vec::from_iter(matrix.chunks(len * size));
-        rows.iter().zip(&rows[period..]).all(|(row, later)| row[..reach] == later[period * size..]).then_some(())?;
+        let repeats = |row: usize| rows[row - period][..(len - period) * size] == rows[row][period * size..];
+        (period..len).all(|row| repeats(row) && repeats(len - 1 + period - row)).then_some(())?;
         for first in 0..period {
             let last = len - 1 - (len - 1 - first) % period;
-            found.extend(&rows[last][last * size - reach..last * size]);
-            found.extend(&rows[first][first * size..][..reach + size]);
+            found.extend(rows[last][..size].repeat(len - 1 - last));
+            found.extend([&rows[last][..last * size], &rows[first][first * size..]].concat());
+            found.extend(rows[first][(len - 1) * size..].repeat(first));
         }
     }
-    let dims = [&dims[..dims.len() - 2], &[period, 2 * (len - period) + 1]].concat();
-    Tensor::from_bytes(matrices.ty(), dims, found).ok()
+    Tensor::from_bytes(matrices.ty(), [&dims[..dims.len() - 2], &[period, 2 * len - 1]].concat(), found).ok()
 }
 
 #[cfg(test)]

@@ -56,6 +56,10 @@ impl Rewriter<'_> {
         else {
             return Ok(None);
         };
+        // In a model of one length, the last steps also have a fixed start.
+        if 2 * first + shape[axis].extent() >= whole.graph[slice.inputs[0]].shape[axis].extent() {
+            return Ok(None);
+        }
         let mut signal = self.settled(&source, 0)?;
         for (node, head) in maps.into_iter().rev() {
             let op = resized(&node.op, self.g[signal.value].shape.clone());

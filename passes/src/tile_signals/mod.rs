@@ -56,7 +56,7 @@ fn largest_signal(graph: &Graph) -> usize {
 
 /// Leaves what fits the `room` that other tiles need anyway. Gives the most bytes that a new loop needs, if it made one.
 fn tile_largest(graph: &mut Graph, room: Option<usize>) -> Result<Option<usize>> {
-    let (largest, uses, mut region, mut most) = (largest_signal(graph), graph.use_counts(), Region::default(), None);
+    let (largest, uses, mut region, mut needed) = (largest_signal(graph), graph.use_counts(), Region::default(), None);
     for node in std::mem::take(&mut graph.body.nodes) {
         let is_large = |id: ValueId| graph[id].is_open() && graph[id].bytes() > largest / STORED_SHARE;
         let belongs = node.operands().chain(node.outputs.iter().copied()).any(is_large);
@@ -67,11 +67,11 @@ fn tile_largest(graph: &mut Graph, room: Option<usize>) -> Result<Option<usize>>
         }
         // A node that needs nothing of the region goes before it.
         if node.reads().iter().any(|id| region.spoilt.contains_key(id)) {
-            most = most.max(std::mem::take(&mut region).add_to(graph, &uses, room)?);
+            needed = needed.max(std::mem::take(&mut region).add_to(graph, &uses, room)?);
         }
         graph.body.nodes.push(node);
     }
-    Ok(most.max(region.add_to(graph, &uses, room)?))
+    Ok(needed.max(region.add_to(graph, &uses, room)?))
 }
 
 fn is_along_time(node: &Node) -> bool {

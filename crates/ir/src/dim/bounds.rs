@@ -1,6 +1,6 @@
 //! The least and greatest values of a polynomial. Memory is planned for them, and they decide comparisons.
 
-use super::cycle::Cycle;
+use super::periodic::Periodic;
 use super::{Factor, Terms};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -16,8 +16,8 @@ const MOST_MAGNITUDE: i128 = 1 << 62;
 pub(super) fn of(terms: &Terms) -> (i64, i64) {
     // The ends of its dividend's range already give a lone quotient's.
     let is_lone = terms.len() == 1 && !terms.keys().flatten().any(|factor| matches!(factor, Factor::Lesser(..)));
-    let (least, most) = match (!is_lone).then(|| Cycle::of(terms)).flatten() {
-        Some(cycle) => hull(cycle.extremes().map(|value| (value, value))),
+    let (least, most) = match (!is_lone).then(|| Periodic::of(terms)).flatten() {
+        Some(periodic) => hull(periodic.extremes().map(|value| (value, value))),
         None => with_quotients_written_out(terms),
     };
     let narrowed = |bound: i128| bound.clamp(i64::MIN.into(), i64::MAX.into()) as i64;

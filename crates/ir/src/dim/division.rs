@@ -1,6 +1,6 @@
 //! Quotients of sizes. Each has one form, so that two ways to the same size arrive at equal ones.
 
-use super::cycle::Cycle;
+use super::periodic::Periodic;
 use super::{Dim, Factor};
 use crate::limits::MAX_SIZE_FACTORS;
 
@@ -40,8 +40,8 @@ impl Dim {
     /// The shortest of the forms that a formula in one symbol has: `h + h%2` is a multiple of one quotient. Without this,
     /// each crop to another tensor's length would double it.
     pub fn tidied(&self) -> Dim {
-        let tidy = match self.varying.as_ref().and_then(|varying| Cycle::of(&varying.terms)) {
-            Some(cycle) => cycle.as_staircases().map(|steps| steps + Self::signed(self.constant)),
+        let tidy = match self.varying.as_ref().and_then(|varying| Periodic::of(&varying.terms)) {
+            Some(periodic) => periodic.as_staircases().map(|steps| steps + Self::signed(self.constant)),
             None => self.as_staircase(),
         };
         tidy.filter(|tidy| tidy.count_factors(0) < self.count_factors(0)).as_ref().unwrap_or(self).settled()

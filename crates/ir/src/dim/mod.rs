@@ -1,8 +1,8 @@
 //! Dimensions: constants, or polynomials in symbols that have constant bounds.
 
 mod bounds;
-mod cycle;
 mod division;
+mod periodic;
 #[cfg(test)]
 mod tests;
 

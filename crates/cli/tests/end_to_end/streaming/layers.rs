@@ -4,10 +4,10 @@ use super::delays_if_right;
 use modelc_build::{Model, Options, generate};
 use serde_json::{Value, json};
 
-const LENGTH: usize = 90;
+pub const LENGTH: usize = 90;
 
 /// Over `x` of `[1, 2, time]`, and further inputs. Each list of integers among a node's weights becomes a constant.
-fn model(time: &Value, others: &[Value], nodes: &Value) -> Model {
+pub fn model(time: &Value, others: &[Value], nodes: &Value) -> Model {
     let noise = |shape: &[usize]| json!({"shape": shape, "values": Vec::from_iter((1..=shape.iter().product()).map(|n: usize| (n as f32).sin()))});
     let mut weights =
         json!({"w3": noise(&[2, 2, 3]), "w4": noise(&[2, 2, 4]), "cell": noise(&[1, 8, 2]), "twice": [1, 1, 2]});
@@ -29,7 +29,7 @@ fn model(time: &Value, others: &[Value], nodes: &Value) -> Model {
 }
 
 /// Open and fixed.
-fn lengths() -> [Value; 2] {
+pub fn lengths() -> [Value; 2] {
     [json!("time"), json!(LENGTH)]
 }
 
@@ -140,58 +140,14 @@ fn a_skip_is_cut_to_a_branch_that_has_lost_most_of_a_fixed_length() {
     assert_eq!(delays_if_right(model(&json!(LENGTH), &[], &nodes), &options, LENGTH), [64]);
 }
 
-/// Attention in which a query sees the keys for which `rule` leaves "seen" true. The rule may read "query", "key" and
-/// their distance "lag", and "near", which holds for the query's own key and the three before it.
-fn masked_attention(time: &Value, rule: Value) -> Model {
-    let mut nodes = json!([{"op": "Shape"}, {"op": "Gather", "weights": [2], "outputs": ["len"]},
-        {"op": "Shape", "inputs": ["x"]}, {"op": "Gather", "weights": [0], "outputs": ["one"]},
-        {"op": "Sub", "inputs": ["one", "one"], "outputs": ["zero"]},
-        {"op": "Range", "inputs": ["zero", "len", "one"], "outputs": ["key"]},
-        {"op": "Unsqueeze", "weights": [[1]], "outputs": ["query"]},
-        {"op": "Sub", "inputs": ["query", "key"], "outputs": ["lag"]},
-        {"op": "GreaterOrEqual", "weights": [0], "outputs": ["past"]},
-        {"op": "Less", "inputs": ["lag"], "weights": [4], "outputs": ["recent"]},
-        {"op": "And", "inputs": ["past", "recent"], "outputs": ["near"]}]);
-    let attend = json!([{"op": "Transpose", "inputs": ["x"], "attributes": {"perm": [0, 2, 1]}, "outputs": ["rows"]},
-        {"op": "Unsqueeze", "weights": [[0]], "outputs": ["head"]},
-        {"op": "Attention", "name": "it", "inputs": ["head", "head", "head", "seen"]}]);
-    nodes.as_array_mut().unwrap().extend([rule, attend].iter().flat_map(|more| more.as_array().unwrap().clone()));
-    model(time, &[], &nodes)
-}
-
 #[test]
-fn attention_in_chunks_waits_only_for_later_chunks() {
-    for (time, (ahead, delay)) in lengths().into_iter().zip([(0, 0), (1, 6)]) {
-        let rule = json!([{"op": "Div", "inputs": ["key"], "weights": [6], "outputs": ["chunk"]},
-            {"op": "Div", "inputs": ["query"], "weights": [6], "outputs": ["own"]},
-            {"op": "Sub", "inputs": ["chunk", "own"], "outputs": ["apart"]},
-            {"op": "LessOrEqual", "weights": [ahead], "outputs": ["begun"]},
-            {"op": "GreaterOrEqual", "inputs": ["apart"], "weights": [-2], "outputs": ["kept"]},
-            {"op": "And", "inputs": ["begun", "kept"], "outputs": ["seen"]}]);
-        let options = Options::default().stream("x", 2, 6..=18);
-        assert_eq!(delays_if_right(masked_attention(&time, rule), &options, LENGTH + 2), [delay]);
-    }
-}
-
-#[test]
-#[ignore = "slow"]
-fn a_window_of_attention_is_the_same_far_into_the_signal() {
-    let also_at = |lag: usize| {
-        json!([{"op": "Equal", "inputs": ["lag"], "weights": [lag], "outputs": ["far"]},
-            {"op": "Or", "inputs": ["near", "far"], "outputs": ["seen"]}])
-    };
-    let in_chunks = json!([{"op": "Div", "inputs": ["key"], "weights": [5000], "outputs": ["chunk"]},
-        {"op": "Div", "inputs": ["query"], "weights": [5000], "outputs": ["own"]},
-        {"op": "Equal", "inputs": ["own", "chunk"], "outputs": ["same"]},
-        {"op": "And", "inputs": ["near", "same"], "outputs": ["seen"]}]);
-    let turned = json!([{"op": "Transpose", "inputs": ["near"], "outputs": ["seen"]}]);
-    let masked_attention = |rule| masked_attention(&json!("time"), rule);
-    let options = Options::new("net.c").stream("x", 2, 16);
-    assert_eq!(delays_if_right(masked_attention(turned), &options, LENGTH), [3]);
-    assert_eq!(delays_if_right(masked_attention(also_at(400)), &options, 450), [0]);
-    for (rule, reason) in [(also_at(40_000), "a fixed window"), (in_chunks, "not the same window")] {
-        let error = generate(masked_attention(rule), &options).err().expect(reason).to_string();
-        assert!(error.contains("node \"it\"") && error.contains(reason), "{error}");
+fn the_last_steps_cannot_go_in_front() {
+    let nodes = json!([{"op": "Slice", "weights": [[-1], [1 << 30], [2]], "outputs": ["last"]},
+        {"op": "Slice", "inputs": ["x"], "weights": [[0], [-1], [2]], "outputs": ["others"]},
+        {"op": "Concat", "inputs": ["last", "others"], "attributes": {"axis": 2}}]);
+    for time in lengths() {
+        let error = generate(model(&time, &[], &nodes), &Options::new("net.c").stream("x", 2, 8)).err().unwrap();
+        assert!(error.to_string().contains("(Slice)"), "{error}");
     }
 }
 

@@ -1,6 +1,7 @@
 //! `--stream`: the command, the generated calls, and a sample of networks against their runs over whole signals.
 
 mod layers;
+mod masks;
 
 use crate::user_programs::{STRICT_C, workbench};
 use crate::workbench::{LANGUAGES, Workbench, copy_folder, repository};

@@ -3,20 +3,25 @@
 use super::rewriter::{Result, Rewriter, refuse};
 use super::stepwise::resized;
 use modelc_ir::{Dim, ElementType, Formula, Node, Op, Tensor, Term, ValueId, shape_of};
+use std::collections::HashMap;
 
 /// Of a tensor that is evaluated whole.
-const MOST_ELEMENTS: usize = 1 << 26;
+const MOST_ELEMENTS: usize = 1 << 22;
+/// Of the nodes that are followed by recursion.
+const MOST_NESTING: usize = 256;
 
 /// A value's axis of queries and its axis of keys, where it has them. The pairs come to lie along the later one.
 type Axes = [Option<usize>; 2];
 
-pub(super) struct Pairs<'r, 'a> {
-    pub rewriter: &'r Rewriter<'a>,
-    pub length: usize,
+pub(super) struct Sampler<'r, 'a> {
+    rewriter: &'r Rewriter<'a>,
+    length: usize,
     /// A length at which all can be evaluated.
-    pub short: usize,
-    /// The query of each, and its key.
-    pub steps: [Vec<i64>; 2],
+    short: usize,
+    /// The query of each pair, and its key.
+    steps: [Vec<i64>; 2],
+    known: HashMap<(ValueId, Axes), Tensor>,
+    nesting: usize,
 }
 
 fn apply(op: Op, inputs: &[Tensor]) -> Result<Tensor> {
@@ -29,18 +34,34 @@ fn swapped(tensor: Tensor, a: usize, b: usize) -> Result<Tensor> {
     apply(Op::Transpose { axes }, &[tensor])
 }
 
-impl Pairs<'_, '_> {
+impl<'r, 'a> Sampler<'r, 'a> {
+    pub fn new(rewriter: &'r Rewriter<'a>, [length, short]: [usize; 2], pairs: &[(i64, i64)]) -> Self {
+        let steps = <(_, _)>::from_iter(pairs.iter().copied()).into();
+        Self { rewriter, length, short, steps, known: HashMap::new(), nesting: 0 }
+    }
+
     /// As `[.., 1, pairs]`.
-    pub fn of_mask(&self, mask: ValueId) -> Result<Tensor> {
+    pub fn of_mask(&mut self, mask: ValueId) -> Result<Tensor> {
         let shape = &self.rewriter.whole.graph[mask].shape;
         let axes = [2, 1].map(|back| shape.len().checked_sub(back).filter(|&axis| shape[axis] != 1));
         let found = self.of(mask, axes)?;
         Ok(found.reshaped([&found.dims()[..shape.len().saturating_sub(2)], &[1, self.steps[0].len()]].concat())?)
     }
 
-    fn of(&self, value: ValueId, axes: Axes) -> Result<Tensor> {
+    fn of(&mut self, value: ValueId, axes: Axes) -> Result<Tensor> {
+        if !self.known.contains_key(&(value, axes)) {
+            self.nesting += 1;
+            let found = self.evaluated(value, axes)?;
+            self.nesting -= 1;
+            self.known.insert((value, axes), found);
+        }
+        Ok(self.known[&(value, axes)].clone())
+    }
+
+    fn evaluated(&mut self, value: ValueId, axes: Axes) -> Result<Tensor> {
         let whole = self.rewriter.whole;
         if let ([Some(query), Some(key)], Some(node)) = (axes, whole.producer(value))
+            && self.nesting < MOST_NESTING
             && let Some(carried) = self.carried(node, [query, key])
         {
             return self.through(node, [query, key], &carried);
@@ -48,10 +69,11 @@ impl Pairs<'_, '_> {
         let size = |&id: &ValueId| whole.size_at(&Dim::product(&whole.graph[id].shape), self.length).extent();
         let ancestors = whole.ancestry(&[value], &[]).unwrap_or_default();
         let length = match axes {
+            _ if self.length < 2 * self.short => self.length,
             _ if ancestors.iter().flat_map(|node| &node.outputs).all(|id| size(id) <= MOST_ELEMENTS) => self.length,
             // Such as whether a query sees any key. It is the same for all that have one window.
             [None, _] | [_, None] => self.short,
-            _ => return Err(refuse("its mask is computed in a way that cannot be followed far into a signal")),
+            _ => return Err(refuse("its mask is too large to evaluate")),
         };
         self.picked(whole.evaluate(value, length)?, axes)
     }
@@ -63,8 +85,12 @@ impl Pairs<'_, '_> {
         let has_both = |axes: &Axes| axes.iter().all(Option::is_some);
         match &node.op {
             Op::Map { .. } | Op::Broadcast { .. } => Some(carried),
-            Op::Slice { starts, steps, .. } if own.iter().all(|&axis| starts[axis] == 0 && steps[axis] == 1) => {
-                Some(vec![own.map(Some)])
+            Op::Slice { starts, steps, shape } => {
+                let (whole, size) = (self.rewriter.whole, |dim| self.rewriter.whole.size_at(dim, self.length).extent());
+                let from = &whole.graph[node.inputs[0]].shape;
+                let is_corner =
+                    |&axis: &usize| starts[axis] == 0 && steps[axis] == 1 && size(&shape[axis]) <= size(&from[axis]);
+                own.iter().all(is_corner).then(|| vec![own.map(Some)])
             }
             Op::Gather { .. } if carried[0] == [None; 2] && has_both(&carried[1]) => Some(carried),
             Op::Transpose { .. } | Op::Reshape { .. } | Op::Repack { .. } | Op::Concat { .. } | Op::Reduce { .. } => {
@@ -74,7 +100,7 @@ impl Pairs<'_, '_> {
         }
     }
 
-    fn through(&self, node: &Node, own: [usize; 2], carried: &[Axes]) -> Result<Tensor> {
+    fn through(&mut self, node: &Node, own: [usize; 2], carried: &[Axes]) -> Result<Tensor> {
         let (whole, count) = (self.rewriter.whole, self.steps[0].len());
         let (early, late) = (own[0].min(own[1]), own[0].max(own[1]));
         let shape = whole.graph[node.outputs[0]].shape.iter().map(|dim| whole.size_at(dim, self.length).extent());

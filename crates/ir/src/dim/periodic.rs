@@ -57,13 +57,13 @@ impl<'a> Survey<'a> {
     }
 }
 
-pub(super) struct Cycle<'a> {
+pub(super) struct Periodic<'a> {
     symbol: &'a Symbol,
     /// The formula where the symbol is 0, 1 and so on, up to and with the period.
     values: Vec<i64>,
 }
 
-impl<'a> Cycle<'a> {
+impl<'a> Periodic<'a> {
     pub fn of(terms: &'a Terms) -> Option<Self> {
         let mut survey = Survey { symbol: None, factors: 0 };
         let period = survey.of_sum(terms.iter())?.period;
@@ -87,8 +87,7 @@ impl<'a> Cycle<'a> {
         sizes.clone().take(self.period()).chain(sizes.rev().take(self.period())).map(|size| self.at(size))
     }
 
-    /// The same formula as a multiple of the symbol and a quotient for each step that differs from the usual one. Equal
-    /// formulas get equal forms.
+    /// The same formula as a multiple of the symbol and a quotient for each step that differs from the usual one.
     pub fn as_staircases(&self) -> Option<Dim> {
         let all = self.values.windows(2).map(|pair| pair[1].checked_sub(pair[0])).collect::<Option<Vec<_>>>()?;
         let period =
