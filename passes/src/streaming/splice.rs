@@ -29,39 +29,31 @@ impl Rewriter<'_> {
         Ok(Some(Signal { value, ..rest }))
     }
 
-    /// The signal that begins with this value, if that is a slice of one with elementwise work after it.
-    fn continued(&mut self, mut value: ValueId, axis: usize) -> Result<Option<Signal>> {
-        let (whole, mut maps) = (self.whole, Vec::new());
-        let (rank, shape) = (whole.graph[value].rank(), &whole.graph[value].shape);
-        while let Some(node @ Node { op: Op::Map { formula, .. }, .. }) = whole.producer(value) {
-            let varies = |&input: &ValueId| {
-                let own = &whole.graph[input].shape;
-                !matches!(self.known(input), Known::Plain(_))
-                    || (axis + own.len()).checked_sub(rank).is_some_and(|axis| own[axis] != 1)
-            };
-            match Vec::from_iter(node.inputs.iter().copied().filter(varies))[..] {
-                [input] if whole.graph[input].shape == *shape && !(formula.uses_position() || formula.can_fail()) => {
-                    value = input
-                }
-                _ => return Ok(None),
-            }
-            maps.push((node, value));
+    /// The signal that begins with this value, if that is a slice of one, and then at most transposed or mapped.
+    fn continued(&mut self, mut value: ValueId, last_axis: usize) -> Result<Option<Signal>> {
+        let (whole, mut axis, mut later) = (self.whole, last_axis, Vec::new());
+        while let Some(node) = whole.producer(value)
+            && let Some(from) = self.only_steps(node, axis)
+        {
+            (value, axis) = from;
+            later.push((node, value));
         }
-        let Some(slice @ Node { op: Op::Slice { starts, steps, .. }, .. }) = whole.producer(value) else {
+        let Some(slice @ Node { op: Op::Slice { starts, steps, shape }, .. }) = whole.producer(value) else {
             return Ok(None);
         };
-        let keeps_the_rest = (0..rank).all(|other| other == axis || self.operand_axis(slice, 0, other).is_some());
-        let (Known::Signal(source), Some(first), 1, true) =
-            (self.known(slice.inputs[0]), starts[axis].as_fixed(), steps[axis], keeps_the_rest)
+        let (Known::Signal(source), Some(first), 1) =
+            (self.known(slice.inputs[0]), starts[axis].as_fixed(), steps[axis])
         else {
             return Ok(None);
         };
+        let cuts_another = (0..shape.len()).any(|other| other != axis && self.operand_axis(slice, 0, other).is_none());
         // In a model of one length, the last steps also have a fixed start.
-        if 2 * first + shape[axis].extent() >= whole.graph[slice.inputs[0]].shape[axis].extent() {
+        let is_late = 2 * first + shape[axis].extent() >= whole.graph[slice.inputs[0]].shape[axis].extent();
+        if source.axis != axis || cuts_another || is_late {
             return Ok(None);
         }
-        let mut signal = self.settled(&source, 0)?;
-        for (node, head) in maps.into_iter().rev() {
+        let mut signal = Signal { axis: last_axis, channels: None, ..self.settled(&source, 0)? };
+        for (node, head) in later.into_iter().rev() {
             let op = resized(&node.op, self.g[signal.value].shape.clone());
             let operand = |&input: &ValueId| if input == head { Ok(signal.value) } else { self.plain(input) };
             let inputs = node.inputs.iter().map(operand).collect::<Result<Vec<_>>>()?;
@@ -69,5 +61,22 @@ impl Rewriter<'_> {
         }
         let len = &signal.pace.len - first;
         Ok(Some(Self::cropped(signal, first as i64, len)))
+    }
+
+    /// The one operand that has the result's steps, and its axis, if the node would serve any number of steps.
+    fn only_steps(&mut self, node: &Node, axis: usize) -> Option<(ValueId, usize)> {
+        let (old, shape) = (&self.whole.graph, &self.whole.graph[node.outputs[0]].shape);
+        let varies = |&input: &ValueId| {
+            let own = &old[input].shape;
+            !matches!(self.known(input), Known::Plain(_))
+                || (axis + own.len()).checked_sub(shape.len()).is_some_and(|axis| own[axis] != 1)
+        };
+        match (&node.op, &Vec::from_iter(node.inputs.iter().copied().filter(varies))[..]) {
+            (Op::Transpose { axes }, &[input]) => Some((input, axes[axis])),
+            (Op::Map { formula, .. }, &[input]) if !formula.uses_position() && !formula.can_fail() => {
+                (old[input].shape == *shape).then_some((input, axis))
+            }
+            _ => None,
+        }
     }
 }
