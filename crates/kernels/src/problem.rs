@@ -61,7 +61,7 @@ pub struct Problem {
     pub lean: Option<usize>,
     /// A product by `BF16` weights may round its other operand to that type.
     pub may_round_to_bf16: bool,
-    /// An integer product's weights are [small](crate::Extremes::are_small_around) around zero.
+    /// Any two weights of an integer product's column, times unsigned bytes, have a sum that fits 16 bits.
     pub has_small_weights: bool,
 }
 

@@ -29,7 +29,7 @@ const CONVOLUTION: &str = r#"{"modelc": 1, "inputs": [{"name": "image", "shape":
     {"op": "GlobalMaxPool", "name": "peak"}]}"#;
 
 const INTEGER_PRODUCT: &str = r#"{"modelc": 1, "inputs": [{"name": "x", "type": "i8", "shape": [1, 4]}],
-  "weights": {"dense.weight": {"type": "i8", "shape": [4, 2], "values": [1, -2, 3, -4, 5, -6, 7, -8]}},
+  "weights": {"dense.weight": {"type": "i8", "shape": [4, 2], "values": [10, -20, 30, -40, 50, -60, 90, -120]}},
   "nodes": [{"op": "MatMulInteger", "name": "dense", "inputs": ["x", "dense.weight"]}]}"#;
 
 const ATTENTION: &str = r#"{"modelc": 1, "opset": 23,
