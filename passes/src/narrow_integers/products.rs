@@ -134,10 +134,9 @@ impl<'a> Product<'a> {
         let suit = |centres: &[i32], test: fn(&Extremes, i32) -> bool| {
             all.iter().zip(centres).all(|(channel, &centre)| test(channel, centre))
         };
-        let centres = [(&zeros, true), (&middles, true), (&zeros, false)].into_iter().find(|(centres, is_small)| {
-            suit(centres, if *is_small { Extremes::are_small_around } else { Extremes::fit_around })
-        });
-        let (centres, mut bytes, run) = (&centres?.0[..], given.bytes().to_vec(), self.run());
+        let small = [&zeros, &middles].into_iter().find(|centres| suit(centres, Extremes::are_small_around));
+        let centres = &small.or_else(|| suit(&zeros, Extremes::fit_around).then_some(&zeros))?[..];
+        let (mut bytes, run) = (given.bytes().to_vec(), self.run());
         let (moved, mut n) = (&mut bytes[..], 0);
         while n < moved.len() {
             (moved[n], n) = (moved[n].wrapping_sub(centres[n / run % channels] as u8), n + 1);

@@ -1,7 +1,7 @@
 //! The states in which a signal's earlier steps wait for their readers.
 
 use super::MOST_STEPS;
-use super::rewriter::{Result, Rewriter, refuse};
+use super::rewriter::{Result, Rewriter, apply, refuse};
 use super::signal::{Border, Fill, Mirror, Pace, Signal};
 use modelc_ir::{Dim, ElementType, Op, Scalar, Tensor, ValueId, WindowAxis, shape_of};
 use std::collections::HashMap;
@@ -105,9 +105,8 @@ impl Rewriter<'_> {
     fn history(&mut self, signal: &Signal, order: &[usize], len: usize, fill: &Tensor) -> Result<ValueId> {
         let mut dims = self.g[signal.value].extents();
         dims[signal.axis] = len;
-        let apply = |op, x| modelc_eval::apply(&op, &[x]);
-        let filled = apply(Op::Broadcast { shape: shape_of(&dims) }, fill.clone())?.remove(0);
-        self.state(apply(Op::Transpose { axes: order.into() }, filled)?.remove(0), "history")
+        let filled = apply(Op::Broadcast { shape: shape_of(&dims) }, std::slice::from_ref(fill))?;
+        self.state(apply(Op::Transpose { axes: order.into() }, &[filled])?, "history")
     }
 
     /// The axes as they will lie in memory.

@@ -2,7 +2,7 @@
 
 use super::attention::{Chain, has_no_window};
 use super::patterns::diagonals;
-use super::rewriter::{Result, Rewriter, Stop, divide, needs_whole_signal, refuse};
+use super::rewriter::{Result, Rewriter, Stop, apply, divide, needs_whole_signal, refuse};
 use super::sampler::Sampler;
 use modelc_eval::Folder;
 use modelc_ir::{Op, Tensor, ValueId, shape_of};
@@ -44,7 +44,7 @@ pub(super) fn flattened(table: &Tensor) -> Result<Tensor> {
 
 fn picked(table: &Tensor, places: &[i64]) -> Result<Tensor> {
     let (axis, places) = (table.dims().len() - 2, Tensor::new([places.len()], places.to_vec()));
-    Ok(modelc_eval::apply(&Op::Gather { axis }, &[flattened(table)?, places])?.remove(0))
+    apply(Op::Gather { axis }, &[flattened(table)?, places])
 }
 
 /// Leaves out each pair for which all masks are as for the one before. They are `[.., 1, pairs]`.
@@ -93,7 +93,7 @@ impl Rewriter<'_> {
         for &mask in &chain.masks {
             let given = whole.evaluate(mask, length)?;
             let shape = shape_of(&[&given.dims()[..given.dims().len().saturating_sub(2)], &[steps, steps]].concat());
-            squares.push((mask, modelc_eval::apply(&Op::Broadcast { shape }, &[given])?.remove(0).plain()));
+            squares.push((mask, apply(Op::Broadcast { shape }, &[given])?.plain()));
         }
         Ok((1..=(steps / LEAST_REPEATS).max(1)).find_map(|chunk| {
             let tables = squares.iter().map(|(mask, square)| Some((*mask, diagonals(square, chunk)?)));

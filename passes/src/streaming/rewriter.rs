@@ -56,6 +56,11 @@ pub(super) fn needs_whole_signal(why: &str) -> Stop {
         .help("stream the layers before it, with --output TENSOR, or train a causal form of the layer")
 }
 
+/// A primitive's one result, now.
+pub(super) fn apply(op: Op, inputs: &[Tensor]) -> Result<Tensor> {
+    Ok(modelc_eval::apply(&op, inputs)?.remove(0))
+}
+
 /// Asks for a larger grain unless `divisor` divides the rate.
 pub(super) fn divide(rate: usize, divisor: usize) -> Result<usize> {
     match divisor / greatest_common_divisor(rate, divisor) {

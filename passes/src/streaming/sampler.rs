@@ -1,6 +1,7 @@
 //! Evaluates a mask for some pairs of a query and a key, in a signal too long to evaluate it for all.
 
-use super::rewriter::{Result, Rewriter, refuse};
+use super::history::inverse;
+use super::rewriter::{Result, Rewriter, apply, refuse};
 use super::stepwise::resized;
 use modelc_ir::{Dim, ElementType, Formula, Node, Op, Tensor, Term, ValueId, shape_of};
 use std::collections::HashMap;
@@ -22,10 +23,6 @@ pub(super) struct Sampler<'r, 'a> {
     steps: [Vec<i64>; 2],
     known: HashMap<(ValueId, Axes), Tensor>,
     nesting: usize,
-}
-
-fn apply(op: Op, inputs: &[Tensor]) -> Result<Tensor> {
-    Ok(modelc_eval::apply(&op, inputs)?.remove(0))
 }
 
 fn swapped(tensor: Tensor, a: usize, b: usize) -> Result<Tensor> {
@@ -145,7 +142,6 @@ impl<'r, 'a> Sampler<'r, 'a> {
         let rows = apply(Op::Transpose { axes: order.clone() }, &[tensor])?.reshaped(flat)?;
         let picked = apply(Op::Gather { axis: others }, &[rows, Tensor::new([places.len()], places)])?;
         let picked = picked.reshaped(Vec::from_iter(order.iter().map(|&axis| dims[axis])))?;
-        let back = (0..dims.len()).filter_map(|axis| order.iter().position(|&own| own == axis)).collect();
-        apply(Op::Transpose { axes: back }, &[picked])
+        apply(Op::Transpose { axes: inverse(&order) }, &[picked])
     }
 }

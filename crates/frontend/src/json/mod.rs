@@ -33,7 +33,7 @@ pub(crate) fn recognises(bytes: &[u8]) -> bool {
 fn decoded(bytes: &[u8]) -> (Cow<'_, str>, Option<Problem>) {
     let (text, _, is_damaged) = encoding_rs::UTF_8.decode(bytes);
     let refusal = Refusal::new("the text is not UTF-8").help("save the file as UTF-8");
-    let offset = text.find(char::REPLACEMENT_CHARACTER).filter(|_| is_damaged);
+    let offset = is_damaged.then(|| text.find(char::REPLACEMENT_CHARACTER)).flatten();
     let damage = offset.map(|offset| Lines::of(&text).problem(offset, refusal));
     (text, damage)
 }
